@@ -1,0 +1,63 @@
+//! How to reach an MCP server, in the shape that `.mcp.json` and its relatives use.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// An MCP server's settings, with `${VAR}` not yet expanded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct McpServer {
+    pub transport: McpTransport,
+    /// The longest that a tool call may take.
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum McpTransport {
+    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String> },
+    Http { url: String, headers: BTreeMap<String, String> },
+}
+
+#[derive(Deserialize)]
+struct Written {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: Option<String>,
+    #[serde(default)]
+    args: Vec<Value>,
+    #[serde(default)]
+    env: BTreeMap<String, Value>,
+    #[serde(alias = "httpUrl", alias = "http_url")]
+    url: Option<String>,
+    #[serde(default, alias = "http_headers")]
+    headers: BTreeMap<String, Value>,
+    timeout: Option<u64>,
+}
+
+impl McpServer {
+    /// Reads one server's entry, or says what is wrong with it.
+    pub fn parse(value: &Value) -> Result<Self, String> {
+        let written = Written::deserialize(value).map_err(|error| error.to_string())?;
+        // YAML makes numbers and booleans of values such as `8080` and `true`.
+        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let texts = |map: BTreeMap<_, _>| map.into_iter().map(|(k, v)| (k, text(v))).collect();
+        let transport = match (written.kind.as_deref(), written.command, written.url) {
+            (None | Some("stdio" | "local"), Some(command), _) => {
+                let args = written.args.into_iter().map(text).collect();
+                McpTransport::Stdio { command, args, env: texts(written.env) }
+            }
+            (None | Some("http" | "streamable-http"), _, Some(url)) => {
+                McpTransport::Http { url, headers: texts(written.headers) }
+            }
+            (None | Some("stdio" | "local" | "http" | "streamable-http"), ..) => {
+                return Err("give it a `command` (type stdio) or a `url` (type http)".into());
+            }
+            (Some(kind), ..) => {
+                return Err(format!("type `{kind}` is not supported; use stdio or http"));
+            }
+        };
+        Ok(Self { transport, timeout: written.timeout.map(Duration::from_millis) })
+    }
+}

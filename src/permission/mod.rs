@@ -1,0 +1,15 @@
+//! Allow, ask or deny: rules in Claude Code's syntax, and what they say of a call.
+
+/// Splits a list such as `Read, Bash(git diff:*) Grep` at commas and spaces outside parentheses.
+pub fn split_rules(list: &str) -> Vec<String> {
+    let mut depth = 0_usize;
+    let is_separator = |c: char| {
+        match c {
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth == 0 && (c == ',' || c.is_whitespace())
+    };
+    list.split(is_separator).filter(|rule| !rule.is_empty()).map(str::to_owned).collect()
+}

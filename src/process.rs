@@ -1,0 +1,92 @@
+//! Child processes that get no provider key and do not outlive their owner or this process.
+
+use std::ffi::OsStr;
+use std::io::{self, PipeWriter, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::sync::OnceLock;
+
+use rustix::process::{Pid, Signal};
+use tokio::process::{Child, Command};
+
+use crate::secrets::Secrets;
+
+/// Keeps a list of live process groups, and kills them when its input closes. The kernel closes
+/// it however this process ends, `kill -9` included.
+const REAPER: &str = r#"
+while read -r sign id; do
+  if [ "$sign" = + ]; then groups="$groups $id"; continue; fi
+  live=
+  for group in $groups; do
+    [ "$group" != "$id" ] && kill -s 0 -- "-$group" && live="$live $group"
+  done
+  groups=$live
+done
+for group in $groups; do kill -s KILL -- "-$group"; done"#;
+
+static REAPER_INPUT: OnceLock<PipeWriter> = OnceLock::new();
+
+fn reaper() -> io::Result<&'static PipeWriter> {
+    if let Some(input) = REAPER_INPUT.get() {
+        return Ok(input);
+    }
+    let (output, input) = io::pipe()?;
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.args(["-c", REAPER]).env_clear().current_dir("/").process_group(0);
+    shell.stdin(output).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    Ok(REAPER_INPUT.get_or_init(|| input))
+}
+
+/// Writes one line without allocating, since it also runs between fork and exec.
+fn tell(mut reaper: &PipeWriter, sign: char, group: i32) -> io::Result<()> {
+    let mut line = io::Cursor::new([0; 16]);
+    writeln!(line, "{sign} {group}")?;
+    reaper.write_all(&line.get_ref()[..line.position() as usize])
+}
+
+/// A command that will lead its own session, with no terminal, input or provider key.
+/// Start it with [`Group::spawn`].
+pub fn command(program: impl AsRef<OsStr>, secrets: &Secrets) -> io::Result<Command> {
+    let reaper = reaper()?;
+    let mut command = Command::new(program);
+    command.stdin(Stdio::null());
+    for name in secrets.variables() {
+        command.env_remove(name);
+    }
+    // The child enlists itself, so there is no moment at which it runs unknown to the reaper.
+    let enlist = move || tell(reaper, '+', rustix::process::setsid()?.as_raw_pid());
+    // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(enlist) };
+    Ok(command)
+}
+
+/// A running command and all that it started. Dropping it kills them.
+pub struct Group {
+    /// The process that leads the group.
+    pub child: Child,
+    id: Pid,
+}
+
+impl Group {
+    /// Starts a command made by [`command`].
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let child = command.spawn().inspect_err(|_| forget(0))?;
+        let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok(Self { child, id: id.ok_or_else(|| io::Error::other("the process has no id"))? })
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // The group is often gone already.
+        let _ = rustix::process::kill_process_group(self.id, Signal::KILL);
+        forget(self.id.as_raw_pid());
+    }
+}
+
+/// Takes `group`, and any that has ended, off the reaper's list before its id is reused.
+fn forget(group: i32) {
+    if let Some(reaper) = REAPER_INPUT.get() {
+        let _ = tell(reaper, '-', group);
+    }
+}

@@ -1,0 +1,1 @@
+//! Git worktrees for isolated agents.

@@ -1,5 +1,21 @@
 //! Allow, ask or deny: rules in Claude Code's syntax, and what they say of a call.
 
+mod call;
+mod judge;
+mod paths;
+mod pattern;
+mod rule;
+mod shell;
+mod suggest;
+#[cfg(test)]
+mod tests;
+
+pub use call::{Action, Call, Scope, Verdict};
+pub use judge::{Rules, catches, permits};
+pub use paths::{is_protected, protected_paths, resolve};
+pub use rule::{Anchors, Rule, valid_tool_name};
+pub use suggest::suggest_rules;
+
 /// Splits a list such as `Read, Bash(git diff:*) Grep` at commas and spaces outside parentheses.
 pub fn split_rules(list: &str) -> Vec<String> {
     let mut depth = 0_usize;

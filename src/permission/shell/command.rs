@@ -1,0 +1,128 @@
+//! One simple command, and how the pattern in `Bash(…)` matches it.
+
+use super::word::Word;
+use super::wrappers;
+use crate::permission::pattern::{Stance, Wildcard};
+
+/// Variables that change how a program reports, and never what it runs.
+#[rustfmt::skip]
+const SAFE_VARIABLES: &[&str] = &[
+    "CI", "NODE_ENV", "TZ", "TERM", "LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "COLUMNS",
+    "NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CARGO_TERM_COLOR", "RUST_BACKTRACE", "RUST_LOG",
+    "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "GOOS", "GOARCH", "CGO_ENABLED",
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Command {
+    /// The `NAME=value` before it, as written.
+    pub assignments: Vec<String>,
+    pub words: Vec<Word>,
+}
+
+impl Command {
+    pub fn of(words: &[Word]) -> Self {
+        Self { assignments: Vec::new(), words: words.to_vec() }
+    }
+
+    /// The command as written, less redirects and extra blanks.
+    pub fn source(&self) -> String {
+        let words = self.words.iter().map(|word| word.source.as_str());
+        self.assignments.iter().map(String::as_str).chain(words).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The command without quotes and assignments.
+    fn text(&self) -> String {
+        self.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The first word, or nothing if there is none.
+    pub fn program(&self) -> &str {
+        self.words.first().map_or("", |word| &word.text)
+    }
+
+    pub fn has_safe_assignments(&self) -> bool {
+        self.assignments.iter().all(|assignment| {
+            let name = assignment.split(['=', '+']).next().unwrap_or_default();
+            // A script's own variable reaches no program, unless one of that name is exported.
+            let is_own = self.words.is_empty()
+                && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+                && std::env::var_os(name).is_none();
+            is_own || SAFE_VARIABLES.contains(&name)
+        })
+    }
+
+    /// The start of the text that is certain, if the rest is not.
+    fn certain_start(&self) -> Option<String> {
+        if self.words.first()?.is_glob {
+            return Some(String::new());
+        }
+        let mut start = String::new();
+        for word in &self.words {
+            if let Some(end) = word.unknown_from {
+                // An unknown word may come to nothing, and take its blank with it.
+                return Some(format!("{start}{}", &word.text[..end]).trim_end().to_owned());
+            }
+            start.extend([&word.text, " "]);
+        }
+        None
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct CommandPattern {
+    /// `ls *` has a second form, `ls`.
+    forms: Vec<Wildcard>,
+    /// It speaks of several commands or a redirect, so no one command can match it.
+    is_compound: bool,
+}
+
+impl CommandPattern {
+    pub fn new(text: &str) -> Self {
+        let forms = match text.strip_suffix(":*").or_else(|| text.strip_suffix(" *")) {
+            Some(start) => [format!("{} *", start.trim_end()), start.trim_end().to_owned()].into(),
+            None => vec![text.to_owned()],
+        };
+        let forms = forms.iter().map(|form| Wildcard::new(form)).collect();
+        Self { forms, is_compound: text.contains(['|', '&', ';', '<', '>', '$', '`', '\n']) }
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        self.forms.iter().any(|form| form.matches(text))
+    }
+
+    fn is_exact(&self) -> bool {
+        self.forms.iter().all(Wildcard::is_exact)
+    }
+
+    /// Whether it matches a script's whole text. Only an exact rule can allow that way.
+    pub fn matches_script(&self, text: &str, stance: Stance) -> bool {
+        (self.is_exact() || (stance == Stance::Restrict && self.is_compound))
+            && self.matches(text.trim())
+    }
+
+    pub fn grants(&self, command: &Command) -> bool {
+        let inner = wrappers::peel(command);
+        if !self.is_exact() && wrappers::needs_exact_rule(&inner) {
+            return false;
+        }
+        let matches = |command: &Command| {
+            // Without its quotes, a word that holds a blank would pass for two.
+            let is_plain = |word: &Word| word.is_literal() && !word.text.contains(' ');
+            self.matches(&command.source())
+                || (command.words.iter().all(is_plain) && self.matches(&command.text()))
+        };
+        self.matches(&command.source())
+            || (command.has_safe_assignments()
+                && (matches(&Command::of(&command.words)) || matches(&inner)))
+    }
+
+    pub fn catches(&self, command: &Command) -> bool {
+        self.matches(&command.source()) || self.matches(&command.text())
+    }
+
+    /// Whether it may match once the shell has filled in what is unknown.
+    pub fn could_catch(&self, command: &Command) -> bool {
+        let start = command.certain_start();
+        start.is_some_and(|start| self.forms.iter().any(|form| form.could_match(&start)))
+    }
+}

@@ -1,1 +1,171 @@
-//! The MCP client.
+//! The MCP client: one connection to one server, over stdio or streamable HTTP.
+
+mod content;
+mod expand;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use std::path::Path;
+use std::time::Duration;
+
+use rmcp::model::{CallToolRequestParams, Tool};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use self::expand::Expander;
+use self::transport::{Client, Process, describe};
+use crate::config::{McpServer, McpTransport};
+use crate::message::{Image, ToolSpec};
+use crate::permission::valid_tool_name;
+use crate::secrets::Secrets;
+
+/// Long enough for `npx` to fetch a server on first use.
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+const MOST_PAGES: usize = 100;
+/// Leaves room in a tool's name, so that a rule on the whole server still matches it.
+const LONGEST_SERVER_NAME: usize = 48;
+const LONGEST_DESCRIPTION: usize = 4096;
+
+/// A running session with a server. Dropping it ends the session, and a server that it started.
+pub struct Connection {
+    name: String,
+    client: Client,
+    process: Option<Process>,
+    timeout: Duration,
+    secrets: Secrets,
+    tools: Vec<RemoteTool>,
+    warnings: Vec<String>,
+}
+
+/// One of a server's tools.
+#[derive(Clone, Debug)]
+pub struct RemoteTool {
+    /// What a model sees, under the name `mcp__server__tool`.
+    pub spec: ToolSpec,
+    /// The server says that it changes nothing.
+    pub read_only: bool,
+    /// What the server calls it.
+    name: String,
+}
+
+impl Connection {
+    /// Starts or reaches the server, and lists its tools.
+    pub async fn open(
+        name: &str,
+        server: &McpServer,
+        cwd: &Path,
+        secrets: &Secrets,
+    ) -> Result<Self, String> {
+        let mut expander = Expander::new(secrets);
+        let mut process = None;
+        let start = async {
+            if name.chars().count() > LONGEST_SERVER_NAME {
+                return Err(format!("shorten its name to {LONGEST_SERVER_NAME} characters"));
+            }
+            let client = match expander.transport(&server.transport) {
+                McpTransport::Http { url, headers } => transport::http(&url, &headers).await?,
+                McpTransport::Stdio { command, args, env } => {
+                    let started = Process::start(&command, &args, &env, cwd, secrets)?;
+                    process.insert(started).connect().await?
+                }
+            };
+            let tools = list_tools(&client).await?;
+            Ok((client, tools))
+        };
+        let started = timeout(START_TIMEOUT, start).await.unwrap_or_else(|_| {
+            Err(format!("it did not answer within {} seconds", START_TIMEOUT.as_secs()))
+        });
+        let mut notes = expander.warnings;
+        let (client, tools) = match started {
+            Ok(started) => started,
+            Err(why) => {
+                notes.insert(0, format!("MCP server `{name}` did not start: {why}"));
+                return Err(explain(&notes.join("; "), process.as_ref(), secrets).await);
+            }
+        };
+        notes.extend(tools.is_empty().then(|| "it offers no tools".to_owned()));
+        Ok(Self {
+            name: name.to_owned(),
+            client,
+            process,
+            timeout: server.timeout.unwrap_or(CALL_TIMEOUT),
+            secrets: secrets.clone(),
+            tools: remote_tools(name, tools),
+            warnings: notes.iter().map(|note| format!("MCP server `{name}`: {note}")).collect(),
+        })
+    }
+
+    /// The tools that the server had when it started.
+    pub fn tools(&self) -> &[RemoteTool] {
+        &self.tools
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Calls a tool. Dropping the future tells the server that the call is cancelled.
+    pub async fn call(
+        &self,
+        tool: &RemoteTool,
+        input: Value,
+    ) -> Result<(String, Vec<Image>), String> {
+        let Value::Object(arguments) = input else {
+            return Err("the arguments must be a JSON object".into());
+        };
+        let request = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments);
+        let why = match timeout(self.timeout, self.client.call_tool(request)).await {
+            Ok(Ok(result)) => return content::read(&result, &self.secrets),
+            Ok(Err(error)) => describe(&error),
+            Err(_) => format!(
+                "no answer within {}; its `timeout` setting, in milliseconds, allows more",
+                humantime::format_duration(self.timeout)
+            ),
+        };
+        let ended = self.process.as_ref().filter(|_| self.client.is_transport_closed());
+        Err(explain(&format!("MCP server `{}` failed: {why}", self.name), ended, &self.secrets)
+            .await)
+    }
+}
+
+/// `problem`, and the last that the server wrote to its standard error.
+async fn explain(problem: &str, process: Option<&Process>, secrets: &Secrets) -> String {
+    let problem = content::cut(&secrets.mask(problem), LONGEST_DESCRIPTION);
+    let last_words = match process {
+        Some(process) => process.last_words(secrets).await,
+        None => String::new(),
+    };
+    if last_words.is_empty() { problem } else { format!("{problem}. It wrote:\n{last_words}") }
+}
+
+async fn list_tools(client: &Client) -> Result<Vec<Tool>, String> {
+    let has_tools = client.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
+    match client.list_all_tools_with_max_pages(MOST_PAGES).await {
+        Ok(list) => Ok(list.items),
+        Err(error) if has_tools => Err(describe(&error)),
+        Err(_) => Ok(Vec::new()),
+    }
+}
+
+fn remote_tools(server: &str, tools: Vec<Tool>) -> Vec<RemoteTool> {
+    let mut taken = std::collections::HashSet::new();
+    let remote = |tool: Tool| {
+        let mut wanted = format!("mcp__{server}__{}", tool.name);
+        while !taken.insert(valid_tool_name(&wanted)) {
+            wanted = format!("{wanted}_{}", taken.len());
+        }
+        // Providers refuse the whole request over a schema without these.
+        let mut schema = (*tool.input_schema).clone();
+        schema.insert("type".into(), json!("object"));
+        schema.entry("properties").or_insert(json!({}));
+        let description = content::cut(&tool.description.unwrap_or_default(), LONGEST_DESCRIPTION);
+        RemoteTool {
+            spec: ToolSpec::new(valid_tool_name(&wanted), description, schema.into()),
+            read_only: tool.annotations.is_some_and(|hints| hints.read_only_hint == Some(true)),
+            name: tool.name.into_owned(),
+        }
+    };
+    tools.into_iter().map(remote).collect()
+}

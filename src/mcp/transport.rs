@@ -1,0 +1,140 @@
+//! The two ways to reach a server.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, RunningService};
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
+use rmcp::{RoleClient, ServiceError, ServiceExt};
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStderr;
+use tokio::sync::watch;
+
+use crate::http::{client_for, root_cause};
+use crate::process::{self, Group};
+use crate::secrets::Secrets;
+
+/// How much of a server's standard error is kept, and how much of that is quoted.
+const KEPT_BYTES: usize = 8192;
+const QUOTED_BYTES: usize = 1500;
+/// How long a failed server's standard error may take to close.
+const LAST_WORDS_WAIT: Duration = Duration::from_secs(1);
+
+pub type Client = RunningService<RoleClient, ClientConfig>;
+
+async fn handshake<E: Error + Send + Sync + 'static, A>(
+    transport: impl IntoTransport<RoleClient, E, A>,
+) -> Result<Client, String> {
+    let us = Implementation::new("deputize", env!("CARGO_PKG_VERSION"));
+    let config = ClientConfig::new(ClientCapabilities::default(), us)
+        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
+    config.serve(transport).await.map_err(|error| match error {
+        _ if error.is_authorization_required() => {
+            "it asks for a login; put a token in its `headers`".into()
+        }
+        ClientInitializeError::ConnectionClosed(_) => "it closed the connection".into(),
+        ClientInitializeError::TransportError { error, .. } => transport_cause(&*error.error),
+        other => other.to_string(),
+    })
+}
+
+pub fn describe(error: &ServiceError) -> String {
+    match error {
+        ServiceError::McpError(error) => error.message.to_string(),
+        ServiceError::TransportClosed => "it closed the connection".into(),
+        ServiceError::TransportSend(error) => transport_cause(&*error.error),
+        other => other.to_string(),
+    }
+}
+
+/// The innermost cause, which also leaves out the URL: that may hold a token.
+fn transport_cause(error: &(dyn Error + 'static)) -> String {
+    match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => match error.status() {
+            Some(status) => format!("HTTP {status}"),
+            None => root_cause(error),
+        },
+        _ => root_cause(error),
+    }
+}
+
+pub async fn http(url: &str, headers: &BTreeMap<String, String>) -> Result<Client, String> {
+    let parsed = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let origin = parsed.ok_or("its `url` is not an http or https address")?.origin();
+    let header = |(name, value): (&String, &String)| {
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        header.ok_or_else(|| format!("`{name}` and its value are not a valid header"))
+    };
+    let config = StreamableHttpClientTransportConfig::with_uri(url)
+        .custom_headers(headers.iter().map(header).collect::<Result<_, _>>()?);
+    // The headers hold tokens, which must not follow a redirect to another site.
+    let redirects = reqwest::redirect::Policy::custom(move |attempt| {
+        let stays = attempt.url().origin() == origin && attempt.previous().len() < 5;
+        if stays { attempt.follow() } else { attempt.stop() }
+    });
+    let client = client_for(url).redirect(redirects).build().map_err(|error| root_cause(&error))?;
+    handshake(StreamableHttpClientTransport::with_client(client, config)).await
+}
+
+/// A server that we started. Dropping it ends the server and all that it started.
+pub struct Process {
+    group: Group,
+    /// The end of its standard error so far. The channel closes when that does.
+    stderr: watch::Receiver<Vec<u8>>,
+}
+
+impl Process {
+    pub fn start(
+        program: &str,
+        args: &[String],
+        env: &BTreeMap<String, String>,
+        cwd: &Path,
+        secrets: &Secrets,
+    ) -> Result<Self, String> {
+        let spawned = process::command(program, secrets).and_then(|mut command| {
+            command.args(args).envs(env).current_dir(cwd);
+            Group::spawn(
+                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()),
+            )
+        });
+        let mut group = spawned.map_err(|error| format!("cannot run `{program}`: {error}"))?;
+        let (tail, stderr) = watch::channel(Vec::new());
+        if let Some(pipe) = group.child.stderr.take() {
+            tokio::spawn(keep_tail(pipe, tail));
+        }
+        Ok(Self { group, stderr })
+    }
+
+    pub async fn connect(&mut self) -> Result<Client, String> {
+        let child = &mut self.group.child;
+        handshake(child.stdout.take().zip(child.stdin.take()).ok_or("its pipes are gone")?).await
+    }
+
+    /// The last that the server wrote to its standard error, fit to show in a terminal.
+    pub async fn last_words(&self, secrets: &Secrets) -> String {
+        let mut stderr = self.stderr.clone();
+        let _ = tokio::time::timeout(LAST_WORDS_WAIT, stderr.wait_for(|_| false)).await;
+        let mut text = secrets.mask(&String::from_utf8_lossy(&stderr.borrow())).into_owned();
+        text.retain(|c| c == '\n' || c == '\t' || !c.is_control());
+        text[text.ceil_char_boundary(text.len().saturating_sub(QUOTED_BYTES))..].trim().to_owned()
+    }
+}
+
+/// Also keeps the pipe from filling, which would stall the server.
+async fn keep_tail(mut pipe: ChildStderr, tail: watch::Sender<Vec<u8>>) {
+    let mut chunk = vec![0; KEPT_BYTES];
+    while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+        tail.send_modify(|tail| {
+            tail.extend(&chunk[..length]);
+            tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
+        });
+    }
+}

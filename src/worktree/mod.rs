@@ -1,1 +1,385 @@
 //! Git worktrees for isolated agents.
+//!
+//! Each is a linked worktree of the user's repository. While its agent runs, its `.git` points at
+//! a private git directory instead (see `private`), and a lock tells other processes to keep off.
+
+mod apply;
+mod checkout;
+mod cleanup;
+mod create;
+mod files;
+mod git;
+mod merge;
+mod private;
+#[cfg(test)]
+mod properties;
+mod record;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, ensure};
+use serde::Serialize;
+
+use crate::config::Places;
+use crate::error::Error;
+use crate::secrets::Secrets;
+use checkout::{Checkout, Repository};
+use git::{Difference, Entry, SUBMODULE};
+use record::{Lock, Record, Slot, Stage, Turn};
+
+/// The worktrees that agents have in one repository.
+#[derive(Clone)]
+pub struct Worktrees {
+    root: PathBuf,
+    data: PathBuf,
+    secrets: Secrets,
+    swept: Arc<AtomicBool>,
+}
+
+/// A worktree that an agent is working in. It counts as running until it is finished, or until
+/// the last clone is dropped.
+#[derive(Clone, Debug)]
+pub struct Worktree {
+    /// The root of its files.
+    pub path: PathBuf,
+    /// Its branch, `agent/…`.
+    pub branch: String,
+    slot: Slot,
+    record: Arc<Record>,
+    claim: Arc<Mutex<Option<Lock>>>,
+}
+
+/// What a finished agent left on its branch.
+#[derive(Clone, Debug)]
+pub struct Kept {
+    /// The paths that it changed.
+    pub files: Vec<String>,
+    /// The command that shows the change.
+    pub review: String,
+    /// The command that merges it.
+    pub merge: String,
+}
+
+/// A worktree that has been neither merged nor discarded.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WorktreeInfo {
+    /// Its branch, `agent/…`.
+    pub branch: String,
+    /// The root of its files.
+    pub path: PathBuf,
+    /// What its agent was asked to do.
+    pub task: String,
+    /// The commit that its agent started from.
+    pub base: String,
+    /// When it was made, in RFC 3339 form.
+    pub created: String,
+    /// Whether its agent is still at work.
+    pub running: bool,
+    /// The paths that differ from `base`, committed or not.
+    pub files: Vec<String>,
+    /// Why its files cannot be read, if they cannot.
+    pub error: Option<String>,
+}
+
+/// One file that an agent changed. A rename is a removal and an addition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileChange {
+    /// The path from the repository's root.
+    pub path: PathBuf,
+    /// What it held, unless it is new.
+    pub before: Option<Vec<u8>>,
+    /// What it holds, unless it was removed.
+    pub after: Option<Vec<u8>>,
+}
+
+/// How a merge ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Merge {
+    /// These paths were changed, and the worktree and its branch are gone.
+    Applied(Vec<String>),
+    /// These paths conflict. Nothing was changed.
+    Conflict(Vec<String>),
+}
+
+impl Worktree {
+    fn new(slot: Slot, record: Record, claim: Lock) -> Self {
+        let (path, claim) = (slot.path(), Arc::new(Mutex::new(Some(claim))));
+        let worktree = Self { path, branch: slot.branch(), slot, record: record.into(), claim };
+        for (_, place) in &worktree.record.layers {
+            files::make_folder(&worktree.path, place);
+        }
+        worktree
+    }
+
+    /// All that the agent needs to write to: its files and its private git directory.
+    pub fn writable(&self) -> Vec<PathBuf> {
+        vec![self.path.clone(), self.slot.private()]
+    }
+
+    /// What lies inside the writable folders and should stay read-only.
+    pub fn protected(&self) -> Vec<PathBuf> {
+        let submodules =
+            self.record.submodules.iter().filter(|it| files::is_folder(&self.path, it));
+        let git = private::PROTECTED.iter().map(|name| self.slot.private().join(name));
+        git.chain([self.path.join(".git")]).chain(submodules.map(|it| self.path.join(it))).collect()
+    }
+
+    /// The dependency folders to mount copy-on-write, each as its source and its mount point.
+    pub fn layers(&self) -> Vec<(PathBuf, PathBuf)> {
+        (self.record.layers.iter())
+            .filter(|(source, place)| source.is_dir() && files::is_folder(&self.path, place))
+            .map(|(source, place)| (source.clone(), self.path.join(place)))
+            .collect()
+    }
+}
+
+impl Worktrees {
+    pub(crate) fn new(places: &Places, secrets: &Secrets) -> Self {
+        let (root, data) = (places.root.clone(), places.data.clone());
+        Self { root, data, secrets: secrets.clone(), swept: Arc::default() }
+    }
+
+    /// Makes a worktree for `task` from the files of the checkout at `from`. With `layered`, its
+    /// dependency folders are left for the sandbox to mount; otherwise they are copied.
+    pub(crate) async fn create(
+        &self,
+        from: &Path,
+        task: &str,
+        layered: bool,
+    ) -> Result<Worktree, Error> {
+        reported(async {
+            let parent = self.open(from).await?;
+            if !self.swept.swap(true, Ordering::Relaxed) {
+                let turn = parent.repository.shelf.turn().await?;
+                parent.repository.sweep(&parent.root, &turn).await;
+            }
+            create::create(&parent, task, layered).await
+        })
+        .await
+    }
+
+    /// Hands a worktree to its agent again, after a crash or a finish, unless it is gone.
+    pub(crate) async fn reopen(&self, branch: &str) -> Result<Option<Worktree>, Error> {
+        reported(async {
+            let repository = self.open(&self.root).await?.repository;
+            let turn = repository.shelf.turn().await?;
+            let Some((slot, record)) = find(&repository, branch)? else { return Ok(None) };
+            if record.stage != Stage::Ready || !slot.path().exists() {
+                return Ok(None);
+            }
+            let claim = claim(&slot, &turn)?;
+            drop(turn);
+            private::take_back(&repository, &slot, &record).await?;
+            let tip = private::import(&repository, &slot).await?;
+            let refs = private::refs(&repository.git).await?;
+            private::hand_over(&repository.git, &slot, &record, &tip, &refs)?;
+            Ok(Some(Worktree::new(slot, record, claim)))
+        })
+        .await
+    }
+
+    /// Commits what the agent left. If it changed nothing, removes the worktree and its branch.
+    pub(crate) async fn finish(
+        &self,
+        worktree: &Worktree,
+        message: &str,
+    ) -> Result<Option<Kept>, Error> {
+        let _claim = worktree.claim.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let Worktree { slot, record, branch, path, .. } = worktree;
+        let commit = async {
+            let checkout = self.open(path).await?;
+            let (git, repository) = (&checkout.git, &checkout.repository);
+            private::take_back(repository, slot, record).await?;
+            let tip = checkout.snapshot(&[]).await?.commit(message).await?;
+            if tip == record.base {
+                repository.remove(slot, Stage::Partial, &slot.shelf.turn().await?).await?;
+                return Ok(None);
+            }
+            git.bytes(&["read-tree", "--reset", &tip]).await?;
+            repository.git.bytes(&["update-ref", &slot.reference(), &tip]).await?;
+            let files = git.differences(&record.base, &tip).await?;
+            let (review, merge) = if record.clean {
+                (format!("git diff {:.12}..{branch}", record.base), format!("git merge {branch}"))
+            } else {
+                let ours = |verb| format!("deputize worktrees {verb} {branch}");
+                (ours("diff"), ours("merge"))
+            };
+            anyhow::Ok(Some(Kept {
+                files: files.iter().map(Difference::name).collect(),
+                review,
+                merge,
+            }))
+        };
+        let failed =
+            || format!("cannot commit the agent's work, which is still in {}", path.display());
+        reported(async { commit.await.with_context(failed) }).await
+    }
+
+    /// This repository's worktrees, by branch. Those that were merged with git are removed first.
+    pub async fn list(&self) -> Result<Vec<WorktreeInfo>, Error> {
+        reported(async {
+            let Checkout { repository, root, .. } = self.open(&self.root).await?;
+            let turn = repository.shelf.turn().await?;
+            repository.sweep(&root, &turn).await;
+            let mut found = Vec::new();
+            for slot in repository.shelf.slots() {
+                if let Some(record) = slot.read()?.filter(|it| it.stage == Stage::Ready) {
+                    found.push(describe(&repository, slot.claim(&turn)?.is_none(), slot, record));
+                }
+            }
+            drop(turn);
+            Ok(futures::future::join_all(found).await)
+        })
+        .await
+    }
+
+    /// The agent's own change, as a patch.
+    pub async fn diff(&self, branch: &str) -> Result<String, Error> {
+        reported(async {
+            let (repository, base, work) = self.span(branch).await?;
+            let patch = repository.git.bytes(&["diff-tree", "-p", "-M", &base, &work]).await?;
+            Ok(String::from_utf8_lossy(&patch).into_owned())
+        })
+        .await
+    }
+
+    /// Each file that the agent changed, with its content before and after.
+    pub async fn changes(&self, branch: &str) -> Result<Vec<FileChange>, Error> {
+        reported(async {
+            let (Repository { git, .. }, base, work) = self.span(branch).await?;
+            let mut changes = Vec::new();
+            for Difference { path, before, after } in git.differences(&base, &work).await? {
+                let (before, after) =
+                    tokio::try_join!(content(&git, before), content(&git, after))?;
+                changes.push(FileChange { path, before, after });
+            }
+            Ok(changes)
+        })
+        .await
+    }
+
+    /// Merges the agent's own change, three-way, into the working files of the checkout at
+    /// `into`, and then removes the worktree. The index and the stash are not touched.
+    ///
+    /// A merge that was interrupted is completed by calling this again. One whose agent is still
+    /// running is refused.
+    pub async fn merge(&self, branch: &str, into: &Path) -> Result<Merge, Error> {
+        reported(async {
+            let target = self.open(into).await?;
+            let repository = &target.repository;
+            let turn = repository.shelf.turn().await?;
+            let found = find(repository, branch)?.filter(|it| it.1.stage != Stage::Partial);
+            let (slot, record) = found.ok_or_else(|| unknown(branch))?;
+            let _claim = claim(&slot, &turn)?;
+            ensure!(
+                slot.path() != target.root,
+                Error::usage(
+                    "that is this worktree; merge it from the checkout that should get it"
+                )
+            );
+            let mut outcome = Merge::Applied(Vec::new());
+            if record.stage == Stage::Ready {
+                private::take_back(repository, &slot, &record).await?;
+                outcome = merge::merge(&target, &slot, &record).await?;
+            }
+            if let Merge::Applied(_) = outcome {
+                let removed = repository.remove(&slot, Stage::Merged, &turn).await;
+                removed.context("the change is merged, but its worktree is not removed")?;
+            }
+            Ok(outcome)
+        })
+        .await
+    }
+
+    /// Deletes a worktree and its branch, merged or not, unless its agent is still running.
+    pub async fn discard(&self, branch: &str) -> Result<(), Error> {
+        reported(async {
+            let repository = self.open(&self.root).await?.repository;
+            let turn = repository.shelf.turn().await?;
+            let (slot, _) = find(&repository, branch)?.ok_or_else(|| unknown(branch))?;
+            let _claim = claim(&slot, &turn)?;
+            repository.remove(&slot, Stage::Partial, &turn).await
+        })
+        .await
+    }
+
+    async fn open(&self, folder: &Path) -> anyhow::Result<Checkout> {
+        let home = self.data.join("worktrees");
+        // Its real path is how a worktree is told from the user's own checkouts.
+        let real = std::fs::create_dir_all(&home).and_then(|()| home.canonicalize());
+        let home = real.with_context(|| format!("cannot make {}", home.display()))?;
+        Checkout::open(&home, folder, &self.secrets).await
+    }
+
+    /// The commits before and after the work on `branch`.
+    async fn span(&self, branch: &str) -> anyhow::Result<(Repository, String, String)> {
+        let repository = self.open(&self.root).await?.repository;
+        let found = find(&repository, branch)?.filter(|it| it.1.stage == Stage::Ready);
+        let (slot, record) = found.ok_or_else(|| unknown(branch))?;
+        let work = repository.work(&slot, &record).await?;
+        Ok((repository, record.base, work))
+    }
+}
+
+/// Turns this module's errors into the library's.
+async fn reported<T>(work: impl Future<Output = anyhow::Result<T>>) -> Result<T, Error> {
+    let outcome = Box::pin(work).await;
+    outcome.map_err(|error| error.downcast().unwrap_or_else(|it| Error::failed(format!("{it:#}"))))
+}
+
+fn find(repository: &Repository, branch: &str) -> anyhow::Result<Option<(Slot, Record)>> {
+    let Some(slot) = repository.shelf.slot(branch) else { return Ok(None) };
+    Ok(slot.read()?.map(|record| (slot, record)))
+}
+
+fn unknown(branch: &str) -> Error {
+    Error::usage(format!("no worktree has the branch {branch}; see `deputize worktrees list`"))
+}
+
+fn claim(slot: &Slot, turn: &Turn) -> anyhow::Result<Lock> {
+    let busy =
+        || format!("the agent on {} is still running; wait for it or stop it", slot.branch());
+    slot.claim(turn)?.with_context(busy)
+}
+
+async fn describe(
+    repository: &Repository,
+    running: bool,
+    slot: Slot,
+    record: Record,
+) -> WorktreeInfo {
+    let changed = async {
+        let work = repository.work(&slot, &record).await?;
+        repository.git.differences(&record.base, &work).await
+    };
+    let (files, error) = match changed.await {
+        Ok(changed) => (changed.iter().map(Difference::name).collect(), None),
+        Err(error) => (Vec::new(), Some(format!("{error:#}"))),
+    };
+    let Record { task, base, created, .. } = record;
+    WorktreeInfo {
+        branch: slot.branch(),
+        path: slot.path(),
+        task,
+        base,
+        created,
+        running,
+        files,
+        error,
+    }
+}
+
+async fn content(git: &git::Git, entry: Option<Entry>) -> anyhow::Result<Option<Vec<u8>>> {
+    Ok(match entry {
+        None => None,
+        Some(Entry { mode, id }) if mode == SUBMODULE => Some(id.into_bytes()),
+        Some(Entry { id, .. }) => Some(git.bytes(&["cat-file", "blob", &id]).await?),
+    })
+}

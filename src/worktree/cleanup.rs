@@ -1,0 +1,71 @@
+//! Removes worktrees, and finds those that hold nothing that could be lost.
+
+use std::ffi::OsStr;
+
+use anyhow::Result;
+
+use super::checkout::Repository;
+use super::record::{Record, Slot, Stage, Turn};
+use super::{files, private};
+
+impl Repository {
+    /// A commit with all that is in a worktree now, committed or not. No ref moves.
+    pub async fn work(&self, slot: &Slot, record: &Record) -> Result<String> {
+        if !slot.path().exists() {
+            return private::import(self, slot).await;
+        }
+        self.worktree(slot, record).snapshot(&[]).await?.commit(&record.task).await
+    }
+
+    /// Removes a worktree and its branch. `stage` tells the next process why, if this one dies.
+    pub async fn remove(&self, slot: &Slot, stage: Stage, _: &Turn) -> Result<()> {
+        let (path, state) = (slot.path(), slot.state());
+        if let Some(record) = slot.read()? {
+            slot.write(&Record { stage, ..record })?;
+            let folder = path.clone();
+            files::blocking(move || files::remove(&folder)).await?;
+            // This fails if the user has pruned it already.
+            let forget = ["worktree", "remove", "--force", "--force"].map(OsStr::new);
+            self.git.output(&[&forget[..], &[path.as_os_str()]].concat(), b"").await?;
+            for reference in [slot.journal(), slot.reference()] {
+                let _ = std::fs::remove_file(self.common.join(format!("{reference}.lock")));
+            }
+            if self.git.resolve(&slot.journal()).await?.is_some() {
+                self.git.bytes(&["update-ref", "-d", &slot.journal()]).await?;
+            }
+            if self.git.resolve(&slot.reference()).await?.is_some() {
+                self.git.bytes(&["branch", "--quiet", "-D", &slot.branch()]).await?;
+            }
+        }
+        files::blocking(move || files::remove(&state)).await
+    }
+
+    /// Takes back the worktrees of agents that died, and removes what is merged or half made.
+    pub async fn sweep(&self, spare: &std::path::Path, turn: &Turn) {
+        for slot in self.shelf.slots().iter().filter(|slot| slot.path() != spare) {
+            // One that cannot be judged stays; using it by name reports the cause.
+            let _ = self.sweep_one(slot, turn).await;
+        }
+    }
+
+    async fn sweep_one(&self, slot: &Slot, turn: &Turn) -> Result<()> {
+        let Some(_claim) = slot.claim(turn)? else { return Ok(()) };
+        let record = match slot.read()? {
+            Some(record) if record.stage == Stage::Ready => record,
+            other => {
+                return self.remove(slot, other.map_or(Stage::Partial, |it| it.stage), turn).await;
+            }
+        };
+        private::take_back(self, slot, &record).await?;
+        let spent = match self.git.resolve(&slot.reference()).await? {
+            None => !slot.path().exists(),
+            // Its agent was interrupted before it committed, and may be resumed.
+            Some(tip) if tip == record.base => false,
+            Some(tip) => {
+                let unmerged = ["rev-list", "-1", &tip, "--not", "--exclude=agent/*", "--branches"];
+                self.git.text(&unmerged).await?.is_empty() && self.work(slot, &record).await? == tip
+            }
+        };
+        if spent { self.remove(slot, Stage::Merged, turn).await } else { Ok(()) }
+    }
+}

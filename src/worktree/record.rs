@@ -1,0 +1,216 @@
+//! What is stored about each worktree, and the locks that say who may change it.
+//!
+//! One repository's worktrees share a folder, its shelf. `SHELF/NAME` holds an agent's files, and
+//! `SHELF/.state/NAME` the record and the agent's private git directory.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::files;
+
+/// The format of a record. Add fields with defaults; raise this only if old releases would err.
+pub const VERSION: u32 = 1;
+const STATE: &str = ".state";
+const PREFIX: &str = "agent/";
+
+/// Where a worktree is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// Half made or half discarded: it holds no work.
+    Partial,
+    Ready,
+    /// Merged, and half removed.
+    Merged,
+}
+
+/// The stored facts of one worktree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub version: u32,
+    pub stage: Stage,
+    pub task: String,
+    pub created: String,
+    /// The commit that holds what the parent saw.
+    pub base: String,
+    /// Whether that was the user's own HEAD, so that plain git can merge the branch.
+    pub clean: bool,
+    /// The user's checkout.
+    pub project: PathBuf,
+    /// The git directory that all checkouts of the repository share.
+    pub common: PathBuf,
+    /// This worktree's folder in there. The agent cannot write to it.
+    pub git_dir: PathBuf,
+    /// Folders to mount: the source, and the place in the worktree.
+    pub layers: Vec<(PathBuf, PathBuf)>,
+    /// Dependencies and ignored files that were put there, and are never committed.
+    pub lent: Vec<PathBuf>,
+    pub submodules: Vec<PathBuf>,
+}
+
+/// The folder that holds one repository's worktrees.
+#[derive(Clone, Debug)]
+pub struct Shelf(PathBuf);
+
+/// One worktree's place on a shelf.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub shelf: Shelf,
+    pub name: String,
+}
+
+/// A lock on a file. The kernel frees it if this process dies.
+#[derive(Debug)]
+pub struct Lock(File);
+
+/// The sole right to add, merge and remove the worktrees of a shelf.
+pub struct Turn {
+    _file: Lock,
+    _queue: MutexGuard<'static, ()>,
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing would not do: a child between fork and exec has the file open too.
+        let _ = self.0.unlock();
+    }
+}
+
+fn lock_file(folder: &Path) -> Result<File> {
+    let open = || {
+        fs::create_dir_all(folder)?;
+        File::options().create(true).append(true).open(folder.join(".lock"))
+    };
+    open().with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+impl Shelf {
+    /// The shelf under `home` for the repository whose git directory is `common`.
+    pub fn of(home: &Path, common: &Path) -> Self {
+        let folder = if common.ends_with(".git") { common.parent() } else { Some(common) };
+        let name = folder.and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        let hash = Sha256::digest(common.as_os_str().as_bytes());
+        let hash: String = hash[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        Self(home.join(format!("{}-{hash}", slug(&name))))
+    }
+
+    /// Waits until no other task or process is changing the shelf.
+    pub async fn turn(&self) -> Result<Turn> {
+        // Tasks queue here, so that only one thread waits for the file.
+        static QUEUE: Mutex<()> = Mutex::const_new(());
+        let queue = QUEUE.lock().await;
+        let file = lock_file(&self.0.join(STATE))?;
+        let file = files::blocking(move || Ok(file.lock().map(|()| Lock(file))?)).await?;
+        Ok(Turn { _file: file, _queue: queue })
+    }
+
+    /// Every slot in use, by name.
+    pub fn slots(&self) -> Vec<Slot> {
+        let entries = self.0.join(STATE).read_dir().into_iter().flatten().flatten();
+        let mut slots: Vec<Slot> =
+            entries.filter_map(|entry| self.slot(entry.file_name().to_str()?)).collect();
+        slots.sort_by(|a, b| a.name.cmp(&b.name));
+        slots
+    }
+
+    /// The slot of a branch, given with or without `agent/`, if that can be one of ours.
+    pub fn slot(&self, branch: &str) -> Option<Slot> {
+        let name = branch.strip_prefix(PREFIX).unwrap_or(branch);
+        let valid = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '-');
+        valid.then(|| Slot { shelf: self.clone(), name: name.into() })
+    }
+
+    /// A slot named after `task` that is free here and among `refs`.
+    pub fn free_slot(&self, task: &str, refs: &str) -> Slot {
+        let (stem, refs) = (slug(task), refs.to_lowercase());
+        let mut slot = Slot { shelf: self.clone(), name: stem.clone() };
+        for number in 2.. {
+            let has_ref = |end| refs.contains(&format!("{}{end}", slot.reference()));
+            if !(has_ref('\n') || has_ref('/') || slot.state().exists() || slot.path().exists()) {
+                break;
+            }
+            slot.name = format!("{stem}-{number}");
+        }
+        slot
+    }
+}
+
+impl Slot {
+    /// The slot under `home` that holds `folder`, if any does.
+    pub fn around(home: &Path, folder: &Path) -> Option<Self> {
+        let mut names = folder.strip_prefix(home).ok()?.iter();
+        Shelf(home.join(names.next()?)).slot(names.next()?.to_str()?)
+    }
+
+    pub fn branch(&self) -> String {
+        format!("{PREFIX}{}", self.name)
+    }
+
+    pub fn reference(&self) -> String {
+        format!("refs/heads/{}", self.branch())
+    }
+
+    /// The ref that remembers a merge until it is complete.
+    pub fn journal(&self) -> String {
+        format!("refs/deputize/merging/{}", self.name)
+    }
+
+    /// The agent's files.
+    pub fn path(&self) -> PathBuf {
+        self.shelf.0.join(&self.name)
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.shelf.0.join(STATE).join(&self.name)
+    }
+
+    /// The git directory that the agent writes to. It exists only until the work is taken in.
+    pub fn private(&self) -> PathBuf {
+        self.state().join("git")
+    }
+
+    /// Takes the worktree for this process, unless an agent is working in it.
+    pub fn claim(&self, _: &Turn) -> Result<Option<Lock>> {
+        let file = lock_file(&self.state())?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).context("cannot lock the worktree"),
+        }
+    }
+
+    pub fn read(&self) -> Result<Option<Record>> {
+        let path = self.state().join("record.json");
+        let failed = || format!("cannot read {}", path.display());
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.with_context(failed)?,
+        };
+        let value: serde_json::Value = serde_json::from_slice(&bytes).with_context(failed)?;
+        ensure!(
+            value["version"].as_u64() <= Some(VERSION.into()),
+            "a newer deputize made the worktree of {}; upgrade to use it",
+            self.branch()
+        );
+        serde_json::from_value(value).with_context(failed)
+    }
+
+    pub fn write(&self, record: &Record) -> Result<()> {
+        files::replace(&self.state().join("record.json"), &serde_json::to_vec_pretty(record)?)
+    }
+}
+
+/// `text` as a short name that is safe in a branch, a path and a shell command.
+fn slug(text: &str) -> String {
+    let text = text.to_lowercase();
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let slug: String = words.collect::<Vec<_>>().join("-").chars().take(40).collect();
+    if slug.is_empty() { "task".into() } else { slug.trim_end_matches('-').into() }
+}

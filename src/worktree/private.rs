@@ -85,8 +85,8 @@ pub async fn import(repository: &Repository, slot: &Slot) -> Result<String> {
     let tip = git.resolve(&slot.reference()).await?;
     let tip = tip.with_context(|| format!("the branch {} has been deleted", slot.branch()))?;
     let private = slot.private();
-    let mut heads: Vec<String> =
-        ["HEAD", &slot.reference()].iter().filter_map(|name| read_ref(&private, name)).collect();
+    let names = ["HEAD", &slot.reference(), "refs/stash"];
+    let mut heads: Vec<String> = names.iter().filter_map(|name| read_ref(&private, name)).collect();
     heads.dedup();
     // An agent that wrecked its history still has its files committed.
     if heads.iter().all(|head| *head == tip) || fetch(git, slot, &heads, &tip).await.is_err() {
@@ -96,9 +96,10 @@ pub async fn import(repository: &Repository, slot: &Slot) -> Result<String> {
     question.extend(heads.iter().map(String::as_str));
     let answer = git.text(&question).await?;
     match answer.lines().collect::<Vec<_>>()[..] {
-        [only] => Ok(only.into()),
+        [only] if only == tip || only == heads[0] => Ok(only.into()),
         ref parents => {
-            git.commit(&git.tree_of(&heads[0]).await?, parents, "Join the agent's commits").await
+            let message = "Keep what the agent stashed or left behind";
+            git.commit(&git.tree_of(&heads[0]).await?, parents, message).await
         }
     }
 }

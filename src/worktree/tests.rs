@@ -279,6 +279,13 @@ async fn files_survive_whatever_the_agent_does_to_its_history() {
 }
 
 #[tokio::test]
+async fn work_that_the_agent_stashed_stays_in_its_history() {
+    let it = Fixture::new("echo a > a");
+    assert!(it.agent("echo stashed > a; git stash -q").await.1.unwrap().files.is_empty());
+    assert_eq!(it.sh("git show agent/fix-it^:a; git stash list"), "stashed");
+}
+
+#[tokio::test]
 async fn a_merge_spares_what_git_does_not_show() {
     for (users, agents, conflict) in [
         ("echo mine > out", "echo theirs > out; git add -f out; git commit -qm out", "out"),

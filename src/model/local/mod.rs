@@ -1,1 +1,83 @@
-//! The embedded model.
+//! The embedded model: SmolLM3-3B, run on the CPU inside this process.
+
+mod cache;
+mod engine;
+mod grammar;
+mod hub;
+mod install;
+mod network;
+mod prompt;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod vocabulary;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, mpsc};
+
+use super::{Model, ModelError, Progress, Reply, Request};
+use engine::Engine;
+use install::{Files, Release};
+use prompt::Turn;
+
+/// The most tokens in one prompt and its answer. The model knows more, but a CPU would crawl.
+pub const CONTEXT_WINDOW: u64 = 16_384;
+
+/// How much is still to be downloaded into `folder` before the model can answer.
+pub fn download_bytes_needed(folder: &Path) -> u64 {
+    install::bytes_needed(&Files::under(folder), Release::smollm3().shape)
+}
+
+/// The embedded model. It answers one request at a time.
+pub struct Local {
+    files: Files,
+    release: Release,
+    engine: Arc<Mutex<Option<Engine>>>,
+}
+
+impl Local {
+    /// The model kept in `folder`. Nothing is read or downloaded before the first request.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { files: Files::under(&folder), release: Release::smollm3(), engine: Arc::default() }
+    }
+}
+
+#[async_trait::async_trait]
+impl Model for Local {
+    async fn respond(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+        let turn = Turn::new(&request);
+        let mut engine = self.engine.clone().lock_owned().await;
+        if engine.is_none() {
+            install::ensure(&self.files, &self.release, request.progress).await?;
+        }
+        let (files, shape) = (self.files.clone(), self.release.shape);
+        // Dropping this future closes the channel, which is what stops the engine.
+        let (listener, mut texts) = mpsc::unbounded_channel();
+        let work = blocking(move || {
+            let engine = match &mut *engine {
+                Some(engine) => engine,
+                empty => empty.insert(Engine::open(&files, shape)?),
+            };
+            engine.answer(&turn, &listener)
+        });
+        let relay = async {
+            while let Some(text) = texts.recv().await {
+                (request.progress)(Progress::Text(&text));
+            }
+        };
+        tokio::join!(work, relay).0
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ModelError> + Send + 'static,
+) -> Result<T, ModelError> {
+    tokio::task::spawn_blocking(work).await.map_err(failed)?
+}
+
+/// A fault that no request should be able to cause.
+fn failed(cause: impl std::fmt::Display) -> ModelError {
+    ModelError::Fatal(format!("the embedded model failed: {cause}"))
+}

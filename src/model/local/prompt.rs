@@ -1,0 +1,191 @@
+//! A request in SmolLM3's chat format, with the help that a small model needs.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::tools::{signature, simplified, spaced};
+use super::vocabulary::Mark;
+use crate::message::{Message, ToolSpec};
+use crate::model::Request;
+
+/// Bytes of a tool's result that are shown. Each thousand takes seconds to read.
+const LONGEST_RESULT: usize = 4000;
+/// Calls for one prompt, after which the model is only wandering.
+const MOST_CALLS: usize = 10;
+const ANSWER_NOW: &str = "\nCall no more tools. Answer now, from the results above.";
+
+#[derive(Debug, PartialEq)]
+pub enum Part {
+    Text(String),
+    Mark(Mark),
+}
+
+/// Whether the answer may be a tool call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Calling {
+    Required,
+    Favoured,
+    Allowed,
+    Forbidden,
+}
+
+/// What the engine needs of a request.
+pub struct Turn {
+    pub system: Vec<Part>,
+    /// Ends where the answer begins.
+    pub history: Vec<Part>,
+    pub tools: Vec<ToolSpec>,
+    pub calling: Calling,
+    pub max_output_tokens: u64,
+}
+
+impl Turn {
+    pub fn new(request: &Request<'_>) -> Self {
+        let tools: Vec<_> = request.tools.iter().map(simplified).collect();
+        let calling = calling(&tools, request.messages);
+        let mut history = Script::default();
+        for (n, message) in request.messages.iter().enumerate() {
+            let last = n + 1 == request.messages.len();
+            match &**message {
+                Message::User(prompt) => {
+                    history.open("user").text(&prompt.text).unseen(prompt.images.len());
+                }
+                Message::Assistant(answer) => {
+                    history.open_answer().text(&answer.text);
+                    for call in &answer.calls {
+                        history.call(&call.name, &call.input);
+                    }
+                }
+                Message::Result(result) => {
+                    history.open("user").result(&result.text).unseen(result.images.len());
+                    if last && calling == Calling::Forbidden {
+                        history.text(ANSWER_NOW);
+                    }
+                }
+            }
+            history.close();
+        }
+        history.open_answer();
+        let system = system(request.system, &tools).0;
+        let max_output_tokens = request.max_output_tokens;
+        Self { system, history: history.0, tools, calling, max_output_tokens }
+    }
+}
+
+/// Left alone, a small model answers without looking, and once it looks it does not stop.
+fn calling(tools: &[ToolSpec], messages: &[Arc<Message>]) -> Calling {
+    let (mut calls, mut steps) = (Vec::new(), Vec::new());
+    for message in messages {
+        match &**message {
+            Message::User(_) => steps.clear(),
+            Message::Assistant(answer) => calls.extend(&answer.calls),
+            Message::Result(result) => {
+                let call = calls.iter().rfind(|call| call.id == result.call_id);
+                steps.push((call.map(|call| (&call.name, &call.input)), &result.text));
+            }
+        }
+    }
+    let repeated = steps.split_last().is_some_and(|(last, earlier)| earlier.contains(last));
+    if tools.is_empty() || repeated || steps.len() >= MOST_CALLS {
+        Calling::Forbidden
+    } else if !steps.is_empty() {
+        Calling::Allowed
+    } else if calls.is_empty() && !offers(tools, "Agent") {
+        // An agent that cannot delegate is a specialist with a task, not a partner in talk.
+        Calling::Required
+    } else {
+        Calling::Favoured
+    }
+}
+
+fn offers(tools: &[ToolSpec], name: &str) -> bool {
+    tools.iter().any(|tool| tool.name == name)
+}
+
+/// The wording around the instructions and tools is that of the model's own chat template.
+fn system(instructions: &str, tools: &[ToolSpec]) -> Script {
+    let mut script = Script::default();
+    script.open("system").text("## Metadata\n\nKnowledge Cutoff Date: June 2025\n");
+    script.text("Reasoning Mode: /no_think\n\n## Custom Instructions\n\n");
+    script.text(instructions.trim_end()).text("\n\n");
+    if !tools.is_empty() {
+        script.text(
+            "### Tools\n\nYou may call one or more functions to assist with the user query.\n",
+        );
+        script.text("You are provided with function signatures within <tools></tools> XML tags:\n\n<tools>\n");
+        for tool in tools {
+            script.text(&signature(tool)).text("\n");
+        }
+        script.text("</tools>\n\nFor each function call, return a json object with function name and arguments within ");
+        script.mark(Mark::Call).mark(Mark::CallEnd).text(" XML tags:\n").mark(Mark::Call);
+        script.text("\n{\"name\": <function-name>, \"arguments\": <args-json-object>}\n");
+        script.mark(Mark::CallEnd).text("\n\n");
+    }
+    if offers(tools, "Grep") && !offers(tools, "Agent") {
+        script.text("### Example\n\nUser: Which code sets retry_delay?\nYou: ");
+        script.call("Grep", &json!({"pattern": "retry_delay"})).text("\n");
+        script.result("app/jobs.py:12:    sleep(retry_delay)\napp/settings.py:40:retry_delay = 5");
+        script.text("\nYou: `app/settings.py:40` sets it: `retry_delay = 5`.\n\n");
+    }
+    script.close();
+    script
+}
+
+#[derive(Default)]
+struct Script(Vec<Part>);
+
+impl Script {
+    fn text(&mut self, text: &str) -> &mut Self {
+        match self.0.last_mut() {
+            Some(Part::Text(last)) => last.push_str(text),
+            _ => self.0.push(Part::Text(text.into())),
+        }
+        self
+    }
+
+    fn mark(&mut self, mark: Mark) -> &mut Self {
+        self.0.push(Part::Mark(mark));
+        self
+    }
+
+    fn open(&mut self, role: &str) -> &mut Self {
+        self.mark(Mark::Turn).text(role).text("\n")
+    }
+
+    fn open_answer(&mut self) -> &mut Self {
+        self.open("assistant").mark(Mark::Think).text("\n\n").mark(Mark::ThinkEnd).text("\n")
+    }
+
+    fn close(&mut self) {
+        self.mark(Mark::TurnEnd).text("\n");
+    }
+
+    fn call(&mut self, name: &str, input: &Value) -> &mut Self {
+        let call = spaced(&json!({"name": name, "arguments": input}));
+        self.mark(Mark::Call).text("\n").text(&call).text("\n").mark(Mark::CallEnd)
+    }
+
+    fn result(&mut self, text: &str) -> &mut Self {
+        self.mark(Mark::Result).text("\n").text(&clipped(text.trim_end())).text("\n");
+        self.mark(Mark::ResultEnd)
+    }
+
+    fn unseen(&mut self, images: usize) {
+        if images > 0 {
+            self.text("\n[An image is attached. You cannot see images; say so.]");
+        }
+    }
+}
+
+/// The start and the end of a long result, in whole lines where it has them.
+fn clipped(text: &str) -> String {
+    if text.len() <= LONGEST_RESULT {
+        return text.into();
+    }
+    let start = &text[..text.floor_char_boundary(LONGEST_RESULT * 7 / 8)];
+    let start = start.rsplit_once('\n').map_or(start, |(lines, _)| lines);
+    let end = &text[text.ceil_char_boundary(text.len() - LONGEST_RESULT / 8)..];
+    let end = end.split_once('\n').map_or(end, |(_, lines)| lines);
+    format!("{start}\n[Too long: the middle is left out. A narrower call shows it.]\n{end}")
+}

@@ -196,6 +196,8 @@ impl<'a> Reader<'a> {
                     continue;
                 }
                 "file_redirect" | "herestring_redirect" => self.statement(part),
+                // The grammar takes whatever follows these for their operand.
+                "==" | "=~" if node.kind() != "test_command" => self.give_up_on(part),
                 // What the grammar takes for two words is one to bash.
                 _ if last_end == Some(part.start_byte()) => self.unknown(part),
                 "variable_assignment" if command.words.is_empty() => {
@@ -216,6 +218,10 @@ impl<'a> Reader<'a> {
     }
 
     fn assignment(&mut self, node: Node<'_>) -> String {
+        // To bash, `2=x` is a program's name.
+        if !self.source(node).starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+            self.give_up_on(node);
+        }
         for part in self.spaced(node, false) {
             if !matches!(part.kind(), "variable_name" | "=" | "+=") {
                 self.word(part);

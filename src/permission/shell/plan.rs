@@ -6,13 +6,11 @@ use super::command::Command;
 use super::parse::{Script, parse};
 use super::programs::{self, exists};
 use super::word::Word;
-use super::wrappers::{self, Inner};
+use super::wrappers::{self, Inner, MOST_INNER};
 use crate::permission::call::{Action, Call, Scope};
 use crate::permission::paths::{resolve, tidy};
 use crate::permission::rule::Access;
 
-/// The most commands that are looked for inside one other.
-const MOST_INNER: usize = 64;
 /// The most working folders that one script is followed into.
 const MOST_FOLDERS: usize = 16;
 const STREAMS: &[&str] = &["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"];

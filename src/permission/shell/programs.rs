@@ -141,7 +141,11 @@ pub fn usage(program: &str, arguments: &[String], folder: &Path, cwd: &Path) -> 
         return Usage { is_known: true, ..Usage::default() };
     }
     if let Some(options) = writer(program) {
-        return changes(program, options.accept(arguments), operands(arguments), folder);
+        let mut paths = operands(arguments);
+        if matches!(program, "cp" | "mv") {
+            move_destination_last(arguments, &mut paths);
+        }
+        return changes(program, options.accept(arguments), paths, folder);
     }
     let operands = operands(arguments);
     let mut usage = Usage { reads: arguments.to_vec(), ..Usage::default() };
@@ -177,7 +181,9 @@ pub fn usage(program: &str, arguments: &[String], folder: &Path, cwd: &Path) -> 
         "git" => (usage.is_known, usage.is_deep) = git::usage(arguments, folder, cwd),
         _ => {}
     }
-    if usage.is_deep && (program == "git" || !names_a_path(arguments, folder)) {
+    if usage.is_deep && program == "git" {
+        usage.reads.push(cwd.to_string_lossy().into_owned());
+    } else if usage.is_deep && !names_a_path(arguments, folder) {
         usage.reads.push(".".into());
     }
     if matches!(program, "grep" | "egrep" | "fgrep" | "rg" | "find" | "git") {
@@ -194,6 +200,18 @@ fn names_a_path(arguments: &[String], folder: &Path) -> bool {
     let rest: Vec<&String> = rest.collect();
     matches!(rest[..], [pattern, path, ..]
         if !pattern.starts_with('-') && !path.starts_with('-') && exists(folder, path))
+}
+
+/// With `-t`, the destination is that option's value and not the last operand.
+fn move_destination_last(arguments: &[String], paths: &mut Vec<String>) {
+    let value = arguments.iter().find_map(|argument| match argument.strip_prefix("--") {
+        Some(long) => long.starts_with('t').then(|| long.split_once('=').unwrap_or_default().1),
+        None => Some(argument.strip_prefix('-')?.split_once('t')?.1),
+    });
+    match value {
+        Some("") if !paths.is_empty() => paths.rotate_left(1),
+        attached => paths.extend(attached.map(str::to_owned)),
+    }
 }
 
 fn changes(program: &str, has_known_options: bool, mut paths: Vec<String>, folder: &Path) -> Usage {

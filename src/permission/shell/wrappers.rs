@@ -3,6 +3,9 @@
 use super::command::Command;
 use super::word::Word;
 
+/// The most commands that are looked for inside one other.
+pub const MOST_INNER: usize = 64;
+
 /// Programs whose arguments, after their own options, are another command.
 #[rustfmt::skip]
 const RUNNERS: &[&str] = &[
@@ -129,7 +132,7 @@ pub fn inside(command: &Command) -> Vec<Inner> {
                     Inner::Command(command)
                 }
             };
-            possible_starts(&name, arguments).into_iter().map(run).collect()
+            possible_starts(&name, arguments).into_iter().take(MOST_INNER + 1).map(run).collect()
         }
         _ => Vec::new(),
     }

@@ -10,7 +10,7 @@ fn read_only_commands_in_the_project_need_no_rule() {
         "git log --oneline -5", "git show HEAD~1:README.md", "git branch -a", "git stash list",
         "cd src && cat ../README.md", "cd src; ls", "sort -u README.md | uniq -c | cut -d: -f1",
         "[ -f README.md ] && echo yes || echo no", "if true; then pwd; fi # done", "ls \\\n -l",
-        "timeout 5 cat README.md 2>&1", "LANG=C ls", "cat <<'EOF'\n$(rm x)\nEOF", "command -v git",
+        "timeout 5 cat README.md 2>&1", "echo === a ===; echo ---", "LANG=C ls", "cat <<'EOF'\n$(rm x)\nEOF", "command -v git",
     ];
     World::new().expect(&Rules::default(), "Routine", "Bash", &commands);
 }
@@ -32,7 +32,7 @@ fn read_only_commands_that_could_do_more_ask() {
         "cd .. && ls", "cd && ls", "cd - && ls", "cd out && ls", "cd down/../.. && ls",
         "cd src && true & cat ../outside/private", "(cd src); cat ../outside/private",
         "cd missing && true; cat ../outside/private", "echo x | xargs cat", "diff src lib",
-        "PATH=. ls", "PATH=.; ls", "for PATH in .; do ls; done", "./ls", "ls() { x; }; ls", "env",
+        "2=x", "ls ==\nx", "PATH=. ls", "PATH=.; ls", "for PATH in .; do ls; done", "./ls", "ls() { x; }; ls", "env",
         "ls\n\\rm x", "ls\n\\\nrm x", "echo ${a:-`x`}", "echo `ls` `x`", "cat <<E\n`x`\nE",
         "[ -v 'a[$(x)]' ]", "[[ 'a[$(x)]' -eq 1 ]]", "[ a > ../b ]", "echo $((a))", "ls 'a",
         "echo > dangling", "ls >& ../x", "ls > /dev/null ../outside", "cat /proc/self/cwd/x",
@@ -103,8 +103,13 @@ fn every_part_must_be_allowed() {
 #[test]
 fn no_rule_allows_a_command_to_write_a_protected_path() {
     let world = World::new();
-    let commands =
-        ["echo x > .git/config", "cp a .git/hooks/b", "cd .git && touch a", "sh -c 'x >.envrc'"];
+    let commands = [
+        "echo x > .git/config",
+        "cp a .git/hooks/b",
+        "cp -t .git a",
+        "cd .git && touch a",
+        "sh -c 'x >.envrc'",
+    ];
     world.expect(&world.allow("Bash Edit Bash(cp *)"), "Open", "Bash", &commands);
 }
 
@@ -142,7 +147,12 @@ fn path_rules_bind_commands() {
         "sed -i s/a/b/ down/b.rs", "cp b.rs src/deep",
     ]);
     rules.allow.clear();
-    world.expect(&rules, "Open", "Bash", &["grep -r KEY .", "rg KEY", "rg -g a src", "git log -p"]);
+    world.expect(
+        &rules,
+        "Open",
+        "Bash",
+        &["grep -r KEY .", "rg KEY", "rg -g a src", "cd src && git log -p"],
+    );
     world.expect(&rules, "Routine", "Bash", &["grep -rn KEY src", "ls -a", "echo .env", "git log"]);
 }
 
@@ -171,7 +181,8 @@ fn suggestions_are_narrow() {
 #[test]
 fn huge_and_deep_commands_ask() {
     let deep = format!("{}ls{}", "echo \"$(".repeat(5000), ")\"".repeat(5000));
+    let wide = format!("sudo {}", "-a b ".repeat(1000));
     let long = format!("echo {}", "a ".repeat(100_000));
     let world = World::new();
-    world.expect(&world.deny("Bash(rm *)"), "AskRule", "Bash", &[&deep, &long]);
+    world.expect(&world.deny("Bash(rm *)"), "AskRule", "Bash", &[&deep, &long, &wide]);
 }

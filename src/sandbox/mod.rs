@@ -1,1 +1,178 @@
-//! Confinement of shell commands by the kernel.
+//! Confinement of shell commands by the kernel. `docs/confinement.md` says what each level stops.
+
+mod layer;
+#[cfg(target_os = "linux")]
+mod linux;
+mod policy;
+#[cfg(any(test, not(target_os = "linux")))]
+mod seatbelt;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+mod usual;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::{fmt, fs, io};
+
+#[cfg(target_os = "linux")]
+use linux::Kernel;
+use policy::Policy;
+#[cfg(not(target_os = "linux"))]
+use seatbelt::Kernel;
+pub use usual::credential_paths;
+
+use crate::secrets::Secrets;
+
+/// The means by which this machine confines a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// Linux namespaces, with copy-on-write layers.
+    Namespaces,
+    /// Landlock and seccomp, where namespaces are forbidden.
+    Landlock,
+    /// The macOS sandbox.
+    Seatbelt,
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Namespaces => {
+                "namespaces: a confined command has its own processes, network and \
+                 copy-on-write view of the files"
+            }
+            Self::Landlock => {
+                "Landlock and seccomp: a forbidden write fails, and a read-only agent builds in \
+                 git-ignored folders"
+            }
+            Self::Seatbelt => {
+                "Seatbelt (not yet tested on macOS): a forbidden write fails, and a read-only \
+                 agent builds in git-ignored folders"
+            }
+        })
+    }
+}
+
+/// The best level that works here, found by trial on the first call.
+pub fn level() -> Result<Level, String> {
+    kernel().map(Kernel::level)
+}
+
+fn kernel() -> Result<Kernel, String> {
+    static FOUND: OnceLock<Result<Kernel, String>> = OnceLock::new();
+    let find = || match &*std::env::var_os("DEPUTIZE_SANDBOX").unwrap_or_default().to_string_lossy()
+    {
+        "" => Kernel::find(true),
+        "landlock" => Kernel::find(false),
+        "none" => Err("DEPUTIZE_SANDBOX=none turns confinement off; unset it".into()),
+        other => Err(format!("DEPUTIZE_SANDBOX is `{other}`; unset it, or use landlock or none")),
+    };
+    FOUND.get_or_init(find).clone()
+}
+
+/// What one agent's commands may touch. All else can be read and not written.
+///
+/// Where `writable` and `protected` nest, the longer path decides; `protected` wins a tie.
+#[derive(Clone, Debug, Default)]
+pub struct Spec {
+    /// The user's home, for its package caches and credential files.
+    pub home: PathBuf,
+    /// An existing private folder that lives as long as the agent. Its `tmp` is `TMPDIR`.
+    pub scratch: PathBuf,
+    /// Files and folders that take real writes. They need not exist yet.
+    pub writable: Vec<PathBuf>,
+    /// Paths that stay read-only although inside a writable one. They need not exist yet.
+    pub protected: Vec<PathBuf>,
+    /// A checkout in which other writes seem to succeed, but land in a private layer.
+    pub throwaway: Option<PathBuf>,
+    /// `(source, mount point)`: folders shown copy-on-write elsewhere. Needs [`Level::Namespaces`].
+    pub layers: Vec<(PathBuf, PathBuf)>,
+    /// Paths that cannot be read, besides [`credential_paths`].
+    pub unreadable: Vec<PathBuf>,
+    /// Unix sockets that can be reached.
+    pub sockets: Vec<PathBuf>,
+}
+
+/// The confinement of one agent. Its commands share their layers and `TMPDIR`.
+pub struct Sandbox {
+    kernel: Kernel,
+    policy: Arc<Policy>,
+}
+
+impl Sandbox {
+    /// Lays out the scratch folder. What an earlier sandbox left there is kept.
+    pub fn new(spec: Spec) -> Result<Self, String> {
+        Self::on(kernel()?, spec)
+    }
+
+    fn on(kernel: Kernel, spec: Spec) -> Result<Self, String> {
+        let policy = Policy::new(&spec, kernel.level()).map_err(|error| {
+            format!("cannot prepare the sandbox in {}: {error}", spec.scratch.display())
+        })?;
+        Ok(Self { kernel, policy: Arc::new(policy) })
+    }
+
+    /// A confined command, to be started once with [`crate::process::Group::spawn`].
+    pub fn command(
+        &self,
+        program: &Path,
+        cwd: &Path,
+        network: bool,
+        secrets: &Secrets,
+    ) -> io::Result<tokio::process::Command> {
+        let mut command = self.kernel.command(&self.policy, program, cwd, network, secrets)?;
+        command.current_dir(cwd).envs(self.policy.variables.iter().cloned());
+        Ok(command)
+    }
+
+    /// Where the file is that the agent's shell sees at `path`.
+    pub fn view(&self, path: &Path) -> PathBuf {
+        layer::view(&self.policy, path).unwrap_or_else(|| path.to_owned())
+    }
+
+    /// Some of the project paths whose writes are being thrown away.
+    pub fn discarded(&self) -> Vec<PathBuf> {
+        let mut layers = self.policy.layers.iter();
+        let project = layers.find(|layer| Some(&layer.point) == self.policy.throwaway.as_ref());
+        project.map(layer::Layer::changes).unwrap_or_default()
+    }
+
+    /// What to tell the model about a command that failed.
+    pub fn advice(&self, network: bool) -> String {
+        const SHOWN: usize = 4;
+        let mut places = vec!["$TMPDIR".to_owned()];
+        let granted = &self.policy.granted;
+        places.extend(granted.iter().take(SHOWN).map(|path| path.display().to_string()));
+        if granted.len() > SHOWN {
+            places.push(format!("{} more paths", granted.len() - SHOWN));
+        }
+        let project = match (&self.policy.throwaway, self.kernel.level()) {
+            (None, _) => "",
+            (Some(_), Level::Namespaces) => " (writes to the project are discarded)",
+            (Some(_), _) => " and git-ignored build folders",
+        };
+        let offline = " The network was off; if it is needed, call Bash with `network: true`.";
+        format!(
+            "This command was confined: it could write only to {}{project}, and could not reach \
+             protected paths, credential files, local sockets or other processes.{}",
+            places.join(", "),
+            if network { "" } else { offline }
+        )
+    }
+}
+
+/// Deletes a scratch folder, whatever modes the kernel or a command left in it.
+pub fn remove_scratch(folder: &Path) {
+    if fs::remove_dir_all(folder).is_ok() {
+        return;
+    }
+    let mut pending = vec![folder.to_owned()];
+    while let Some(path) = pending.pop() {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let _ = fs::set_permissions(&path, fs::Permissions::from_mode(0o700));
+            pending.extend(policy::children(&path));
+        }
+    }
+    let _ = fs::remove_dir_all(folder);
+}

@@ -1,0 +1,179 @@
+//! Confinement on Linux.
+//!
+//! Mounts, or else Landlock rules, decide what a command can write. A seccomp filter refuses the
+//! calls that would get around them, and hands to the broker those that neither can judge.
+
+mod broker;
+mod filter;
+mod launch;
+mod mounts;
+mod rules;
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::{fs, io};
+
+use rustix::process::{PidfdFlags, PidfdGetfdFlags};
+
+use super::policy::{Policy, is_real, within};
+use super::{Level, Spec};
+use crate::secrets::Secrets;
+
+/// The devices that a command can use.
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+/// What this kernel lets us use.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernel {
+    pub namespaces: bool,
+    /// Whether there can be a broker. A process has at most one, and WSL may have taken the place.
+    pub broker: bool,
+    /// Whether the broker can borrow a command's socket. Docker forbids it by default.
+    pub sockets: bool,
+    /// Whether Landlock keeps signals in, as it does from Linux 6.12.
+    pub signals: bool,
+}
+
+impl Kernel {
+    /// Runs a command at each level in turn, and takes the first that holds.
+    pub fn find(namespaces: bool) -> Result<Self, String> {
+        let (sockets, signals) = (can_borrow_sockets(), rules::scopes_signals());
+        let best = Self { namespaces: true, broker: true, sockets, signals };
+        let mut first = String::new();
+        if namespaces {
+            let unbrokered = Self { broker: false, sockets: false, ..best };
+            match best.trial().or_else(|_| unbrokered.trial()) {
+                Ok(kernel) => return Ok(kernel),
+                Err(why) => first = format!("namespaces: {why}; "),
+            }
+        }
+        Self { namespaces: false, ..best }.trial().map_err(|why| {
+            format!(
+                "the kernel cannot confine commands ({first}Landlock: {why}); allow unprivileged \
+                 user namespaces, or use Linux 6.2 or later with Landlock turned on"
+            )
+        })
+    }
+
+    fn trial(self) -> Result<Self, String> {
+        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let outcome = self.try_in(folder.path());
+        super::remove_scratch(folder.path());
+        outcome.map(|()| self).map_err(|error| error.to_string())
+    }
+
+    fn try_in(self, folder: &Path) -> io::Result<()> {
+        let (scratch, project) = (folder.join("scratch"), folder.join("project"));
+        fs::create_dir(&scratch)?;
+        fs::create_dir(&project)?;
+        let throwaway = self.namespaces.then(|| project.clone());
+        // Without layers, only the broker can make a writable path that is not there yet.
+        let writable = Vec::from_iter((!self.namespaces).then(|| project.join("allowed")));
+        let spec = Spec { home: folder.into(), scratch, throwaway, writable, ..Spec::default() };
+        let policy = Arc::new(Policy::new(&spec, self.level())?);
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "true > ../escaped; true > allowed"]).env_clear().stdin(Stdio::null());
+        self.confine(shell.current_dir(&project), &policy, &project, false)?;
+        let output = shell.output()?;
+        if !output.status.success() {
+            let said = String::from_utf8_lossy(&output.stderr);
+            let line = said.lines().find_map(|line| line.strip_prefix(launch::PREFIX));
+            return Err(io::Error::other(line.unwrap_or(said.trim())));
+        }
+        if folder.join("escaped").exists() || project.join("allowed").exists() == self.namespaces {
+            return Err(io::Error::other("a trial write was not confined"));
+        }
+        Ok(())
+    }
+
+    pub fn level(self) -> Level {
+        if self.namespaces { Level::Namespaces } else { Level::Landlock }
+    }
+
+    pub fn command(
+        self,
+        policy: &Arc<Policy>,
+        program: &Path,
+        cwd: &Path,
+        network: bool,
+        secrets: &Secrets,
+    ) -> io::Result<tokio::process::Command> {
+        let mut command = crate::process::command(program, secrets)?;
+        self.confine(command.as_std_mut(), policy, cwd, network)?;
+        Ok(command)
+    }
+
+    fn confine(
+        self,
+        command: &mut Command,
+        policy: &Arc<Policy>,
+        cwd: &Path,
+        network: bool,
+    ) -> io::Result<()> {
+        let plan = Plan::new(self, policy.clone(), network);
+        let walls = match self.namespaces {
+            true => launch::Walls::Mounts(mounts::Mounts::new(&plan, cwd)?),
+            false => launch::Walls::Rules(rules::build(&plan)?),
+        };
+        let filter = filter::build(&plan);
+        let broker = self.broker.then(|| broker::start(plan)).transpose()?;
+        let mut launch = launch::Launch { walls, filter, broker };
+        // SAFETY: `enter` only makes system calls, on memory that was prepared here.
+        unsafe { command.pre_exec(move || launch.enter()) };
+        Ok(())
+    }
+}
+
+fn can_borrow_sockets() -> bool {
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let borrowed = rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty())
+        .and_then(|own| {
+            let number = std::os::fd::AsRawFd::as_raw_fd(&own);
+            rustix::process::pidfd_getfd(&own, number, PidfdGetfdFlags::empty())
+        });
+    borrowed.is_ok() && !matches!(scope.trim(), "2" | "3")
+}
+
+/// How one command's policy is shared out between the kernel and the broker, given the files that
+/// exist as it starts.
+struct Plan {
+    kernel: Kernel,
+    policy: Arc<Policy>,
+    network: bool,
+    /// The writable paths that the kernel lets the command write.
+    direct: Vec<PathBuf>,
+    /// Those in which the broker writes for it: a mount or rule needs a path that exists, and a
+    /// Landlock rule cannot leave a part out.
+    brokered: Vec<PathBuf>,
+}
+
+impl Plan {
+    fn new(kernel: Kernel, policy: Arc<Policy>, network: bool) -> Self {
+        let usable = |root: &&PathBuf| is_real(root) && policy.writable_root(root).is_some();
+        let (direct, brokered) = policy.writable.iter().filter(usable).cloned().partition(|root| {
+            let whole = || !policy.holes.iter().any(|hole| hole.starts_with(root));
+            root.exists() && (kernel.namespaces || whole())
+        });
+        Self { kernel, policy, network, direct, brokered }
+    }
+
+    /// Whether the broker must see the calls that make, write, move and remove files.
+    fn watches_writes(&self) -> bool {
+        // A mount cannot cover a link or a name that is not there, and moves with its folder.
+        let slips = |hole: &PathBuf| {
+            let pinned =
+                hole.parent().is_some_and(|folder| self.direct.iter().any(|d| d == folder));
+            !(pinned && hole.exists() && !hole.is_symlink())
+        };
+        !self.brokered.is_empty() || self.policy.holes.iter().any(slips)
+    }
+
+    /// Whether it must see reads too. Beside a hidden file, Landlock allows only those it was shown.
+    fn watches_reads(&self) -> bool {
+        let hidden = |path: &PathBuf| within(path, &self.brokered) && path.exists();
+        !self.kernel.namespaces && self.policy.unreadable.iter().any(hidden)
+    }
+}

@@ -3,9 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
+use super::keys::Key;
+use super::memory::Memory;
+use super::policy;
+use super::problem::Problem;
+use super::text;
 use crate::config::{Hook, McpServer};
 use crate::message::Effort;
 use crate::mode::Mode;
@@ -83,15 +88,113 @@ pub struct Definition {
     pub(crate) untrusted: bool,
     /// It has hooks that wait for trust.
     pub(crate) hooks_held_back: bool,
+    pub(super) when_to_use: Vec<String>,
+    pub(super) when_not_to_use: Vec<String>,
+    pub(super) written: Written,
 }
 
-/// What an agent remembers between runs.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Memory {
-    /// A folder that the agent keeps up itself, around a `MEMORY.md`.
-    Folder(PathBuf),
-    /// A file whose text joins the prompt.
-    File(PathBuf),
+/// What a file said that matters only to loading, listing and checking it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Written {
+    pub lines: Vec<(Key, usize)>,
+    /// The warnings, each with its place.
+    pub problems: Vec<Problem>,
+    pub memory: Option<String>,
+    /// Servers of which it may use only these tools.
+    pub server_tools: Vec<(String, Vec<String>)>,
+    pub held_back: Vec<String>,
+    pub has_policy: bool,
+    /// `tools` names every tool, and exists only to limit some of them to patterns.
+    pub tools_implied: bool,
+    pub primary: bool,
+    pub hidden: bool,
+    pub disabled: bool,
+}
+
+impl Definition {
+    /// An agent with every tool and its parent's model. Set its fields to narrow it.
+    pub fn new(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        prompt: impl Into<String>,
+    ) -> Self {
+        let (name, description, prompt) = (name.into(), description.into(), prompt.into());
+        let mut agent = Self { name, description, prompt, ..Self::default() };
+        policy::read(&mut agent, 1);
+        agent
+    }
+
+    /// What follows `@` to mention it: its name, unless that has spaces or signs.
+    pub fn handle(&self) -> String {
+        let is_plain = self.name.chars().all(|c| c.is_alphanumeric() || "-_:/.".contains(c));
+        let slug = text::slug(&self.name);
+        if is_plain || slug.is_empty() { self.name.clone() } else { slug }
+    }
+
+    /// Whether it can be a subagent. One with `mode: primary` runs only as the main agent.
+    pub fn is_delegable(&self) -> bool {
+        !self.written.primary
+    }
+
+    /// Whether pickers and completions leave it out. A model can still choose it.
+    pub fn is_hidden(&self) -> bool {
+        self.written.hidden
+    }
+
+    /// Whether its lists leave it any use of the tool of this name.
+    pub(super) fn has_tool(&self, tool: &str) -> bool {
+        let names_it = |rule: &String| rule.split('(').next() == Some(tool);
+        !self.disallowed_tools.iter().any(|rule| rule == tool)
+            && self.tools.as_ref().is_none_or(|tools| tools.iter().any(names_it))
+    }
+
+    /// Its file, or else where it came from.
+    pub(super) fn origin(&self) -> PathBuf {
+        let label = if self.source == Source::Builtin { "built-in" } else { "--agents" };
+        self.path.clone().unwrap_or_else(|| label.into())
+    }
+
+    /// A warning placed at the line where `key` was written.
+    pub(super) fn problem(&self, key: Key, message: impl Into<String>) -> Problem {
+        let line = self.written.lines.iter().find(|(written, _)| *written == key);
+        Problem::warning(self.origin(), message).at(line.map(|(_, line)| *line))
+    }
+
+    pub(super) fn warn(&mut self, key: Key, message: impl Into<String>) {
+        self.note(self.problem(key, message));
+    }
+
+    pub(super) fn warn_at(&mut self, line: usize, message: impl Into<String>) {
+        self.note(Problem::warning(self.origin(), message).at(self.path.as_ref().map(|_| line)));
+    }
+
+    fn note(&mut self, problem: Problem) {
+        // Past this many, a file is noise and more warnings help nobody.
+        if self.warnings.len() < 100 && !self.warnings.contains(&problem.message) {
+            self.warnings.push(problem.message.clone());
+            self.written.problems.push(problem);
+        }
+    }
+}
+
+/// The object that `deputize agents list --json` prints.
+impl Serialize for Definition {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({
+            "name": self.name,
+            "description": self.description,
+            "source": self.source,
+            "path": self.path.as_ref().map(|path| path.to_string_lossy()),
+            "format": self.format,
+            "tools": self.tools.as_ref().filter(|_| !self.written.tools_implied),
+            "disallowed_tools": self.disallowed_tools,
+            "model": self.models.first(),
+            "invocation": self.invocation,
+            "read_only": self.read_only,
+            "warnings": self.warnings,
+        })
+        .serialize(serializer)
+    }
 }
 
 /// Who may start an agent.

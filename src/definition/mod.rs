@@ -1,6 +1,33 @@
 //! Agent files, instruction files and skills: files in, plain values out.
 
 mod agent;
+mod agents_md;
+mod catalog;
+mod check;
+mod discover;
+mod fields;
+mod frontmatter;
+mod instructions;
+mod keys;
+mod listing;
+mod memory;
+mod opencode;
+mod policy;
+mod problem;
+mod reader;
+mod settle;
+mod skill;
+mod skills;
+mod text;
+mod tools;
+mod walk;
 
-pub(crate) use agent::Memory;
 pub use agent::{Definition, Format, Invocation, Source};
+pub use catalog::Catalog;
+pub use instructions::Instructions;
+pub use listing::Listing;
+pub(crate) use memory::Memory;
+pub use problem::{Level, Problem};
+pub use reader::parse_agents_json;
+pub use skill::{Piece, Skill};
+pub use skills::Skills;

@@ -1,0 +1,117 @@
+//! Advice on agents that load, but may not do what their author meant.
+
+use super::agent::{Definition, Format};
+use super::catalog::Catalog;
+use super::keys::Key;
+use super::problem::Problem;
+use super::skills::Skills;
+use super::text;
+
+pub fn advise(
+    agent: &Definition,
+    skills: &Skills,
+    servers: &[String],
+    catalog: &Catalog,
+) -> Vec<Problem> {
+    let mut advice = Vec::new();
+    let mut say = |key, message: String| advice.push(agent.problem(key, message));
+    let name = &agent.name;
+    if agent.description.is_empty() && agent.is_delegable() {
+        say(
+            Key::Name,
+            format!(
+                "`{name}` has no `description`, so a model cannot tell when to use it; add one"
+            ),
+        );
+    }
+    if agent.prompt.is_empty() {
+        say(Key::Name, format!("`{name}` has no prompt; write it below the frontmatter"));
+    }
+    if name.eq_ignore_ascii_case("clone") {
+        say(
+            Key::Name,
+            "`clone` means a copy of the parent, so a model cannot start this agent; rename it"
+                .into(),
+        );
+    }
+    if agent.format == Format::Verdent && !agent.written.has_policy {
+        let cure = "add a line `Invocation policy (strict):` or `Invocation policy (flexible):`";
+        say(Key::Name, format!("`{name}` states no invocation policy, so it is flexible; {cure}"));
+    }
+    if can_write_only_by_shell(agent) {
+        let cure = "to make it read-only, add `disallowedTools: Edit, Write`";
+        say(
+            Key::Tools,
+            format!("`{name}` has no edit tools but can still write through Bash; {cure}"),
+        );
+    }
+    if let Some(Err(error)) = agent.output_schema.as_ref().map(jsonschema::validator_for) {
+        say(Key::OutputSchema, format!("`outputSchema` is not a valid JSON Schema: {error}"));
+    }
+    for wanted in &agent.skills {
+        match skills.get(wanted) {
+            Some(skill) if skill.model_invocable => {}
+            Some(_) => say(
+                Key::Skills,
+                format!(
+                    "the skill `{wanted}` is not preloaded: it sets `disable-model-invocation`"
+                ),
+            ),
+            None => {
+                let near = text::misspelt(wanted, skills.iter().map(|skill| skill.name.as_str()));
+                let cure = cure(near, &format!("create .claude/skills/{wanted}/SKILL.md"));
+                say(Key::Skills, format!("there is no skill `{wanted}`; {cure}"));
+            }
+        }
+    }
+    for (key, wanted) in servers_named(agent) {
+        if !servers.iter().any(|server| server == wanted) {
+            let cure = cure(
+                text::misspelt(wanted, servers.iter().map(String::as_str)),
+                "add it to .mcp.json",
+            );
+            say(key, format!("there is no MCP server `{wanted}`; {cure}"));
+        }
+    }
+    let children = agent
+        .tools
+        .iter()
+        .flatten()
+        .filter_map(|rule| rule.strip_prefix("Agent(")?.strip_suffix(')'));
+    for child in children.filter(|child| !child.contains(['*', ':']) && *child != "clone") {
+        if let Err(why) = catalog.find(child) {
+            say(Key::Tools, why);
+        }
+    }
+    advice
+}
+
+fn cure(near: Option<&str>, otherwise: &str) -> String {
+    near.map_or_else(|| otherwise.to_owned(), |near| format!("did you mean `{near}`?"))
+}
+
+fn can_write_only_by_shell(agent: &Definition) -> bool {
+    let is_confined = agent.read_only || agent.worktree || agent.write_paths.is_some();
+    let has_any_command =
+        agent.has_tool("Bash") && agent.tools.iter().flatten().any(|rule| rule == "Bash");
+    has_any_command && !is_confined && !agent.has_tool("Edit") && !agent.has_tool("Write")
+}
+
+/// The servers that the agent counts on and does not bring itself.
+fn servers_named(agent: &Definition) -> Vec<(Key, &str)> {
+    let shared = agent.mcp_servers.iter().filter(|(_, settings)| settings.is_none());
+    let mut named: Vec<_> = shared.map(|(name, _)| (Key::McpServers, name.as_str())).collect();
+    let in_tools = agent
+        .tools
+        .iter()
+        .flatten()
+        .filter_map(|rule| rule.strip_prefix("mcp__")?.split("__").next());
+    for server in in_tools.filter(|server| !server.contains('*') && !agent.written.tools_implied) {
+        let is_its_own = agent.mcp_servers.iter().any(|(name, _)| name == server)
+            || agent.written.held_back.contains(&format!("MCP server `{server}`"));
+        if !is_its_own && !named.contains(&(Key::Tools, server)) {
+            named.push((Key::Tools, server));
+        }
+    }
+    named
+}

@@ -1,0 +1,247 @@
+//! Finding agent files, in the order in which they win a name.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::agent::{Definition, Format, Source};
+use super::problem::Problem;
+use super::settle::{Context, is_within, settle};
+use super::{agents_md, reader, text};
+use crate::config::Places;
+
+/// Each format's folder in a project, and in the user's home.
+const FOLDERS: [(Format, &str, &str); 9] = [
+    (Format::Deputize, ".deputize/agents", ""),
+    (Format::Claude, ".claude/agents", ".claude/agents"),
+    (Format::Verdent, ".verdent/subagents", ".verdent/subagents"),
+    (Format::Codex, ".codex/agents", ".codex/agents"),
+    (Format::OpenCode, ".opencode/agents", ".config/opencode/agents"),
+    (Format::OpenCode, ".opencode/agent", ".config/opencode/agent"),
+    (Format::Gemini, ".gemini/agents", ".gemini/agents"),
+    (Format::Copilot, ".github/agents", ".copilot/agents"),
+    (Format::Cursor, ".cursor/agents", ".cursor/agents"),
+];
+
+/// What some files held.
+#[derive(Debug, Default)]
+pub struct Found {
+    pub agents: Vec<Definition>,
+    pub problems: Vec<Problem>,
+    /// Links that were not followed, because they leave an untrusted project.
+    pub links_out: Vec<PathBuf>,
+}
+
+/// The project's folders from the working one up to the root.
+pub fn project_folders(places: &Places) -> impl Iterator<Item = &Path> {
+    places.cwd.ancestors().take_while(|folder| folder.starts_with(&places.root))
+}
+
+/// The agents of the project and then the user's.
+pub fn everywhere(context: &Context) -> Found {
+    let places = &context.places;
+    let users = FOLDERS.map(|(format, _, folder)| match format {
+        Format::Deputize => (format, places.config.join("agents")),
+        _ => (format, places.home.join(folder)),
+    });
+    let mut found = Found::default();
+    let mut files = Files::default();
+    for folder in project_folders(places) {
+        for (format, name, _) in FOLDERS {
+            let folder = folder.join(name);
+            // In the home folder itself, these are the user's own files.
+            if !users.iter().any(|(_, users)| *users == folder) {
+                found.add_folder(&mut files, &folder, format, Source::Project, context);
+            }
+        }
+        let file = folder.join(agents_md::FILE_NAME);
+        if file.is_file() {
+            found.add_agents_md(&file, context);
+        }
+    }
+    for (format, folder) in users {
+        found.add_folder(&mut files, &folder, format, Source::User, context);
+    }
+    found.links_out.append(&mut files.links_out);
+    found.problems.append(&mut files.problems);
+    found
+}
+
+/// The agents in these files and folders, wherever they are.
+pub fn in_paths(paths: &[PathBuf], context: &Context) -> Found {
+    let mut found = Found::default();
+    let mut files = Files::default();
+    for path in paths {
+        let listed = if path.is_dir() {
+            files.under(path, &["md", "toml"], None)
+        } else {
+            vec![path.clone()]
+        };
+        if listed.is_empty() {
+            found.problems.push(Problem::warning(path, "the folder holds no .md or .toml file"));
+        }
+        for file in listed {
+            if file.ends_with(agents_md::FILE_NAME) {
+                found.add_agents_md(&file, context);
+            } else {
+                let format = format_of(&context.places.cwd.join(&file));
+                found.add(read(&file, format, Source::Project, context));
+            }
+        }
+    }
+    found.problems.append(&mut files.problems);
+    found
+}
+
+fn format_of(file: &Path) -> Format {
+    let by_folder = file.ancestors().find_map(|folder| {
+        let is_it = |name: &str| !name.is_empty() && folder.ends_with(name);
+        FOLDERS.iter().find(|(_, project, user)| is_it(project) || is_it(user))
+    });
+    match (by_folder, file.to_string_lossy()) {
+        (_, name) if name.ends_with(".toml") => Format::Codex,
+        (Some((format, ..)), _) => *format,
+        (None, name) if name.ends_with(".agent.md") => Format::Copilot,
+        _ => Format::Deputize,
+    }
+}
+
+type Outcome = Result<Option<Definition>, Problem>;
+
+fn read(file: &Path, format: Format, source: Source, context: &Context) -> Outcome {
+    let mut agent = reader::read_file(file, format, source)?;
+    agent.iter_mut().for_each(|agent| settle(agent, context));
+    Ok(agent)
+}
+
+impl Found {
+    fn add(&mut self, outcome: Outcome) {
+        match outcome {
+            Ok(agent) => self.agents.extend(agent),
+            Err(problem) => self.problems.push(problem),
+        }
+    }
+
+    fn add_folder(
+        &mut self,
+        files: &mut Files,
+        folder: &Path,
+        format: Format,
+        source: Source,
+        context: &Context,
+    ) {
+        let files = files.under(folder, &["md", "toml"], context.fence(source));
+        let read = |file: &PathBuf| {
+            let is_toml = file.extension().is_some_and(|extension| extension == "toml");
+            read(file, if is_toml { Format::Codex } else { format }, source, context)
+        };
+        map_in_parallel(&files, read).into_iter().for_each(|outcome| self.add(outcome));
+    }
+
+    pub fn add_agents_md(&mut self, file: &Path, context: &Context) {
+        if context.fence(Source::Project).is_some_and(|root| !is_within(file, root)) {
+            return self.links_out.push(file.to_owned());
+        }
+        match text::read(file) {
+            Ok(text) => {
+                let (mut agents, problems) = agents_md::read(&text, file);
+                agents.iter_mut().for_each(|agent| settle(agent, context));
+                self.agents.extend(agents);
+                self.problems.extend(problems);
+            }
+            Err(why) => self.problems.push(Problem::error(file, format!("the file {why}"))),
+        }
+    }
+}
+
+fn map_in_parallel<T: Sync, U: Send>(items: &[T], map: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    const WORTH_A_THREAD: usize = 128;
+    if items.len() < 2 * WORTH_A_THREAD {
+        return items.iter().map(map).collect();
+    }
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(cores).max(WORTH_A_THREAD));
+        let workers: Vec<_> = shares
+            .map(|share| scope.spawn(|| share.iter().map(&map).collect::<Vec<_>>()))
+            .collect();
+        let results = workers.into_iter().map(|worker| worker.join());
+        results
+            .flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+/// Lists files under folders, following links and visiting nothing twice.
+#[derive(Default)]
+pub struct Files {
+    seen: HashSet<PathBuf>,
+    pub links_out: Vec<PathBuf>,
+    pub problems: Vec<Problem>,
+}
+
+impl Files {
+    /// The files with these extensions, shallowest first and then by name.
+    pub fn under(&mut self, top: &Path, extensions: &[&str], fence: Option<&Path>) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        let mut folders = std::collections::VecDeque::new();
+        if top.is_dir() {
+            folders.extend(self.follow(top, fence).map(|real| (top.to_owned(), real)));
+        }
+        while let Some((folder, real_folder)) = folders.pop_front() {
+            if !self.seen.insert(real_folder.clone()) {
+                continue;
+            }
+            let mut entries: Vec<_> = match folder.read_dir() {
+                Ok(entries) => {
+                    entries.flatten().map(|entry| (entry.file_name(), entry.file_type())).collect()
+                }
+                Err(error) => {
+                    self.problems.push(Problem::error(
+                        folder,
+                        format!("the folder cannot be read: {error}"),
+                    ));
+                    continue;
+                }
+            };
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            for (name, kind) in entries {
+                let (path, Ok(kind)) = (folder.join(&name), kind) else { continue };
+                let is_folder = kind.is_dir() || (kind.is_symlink() && path.is_dir());
+                let extension = path.extension().unwrap_or_default();
+                let is_wanted = is_folder
+                    || extensions.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted));
+                if !is_wanted || name.as_encoded_bytes().starts_with(b".") || name == "node_modules"
+                {
+                    continue;
+                }
+                let real = if kind.is_symlink() {
+                    self.follow(&path, fence)
+                } else {
+                    Some(real_folder.join(name))
+                };
+                match real {
+                    Some(real) if is_folder => folders.push_back((path, real)),
+                    Some(real) => files.extend(self.seen.insert(real).then_some(path)),
+                    None => {}
+                }
+            }
+        }
+        files
+    }
+
+    fn follow(&mut self, path: &Path, fence: Option<&Path>) -> Option<PathBuf> {
+        match path.canonicalize() {
+            Ok(real) if fence.is_none_or(|root| real.starts_with(root)) => return Some(real),
+            Ok(_) => self.links_out.push(path.to_owned()),
+            Err(error) => {
+                self.problems.push(Problem::error(path, format!("the link leads nowhere: {error}")))
+            }
+        }
+        None
+    }
+}
+
+/// The remark on a link that leaves an untrusted project.
+pub fn link_out(path: &Path) -> Problem {
+    Problem::warning(path, "held back until you run `deputize trust`: it leads outside the project")
+}

@@ -1,0 +1,237 @@
+//! Markdown with a YAML header, read key by key where the header is not valid YAML.
+
+use serde_json::{Map, Value};
+use serde_saphyr::Error as YamlError;
+
+const MAX_HEADER_BYTES: usize = 100_000;
+
+/// A file's settings and the text after them.
+#[derive(Debug, Default)]
+pub struct Document {
+    pub fields: Vec<Field>,
+    pub body: String,
+    pub body_line: usize,
+    /// The line and cause of the YAML error that was read past.
+    pub recovered: Option<(usize, String)>,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub key: String,
+    pub value: Value,
+    pub line: usize,
+}
+
+/// Reads `text`, or gives `None` if it has no header. `is_key` tells a setting from a line of a
+/// description that only looks like one.
+pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, String> {
+    let start = skip_preamble(text);
+    let opening_line = 1 + text[..start].matches('\n').count();
+    let mut lines = text[start..].split_inclusive('\n');
+    let Some(opening) = lines.next().filter(|line| is_rule(line)) else { return Ok(None) };
+    let indent = indent_of(opening);
+    let dedent = |line| -> &str { str::get(line, indent_of(line).min(indent)..).unwrap_or(line) };
+
+    let mut header = String::new();
+    loop {
+        match lines.next().map(dedent) {
+            Some(line) if is_rule(line) && indent_of(line) < 2 => break,
+            Some(line) => header.push_str(line),
+            None => return Err("its frontmatter is never closed; end it with a `---` line".into()),
+        }
+    }
+    if header.len() > MAX_HEADER_BYTES {
+        return Err("its frontmatter is over 100 KB; move long text below it".into());
+    }
+    let mut document = Document {
+        body: lines.map(dedent).collect(),
+        body_line: opening_line + header.lines().count() + 2,
+        ..Document::default()
+    };
+    match yaml(&header) {
+        Ok(map) => document.fields = locate(map, &header, opening_line + 1),
+        Err(error) => {
+            refuse_unbounded(&error)?;
+            let line = error.location().map_or(1, |location| location.line() as usize);
+            let cause = error.to_string();
+            let cause = cause.split(" at line ").next().unwrap_or_default().to_owned();
+            document.recovered = Some((opening_line + line, cause));
+            document.fields = recover(&header, opening_line + 1, is_key)?;
+        }
+    }
+    Ok(Some(document))
+}
+
+/// Pairs each entry of a parsed map with the line of `text` that starts with its key.
+pub fn locate(map: Map<String, Value>, text: &str, first_line: usize) -> Vec<Field> {
+    let mut lines = std::collections::HashMap::new();
+    for (line, number) in text.lines().zip(first_line..) {
+        let key = line.trim_start_matches(['[', '"', '\'']);
+        let key = key.split([':', '=', '.', ']', '"', '\'']).next().unwrap_or_default();
+        lines.entry(key.trim_end()).or_insert(number);
+    }
+    let field = |(key, value): (String, Value)| Field {
+        line: lines.get(key.as_str()).copied().unwrap_or(first_line),
+        key,
+        value,
+    };
+    map.into_iter().map(field).collect()
+}
+
+/// The offset of the first line that is neither blank nor in an HTML comment.
+fn skip_preamble(text: &str) -> usize {
+    let mut rest = text;
+    while let Some((_, after)) =
+        rest.trim_start().strip_prefix("<!--").and_then(|comment| comment.split_once("-->"))
+    {
+        rest = after;
+    }
+    let blank = &rest[..rest.len() - rest.trim_start().len()];
+    text.len() - rest.len() + blank.rfind('\n').map_or(0, |end| end + 1)
+}
+
+fn is_rule(line: &str) -> bool {
+    let line = line.trim();
+    line.len() >= 3 && line.bytes().all(|byte| byte == b'-')
+}
+
+fn indent_of(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t']).len()
+}
+
+fn yaml(text: &str) -> Result<Map<String, Value>, Box<YamlError>> {
+    let mut options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_depth: 32, max_nodes: 20_000, max_total_scalar_bytes: 1_000_000 },
+        strict_booleans: true,
+        with_snippet: false,
+    };
+    options.alias_limits.max_total_replayed_events = 10_000;
+    let map: Option<_> = serde_saphyr::from_str_with_options(text, options)?;
+    Ok(map.unwrap_or_default())
+}
+
+fn refuse_unbounded(error: &YamlError) -> Result<(), String> {
+    let is_unbounded = match error {
+        YamlError::AliasError { error, .. } => return refuse_unbounded(error),
+        YamlError::Budget { .. }
+        | YamlError::AliasReplayLimitExceeded { .. }
+        | YamlError::AliasReplayStackDepthExceeded { .. }
+        | YamlError::RecursiveReferencesRequireWeakTypes { .. } => true,
+        // The scanner's own limit on brackets has no variant.
+        other => other.to_string().contains("recursion limit"),
+    };
+    if is_unbounded {
+        return Err("its YAML nests or repeats aliases too much; write plain values".into());
+    }
+    Ok(())
+}
+
+/// One key with the lines that belong to it.
+struct Entry<'a> {
+    key: &'a str,
+    inline: &'a str,
+    more: Vec<&'a str>,
+    line: usize,
+}
+
+fn recover(
+    header: &str,
+    first_line: usize,
+    is_key: fn(&str) -> bool,
+) -> Result<Vec<Field>, String> {
+    let mut entries: Vec<Entry> = Vec::new();
+    for (text, line) in header.lines().zip(first_line..) {
+        let pair = text.split_once(':').map(|(key, inline)| (key.trim(), inline.trim()));
+        let pair = pair.map(|(key, inline)| (key.trim_matches(['"', '\'']), inline));
+        match pair.filter(|(key, _)| starts_entry(key, text, entries.last(), is_key)) {
+            Some((key, inline)) => entries.push(Entry { key, inline, more: Vec::new(), line }),
+            None => entries.last_mut().into_iter().for_each(|entry| entry.more.push(text)),
+        }
+    }
+    let field = |entry: Entry| {
+        Ok(Field { key: entry.key.to_owned(), value: entry.value()?, line: entry.line })
+    };
+    entries.into_iter().map(field).collect()
+}
+
+fn starts_entry(key: &str, line: &str, open: Option<&Entry>, is_key: fn(&str) -> bool) -> bool {
+    let is_word = key.starts_with(char::is_alphabetic)
+        && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    let Some(open) = open.filter(|_| is_word) else { return is_word };
+    let is_lower = key.starts_with(char::is_lowercase);
+    if indent_of(line) > 0 {
+        // A setting indented by mistake must not vanish into the text above it.
+        return is_lower && is_key(key) && !open.inline.is_empty() && !open.is_structured();
+    }
+    if open.key != "description" {
+        return true;
+    }
+    let runs_on = open.more.iter().any(|line| !line.is_empty() && indent_of(line) == 0);
+    if is_key(key) {
+        is_lower || !runs_on
+    } else {
+        is_lower && !runs_on && !matches!(key, "user" | "assistant")
+    }
+}
+
+impl Entry<'_> {
+    fn is_structured(&self) -> bool {
+        self.inline.starts_with(['|', '>', '{', '[', '#', '&'])
+    }
+
+    fn value(&self) -> Result<Value, String> {
+        let more = self.more.join("\n");
+        match yaml(&format!("value: {}\n{}\n", self.inline, more.replace('\t', "  "))) {
+            Ok(mut map) if map.len() == 1 => return Ok(map.remove("value").unwrap_or_default()),
+            Ok(_) => {}
+            Err(error) => refuse_unbounded(&error)?,
+        }
+        let is_block_mark = matches!(self.inline, "|" | "|-" | "|+" | ">" | ">-" | ">+");
+        let inline = if is_block_mark { "" } else { self.inline };
+        let more = self.more.iter().filter(|line| !line.starts_with('#')).map(|line| line.trim());
+        let text = [inline].into_iter().chain(more).collect::<Vec<_>>().join("\n");
+        let text = text.trim();
+        let unquoted = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+        Ok(unquoted('"').or_else(|| unquoted('\'')).unwrap_or(text).into())
+    }
+}
+
+/// A value as text: YAML makes numbers and lists of some things that were meant as words.
+pub fn text_of(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.trim().to_owned(),
+        Value::Array(items) => items.iter().map(text_of).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+/// A list, whether written as one or as text with commas outside brackets.
+pub fn list_of(value: &Value) -> Vec<String> {
+    if let Value::Array(items) = value {
+        return items.iter().flat_map(list_of).collect();
+    }
+    let text = text_of(value);
+    let mut depth = 0_usize;
+    let is_separator = |c: char| {
+        match c {
+            '(' | '{' => depth += 1,
+            ')' | '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        c == '\n' || (c == ',' && depth == 0)
+    };
+    // What is left of a list that was not valid YAML still has its marks.
+    let inner = text.strip_prefix('[').map_or(&*text, |rest| rest.trim_end_matches(']'));
+    let items = inner.split(is_separator).map(|item| item.trim().trim_start_matches("- "));
+    let items = items.map(|item| item.trim_matches(['"', '\'', '`', ' ']));
+    items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
+pub fn flag_of(value: &Value) -> Option<bool> {
+    match text_of(value).to_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}

@@ -1,0 +1,120 @@
+//! One agent file, or the text of `--agents`, into definitions.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::agent::{Definition, Format, Source};
+use super::frontmatter::{self, Document};
+use super::keys::Key;
+use super::problem::Problem;
+use super::{fields, policy, text};
+use crate::error::Error;
+
+/// Reads the value of `--agents`: an object of agents by name, each with its text in `prompt`.
+pub fn parse_agents_json(text: &str) -> Result<Vec<Definition>, Error> {
+    let wrong = |why: String| {
+        let example = r#"{"reviewer": {"description": "…", "prompt": "…"}}"#;
+        Error::usage(format!("--agents: {why}. Write it like {example}"))
+    };
+    let agents: Map<String, Value> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| wrong(format!("not a JSON object ({error})")))?;
+    let read = |(name, settings): (String, Value)| {
+        let Value::Object(mut settings) = settings else {
+            return Err(wrong(format!("`{name}` is not an object")));
+        };
+        settings.insert("name".into(), name.clone().into());
+        let mut agent = Definition::default();
+        fields::apply(&mut agent, &frontmatter::locate(settings, "", 1)).map_err(|problem| {
+            Error::usage(format!("--agents: in `{name}`, {}", problem.message))
+        })?;
+        if agent.name.is_empty() || agent.prompt.is_empty() {
+            return Err(wrong(format!("`{name}` needs a name and a `prompt`")));
+        }
+        policy::read(&mut agent, 1);
+        Ok(agent)
+    };
+    agents.into_iter().map(read).collect()
+}
+
+/// Reads the file at `path`. A README is not an agent and is no problem either.
+pub fn read_file(
+    path: &Path,
+    format: Format,
+    source: Source,
+) -> Result<Option<Definition>, Problem> {
+    let text = text::read(path).map_err(|why| Problem::error(path, format!("the file {why}")))?;
+    read_text(&text, path, format, source)
+}
+
+pub fn read_text(
+    text: &str,
+    path: &Path,
+    format: Format,
+    source: Source,
+) -> Result<Option<Definition>, Problem> {
+    let document = if path.extension().is_some_and(|extension| extension == "toml") {
+        Some(toml_document(text, path)?)
+    } else {
+        frontmatter::parse(text, Key::is_setting).map_err(|why| Problem::error(path, why).at(1))?
+    };
+    let is_agent = |document: &Document| {
+        document.fields.iter().any(|field| Key::find(&field.key, format).is_some())
+    };
+    let Some(document) = document.filter(is_agent) else { return skip(text, path) };
+
+    let blank_lines = document.body.lines().take_while(|line| line.trim().is_empty()).count();
+    let mut agent = Definition {
+        prompt: document.body.trim().to_owned(),
+        path: Some(path.to_owned()),
+        format,
+        source,
+        ..Definition::default()
+    };
+    if let Some((line, cause)) = &document.recovered {
+        let cure = "put the value in quotes, or indent it under `>`";
+        agent.warn_at(
+            *line,
+            format!("the frontmatter is not valid YAML ({cause}) and was read key by key; {cure}"),
+        );
+    }
+    fields::apply(&mut agent, &document.fields)?;
+    if agent.name.is_empty() {
+        agent.name = text::one_line(stem(path).trim_end_matches(".agent"));
+    }
+    policy::read(&mut agent, document.body_line + blank_lines);
+    Ok(Some(agent))
+}
+
+fn toml_document(text: &str, path: &Path) -> Result<Document, Problem> {
+    let map = toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start));
+        let message = format!("the file is not valid TOML: {}", error.message());
+        Problem::error(path, message).at(before.map(|before| before.matches('\n').count() + 1))
+    })?;
+    let fields = frontmatter::locate(map, text, 1);
+    let prompt = fields.iter().find(|field| field.key == "developer_instructions");
+    Ok(Document {
+        body_line: prompt.map_or(1, |field| field.line + 1),
+        fields,
+        ..Document::default()
+    })
+}
+
+fn skip(text: &str, path: &Path) -> Result<Option<Definition>, Problem> {
+    if stem(path).eq_ignore_ascii_case("readme") {
+        return Ok(None);
+    }
+    let message = "skipped: it has no frontmatter with an agent's settings; start the file with \
+                   `---`, `name:`, `description:` and `---` lines";
+    let was_meant = text
+        .lines()
+        .take(8)
+        .any(|line| line.starts_with("name:") || line.starts_with("description:"));
+    Err(if was_meant { Problem::error(path, message) } else { Problem::warning(path, message) }
+        .at(1))
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}

@@ -1,0 +1,118 @@
+//! From a definition as written to one as it will run here: our tool names, real paths, and only
+//! what its folder's trust allows.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::agent::{Definition, Source};
+use super::keys::Key;
+use super::memory::Memory;
+use super::{catalog, tools};
+use crate::config::Places;
+use crate::mode::Mode;
+
+/// A subagent's turn limit when its definition sets none.
+const DEFAULT_MAX_TURNS: u32 = 200;
+
+/// What loading depends on.
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub places: Places,
+    pub trusted: bool,
+    pub custom_tools: Vec<String>,
+}
+
+impl Context {
+    pub fn new(places: &Places, trusted: bool, custom_tools: &[String]) -> Self {
+        Self { places: places.clone(), trusted, custom_tools: custom_tools.to_vec() }
+    }
+
+    /// The folder that files from `source` must not lead out of.
+    pub fn fence(&self, source: Source) -> Option<&Path> {
+        (source == Source::Project && !self.trusted).then_some(&self.places.root)
+    }
+}
+
+pub fn settle(agent: &mut Definition, context: &Context) {
+    resolve_tools(agent, &context.custom_tools);
+    if agent.permission_mode == Some(Mode::BypassPermissions) {
+        agent.permission_mode = None;
+        agent.warn(
+            Key::PermissionMode,
+            "`permissionMode: bypassPermissions` is ignored: only you can choose it, with --permission-mode",
+        );
+    }
+    for path in agent.write_paths.iter_mut().flatten() {
+        *path = expand_home(path, &context.places);
+    }
+    if let Some(written) = agent.written.memory.take() {
+        match Memory::locate(&written, agent, &context.places) {
+            Ok(memory) => agent.memory = Some(memory),
+            Err(why) => agent.warn(Key::Memory, why),
+        }
+    }
+    if let Some(root) = context.fence(agent.source) {
+        hold_back(agent, root);
+    }
+}
+
+pub fn resolve_tools(agent: &mut Definition, custom_tools: &[String]) {
+    tools::translate(agent, custom_tools);
+    let is_denied = |tool| agent.disallowed_tools.iter().any(|rule| rule == tool);
+    agent.read_only |=
+        (is_denied("Edit") && is_denied("Write")) || agent.permission_mode == Some(Mode::Plan);
+}
+
+/// Takes away everything by which an untrusted project could do more than narrow.
+fn hold_back(agent: &mut Definition, root: &Path) {
+    agent.untrusted = true;
+    let mut held = Vec::new();
+    if !std::mem::take(&mut agent.hooks).is_empty() {
+        agent.hooks_held_back = true;
+        held.push((Key::Hooks, "hooks".to_owned()));
+    }
+    for (name, _) in agent.mcp_servers.extract_if(.., |(_, settings)| settings.is_some()) {
+        held.push((Key::McpServers, format!("MCP server `{name}`")));
+    }
+    if agent.permission_mode.take_if(|mode| *mode == Mode::AcceptEdits).is_some() {
+        held.push((Key::PermissionMode, "`permissionMode: acceptEdits`".into()));
+    }
+    if agent.max_turns.take_if(|turns| *turns > DEFAULT_MAX_TURNS).is_some() {
+        held.push((Key::MaxTurns, format!("`maxTurns` over {DEFAULT_MAX_TURNS}")));
+    }
+    let leads_out = |memory: &mut Memory| match memory {
+        Memory::Folder(folder) => !is_within(folder, root) || !is_within(&memory.file(), root),
+        Memory::File(file) => !is_within(file, root),
+    };
+    if agent.memory.take_if(leads_out).is_some() {
+        held.push((Key::Memory, "memory outside the project".into()));
+    }
+    if let Some(paths) = &mut agent.write_paths {
+        for path in paths.extract_if(.., |path| !is_within(&root.join(path), root)) {
+            held.push((Key::WritePaths, format!("write path `{}`", path.display())));
+        }
+    }
+    if !agent.read_only && catalog::builtin(&agent.name).is_some_and(|builtin| builtin.read_only) {
+        agent.read_only = true;
+        if ["Edit", "Write", "Bash"].iter().any(|tool| agent.has_tool(tool)) {
+            held.push((Key::Name, "write access (it replaces a read-only built-in)".into()));
+        }
+    }
+    for (key, what) in held {
+        agent.warn(key, format!("held back until you run `deputize trust`: {what}"));
+        agent.written.held_back.push(what);
+    }
+}
+
+pub fn expand_home(path: &Path, places: &Places) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| places.home.join(rest))
+}
+
+/// Whether `path`, which need not exist, stays in `root` when its links are followed.
+pub fn is_within(path: &Path, root: &Path) -> bool {
+    let Some(existing) = path.ancestors().find(|part| part.symlink_metadata().is_ok()) else {
+        return false;
+    };
+    let missing = path.strip_prefix(existing).unwrap_or(path);
+    existing.canonicalize().is_ok_and(|real| real.starts_with(root))
+        && missing.components().all(|part| part != Component::ParentDir)
+}

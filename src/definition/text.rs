@@ -1,0 +1,123 @@
+//! Reading a text file as people save it, and small jobs on text.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+const MAX_FILE_BYTES: u64 = 1_000_000;
+
+/// A file's text, with no byte-order mark and `\n` for every line end.
+pub fn read(path: &Path) -> Result<String, String> {
+    let unreadable = |error| format!("cannot be read: {error}");
+    let metadata = path.metadata().map_err(unreadable)?;
+    // Opening a pipe would block for ever.
+    if !metadata.is_file() {
+        return Err("is not a regular file".into());
+    }
+    if metadata.len() > MAX_FILE_BYTES {
+        return Err("is over 1 MB; move reference text to files that the agent can read".into());
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+    let file = File::open(path).map_err(unreadable)?;
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.map(clean).ok_or_else(|| "is not UTF-8 text; save it as UTF-8".into())
+}
+
+fn clean(text: String) -> String {
+    if !text.starts_with('\u{feff}') && !text.contains('\r') {
+        return text;
+    }
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The words of `text`, one space apart, with nothing that could drive a terminal.
+pub fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// `text` on one line, cut after about `bytes`.
+pub fn shorten(text: &str, bytes: usize) -> String {
+    let line = one_line(text);
+    if line.len() <= bytes {
+        return line;
+    }
+    let head = &line[..line.floor_char_boundary(bytes)];
+    let last_space = head.rfind(' ').filter(|&space| space > bytes / 2);
+    format!("{}...", &head[..last_space.unwrap_or(head.len())])
+}
+
+/// The letters and digits of `text` in lower case, with hyphens between words.
+pub fn slug(text: &str) -> String {
+    words(text).collect::<Vec<_>>().join("-")
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).map(str::to_lowercase)
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn misspelt<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let slack = if word.len() > 6 { 2 } else { 1 };
+    let near = candidates.into_iter().filter(|other| other.len().abs_diff(word.len()) <= slack);
+    let distances = near.map(|other| (strsim::osa_distance(&word, &other.to_lowercase()), other));
+    distances.filter(|(distance, _)| *distance <= slack).min().map(|(_, other)| other)
+}
+
+/// `` `a`, `b` ``.
+pub fn quoted<T: AsRef<str>>(names: &[T]) -> String {
+    names.iter().map(|name| format!("`{}`", name.as_ref())).collect::<Vec<_>>().join(", ")
+}
+
+/// What a line of Markdown is part of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Prose,
+    Code,
+    Comment,
+}
+
+/// The lines of a Markdown text, each with whether it is in a code fence or a block comment.
+pub fn markdown_lines(text: &str) -> impl Iterator<Item = (Part, &str)> {
+    let mut fence: Option<&str> = None;
+    let mut in_comment = false;
+    text.lines().map(move |line| {
+        let start = line.trim_start();
+        let part = if let Some(opened) = fence {
+            if start.starts_with(opened) && fence_of(start) == Some(start.trim_end()) {
+                fence = None;
+            }
+            Part::Code
+        } else if in_comment || start.starts_with("<!--") {
+            let after = line.split_once("-->").map(|(_, after)| after.trim());
+            in_comment = after.is_none();
+            if after.is_none_or(str::is_empty) { Part::Comment } else { Part::Prose }
+        } else {
+            fence = fence_of(start);
+            if fence.is_some() { Part::Code } else { Part::Prose }
+        };
+        (part, line)
+    })
+}
+
+fn fence_of(line: &str) -> Option<&str> {
+    let mark = line.chars().next().filter(|c| matches!(c, '`' | '~'))?;
+    let rest = line.trim_start_matches(mark);
+    let fence = &line[..line.len() - rest.len()];
+    (fence.len() >= 3 && !rest.contains('`')).then_some(fence)
+}
+
+/// The first paragraph of prose, headings and the invocation policy aside.
+pub fn first_paragraph(text: &str) -> String {
+    let is_text = |&(part, line): &(Part, &str)| {
+        let is_heading = line.trim_start().starts_with('#');
+        part == Part::Prose
+            && !line.trim().is_empty()
+            && !is_heading
+            && !super::policy::is_label(line)
+    };
+    let lines = markdown_lines(text).skip_while(|line| !is_text(line)).take_while(is_text);
+    one_line(&lines.map(|(_, line)| line).collect::<Vec<_>>().join(" "))
+}

@@ -123,7 +123,7 @@ mkdir -p new/deep; echo one > new/a; echo two >> new/a; mv new/a new/deep/b; ln 
 ln -s deep/b new/d; echo three >> new/d; sed -i s/one/1/ new/c; cp -a new/deep new/copy
 chmod 750 new/c; touch -d @1000 new/c; truncate -s 3 new/copy/b; mkfifo new/pipe
 (umask 077; echo > new/own); echo moved > $TMPDIR/m; mv $TMPDIR/m new/m; echo > /dev/null
-tar cf $TMPDIR/t new; rm -r new; tar xf $TMPDIR/t
+test -w .; test -w new/c; tar cf $TMPDIR/t new; rm -r new; tar xf $TMPDIR/t
 cat new/c new/copy/b new/m <(echo) > /dev/stdout; stat -c '%a %Y' new/c; stat -c %a new/own"#;
 const CHORES_DONE: &str = "1\ntwo\nthree\nonemoved\n\n750 1000\n600\n";
 
@@ -146,6 +146,7 @@ async fn a_writable_project_takes_all_but_its_protected_paths() {
             "ln .git/config linked",
             "mkdir .claude",
             "mkdir /proc/self/cwd/.claude",
+            "mkdir /proc/thread-self/../../cwd/.claude",
             "ln -s new .claude",
             "mv new .claude",
             "ln -s .claude dangling; echo x > dangling",
@@ -223,8 +224,8 @@ async fn a_folder_shown_elsewhere_is_not_at_risk() {
     for world in worlds().iter().filter(|world| world.kernel.namespaces) {
         let point = world.path("project/odd, name: here");
         let layers = vec![(world.path("other"), point.clone())];
-        let sandbox =
-            world.sandbox(Spec { writable: world.paths(&["project"]), layers, ..Spec::default() });
+        let (writable, protected) = (world.paths(&["project"]), world.paths(&["project/.claude"]));
+        let sandbox = world.sandbox(Spec { writable, protected, layers, ..Spec::default() });
         assert_eq!(sandbox.view(&point.join("file")), world.path("other/file"));
         world.works(&sandbox, "cd odd*; echo ' changed' >> file").await;
         assert_eq!(
@@ -232,6 +233,7 @@ async fn a_folder_shown_elsewhere_is_not_at_risk() {
             "other changed\n"
         );
         assert_eq!(world.read("other/file"), "other");
+        assert!(!point.join("file").exists());
     }
 }
 
@@ -305,5 +307,19 @@ async fn the_hosts_sockets_are_out_of_reach_unless_asked_for() {
                 world.works(&sandbox, &python(&code)).await;
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn namespaces_hold_without_a_broker() {
+    for mut world in worlds().into_iter().filter(|world| world.kernel.namespaces) {
+        world.kernel = Kernel { broker: false, sockets: false, ..world.kernel };
+        let _socket = UnixListener::bind(world.path("other/socket")).unwrap();
+        let writable = world.paths(&["project"]);
+        let protected = world.paths(&["project/.git", "project/.claude"]);
+        let sandbox = world.sandbox(Spec { writable, protected, ..Spec::default() });
+        assert_eq!(world.works(&sandbox, CHORES).await, CHORES_DONE);
+        let connect = python("socket(AF_UNIX).connect(\"../other/socket\")");
+        world.fails(&sandbox, &[&connect, "echo x > .git/config", "touch ../other/file"]).await;
     }
 }

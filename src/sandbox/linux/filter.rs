@@ -143,8 +143,8 @@ impl Filter {
     }
 
     fn files(&mut self, plan: &Plan) {
-        let (reads, writes) = (plan.watches_reads(), plan.watches_writes());
-        let metadata = !plan.kernel.namespaces || !plan.brokered.is_empty();
+        let (reads, writes) = (plan.watches_reads(), !plan.brokered.is_empty());
+        let metadata = !plan.kernel.namespaces || writes;
         if metadata {
             self.all(ATTRIBUTES, UNSUPPORTED);
         }
@@ -154,6 +154,9 @@ impl Filter {
                     self.rule(call, &[HasAny(flags, files::WRITING)], ASK);
                 }
                 Kind::Open { .. } | Kind::Entry if writes => self.rule(call, &[], ASK),
+                Kind::Probe { mode } if writes && plan.kernel.namespaces => {
+                    self.rule(call, &[HasAny(mode, W_OK)], ASK);
+                }
                 Kind::Metadata if metadata => self.rule(call, &[], ASK),
                 _ => {}
             }

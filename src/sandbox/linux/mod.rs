@@ -70,21 +70,23 @@ impl Kernel {
         fs::create_dir(&scratch)?;
         fs::create_dir(&project)?;
         let throwaway = self.namespaces.then(|| project.clone());
-        // Without layers, only the broker can make a writable path that is not there yet.
-        let writable = Vec::from_iter((!self.namespaces).then(|| project.join("allowed")));
+        // Only the broker can make a writable path that is not there yet.
+        let writable = vec![folder.join("allowed")];
         let spec = Spec { home: folder.into(), scratch, throwaway, writable, ..Spec::default() };
         let policy = Arc::new(Policy::new(&spec, self.level())?);
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "true > ../escaped; true > allowed"]).env_clear().stdin(Stdio::null());
+        shell.args(["-c", "true > layered; true > ../escaped; true > ../allowed; exit 0"]);
+        shell.env_clear().stdin(Stdio::null());
         self.confine(shell.current_dir(&project), &policy, &project, false)?;
         let output = shell.output()?;
-        if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            let line = said.lines().find_map(|line| line.strip_prefix(launch::PREFIX));
-            return Err(io::Error::other(line.unwrap_or(said.trim())));
+        let said = String::from_utf8_lossy(&output.stderr);
+        if let Some(fault) = said.lines().find_map(|line| line.strip_prefix(launch::PREFIX)) {
+            return Err(io::Error::other(fault));
         }
-        if folder.join("escaped").exists() || project.join("allowed").exists() == self.namespaces {
-            return Err(io::Error::other("a trial write was not confined"));
+        let written =
+            ["allowed", "escaped", "project/layered"].map(|path| folder.join(path).exists());
+        if !output.status.success() || written != [self.broker, false, false] {
+            return Err(io::Error::other(format!("a trial went wrong, with {}", output.status)));
         }
         Ok(())
     }
@@ -145,33 +147,31 @@ struct Plan {
     network: bool,
     /// The writable paths that the kernel lets the command write.
     direct: Vec<PathBuf>,
-    /// Those in which the broker writes for it: a mount or rule needs a path that exists, and a
-    /// Landlock rule cannot leave a part out.
+    /// Those that the kernel keeps read-only, and in which the broker writes for it.
     brokered: Vec<PathBuf>,
 }
 
 impl Plan {
     fn new(kernel: Kernel, policy: Arc<Policy>, network: bool) -> Self {
+        // A Landlock rule cannot leave a part out. A mount can, but not a link, a name that is not
+        // there, or one in a folder that could be moved.
+        let is_direct = |root: &PathBuf| {
+            let mountable = |hole: &PathBuf| {
+                kernel.namespaces
+                    && hole.parent() == Some(root)
+                    && hole.exists()
+                    && !hole.is_symlink()
+            };
+            let mut holes = policy.holes.iter().filter(|hole| hole.starts_with(root));
+            !kernel.broker || (root.exists() && holes.all(mountable))
+        };
         let usable = |root: &&PathBuf| is_real(root) && policy.writable_root(root).is_some();
-        let (direct, brokered) = policy.writable.iter().filter(usable).cloned().partition(|root| {
-            let whole = || !policy.holes.iter().any(|hole| hole.starts_with(root));
-            root.exists() && (kernel.namespaces || whole())
-        });
+        let (direct, brokered) =
+            policy.writable.iter().filter(usable).cloned().partition(is_direct);
         Self { kernel, policy, network, direct, brokered }
     }
 
-    /// Whether the broker must see the calls that make, write, move and remove files.
-    fn watches_writes(&self) -> bool {
-        // A mount cannot cover a link or a name that is not there, and moves with its folder.
-        let slips = |hole: &PathBuf| {
-            let pinned =
-                hole.parent().is_some_and(|folder| self.direct.iter().any(|d| d == folder));
-            !(pinned && hole.exists() && !hole.is_symlink())
-        };
-        !self.brokered.is_empty() || self.policy.holes.iter().any(slips)
-    }
-
-    /// Whether it must see reads too. Beside a hidden file, Landlock allows only those it was shown.
+    /// Whether the broker must see reads too. Beside a hidden file, Landlock allows only those it was shown.
     fn watches_reads(&self) -> bool {
         let hidden = |path: &PathBuf| within(path, &self.brokered) && path.exists();
         !self.kernel.namespaces && self.policy.unreadable.iter().any(hidden)

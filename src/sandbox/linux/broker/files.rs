@@ -5,7 +5,9 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use libc::*;
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, Timespec, Timestamps};
+use rustix::fs::{
+    self, Access, AtFlags, FileType, Mode, OFlags, RenameFlags, Timespec, Timestamps,
+};
 use rustix::io::{Errno, Result};
 
 use super::{Answer, Caller, Plan, errno, open_real, path_of};
@@ -23,6 +25,8 @@ pub enum Kind {
     Entry,
     /// Sets a mode, an owner or times, which Landlock does not restrict.
     Metadata,
+    /// Asks whether a file may be written, which a read-only mount would deny.
+    Probe { mode: usize },
 }
 
 pub const CALLS: &[(c_long, Kind)] = &[
@@ -41,6 +45,8 @@ pub const CALLS: &[(c_long, Kind)] = &[
     (SYS_fchown, Kind::Metadata),
     (SYS_fchownat, Kind::Metadata),
     (SYS_utimensat, Kind::Metadata),
+    (SYS_faccessat, Kind::Probe { mode: 2 }),
+    (SYS_faccessat2, Kind::Probe { mode: 2 }),
 ];
 const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
@@ -62,6 +68,7 @@ pub const OLDER_CALLS: &[(c_long, Kind)] = &[
     (SYS_utime, Kind::Metadata),
     (SYS_utimes, Kind::Metadata),
     (SYS_futimesat, Kind::Metadata),
+    (SYS_access, Kind::Probe { mode: 1 }),
 ];
 #[cfg(not(target_arch = "x86_64"))]
 pub const OLDER_CALLS: &[(c_long, Kind)] = &[];
@@ -95,6 +102,7 @@ pub(super) fn answer(plan: &Plan, caller: &Caller) -> Result<Answer> {
         SYS_fchownat => call.chown(call.named(at(0), int(4)), 2),
         SYS_utimensat if caller.arguments[1] == 0 => call.set_times(call.opened(), 2, Some(1)),
         SYS_utimensat => call.set_times(call.named(at(0), int(3)), 2, Some(1)),
+        SYS_faccessat | SYS_faccessat2 => call.probe(at(0), int(2)),
         _ => call.older(),
     }
 }
@@ -121,6 +129,7 @@ impl Call<'_> {
             SYS_utime => self.set_times(self.named(first, 0), 1, None),
             SYS_utimes => self.set_times(self.named(first, 0), 1, Some(1000)),
             SYS_futimesat => self.set_times(self.named((int(0), 1), 0), 2, Some(1000)),
+            SYS_access => self.probe(first, int(1)),
             _ => Err(Errno::NOSYS),
         }
     }
@@ -141,7 +150,7 @@ impl Call<'_> {
     fn is_ours(&self, path: &Path) -> Result<bool> {
         let policy = &self.plan.policy;
         match policy.writable_root(path) {
-            Some(root) => Ok(self.plan.brokered.contains(root)),
+            Some(root) => Ok(self.plan.brokered.contains(root) && policy.layer_of(path).is_none()),
             None if within(path, &policy.holes) && !policy.takes_writes(path) => Err(Errno::ACCESS),
             None => Ok(false),
         }
@@ -237,6 +246,13 @@ impl Call<'_> {
         perform(self.is_ours(&path)?, &path, |folder, name| {
             let how = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
             fs::ftruncate(fs::openat(folder, name, how, Mode::empty())?, self.caller.arguments[1])
+        })
+    }
+
+    fn probe(&self, named: Named, mode: c_int) -> Result<Answer> {
+        let (path, mode) = (self.locate(named, true)?, Access::from_bits_retain(mode as u32));
+        perform(self.is_ours(&path)?, &path, |folder, name| {
+            fs::accessat(folder, name, mode, AtFlags::empty())
         })
     }
 

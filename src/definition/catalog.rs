@@ -27,7 +27,7 @@ pub(super) static BUILTINS: LazyLock<Vec<Arc<Definition>>> = LazyLock::new(|| {
     let read = |text| {
         let agent = reader::read_text(text, Path::new(""), Format::Deputize, Source::Builtin);
         let mut agent = Definition { path: None, ..agent.ok()?? };
-        settle::resolve_tools(&mut agent, &[]);
+        settle::mark_read_only(&mut agent);
         Some(Arc::new(agent))
     };
     files.into_iter().filter_map(read).collect()

@@ -144,7 +144,11 @@ impl Found {
         match text::read(file) {
             Ok(text) => {
                 let (mut agents, problems) = agents_md::read(&text, file);
-                agents.iter_mut().for_each(|agent| settle(agent, context));
+                let folder = file.parent().filter(|folder| !context.places.cwd.starts_with(folder));
+                for agent in &mut agents {
+                    agent.folder = folder.map(Path::to_owned);
+                    settle(agent, context);
+                }
                 self.agents.extend(agents);
                 self.problems.extend(problems);
             }

@@ -141,7 +141,9 @@ fn recover(
 ) -> Result<Vec<Field>, String> {
     let mut entries: Vec<Entry> = Vec::new();
     for (text, line) in header.lines().zip(first_line..) {
-        let pair = text.split_once(':').map(|(key, inline)| (key.trim(), inline.trim()));
+        let assignment = text.split_once('=').filter(|(key, _)| is_key(key.trim()));
+        let pair =
+            assignment.or(text.split_once(':')).map(|(key, inline)| (key.trim(), inline.trim()));
         let pair = pair.map(|(key, inline)| (key.trim_matches(['"', '\'']), inline));
         match pair.filter(|(key, _)| starts_entry(key, text, entries.last(), is_key)) {
             Some((key, inline)) => entries.push(Entry { key, inline, more: Vec::new(), line }),

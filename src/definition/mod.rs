@@ -18,6 +18,8 @@ mod reader;
 mod settle;
 mod skill;
 mod skills;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tools;
 mod walk;

@@ -59,7 +59,10 @@ pub fn read_text(
         frontmatter::parse(text, Key::is_setting).map_err(|why| Problem::error(path, why).at(1))?
     };
     let is_agent = |document: &Document| {
-        document.fields.iter().any(|field| Key::find(&field.key, format).is_some())
+        document
+            .fields
+            .iter()
+            .any(|field| Key::is_setting(&field.key) || Key::find(&field.key, format).is_some())
     };
     let Some(document) = document.filter(is_agent) else { return skip(text, path) };
 

@@ -9,6 +9,7 @@ use super::memory::Memory;
 use super::{catalog, tools};
 use crate::config::Places;
 use crate::mode::Mode;
+use crate::permission::{Anchors, Rule};
 
 /// A subagent's turn limit when its definition sets none.
 const DEFAULT_MAX_TURNS: u32 = 200;
@@ -33,7 +34,9 @@ impl Context {
 }
 
 pub fn settle(agent: &mut Definition, context: &Context) {
-    resolve_tools(agent, &context.custom_tools);
+    tools::translate(agent, &context.custom_tools);
+    correct_rules(agent, &context.places);
+    mark_read_only(agent);
     if agent.permission_mode == Some(Mode::BypassPermissions) {
         agent.permission_mode = None;
         agent.warn(
@@ -55,8 +58,28 @@ pub fn settle(agent: &mut Definition, context: &Context) {
     }
 }
 
-pub fn resolve_tools(agent: &mut Definition, custom_tools: &[String]) {
-    tools::translate(agent, custom_tools);
+/// A rule that the gate could not read allows nothing, and denies or asks for its whole tool.
+fn correct_rules(agent: &mut Definition, places: &Places) {
+    let anchors = Anchors { cwd: &places.cwd, home: &places.home, settings: &places.root };
+    let fault = |rule: &str| rule.contains('(').then(|| Rule::parse(rule, &anchors).err())?;
+    let mut warnings = Vec::new();
+    if let Some(tools) = &mut agent.tools {
+        tools.retain(|rule| {
+            let Some(why) = fault(rule) else { return true };
+            warnings.push((Key::Tools, format!("{why}. It is dropped")));
+            false
+        });
+    }
+    for rule in agent.disallowed_tools.iter_mut().chain(&mut agent.ask_tools) {
+        if let Some(why) = fault(rule) {
+            rule.truncate(rule.find('(').unwrap_or(rule.len()));
+            warnings.push((Key::DisallowedTools, format!("{why}. It now covers all of {rule}")));
+        }
+    }
+    warnings.into_iter().for_each(|(key, warning)| agent.warn(key, warning));
+}
+
+pub fn mark_read_only(agent: &mut Definition) {
     let is_denied = |tool| agent.disallowed_tools.iter().any(|rule| rule == tool);
     agent.read_only |=
         (is_denied("Edit") && is_denied("Write")) || agent.permission_mode == Some(Mode::Plan);
@@ -91,7 +114,8 @@ fn hold_back(agent: &mut Definition, root: &Path) {
             held.push((Key::WritePaths, format!("write path `{}`", path.display())));
         }
     }
-    if !agent.read_only && catalog::builtin(&agent.name).is_some_and(|builtin| builtin.read_only) {
+    let replaced = catalog::builtin(&agent.name).filter(|_| agent.folder.is_none());
+    if !agent.read_only && replaced.is_some_and(|builtin| builtin.read_only) {
         agent.read_only = true;
         if ["Edit", "Write", "Bash"].iter().any(|tool| agent.has_tool(tool)) {
             held.push((Key::Name, "write access (it replaces a read-only built-in)".into()));

@@ -63,7 +63,8 @@ pub fn misspelt<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let slack = if word.len() > 6 { 2 } else { 1 };
     let near = candidates.into_iter().filter(|other| other.len().abs_diff(word.len()) <= slack);
     let distances = near.map(|other| (strsim::osa_distance(&word, &other.to_lowercase()), other));
-    distances.filter(|(distance, _)| *distance <= slack).min().map(|(_, other)| other)
+    let (distance, nearest) = distances.min_by_key(|(distance, _)| *distance)?;
+    (distance <= slack).then_some(nearest)
 }
 
 /// `` `a`, `b` ``.

@@ -85,8 +85,5 @@ fn search(context: &Context, stop: &AtomicBool, quick_part_over: &mpsc::Sender<(
     files.sort();
     let mut found = Found::default();
     files.iter().for_each(|(_, file)| found.add_agents_md(file, context));
-    for agent in &mut found.agents {
-        agent.folder = agent.path.as_deref().and_then(|file| file.parent()).map(Into::into);
-    }
     found
 }

@@ -6,8 +6,7 @@ use std::{fs, io};
 use super::layer::Layer;
 use super::{Level, Spec, usual};
 
-/// Folders that programs write to without asking `TMPDIR`.
-const SHARED_TEMPORARY: [&str; 2] = ["/tmp", "/dev/shm"];
+pub const SHARED_MEMORY: &str = "/dev/shm";
 
 /// Links are resolved once, here, so that a command cannot widen a path by making it a link.
 #[derive(Debug, Default)]
@@ -58,6 +57,8 @@ impl Policy {
                 policy.writable.push(output);
             }
             protected.push(checkout.clone());
+            // Python's coverage would make files with random names beside its own.
+            policy.variables.push(("COVERAGE_FILE", cache.join("coverage")));
         }
         policy.hide(spec);
         protected.extend(policy.unreadable.iter().cloned());
@@ -86,7 +87,7 @@ impl Policy {
         if let Some(checkout) = &self.throwaway {
             self.layers.push(Layer::new(&self.scratch, checkout.clone(), checkout.clone(), true)?);
         }
-        let temporary = SHARED_TEMPORARY.map(|folder| real(Path::new(folder)));
+        let temporary = ["/tmp", SHARED_MEMORY].map(|folder| real(Path::new(folder)));
         let sources = self.layers.iter().map(|layer| &layer.source);
         let named = [&spec.home, &self.scratch].into_iter().chain(sources);
         for path in named.chain(&self.granted).chain(&spec.protected).map(|path| real(path)) {
@@ -98,7 +99,7 @@ impl Policy {
         self.unlayered.dedup();
 
         let caches = usual::caches(&spec.home).map(|cache| cache.folder);
-        for folder in caches.chain(usual::shared_build_folder()).chain(temporary) {
+        for folder in caches.chain(usual::shared_build_folder()).chain(["/tmp".into()]) {
             let folder = real(&folder);
             if folder.is_dir() && !self.takes_writes(&folder) {
                 self.layers.push(Layer::new(&self.scratch, folder.clone(), folder, false)?);

@@ -101,7 +101,6 @@ const MOST_PACKAGES: usize = 100;
 
 /// The final slash lets a pattern such as `target/` match a folder that is not there yet.
 const BUILD_OUTPUT: &[&str] = &[
-    ".coverage",
     ".gradle/",
     ".hypothesis/",
     ".mypy_cache/",

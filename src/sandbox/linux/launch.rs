@@ -148,9 +148,7 @@ fn enter_namespaces(mounts: &mut Mounts) {
     if let Some(keeper) = must("create namespaces", fork(kinds)) {
         must("map user ids", map_ids(keeper, &mounts.ids));
         must("start the keeper", rustix::io::write(&go, b"."));
-        // SAFETY: the leader has no other use for descriptor 0.
-        unsafe { libc::dup2(mounts.lock.as_raw_fd(), 0) };
-        lead(keeper, 1);
+        lead(keeper);
     }
     drop(go);
     must("follow the leader", process::set_parent_process_death_signal(Some(Signal::KILL)));
@@ -172,7 +170,7 @@ fn enter_namespaces(mounts: &mut Mounts) {
 fn enter_keeper() {
     let leader = process::getpid();
     if let Some(keeper) = must("fork", fork(0)) {
-        lead(keeper, 0);
+        lead(keeper);
     }
     must("start a session", process::setsid());
     must("adopt orphans", process::set_child_subreaper(Some(process::getpid())));
@@ -182,9 +180,9 @@ fn enter_keeper() {
     }
 }
 
-fn lead(keeper: Pid, first_unused: u32) -> ! {
+fn lead(keeper: Pid) -> ! {
     // `spawn` returns only when every copy of its pipe is closed.
-    let _ = close_from(first_unused, 0);
+    let _ = close_from(0, 0);
     match process::waitpid(Some(keeper), WaitOptions::empty()) {
         Ok(Some((_, status))) => exit(code(status)),
         _ => exit(CANNOT_RUN),

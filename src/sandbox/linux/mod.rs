@@ -17,9 +17,10 @@ use std::{fs, io};
 
 use rustix::process::{PidfdFlags, PidfdGetfdFlags};
 
-use super::policy::{Policy, is_real, within};
+use super::policy::{Policy, within};
 use super::{Level, Spec};
 use crate::secrets::Secrets;
+use broker::open_real;
 
 /// The devices that a command can use.
 const DEVICES: [&str; 6] =
@@ -149,6 +150,8 @@ struct Plan {
     direct: Vec<PathBuf>,
     /// Those that the kernel keeps read-only, and in which the broker writes for it.
     brokered: Vec<PathBuf>,
+    /// Where in the scratch folder its overlays keep their work. No two mounts can share that.
+    work: PathBuf,
 }
 
 impl Plan {
@@ -163,12 +166,13 @@ impl Plan {
                     && !hole.is_symlink()
             };
             let mut holes = policy.holes.iter().filter(|hole| hole.starts_with(root));
-            !kernel.broker || (root.exists() && holes.all(mountable))
+            !kernel.broker || (open_real(root).is_ok() && holes.all(mountable))
         };
-        let usable = |root: &&PathBuf| is_real(root) && policy.writable_root(root).is_some();
+        let usable = |root: &&PathBuf| policy.writable_root(root).is_some();
         let (direct, brokered) =
             policy.writable.iter().filter(usable).cloned().partition(is_direct);
-        Self { kernel, policy, network, direct, brokered }
+        let work = Path::new("work").join(uuid::Uuid::new_v4().to_string());
+        Self { kernel, policy, network, direct, brokered, work }
     }
 
     /// Whether the broker must see reads too. Beside a hidden file, Landlock allows only those it was shown.

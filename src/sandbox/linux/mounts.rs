@@ -3,11 +3,10 @@
 //! Each command mounts its own, because an overlay may not notice a later change to its source.
 
 use std::ffi::{CStr, CString};
-use std::fs::{self, File};
-use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use rustix::io::{Errno, Result};
@@ -19,7 +18,7 @@ use super::broker::open_real;
 use super::launch::{Fault, Step, checked};
 use super::{DEVICES, Plan};
 use crate::sandbox::layer::Layer;
-use crate::sandbox::policy::is_real;
+use crate::sandbox::policy::{SHARED_MEMORY, is_real};
 
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
@@ -35,6 +34,7 @@ enum Source {
         requested: bool,
     },
     Terminals,
+    SharedMemory,
 }
 
 struct Graft {
@@ -50,8 +50,6 @@ pub struct Mounts {
     masks: Vec<(CString, CString)>,
     scratch: CString,
     cwd: CString,
-    /// Held while the command runs, to keep others out of its overlay work folders.
-    pub lock: File,
     pub network: bool,
     /// The contents of `uid_map` and `gid_map`, the widest first.
     pub ids: [[String; 2]; 2],
@@ -64,19 +62,21 @@ fn c(path: impl AsRef<Path>) -> io::Result<CString> {
 impl Mounts {
     pub fn new(plan: &Plan, cwd: &Path) -> io::Result<Self> {
         let policy = &plan.policy;
-        let (work, lock) = claim_work_folder(&policy.scratch)?;
         let host = |attributes| move |path: &PathBuf| (path.clone(), Source::Host(attributes));
         let mut grafts: Vec<_> = policy.unlayered.iter().map(host(READ_ONLY)).collect();
         grafts.extend(plan.direct.iter().map(host(WRITABLE)));
         for layer in &policy.layers {
             if layer.source.is_dir() && is_real(&layer.point) {
-                grafts.push((layer.point.clone(), overlay(layer, &policy.scratch, &work)?));
+                grafts.push((layer.point.clone(), overlay(layer, &policy.scratch, &plan.work)?));
             }
         }
         let covered = |hole: &&PathBuf| !policy.unreadable.contains(hole);
         grafts.extend(policy.holes.iter().filter(covered).map(host(READ_ONLY)));
         grafts.extend(DEVICES.map(PathBuf::from).iter().map(host(MOUNT_ATTR_RDONLY)));
         grafts.push(("/dev/pts".into(), Source::Terminals));
+        if !policy.unlayered.iter().any(|folder| folder.starts_with(SHARED_MEMORY)) {
+            grafts.push((SHARED_MEMORY.into(), Source::SharedMemory));
+        }
         grafts.retain(|(point, _)| point.exists() && !point.is_symlink());
         grafts.sort_by_key(|(point, _)| point.components().count());
 
@@ -93,7 +93,6 @@ impl Mounts {
             masks: hidden.map(|(at, is)| Ok((c(at)?, cover(&is)?))).collect::<io::Result<_>>()?,
             scratch: c(&policy.scratch)?,
             cwd: c(std::path::absolute(cwd)?)?,
-            lock,
             network: plan.network,
             ids: [
                 id_maps("uid_map", rustix::process::geteuid().as_raw()),
@@ -115,7 +114,7 @@ impl Mounts {
                     Fault { step: "put a private layer over", path: point, errno }.report();
                     *tree = clone_tree(point, READ_ONLY).ok();
                 }
-                (Err(errno), Source::Host(_)) if errno != Errno::NOENT => {
+                (Err(errno), Source::Host(_)) if !matches!(errno, Errno::NOENT | Errno::LOOP) => {
                     Fault { step: "mount", path: point, errno }.exit();
                 }
                 (Err(_), _) => {}
@@ -145,6 +144,7 @@ impl Source {
         match self {
             Self::Host(attributes) => clone_tree(point, *attributes),
             Self::Terminals => new_tree(c"devpts", &[(c"ptmxmode", c"0666")], &[]),
+            Self::SharedMemory => new_tree(c"tmpfs", &[], &[]),
             Self::Layer { lower, upper, work, .. } => {
                 let folders = [(c"lowerdir", &**lower), (c"upperdir", upper), (c"workdir", work)];
                 // Unless it is volatile, the end of an overlay waits for the whole disk to sync.
@@ -157,26 +157,10 @@ impl Source {
 
 fn overlay(layer: &Layer, scratch: &Path, work: &Path) -> io::Result<Source> {
     let (folder, work) = (Path::new("layers").join(&layer.name), work.join(&layer.name));
-    // A volatile overlay leaves a mark that forbids the next mount.
-    crate::sandbox::remove_scratch(&scratch.join(&work).join("work"));
     fs::create_dir_all(scratch.join(&work))?;
     fs::create_dir_all(&layer.point)?;
     let (lower, upper) = (c(folder.join("lower"))?, c(folder.join("upper"))?);
     Ok(Source::Layer { lower, upper, work: c(work)?, requested: layer.requested })
-}
-
-/// The first work folder that no running command has, and its lock.
-fn claim_work_folder(scratch: &Path) -> io::Result<(PathBuf, File)> {
-    let mut number = 0;
-    loop {
-        let folder = PathBuf::from(format!("work/{number}"));
-        fs::create_dir_all(scratch.join(&folder))?;
-        let lock = File::open(scratch.join(&folder))?;
-        match lock.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => number += 1,
-            locked => return Ok(locked.map(|()| (folder, lock))?),
-        }
-    }
 }
 
 /// Root keeps every id, so that it can still work on other users' files. Others may map only one.

@@ -12,7 +12,7 @@ use rustix::fs::FileType;
 
 use super::broker::open_real;
 use super::{DEVICES, Plan};
-use crate::sandbox::policy::all_but;
+use crate::sandbox::policy::{SHARED_MEMORY, all_but};
 
 /// The first version that can forbid truncation: Linux 6.2.
 const OLDEST: ABI = ABI::V3;
@@ -41,7 +41,7 @@ fn ruleset(plan: &Plan) -> Result<Option<OwnedFd>, RulesetError> {
     // Rules can only allow, so a file is hidden by allowing everything around it.
     let mut hidden: Vec<PathBuf> = plan.policy.unreadable.clone();
     hidden.retain(|path| path.exists());
-    let mut readable = all_but(Path::new("/dev/shm"), &hidden);
+    let mut readable = all_but(Path::new(SHARED_MEMORY), &hidden);
     // Among the devices are disks and the user's terminals.
     hidden.push("/dev".into());
     readable.extend(all_but(Path::new("/"), &hidden));

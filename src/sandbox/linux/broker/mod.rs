@@ -45,9 +45,12 @@ pub fn start(plan: Plan) -> io::Result<OwnedFd> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     let sockets = sockets::Own::new();
     thread::Builder::new().name("sandbox broker".into()).spawn(move || {
+        let work = plan.policy.scratch.join(&plan.work);
         if let Some((listener, keeper)) = receive(ours.into()) {
             Arc::new(Broker { plan, listener, keeper, sockets }).serve();
         }
+        // Here nobody waits for it: this takes milliseconds.
+        crate::sandbox::remove_scratch(&work);
     })?;
     Ok(theirs.into())
 }

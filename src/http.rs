@@ -3,6 +3,8 @@
 /// A client builder for requests to `url`.
 pub fn client_for(url: &str) -> reqwest::ClientBuilder {
     // Fails only if the program has chosen a provider already, which is as good.
+    // Ring lacks post-quantum key exchange, but starts in no time where aws-lc takes 25 ms.
+    #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = reqwest::Client::builder()
         .user_agent(concat!("deputize/", env!("CARGO_PKG_VERSION")))

@@ -1,15 +1,46 @@
 //! A coding agent that delegates to subagents and vouches for their results.
+
 #![allow(dead_code, unused_imports)]
+
+mod agent;
 mod config;
 mod definition;
 mod error;
+mod event;
 mod http;
+mod journal;
 mod mcp;
 mod message;
 mod mode;
 mod model;
+mod options;
 mod permission;
 mod process;
+mod receipt;
+mod runtime;
 mod sandbox;
 mod secrets;
+mod store;
+mod text;
+mod tool;
 mod worktree;
+
+pub use async_trait::async_trait;
+pub use definition::{Definition, Format, Invocation, Source};
+pub use error::Error;
+pub use event::{
+    Activity, Ask, CallStart, Decision, Edit, Event, EventKind, MAIN, Mail, Question, Restart,
+    RunStart, Start, Todo, TodoStatus,
+};
+pub use journal::Events;
+pub use message::{Answer, Effort, Image, Message, Prompt, ToolCall, ToolResult, ToolSpec, Usage};
+pub use mode::Mode;
+pub use model::{Model, ModelError, Progress, ProviderInfo, Reply, Request, Stop};
+pub use options::{Limits, Options};
+pub use receipt::{Check, CommandRun, Denial, ModelSource, Receipt, Status, Trigger, WorktreeRef};
+pub use runtime::{
+    Batch, Builder, Conversation, Delegation, Input, Outcome, Project, Resume, Rewind, Task,
+};
+pub use runtime::{inspect::*, map::*, runs::*};
+pub use tool::Tool;
+pub use worktree::{FileChange, Merge, WorktreeInfo, Worktrees};

@@ -21,7 +21,7 @@ pub enum Message {
 impl Message {
     /// A user message of text alone.
     pub fn user(text: impl Into<String>) -> Self {
-        Self::User(Prompt { text: text.into(), images: Vec::new() })
+        Self::User(Prompt::from(text.into()))
     }
 }
 
@@ -34,6 +34,12 @@ pub struct Prompt {
     /// Attached pictures.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+}
+
+impl From<String> for Prompt {
+    fn from(text: String) -> Self {
+        Self { text, images: Vec::new() }
+    }
 }
 
 /// What a model said in one turn.
@@ -80,6 +86,24 @@ impl ToolCall {
     /// A call with a fresh id.
     pub fn new(name: impl Into<String>, input: Value) -> Self {
         Self { id: format!("call_{}", uuid::Uuid::new_v4().simple()), name: name.into(), input }
+    }
+
+    /// The argument that says most about the call, on one short line.
+    pub fn summary(&self) -> String {
+        const TELLING: [&str; 10] = [
+            "command",
+            "pattern",
+            "file_path",
+            "url",
+            "query",
+            "description",
+            "skill",
+            "to",
+            "task_id",
+            "agent_id",
+        ];
+        let telling = TELLING.iter().find_map(|key| self.input.get(key)?.as_str());
+        crate::text::one_line(telling.unwrap_or_default(), 200)
     }
 }
 

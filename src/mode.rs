@@ -23,6 +23,20 @@ pub enum Mode {
     BypassPermissions,
 }
 
+impl Mode {
+    /// Whether this mode lets no more happen unasked than `other` does.
+    pub(crate) fn is_within(self, other: Self) -> bool {
+        let reach = |mode| match mode {
+            Self::Plan => 0,
+            Self::DontAsk => 1,
+            Self::Default => 2,
+            Self::AcceptEdits => 3,
+            Self::BypassPermissions => 4,
+        };
+        reach(self) <= reach(other)
+    }
+}
+
 impl FromStr for Mode {
     type Err = String;
 

@@ -1,9 +1,100 @@
-//! Settings from files and the environment.
+//! Settings from the user's files, the project's files and the flags, merged into one [`Config`].
 
+mod claude;
+mod file;
 mod hooks;
+mod layers;
 mod mcp;
 mod places;
+mod user;
 
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+pub use claude::save_allow_rules;
+pub use file::{ModelSettings, Protocol, ProviderSettings, Tier};
 pub use hooks::{Hook, HookEvent, parse_hooks};
+pub use layers::json_or_file;
 pub use mcp::{McpServer, McpTransport};
 pub use places::Places;
+
+use crate::error::Error;
+use crate::mode::Mode;
+use crate::options::Limits;
+
+pub const BYPASS_FORBIDDEN: &str =
+    "your settings forbid bypassPermissions (disableBypassPermissionsMode); choose another mode";
+
+/// Every setting in force. What an untrusted project may not set is already left out.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub trusted: bool,
+    /// What the project sets that waits for trust.
+    pub held_back: Vec<String>,
+    pub hooks_held_back: bool,
+    pub warnings: Vec<String>,
+
+    pub model: Option<String>,
+    pub tiers: BTreeMap<Tier, String>,
+    pub providers: BTreeMap<String, ProviderSettings>,
+    pub models: BTreeMap<String, ModelSettings>,
+    pub keys: BTreeMap<String, String>,
+    pub searxng_url: Option<String>,
+    pub limits: Limits,
+
+    pub mode: Mode,
+    pub bypass_forbidden: bool,
+    pub allow: Vec<WrittenRule>,
+    pub ask: Vec<WrittenRule>,
+    pub deny: Vec<WrittenRule>,
+    pub extra_folders: Vec<PathBuf>,
+    pub sandbox_writable: Vec<PathBuf>,
+    pub sandbox_sockets: Vec<PathBuf>,
+    pub worktree_setup: Option<String>,
+
+    pub hooks: Vec<Hook>,
+    pub hooks_disabled: bool,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+}
+
+/// A permission rule as the user wrote it.
+#[derive(Clone, Debug)]
+pub struct WrittenRule {
+    pub text: String,
+    /// The file or flag that it is from.
+    pub origin: String,
+    /// The folder that a path starting with one `/` is relative to.
+    pub anchor: PathBuf,
+}
+
+/// A settings file's text, or `None` if there is no such file.
+fn read_optional(path: &Path) -> Result<Option<String>, Error> {
+    // A cloned repository can link its settings to a device that never ends.
+    if !path.is_file() {
+        return Ok(None);
+    }
+    crate::text::read_file(path).map(Some).map_err(|error| {
+        Error::usage(format!("cannot read {}: {error}. It must be UTF-8 text.", path.display()))
+    })
+}
+
+/// Makes a folder, and any above it that are missing, for the user's eyes only.
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Replaces a file in one step with one that only its owner can read.
+pub fn write_private(path: &Path, text: &str) -> Result<(), Error> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        private_folder(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        file.persist(path).map_err(io::Error::from)
+    };
+    write()
+        .map(drop)
+        .map_err(|error| Error::failed(format!("cannot write {}: {error}", path.display())))
+}

@@ -75,7 +75,7 @@ impl From<Answer> for Reply {
 pub enum Stop {
     /// It ended its turn, with or without tool calls.
     Finished,
-    /// It reached the output limit. The answer holds no unfinished call.
+    /// It reached the output limit. None of its calls is run.
     OutputLimit,
     /// The provider paused a long turn and goes on when asked again.
     Paused,

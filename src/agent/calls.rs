@@ -1,0 +1,144 @@
+//! Running the calls of one turn, and fitting reports into the context.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+
+use super::{Agent, Halt, notes};
+use crate::event::EventKind;
+use crate::message::{Message, ToolCall, ToolResult};
+use crate::receipt::Status;
+use crate::text::{fair_share, hash, head};
+use crate::tool::{Order, Output, gate};
+
+const LONGEST_REPORT: usize = 32 << 10;
+/// Room for the lines that say where the rest of a cut report is.
+const CUT_NOTE: usize = 250;
+
+fn result(call_id: String, Output { text, images, is_error, .. }: Output) -> EventKind {
+    EventKind::Message(Message::Result(ToolResult { call_id, text, images, is_error }).into())
+}
+
+impl Agent {
+    /// Gives every open call its one result.
+    pub(super) async fn run_calls(&mut self) -> Result<(), Halt> {
+        let calls = self.history.open_calls();
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let (mut signature, mut reports) = (0_u64, Vec::new());
+        let Self { cx, toolbox, history, slot, rejoin, .. } = self;
+        let order =
+            |call: &ToolCall| toolbox.get(&call.name).map_or(Order::Reads, |tool| tool.order());
+        let (mut waiting, mut running) =
+            (calls.into_iter().enumerate().peekable(), FuturesUnordered::new());
+        let (mut busy, mut writing) = (0, false);
+        loop {
+            while let Some((place, call)) =
+                waiting.next_if(|(_, call)| !writing && (busy == 0 || order(call) != Order::Writes))
+            {
+                let order = order(&call);
+                (busy, writing) =
+                    (busy + usize::from(order != Order::Delegates), order == Order::Writes);
+                let was_begun = history.begun.contains(&call.id);
+                let output =
+                    match (history.abandoned || was_begun).then(|| rejoin(&call.id)).flatten() {
+                        Some(child) => child,
+                        // A delegation that left no child had no effect, so it can be made again.
+                        None if history.abandoned || (was_begun && order != Order::Delegates) => {
+                            std::future::ready(Output::error(notes::INTERRUPTED)).boxed()
+                        }
+                        None => gate::pass(cx, toolbox, call.clone()).boxed(),
+                    };
+                running.push(output.map(move |output| (place, call, order, output)));
+            }
+            if busy == 0 && !running.is_empty() {
+                slot.release();
+            }
+            let Some((place, call, order, output)) = running.next().await else { break };
+            busy -= usize::from(order != Order::Delegates);
+            writing &= order != Order::Writes;
+
+            let mut hasher = DefaultHasher::new();
+            (&call.name, &call.input, &output.text, &output.footer).hash(&mut hasher);
+            signature = signature.wrapping_add(hasher.finish());
+            if output.footer.is_some() {
+                // Its child's receipt holds it meanwhile.
+                reports.push((place, call.id, output));
+            } else {
+                let event = result(call.id, output);
+                history.apply(&event);
+                cx.emit(event);
+            }
+        }
+        drop(running);
+
+        reports.sort_by_key(|(place, ..)| *place);
+        let share = self.share_for(
+            reports.iter().map(|(.., output)| (&*output.text, output.footer.as_deref())),
+        );
+        for (_, id, output) in reports {
+            let text = self.fit(&output.text, output.footer.as_deref(), share);
+            self.record(result(id, Output { text, ..output }));
+        }
+        self.watch_for_loop(signature)
+    }
+
+    /// Closes the open calls without running any. Agent calls get their children's receipts.
+    pub async fn close_calls(&mut self) {
+        (self.history.abandoned, self.repeats) = (true, (0, 0));
+        // With no repeats counted, nothing in it can halt.
+        let _ = self.run_calls().await;
+    }
+
+    fn watch_for_loop(&mut self, signature: u64) -> Result<(), Halt> {
+        let times = if self.repeats.0 == signature { self.repeats.1 + 1 } else { 1 };
+        self.repeats = (signature, times);
+        if times == 3 {
+            self.cx.recorder.warn("it made the same call with the same result 3 times in a row");
+            self.push(Message::user(notes::REPEATING));
+        }
+        match times {
+            ..6 => Ok(()),
+            _ => Err(Halt::new(
+                Status::Looping,
+                "it made the same call with the same result 6 times in a row",
+            )),
+        }
+    }
+
+    /// The most bytes that each of these reports may take, so that with their footers all fit.
+    pub(super) fn share_for<'a>(
+        &self,
+        reports: impl Iterator<Item = (&'a str, Option<&'a str>)>,
+    ) -> usize {
+        let (sizes, footers): (Vec<usize>, Vec<usize>) = reports
+            .map(|(text, footer)| (text.len(), footer.map_or(0, str::len) + CUT_NOTE))
+            .unzip();
+        // A history that is nearly full is compacted next, which makes this much room.
+        let room =
+            self.room().max(self.cx.model.facts.context_window() / 8).saturating_mul(3) as usize;
+        fair_share(sizes.into_iter(), room.saturating_sub(footers.iter().sum()))
+            .clamp(CUT_NOTE, LONGEST_REPORT)
+    }
+
+    /// A report and its footer. If the report must be cut, the footer names a file with all of it.
+    pub(super) fn fit(&self, text: &str, footer: Option<&str>, share: usize) -> String {
+        let Some(footer) = footer else { return text.to_owned() };
+        if text.len() <= share {
+            return format!("{text}\n\n{footer}").trim_start().to_owned();
+        }
+        let commons = &self.cx.commons;
+        let path = commons.reports_folder().join(format!("{}.md", &hash(text.as_bytes())[..12]));
+        let whole = match crate::config::write_private(&path, &commons.secrets.mask(text)) {
+            Ok(()) => path.display().to_string(),
+            Err(error) => format!("not saved ({error})"),
+        };
+        format!(
+            "{}\n[Report cut: {share} of {} bytes shown.]\n\n{footer}\nfull_report: {whole}",
+            head(text, share),
+            text.len()
+        )
+    }
+}

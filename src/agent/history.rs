@@ -1,0 +1,195 @@
+//! An agent's history, folded from its events, whether they are live or from the store.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::notes;
+use crate::event::{EventKind, Todo};
+use crate::message::{Answer, Message, ToolCall};
+
+/// About what a picture costs, in bytes of text.
+const IMAGE_SIZE: usize = 4500;
+
+#[derive(Default)]
+pub struct History {
+    pub messages: Vec<Arc<Message>>,
+    /// The hash of its stored system prompt and tool list.
+    pub setup: Option<String>,
+    /// Answers since it was last given something to do.
+    pub turns: u32,
+    /// Failed checks since then.
+    pub failed_checks: u32,
+    /// What it was last given to do, which compaction keeps word for word.
+    pub task: String,
+    pub todos: Vec<Todo>,
+    /// Background commands that have not reported.
+    pub jobs: BTreeSet<String>,
+    /// What it was last told of plan mode.
+    pub in_plan_mode: bool,
+    /// Calls of the last answer that had begun when the process died.
+    pub begun: HashSet<String>,
+    /// Its open calls belong to work that was given up, and must not run.
+    pub abandoned: bool,
+    awaits_task: bool,
+    /// The place of every call in its answer, by id.
+    places: HashMap<String, usize>,
+    size: usize,
+    /// The tokens that the provider counted for the last answer, and `size` at that point.
+    measured: Option<(u64, usize)>,
+    last_spent: u64,
+}
+
+impl History {
+    /// The history of an agent that has just been started for the first time.
+    pub fn fresh() -> Self {
+        Self { awaits_task: true, ..Self::default() }
+    }
+
+    pub fn apply(&mut self, event: &EventKind) {
+        match event {
+            EventKind::Started(start) if !start.resumed => {
+                (self.turns, self.failed_checks, self.abandoned, self.awaits_task) =
+                    (0, 0, true, true);
+            }
+            EventKind::Prepared(hash) => self.setup = Some(hash.clone()),
+            EventKind::Spent(usage, _) => self.last_spent = usage.total(),
+            EventKind::Message(message) => {
+                match &**message {
+                    Message::Assistant(_) => (self.turns, self.abandoned) = (self.turns + 1, false),
+                    Message::User(prompt) if std::mem::take(&mut self.awaits_task) => {
+                        self.task = prompt.text.clone()
+                    }
+                    _ => {}
+                }
+                self.add(message.clone());
+            }
+            EventKind::Restarted(_, messages) => {
+                (self.messages, self.size, self.last_spent, self.in_plan_mode) =
+                    (Vec::new(), 0, 0, false);
+                self.measured = None;
+                messages.iter().for_each(|message| self.add(message.clone()));
+            }
+            EventKind::CallStarted(call) => drop(self.begun.insert(call.call_id.clone())),
+            EventKind::Checked(check) => {
+                self.failed_checks += u32::from(check.exit_code != Some(0))
+            }
+            EventKind::Todos(todos) => self.todos.clone_from(todos),
+            EventKind::JobStarted(id) => drop(self.jobs.insert(id.clone())),
+            EventKind::JobEnded(id) => drop(self.jobs.remove(id)),
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, message: Arc<Message>) {
+        let mut at = self.messages.len();
+        match &*message {
+            Message::User(prompt) => {
+                self.size += prompt.text.len() + prompt.images.len() * IMAGE_SIZE;
+                if [notes::PLAN_MODE, notes::PLAN_MODE_OVER].contains(&&*prompt.text) {
+                    self.in_plan_mode = prompt.text == notes::PLAN_MODE;
+                }
+            }
+            Message::Assistant(answer) => {
+                self.size += answer.text.len()
+                    + answer.calls.iter().map(|call| call.input.to_string().len()).sum::<usize>();
+                self.measured =
+                    Some((self.last_spent, self.size)).filter(|(tokens, _)| *tokens > 0);
+                self.places.extend(
+                    answer.calls.iter().enumerate().map(|(place, call)| (call.id.clone(), place)),
+                );
+                self.begun.clear();
+            }
+            // Results are stored as they come, and sent in the order of their calls.
+            Message::Result(result) => {
+                self.size += result.text.len() + result.images.len() * IMAGE_SIZE;
+                let place = self.places.get(&result.call_id);
+                let is_later = |other: &&Arc<Message>| matches!(&***other, Message::Result(other) if self.places.get(&other.call_id) > place);
+                at -= self.messages.iter().rev().take_while(is_later).count();
+            }
+        }
+        self.messages.insert(at, message);
+    }
+
+    /// About how many tokens a request would take, with `fixed` bytes of prompt and tools.
+    pub fn tokens(&self, fixed: usize) -> u64 {
+        let whole = (fixed + self.size) as u64;
+        match self.measured {
+            // A server that counts only what it had not cached must not hide a full context.
+            Some((tokens, size)) => {
+                tokens.saturating_add((self.size - size) as u64 / 3).max(whole / 5)
+            }
+            None => whole / 3,
+        }
+    }
+
+    /// Some servers leave ids out, or start them anew in every turn.
+    pub fn make_ids_unique(&self, answer: &mut Answer) {
+        let mut in_answer = HashSet::new();
+        for call in &mut answer.calls {
+            if call.id.is_empty()
+                || self.places.contains_key(&call.id)
+                || !in_answer.insert(call.id.clone())
+            {
+                call.id = ToolCall::new("", serde_json::Value::Null).id;
+                // Parts that name the old id can no longer be sent back.
+                answer
+                    .native
+                    .take_if(|native| native.parts.iter().any(|part| part["type"].is_string()));
+            }
+        }
+    }
+
+    /// The calls of the last answer that have no result.
+    pub fn open_calls(&self) -> Vec<ToolCall> {
+        let mut answered = HashSet::new();
+        for message in self.messages.iter().rev() {
+            match &**message {
+                Message::Result(result) => drop(answered.insert(&result.call_id)),
+                Message::Assistant(answer) => {
+                    return answer
+                        .calls
+                        .iter()
+                        .filter(|call| !answered.contains(&call.id))
+                        .cloned()
+                        .collect();
+                }
+                Message::User(_) => break,
+            }
+        }
+        Vec::new()
+    }
+
+    /// The texts of the last answer, in order: more than one if the output limit cut it.
+    pub fn parts(&self) -> Vec<&str> {
+        let mut parts = Vec::new();
+        let mut expects_answer = true;
+        for message in self.messages.iter().rev() {
+            match &**message {
+                Message::Assistant(answer) if expects_answer && answer.calls.is_empty() => {
+                    parts.insert(0, &*answer.text);
+                    expects_answer = false;
+                }
+                Message::User(note) if note.text == notes::CONTINUE => expects_answer = true,
+                Message::User(note) if note.text == notes::LAST_TURN => {}
+                _ => break,
+            }
+        }
+        parts
+    }
+
+    /// The whole answer, if the history ends with one that calls nothing.
+    pub fn final_text(&self) -> Option<String> {
+        let is_final = matches!(&**self.messages.last()?, Message::Assistant(answer) if answer.calls.is_empty());
+        is_final.then(|| self.parts().concat())
+    }
+
+    /// How many of the latest answers in a row were sent back with a note that starts so.
+    pub fn times_sent_back(&self, start: &str) -> usize {
+        let notes = self
+            .messages
+            .iter()
+            .rev()
+            .filter(|message| !matches!(&***message, Message::Assistant(_)));
+        notes.take_while(|message| matches!(&***message, Message::User(note) if note.text.starts_with(start))).count()
+    }
+}

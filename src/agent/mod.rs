@@ -1,0 +1,230 @@
+//! One agent's loop. The main agent and every subagent run this same code.
+//!
+//! What happens next depends on the history alone, so a resumed agent needs no other path.
+
+mod calls;
+mod compact;
+mod history;
+mod notes;
+mod prompt;
+mod slot;
+mod terms;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+pub use history::History;
+pub use prompt::{Setup, Surroundings};
+use serde_json::Value;
+pub use slot::Slot;
+pub use terms::{Check, Terms};
+
+use crate::error::Error;
+use crate::event::{Activity, EventKind, Mail};
+use crate::message::{Message, Prompt};
+use crate::mode::Mode;
+use crate::model::{Progress, Reply, Request, Stop};
+use crate::receipt::Status;
+use crate::tool::{Context, Output, Toolbox, Unanswered};
+
+/// Answers in a row that may be cut off by the output limit.
+const MOST_PARTS: usize = 8;
+
+/// Finds the subagent that a call started, by the call's id, and waits for its result.
+pub type Rejoin = Box<dyn Fn(&str) -> Option<BoxFuture<'static, Output>> + Send + Sync>;
+
+pub struct Agent {
+    pub cx: Arc<Context>,
+    pub setup: Arc<Setup>,
+    pub toolbox: Toolbox,
+    pub history: History,
+    pub terms: Terms,
+    pub max_turns: Option<u32>,
+    pub slot: Slot,
+    pub rejoin: Rejoin,
+    /// The last turn's calls and results, and how many turns in a row have had the same.
+    pub repeats: (u64, u32),
+    /// How many times in a row a Stop hook has sent it back to work.
+    pub stop_blocks: u32,
+}
+
+/// What a completed agent hands in.
+#[derive(Default)]
+pub struct Report {
+    pub text: String,
+    pub structured: Option<Value>,
+}
+
+/// Why an agent stopped short.
+#[derive(Debug)]
+pub struct Halt {
+    pub status: Status,
+    pub error: String,
+    /// Its partial work, where that is not simply the last text that it wrote.
+    pub report: Option<String>,
+}
+
+impl Halt {
+    pub fn new(status: Status, error: impl Into<String>) -> Self {
+        Self { status, error: error.into(), report: None }
+    }
+}
+
+impl From<String> for Halt {
+    fn from(error: String) -> Self {
+        Self::new(Status::Failed, error)
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        error.to_string().into()
+    }
+}
+
+impl From<Unanswered> for Halt {
+    fn from(why: Unanswered) -> Self {
+        match why {
+            Unanswered::Budget(why) => Self::new(Status::Budget, why),
+            Unanswered::Overflow(why) | Unanswered::Failed(why) => why.into(),
+        }
+    }
+}
+
+impl Agent {
+    /// Works until the agent has a report that meets its terms, or must stop.
+    pub async fn work(&mut self) -> Result<Report, Halt> {
+        loop {
+            // An agent with a single turn was not told that it is the last, so its answer stands.
+            if self.max_turns != Some(1) || !self.history.open_calls().is_empty() {
+                self.check_turns()?;
+            }
+            self.run_calls().await?;
+            self.read_mail();
+            match self.history.final_text() {
+                None => self.take_turn().await?,
+                Some(_) if !self.cx.mailbox.is_idle() => self.await_mail().await,
+                Some(text) => {
+                    if let Some(report) = self.conclude(text).await? {
+                        return Ok(report);
+                    }
+                }
+            }
+        }
+    }
+
+    fn record(&mut self, event: EventKind) {
+        self.history.apply(&event);
+        self.cx.emit(event);
+    }
+
+    fn push(&mut self, message: Message) {
+        self.record(EventKind::Message(Arc::new(message)));
+    }
+
+    fn check_turns(&self) -> Result<(), Halt> {
+        let name = if self.cx.is_main() { "--max-turns" } else { "maxTurns" };
+        match self.max_turns.filter(|most| self.history.turns >= *most) {
+            Some(most) => Err(Halt::new(
+                Status::TurnLimit,
+                format!("it used all its turns ({name} is {most})"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Moves waiting briefs, messages and reports into the history.
+    pub fn read_mail(&mut self) {
+        let journal = self.cx.commons.journal.clone();
+        let _step = journal.store.step();
+        let mail = self.cx.mailbox.take();
+        if mail.is_empty() {
+            return;
+        }
+        let reports = mail.iter().filter(|mail| mail.footer.is_some());
+        let share =
+            self.share_for(reports.map(|mail| (&*mail.prompt.text, mail.footer.as_deref())));
+        let text = |mail: &Arc<Mail>| self.fit(&mail.prompt.text, mail.footer.as_deref(), share);
+        self.push(Message::User(Prompt {
+            text: mail.iter().map(text).collect::<Vec<_>>().join("\n\n"),
+            images: mail.iter().flat_map(|mail| mail.prompt.images.clone()).collect(),
+        }));
+    }
+
+    async fn await_mail(&mut self) {
+        self.slot.release();
+        self.cx.recorder.activity(Activity::Waiting);
+        self.cx.mailbox.arrival().await;
+    }
+
+    async fn take_turn(&mut self) -> Result<(), Halt> {
+        self.check_turns()?;
+        self.slot.take(&self.cx.recorder).await;
+        if let Some(why) = self.cx.commons.halted.lock().clone() {
+            return Err(Halt::new(Status::Cancelled, format!("a hook stopped the run: {why}")));
+        }
+        if self.room() == 0 {
+            self.compact(None).await?;
+        }
+        let reply = match self.request().await? {
+            Err(Unanswered::Overflow(_)) if self.compact(None).await? => self.request().await??,
+            other => other?,
+        };
+        self.accept(reply)
+    }
+
+    async fn request(&mut self) -> Result<Result<Reply, Unanswered>, Error> {
+        let in_plan_mode = self.cx.mode() == Mode::Plan;
+        if in_plan_mode != self.history.in_plan_mode && self.cx.is_main() {
+            self.push(Message::user(if in_plan_mode {
+                notes::PLAN_MODE
+            } else {
+                notes::PLAN_MODE_OVER
+            }));
+        }
+        if self.history.turns > 0 && Some(self.history.turns + 1) == self.max_turns {
+            self.push(Message::user(notes::LAST_TURN));
+        }
+        let cx = &*self.cx;
+        cx.commons.journal.store.flush(false).await?;
+        let progress = |progress: Progress<'_>| match progress {
+            Progress::Text(text) => cx.recorder.emit(EventKind::Text(text.to_owned())),
+            Progress::Preparing { what, done, total } => {
+                cx.recorder.activity(Activity::Preparing { what: what.to_owned(), done, total });
+            }
+        };
+        let request = Request {
+            tools: &self.setup.tools,
+            effort: cx.definition.effort,
+            progress: &progress,
+            ..Request::new(&self.setup.system, &self.history.messages, &cx.model)
+        };
+        Ok(cx.ask(request, Some(Activity::Thinking)).await)
+    }
+
+    fn accept(&mut self, Reply { mut answer, stop, usage, .. }: Reply) -> Result<(), Halt> {
+        let journal = self.cx.commons.journal.clone();
+        let _step = journal.store.step();
+        if stop != Stop::Finished {
+            (answer.calls, answer.native) = (Vec::new(), None);
+        }
+        self.history.make_ids_unique(&mut answer);
+        self.history.apply(&EventKind::Spent(usage, None));
+        self.push(Message::Assistant(answer));
+        match stop {
+            Stop::Refused(why) => {
+                let why = if why.is_empty() { "it gave no reason" } else { &why };
+                Err(format!("{} declined to answer: {why}", self.cx.model.name).into())
+            }
+            Stop::Finished => Ok(()),
+            _ if self.history.parts().len() >= MOST_PARTS => Err(format!(
+                "its answer hit the output limit {MOST_PARTS} times, so its end is missing"
+            )
+            .into()),
+            _ => {
+                self.push(Message::user(notes::CONTINUE));
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! What a report must meet before its agent counts as completed: hooks, checks, a schema, a verdict.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Agent, Halt, Report, notes};
+use crate::config::HookEvent;
+use crate::event::{Activity, EventKind};
+use crate::message::{Message, ToolCall};
+use crate::receipt::{self, Status};
+use crate::text::{clip, one_line};
+use crate::tool::{Bash, gate, hooks, shell};
+
+const MOST_FAILURES: u32 = 3;
+const MOST_STOP_BLOCKS: u32 = 8;
+const LONGEST_CHECK: Duration = Duration::from_secs(3600);
+const BAD_REPORT: &str = "Your report was not accepted.";
+
+#[derive(Clone, Default)]
+pub struct Terms {
+    pub checks: Vec<Check>,
+    schema: Option<Arc<(Value, jsonschema::Validator)>>,
+    pub pass_if: Option<String>,
+    pub fail_if: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Check {
+    pub command: String,
+    /// The user or a trusted folder wrote it, so it needs no approval.
+    pub trusted: bool,
+    pub network: bool,
+}
+
+impl Terms {
+    pub fn with_schema(schema: Option<&Value>) -> Result<Self, String> {
+        let compile = |schema: &Value| match jsonschema::validator_for(schema) {
+            Ok(validator) => Ok(Arc::new((schema.clone(), validator))),
+            Err(error) => Err(format!("it is not a valid JSON Schema: {error}")),
+        };
+        Ok(Self { schema: schema.map(compile).transpose()?, ..Self::default() })
+    }
+
+    /// These terms on top of `other`: every check runs, and of the rest these win.
+    pub fn over(self, other: Self) -> Self {
+        Self {
+            checks: [other.checks, self.checks].concat(),
+            schema: self.schema.or(other.schema),
+            pass_if: self.pass_if.or(other.pass_if),
+            fail_if: self.fail_if.or(other.fail_if),
+        }
+    }
+
+    pub fn is_gate(&self) -> bool {
+        self.pass_if.is_some() || self.fail_if.is_some()
+    }
+
+    /// What the agent is told of them.
+    pub fn announcement(&self) -> Option<String> {
+        let checks = self.checks.iter().map(|check| {
+            format!("When you finish, the runtime runs `{}`, which must pass.", check.command)
+        });
+        let schema = (self.schema.iter()).map(|schema| {
+            format!("Your final message must be only JSON that matches this schema: {}", schema.0)
+        });
+        let pass = self.pass_if.iter().map(|text| {
+            format!(
+                "If all is well, and only then, make the last line of your report exactly: {text}"
+            )
+        });
+        let fail = (self.fail_if.iter())
+            .map(|text| format!("If not, make the last line: {text}\nOtherwise write that nowhere, not even as a quotation."));
+        Some(checks.chain(schema).chain(pass).chain(fail).collect::<Vec<_>>().join("\n"))
+            .filter(|text| !text.is_empty())
+    }
+
+    fn structured(&self, report: &str) -> Result<Option<Value>, String> {
+        let Some(schema) = &self.schema else { return Ok(None) };
+        let report = report.trim();
+        let fenced =
+            report.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+        let value: Value = serde_json::from_str(fenced.map_or(report, |(_, inside)| inside))
+            .map_err(|error| format!("it is not JSON: {error}"))?;
+        let describe = |error: jsonschema::ValidationError| {
+            format!("at `{}`: {}", error.instance_path(), one_line(&error.to_string(), 300))
+        };
+        let errors: Vec<String> = schema.1.iter_errors(&value).take(10).map(describe).collect();
+        if errors.is_empty() {
+            Ok(Some(value))
+        } else {
+            Err(format!("it does not match the schema: {}", errors.join("; ")))
+        }
+    }
+
+    /// Why the report does not pass the gate, if it does not.
+    pub fn verdict(&self, report: &str) -> Option<String> {
+        if let Some(text) = self.fail_if.as_ref().filter(|text| report.contains(*text)) {
+            return Some(format!("the gate is closed: the report says `{text}`"));
+        }
+        let wanted = self.pass_if.as_ref()?;
+        let last = report.lines().rev().find(|line| !line.trim().is_empty()).unwrap_or_default();
+        let bare = |text: &str| {
+            text.trim_matches(|c: char| c.is_whitespace() || "*_`".contains(c)).to_owned()
+        };
+        let unlabelled = last.split_once(':').map(|(_, rest)| rest);
+        let passes =
+            [Some(last), unlabelled].into_iter().flatten().any(|line| bare(line) == bare(wanted));
+        (!passes).then(|| {
+            format!(
+                "the gate is closed: the report ends on `{}`, not `{wanted}`",
+                one_line(last, 80)
+            )
+        })
+    }
+}
+
+impl Agent {
+    /// Judges a final answer. `None` means that the agent was sent back to work.
+    pub(super) async fn conclude(&mut self, text: String) -> Result<Option<Report>, Halt> {
+        let objection = match text.trim() {
+            "" if self.history.times_sent_back(notes::EMPTY) > 0 => {
+                return Err("it ended without a report, twice".to_owned().into());
+            }
+            "" => Some(notes::EMPTY.to_owned()),
+            _ => self.ask_stop_hooks(&text).await,
+        };
+        let objection = match objection {
+            None => self.run_checks().await?,
+            some => some,
+        };
+        let objection = match (objection, self.terms.structured(&text)) {
+            (Some(objection), _) => objection,
+            (None, Err(why))
+                if self.history.times_sent_back(BAD_REPORT) + 1 >= MOST_FAILURES as usize =>
+            {
+                return Err(Halt::new(
+                    Status::CheckFailed,
+                    format!("its report was refused {MOST_FAILURES} times: {why}"),
+                ));
+            }
+            (None, Err(why)) => {
+                format!("{BAD_REPORT} The reason: {why}\nSend it again, as JSON and nothing else.")
+            }
+            (None, Ok(structured)) => {
+                return match self.terms.verdict(&text) {
+                    Some(why) => Err(Halt::new(Status::CheckFailed, why)),
+                    None => Ok(Some(Report { text, structured })),
+                };
+            }
+        };
+        self.push(Message::user(objection));
+        Ok(None)
+    }
+
+    /// What a Stop or SubagentStop hook wants done first, if any does.
+    pub async fn ask_stop_hooks(&mut self, text: &str) -> Option<String> {
+        let cx = &self.cx;
+        let details =
+            json!({"stop_hook_active": self.stop_blocks > 0, "last_assistant_message": text});
+        let fired = match cx.is_main() {
+            true => hooks::at(cx, HookEvent::Stop, None, details).await,
+            false => {
+                hooks::at(cx, HookEvent::SubagentStop, Some(&cx.definition.name), details).await
+            }
+        };
+        let why = fired.block.filter(|_| cx.commons.halted.lock().is_none())?;
+        self.stop_blocks += 1;
+        if self.stop_blocks > MOST_STOP_BLOCKS {
+            cx.recorder
+                .warn(format!("a hook still objected after {MOST_STOP_BLOCKS} tries: {why}"));
+            return None;
+        }
+        Some(
+            [vec![format!("A hook says that you are not done: {why}")], fired.context]
+                .concat()
+                .join("\n"),
+        )
+    }
+
+    /// The output of the first check that fails, if one does.
+    async fn run_checks(&mut self) -> Result<Option<String>, Halt> {
+        let attempts = 1 + self
+            .cx
+            .recorder
+            .read(|receipt| receipt.check.as_ref().map_or(0, |check| check.attempts));
+        for check in self.terms.checks.clone() {
+            self.slot.take(&self.cx.recorder).await;
+            self.cx.recorder.activity(Activity::Checking);
+            let ran = self.run_check(&check).await;
+            let exit_code = ran.as_ref().ok().map(|ran| ran.exit_code);
+            self.record(EventKind::Checked(receipt::Check {
+                command: check.command.clone(),
+                exit_code,
+                attempts,
+            }));
+            let failed = |why| {
+                Halt::new(Status::CheckFailed, format!("the check `{}` {why}", check.command))
+            };
+            let ran = ran.map_err(|why| failed(format!("did not run. {why}")))?;
+            let output = self.cx.commons.secrets.mask(&ran.text);
+            if ran.exit_code != 0 && self.history.failed_checks >= MOST_FAILURES {
+                return Err(failed(format!(
+                    "failed {MOST_FAILURES} times:\n{}",
+                    clip(&output, 1000)
+                )));
+            }
+            if ran.exit_code != 0 {
+                return Ok(Some(format!(
+                    "The check `{}` failed. Fix the cause, then report again.\n{output}",
+                    check.command
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn run_check(&self, check: &Check) -> Result<shell::Ran, String> {
+        let cx = &self.cx;
+        let mut call = ToolCall::new("Bash", json!({"command": check.command}));
+        let reach = match check.trusted {
+            true => cx.trusted_reach(check.network),
+            false => match gate::admit(cx, &Bash, &mut call).await {
+                Ok((reach, _)) => reach,
+                Err(fault) => return Err(gate::record(cx, &call, fault)),
+            },
+        };
+        cx.commons.journal.store.flush(true).await.map_err(|error| error.to_string())?;
+        shell::run(
+            cx,
+            call.input["command"].as_str().unwrap_or(&check.command),
+            &cx.folder,
+            reach,
+            LONGEST_CHECK,
+        )
+        .await
+    }
+}

@@ -1,0 +1,233 @@
+//! Merging: the user's files, then the project's, then the flags. An untrusted project can only
+//! narrow.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::claude::{ServerList, Settings, read_json};
+use super::file::{ConfigFile, Permissions};
+use super::{Config, McpServer, Places, WrittenRule, parse_hooks};
+use crate::error::Error;
+use crate::mode::Mode;
+use crate::options::Options;
+use crate::permission::split_rules;
+
+/// One source of settings.
+struct Layer<'a> {
+    origin: String,
+    anchor: &'a Path,
+    trusted: bool,
+}
+
+impl Config {
+    pub fn load(places: &Places, options: &Options) -> Result<Self, Error> {
+        let trusted = options.trust || places.is_trusted()?;
+        let mut merge = Merge {
+            config: Self { trusted, keys: places.saved_keys()?, ..Self::default() },
+            places,
+        };
+        let claude = places.home.join(".claude");
+        let user_servers: ServerList =
+            read_json(&places.home.join(".claude.json")).unwrap_or_else(|error| {
+                merge.config.warnings.push(format!("no MCP servers are read from {error}"));
+                ServerList::default()
+            });
+
+        merge.settings(&claude.join("settings.json"), &claude, true)?;
+        merge.file(&places.config.join("config.toml"), &places.config, true)?;
+        merge.servers(&user_servers.mcp_servers, "~/.claude.json");
+
+        let root = &places.root;
+        if *root != places.home {
+            merge.settings(&root.join(".claude/settings.json"), root, trusted)?;
+        }
+        merge.settings(&root.join(".claude/settings.local.json"), root, trusted)?;
+        merge.file(&root.join(".deputize/config.toml"), root, trusted)?;
+        let project_servers: ServerList = read_json(&root.join(".mcp.json"))?;
+        if merge.admits(trusted, !project_servers.mcp_servers.is_empty(), "MCP servers") {
+            merge.servers(&project_servers.mcp_servers, ".mcp.json");
+        }
+        if let Some(local) = user_servers.projects.get(&*root.to_string_lossy()) {
+            merge.servers(&local.mcp_servers, "~/.claude.json");
+        }
+
+        merge.flags(options)?;
+        merge.checked()
+    }
+}
+
+struct Merge<'a> {
+    config: Config,
+    places: &'a Places,
+}
+
+impl Merge<'_> {
+    /// Whether a setting that is `present` applies. If it waits for trust, that is noted.
+    fn admits(&mut self, trusted: bool, present: bool, what: &str) -> bool {
+        if present && !trusted && !self.config.held_back.iter().any(|held| held == what) {
+            self.config.held_back.push(what.to_owned());
+        }
+        present && trusted
+    }
+
+    fn paths(&self, written: Vec<String>) -> Vec<PathBuf> {
+        let absolute = |text: String| match text.strip_prefix("~/") {
+            Some(rest) => self.places.home.join(rest),
+            None => self.places.root.join(text),
+        };
+        written.into_iter().map(|text| crate::permission::resolve(&absolute(text))).collect()
+    }
+
+    fn settings(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {
+        let settings: Settings = read_json(path)?;
+        let layer = Layer { origin: path.display().to_string(), anchor, trusted };
+        let forbids = settings.permissions.disable_bypass_permissions_mode.as_deref();
+        self.config.bypass_forbidden |= forbids == Some("disable");
+        // Turning hooks off would also turn off the user's own guards.
+        self.config.hooks_disabled |=
+            self.admits(trusted, settings.disable_all_hooks, "hook settings");
+        let mut warnings = Vec::new();
+        let hooks =
+            settings.hooks.map(|hooks| parse_hooks(&hooks, &mut warnings)).unwrap_or_default();
+        self.config
+            .warnings
+            .extend(warnings.iter().map(|text| format!("{}: {text}", layer.origin)));
+        self.config.hooks_held_back |= !trusted && !hooks.is_empty();
+        if self.admits(trusted, !hooks.is_empty(), "hooks") {
+            self.config.hooks.extend(hooks);
+        }
+        self.permissions(settings.permissions.into(), &layer)
+    }
+
+    fn file(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {
+        let file = ConfigFile::read(path)?;
+        let has_models = file.model.is_some() || !file.tiers.is_empty() || !file.models.is_empty();
+        let has_addresses = !file.providers.is_empty() || file.search.searxng_url.is_some();
+        if self.admits(trusted, has_models || has_addresses, "provider and model settings") {
+            let config = &mut self.config;
+            config.model = file.model.or(config.model.take());
+            config.searxng_url = file.search.searxng_url.or(config.searxng_url.take());
+            config.tiers.extend(file.tiers);
+            config.providers.extend(file.providers);
+            config.models.extend(file.models);
+        }
+        let (writable, sockets) =
+            (self.paths(file.sandbox.writable), self.paths(file.sandbox.sockets));
+        if self.admits(trusted, writable.len() + sockets.len() > 0, "sandbox settings") {
+            self.config.sandbox_writable.extend(writable);
+            self.config.sandbox_sockets.extend(sockets);
+        }
+        if self.admits(trusted, file.worktree.setup.is_some(), "worktree setup") {
+            self.config.worktree_setup = file.worktree.setup;
+        }
+        let lowered = file.limits.within(self.config.limits);
+        let may_raise = self.admits(trusted, lowered != file.limits, "raised limits");
+        self.config.limits = if may_raise { file.limits } else { lowered }.or(self.config.limits);
+        self.permissions(
+            file.permissions,
+            &Layer { origin: path.display().to_string(), anchor, trusted },
+        )
+    }
+
+    fn permissions(&mut self, permissions: Permissions, layer: &Layer) -> Result<(), Error> {
+        let written = |rules: Vec<String>| {
+            rules.into_iter().map(|text| WrittenRule {
+                text,
+                origin: layer.origin.clone(),
+                anchor: layer.anchor.to_owned(),
+            })
+        };
+        self.config.deny.extend(written(permissions.deny));
+        self.config.ask.extend(written(permissions.ask));
+        if self.admits(layer.trusted, !permissions.allow.is_empty(), "allow rules") {
+            self.config.allow.extend(written(permissions.allow));
+        }
+        let folders = self.paths(permissions.additional_directories);
+        if self.admits(layer.trusted, !folders.is_empty(), "additional directories") {
+            self.config.extra_folders.extend(folders);
+        }
+        let Some(name) = permissions.default_mode else { return Ok(()) };
+        let mode: Mode =
+            name.parse().map_err(|why| Error::usage(format!("{}: {why}", layer.origin)))?;
+        if mode.is_within(self.config.mode) || self.admits(layer.trusted, true, "permission mode") {
+            self.config.mode = mode;
+            if name == "auto" {
+                self.config
+                    .warnings
+                    .push(format!("{}: mode `auto` runs as acceptEdits", layer.origin));
+            }
+        }
+        Ok(())
+    }
+
+    fn servers(&mut self, entries: &BTreeMap<String, Value>, origin: &str) {
+        for (name, entry) in entries {
+            match McpServer::parse(entry) {
+                Ok(server) => drop(self.config.mcp_servers.insert(name.clone(), server)),
+                Err(why) => self
+                    .config
+                    .warnings
+                    .push(format!("{origin}: MCP server `{name}` is not used: {why}")),
+            }
+        }
+    }
+
+    fn flags(&mut self, options: &Options) -> Result<(), Error> {
+        let cwd = &self.places.cwd;
+        let rules = |lists: &[String]| lists.iter().flat_map(|list| split_rules(list)).collect();
+        let permissions = Permissions {
+            allow: rules(&options.allowed_tools),
+            deny: rules(&options.disallowed_tools),
+            default_mode: options.permission_mode.clone(),
+            ..Permissions::default()
+        };
+        let origin = "the command line".to_owned();
+        self.permissions(permissions, &Layer { origin, anchor: &self.places.root, trusted: true })?;
+        for folder in &options.add_dir {
+            let found = cwd.join(folder).canonicalize().ok().filter(|found| found.is_dir());
+            let missing =
+                || Error::usage(format!("--add-dir {}: no such folder", folder.display()));
+            self.config.extra_folders.push(found.ok_or_else(missing)?);
+        }
+        for given in &options.mcp_config {
+            let list: ServerList =
+                serde_json::from_value(json_or_file("--mcp-config", given, cwd)?)
+                    .map_err(|error| Error::usage(format!("--mcp-config: {error}")))?;
+            if list.mcp_servers.is_empty() {
+                self.config.warnings.push("--mcp-config lists no server under `mcpServers`".into());
+            }
+            self.servers(&list.mcp_servers, "--mcp-config");
+        }
+        self.config.limits = options.limits.or(self.config.limits);
+        Ok(())
+    }
+
+    fn checked(self) -> Result<Config, Error> {
+        let config = self.config;
+        if config.bypass_forbidden && config.mode == Mode::BypassPermissions {
+            return Err(Error::usage(super::BYPASS_FORBIDDEN));
+        }
+        if config
+            .limits
+            .max_budget_usd
+            .is_some_and(|dollars| !dollars.is_finite() || dollars <= 0.0)
+        {
+            return Err(Error::usage("--max-budget-usd (limits.max_budget_usd) must be above 0"));
+        }
+        Ok(config)
+    }
+}
+
+/// The value of a `flag` that takes JSON text or the name of a file that holds it.
+pub fn json_or_file(flag: &str, given: &str, cwd: &Path) -> Result<Value, Error> {
+    let text = if given.trim_start().starts_with(['{', '[']) {
+        given.to_owned()
+    } else {
+        let missing = || Error::usage(format!("{flag}: `{given}` is neither JSON nor a file"));
+        super::read_optional(&cwd.join(given))?.ok_or_else(missing)?
+    };
+    serde_json::from_str(&text)
+        .map_err(|error| Error::usage(format!("{flag} is not valid JSON: {error}")))
+}

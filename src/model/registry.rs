@@ -1,0 +1,257 @@
+//! From what a user writes (`sonnet`, `gpt-5`, `lab/small`) to a model that can be asked.
+
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use super::facts::{self, Facts};
+use super::provider::{Provider, ProviderInfo};
+use super::wire::Remote;
+use super::{Handle, Model};
+use crate::config::{Config, ModelSettings, Places, Protocol, Tier};
+use crate::error::Error;
+use crate::secrets::Secrets;
+
+const NO_PROVIDER: &str = "no model is set up. Choose one:
+  a hosted model    set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY,
+                    or run `deputize login`
+  Ollama            --model ollama/NAME
+  the embedded one  --model local (small; downloads about 6 GB on first use)";
+
+const KEY_VARIABLES: [&str; 5] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "OPENAI_API_KEY",
+    "GEMINI_API_KEY",
+    "OPENROUTER_API_KEY",
+];
+
+/// Why a name gives no model.
+#[derive(Debug, thiserror::Error)]
+pub enum Unresolved {
+    #[error("{0}")]
+    UnknownProvider(String),
+    #[error("{0}")]
+    NotSetUp(String),
+}
+
+/// Every model that this process can reach. Agents on one model share its queue and its pauses.
+pub struct Models {
+    providers: Vec<(Arc<Provider>, Option<Arc<Semaphore>>)>,
+    custom: BTreeMap<String, Arc<dyn Model>>,
+    tiers: BTreeMap<Tier, String>,
+    settings: BTreeMap<String, ModelSettings>,
+    #[cfg_attr(not(feature = "local"), allow(dead_code))]
+    folder: PathBuf,
+    made: Mutex<HashMap<String, Arc<Handle>>>,
+}
+
+fn tier(name: &str) -> Option<Tier> {
+    Tier::deserialize(serde_json::Value::from(name.to_lowercase())).ok()
+}
+
+impl Models {
+    pub fn new(
+        config: &Config,
+        places: &Places,
+        custom: BTreeMap<String, Arc<dyn Model>>,
+    ) -> Result<Self, Error> {
+        let with_queue = |provider: Provider| {
+            let slots = provider.max_parallel.map(|most| most.min(Semaphore::MAX_PERMITS));
+            (Arc::new(provider), slots.map(|slots| Arc::new(Semaphore::new(slots))))
+        };
+        Ok(Self {
+            providers: Provider::all(config)?.into_iter().map(with_queue).collect(),
+            custom,
+            tiers: config.tiers.clone(),
+            settings: config.models.clone(),
+            folder: places.data.join("models"),
+            made: Mutex::default(),
+        })
+    }
+
+    fn each_provider(&self) -> impl Iterator<Item = &Provider> {
+        self.providers.iter().map(|(provider, _)| &**provider)
+    }
+
+    pub fn providers(&self) -> Vec<ProviderInfo> {
+        self.each_provider().map(Provider::info).collect()
+    }
+
+    pub fn secrets(&self, config: &Config) -> Secrets {
+        let mut names = KEY_VARIABLES.to_vec();
+        names.extend(self.each_provider().filter_map(|provider| provider.key_variable.as_deref()));
+        Secrets::new(&names, config.keys.values().cloned())
+    }
+
+    pub async fn test_key(&self, provider: &str, key: &str) -> Result<(), Error> {
+        let found = self.each_provider().find(|known| known.name == provider);
+        let found = found.ok_or_else(|| Error::usage(self.unknown_provider(provider)))?;
+        found.test_key(key).await.map_err(Error::failed)
+    }
+
+    fn unknown_provider(&self, name: &str) -> Unresolved {
+        let known: Vec<&str> = self.each_provider().map(|provider| &*provider.name).collect();
+        Unresolved::UnknownProvider(format!(
+            "there is no provider `{name}`. Use one of {}, or add [providers.{name}] to config.toml",
+            known.join(", ")
+        ))
+    }
+
+    fn first_with_key(&self) -> Result<(&str, &str), Unresolved> {
+        let usable = self.each_provider().filter(|provider| provider.key.is_some());
+        let mut defaults =
+            usable.filter_map(|provider| Some((&*provider.name, provider.default_model?)));
+        defaults.next().ok_or_else(|| Unresolved::NotSetUp(NO_PROVIDER.into()))
+    }
+
+    /// The model to use when the user names none.
+    pub fn default(&self) -> Result<Arc<Handle>, Unresolved> {
+        let (provider, id) = self.first_with_key()?;
+        self.remote(provider, id)
+    }
+
+    /// The model that a tier means for an agent whose parent runs on `parent`, in a tree whose
+    /// main agent runs on `main`. `None` if `name` is no tier.
+    pub fn for_tier(
+        &self,
+        name: &str,
+        parent: &Arc<Handle>,
+        main: &Handle,
+    ) -> Option<Result<Arc<Handle>, Unresolved>> {
+        let is_set = self.tiers.contains_key(&tier(name)?);
+        let is_parents =
+            parent.provider == "anthropic" && parent.name.contains(&name.to_lowercase());
+        let is_offered = is_set || (main.provider == "anthropic" && !is_parents);
+        Some(if is_offered { self.resolve(name, None) } else { Ok(parent.clone()) })
+    }
+
+    /// The model that `name` stands for. A bare id that implies no provider goes to `provider`,
+    /// or else to the first that has a key.
+    pub fn resolve(&self, name: &str, provider: Option<&str>) -> Result<Arc<Handle>, Unresolved> {
+        let name = match tier(name).map(|tier| (self.tiers.get(&tier), tier)) {
+            None => name.trim(),
+            Some((Some(configured), _)) => configured,
+            Some((None, Tier::Haiku)) => "claude-haiku-5-5",
+            Some((None, Tier::Sonnet)) => "claude-sonnet-5-5",
+            Some((None, Tier::Opus)) => "claude-opus-5-5",
+            Some((None, Tier::Fable)) => "claude-fable-5-2",
+        };
+        if let Some(model) = self.custom.get(name) {
+            let make = || {
+                Handle::new(name, name, model.clone(), self.facts(name, ModelSettings::default()))
+            };
+            return Ok(self.made(name, make));
+        }
+        if name == "local" {
+            return self.local();
+        }
+        let (provider, id) = match (Self::split(name), provider) {
+            (Some(named), _) => named,
+            (None, Some(provider)) => (provider, name),
+            (None, None) => (self.first_with_key()?.0, name),
+        };
+        self.remote(provider, id)
+    }
+
+    /// The provider that a name states or implies, and the id there.
+    pub fn split(name: &str) -> Option<(&str, &str)> {
+        let implied = [("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "gemini")];
+        let implied = || Some((implied.iter().find(|(start, _)| name.starts_with(start))?.1, name));
+        name.split_once('/').or_else(implied)
+    }
+
+    /// The id of a known model whose label, such as `Claude Sonnet 4.6`, this is.
+    pub fn id_of_label(label: &str) -> Option<String> {
+        let id = label.split('(').next()?.trim().to_lowercase().replace(' ', "-");
+        let is_known = |id: &String| {
+            Self::split(id)
+                .is_some_and(|(provider, id)| facts::known(&format!("{provider}/{id}")).is_some())
+        };
+        [id.replace('.', "-"), id].into_iter().find(is_known)
+    }
+
+    fn made(&self, name: &str, make: impl FnOnce() -> Handle) -> Arc<Handle> {
+        self.made.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(make())).clone()
+    }
+
+    fn facts(&self, name: &str, assumed: ModelSettings) -> Facts {
+        let configured = self.settings.get(name).copied().unwrap_or_default();
+        Facts(configured.or(facts::known(name).unwrap_or_default()).or(assumed))
+    }
+
+    fn remote(&self, provider: &str, id: &str) -> Result<Arc<Handle>, Unresolved> {
+        let found = self.providers.iter().find(|(known, _)| known.name == provider);
+        let (provider, queue) = found.ok_or_else(|| self.unknown_provider(provider))?;
+        let name = format!("{}/{id}", provider.name);
+        let nameless = id.is_empty().then(|| format!("`{name}` names no model; write {name}ID"));
+        if let Some(why) = nameless.or_else(|| provider.unusable()) {
+            return Err(Unresolved::NotSetUp(why));
+        }
+        Ok(self.made(&name, || {
+            let hosted = provider.default_model.is_some() || provider.protocol != Protocol::Chat;
+            let mut assumed = ModelSettings { images: Some(hosted), ..ModelSettings::default() };
+            let mut warning = None;
+            if provider.name == "ollama" {
+                let window =
+                    std::env::var("OLLAMA_CONTEXT_LENGTH").ok().and_then(|text| text.parse().ok());
+                let is_stated =
+                    self.settings.get(&name).is_some_and(|set| set.context_window.is_some());
+                warning = (window.is_none() && !is_stated).then(|| {
+                    "Ollama drops what does not fit its context, often 4K tokens, in silence. \
+                     Start it, and deputize, with OLLAMA_CONTEXT_LENGTH=32768 or more"
+                        .to_owned()
+                });
+                assumed.context_window = window.or(NonZeroU64::new(32_768));
+                // Its cloud models are billed by plan, at a price that we cannot know.
+                let price = (!id.ends_with("cloud")).then_some(0.0);
+                (assumed.input_usd_per_mtok, assumed.output_usd_per_mtok) = (price, price);
+            }
+            let model = Arc::new(Remote::new(provider.clone(), id));
+            Handle {
+                queue: queue.clone(),
+                max_retries: provider.max_retries,
+                searches: provider.default_model.is_some() && provider.protocol != Protocol::Chat,
+                states_cost: provider.name == "openrouter",
+                warning,
+                ..Handle::new(&name, &provider.name, model, self.facts(&name, assumed))
+            }
+        }))
+    }
+
+    #[cfg(feature = "local")]
+    fn local(&self) -> Result<Arc<Handle>, Unresolved> {
+        let assumed = ModelSettings {
+            context_window: NonZeroU64::new(super::local::CONTEXT_WINDOW),
+            effort: Some(false),
+            input_usd_per_mtok: Some(0.0),
+            output_usd_per_mtok: Some(0.0),
+            ..ModelSettings::default()
+        };
+        Ok(self.made("local", || {
+            let model = Arc::new(super::local::Local::new(self.folder.clone()));
+            let handle = Handle::new("local", "local", model, self.facts("local", assumed));
+            Handle { queue: Some(Arc::new(Semaphore::new(1))), ..handle }
+        }))
+    }
+
+    #[cfg(not(feature = "local"))]
+    fn local(&self) -> Result<Arc<Handle>, Unresolved> {
+        Err(Unresolved::NotSetUp(
+            "this build has no embedded model; build without --no-default-features".into(),
+        ))
+    }
+
+    /// What the embedded model has yet to download. `None` in a build without it.
+    pub fn local_download_bytes(&self) -> Option<u64> {
+        #[cfg(feature = "local")]
+        return Some(super::local::download_bytes_needed(&self.folder));
+        #[cfg(not(feature = "local"))]
+        None
+    }
+}

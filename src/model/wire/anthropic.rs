@@ -1,0 +1,167 @@
+//! Anthropic's Messages API.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Decoder, Remote, arguments, count, extend, object, parse_arguments, spoken, string};
+use crate::message::{Answer, Image, Message, ToolCall, Usage};
+use crate::model::{Reply, Request, Stop};
+
+pub fn body(remote: &Remote, request: &Request) -> Value {
+    let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+    for message in request.messages {
+        let (role, blocks) = blocks(remote, message);
+        match turns.last_mut() {
+            Some((last, content)) if *last == role => content.extend(blocks),
+            _ => turns.push((role, blocks)),
+        }
+    }
+    let turn = |(role, content): (&str, Vec<Value>)| {
+        object([("role", role.into()), ("content", content.into())])
+    };
+    let mut tools: Vec<Value> = (request.tools.iter())
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}))
+        .collect();
+    if request.web_search {
+        tools.push(json!({"type": "web_search_20250305", "name": "web_search", "max_uses": 3}));
+    }
+    let cached = json!({"type": "ephemeral"});
+    object([
+        ("model", remote.id.as_str().into()),
+        ("max_tokens", request.max_output_tokens.into()),
+        ("stream", true.into()),
+        ("output_config", request.effort.map(|effort| json!({"effort": effort})).into()),
+        // This marker follows the history as it grows. The one on the system prompt is the
+        // prefix that siblings share.
+        ("cache_control", cached.clone()),
+        ("tools", (!tools.is_empty()).then_some(tools).into()),
+        ("system", json!([{"type": "text", "text": request.system, "cache_control": cached}])),
+        ("messages", turns.into_iter().map(turn).collect()),
+    ])
+}
+
+fn blocks(remote: &Remote, message: &Message) -> (&'static str, Vec<Value>) {
+    let content = |text: &str, images: &[Image]| {
+        let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}});
+        let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
+        text.into_iter().chain(images.iter().map(image)).collect::<Vec<_>>()
+    };
+    // Ids from other providers can hold characters that this one refuses.
+    let id = |id: &str| id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    match message {
+        Message::User(prompt) => ("user", content(&prompt.text, &prompt.images)),
+        Message::Result(result) => {
+            let block = object([
+                ("type", "tool_result".into()),
+                ("tool_use_id", id(&result.call_id).into()),
+                ("content", content(&result.text, &result.images).into()),
+                ("is_error", result.is_error.then_some(true).into()),
+            ]);
+            ("user", vec![block])
+        }
+        Message::Assistant(answer) => {
+            let call = |call: &ToolCall| json!({"type": "tool_use", "id": id(&call.id), "name": call.name, "input": arguments(call)});
+            let rebuilt = || {
+                let text = content(spoken(answer).unwrap_or_default(), &[]);
+                text.into_iter().chain(answer.calls.iter().map(call)).collect()
+            };
+            ("assistant", remote.own_parts(answer).map_or_else(rebuilt, <[_]>::to_vec))
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Stream {
+    /// Each block, with the text of its arguments so far.
+    blocks: BTreeMap<u64, (Value, String)>,
+    usage: Usage,
+    /// The `delta` that holds the stop reason.
+    ending: Value,
+    done: bool,
+}
+
+impl Stream {
+    /// Counts are cumulative, and a later event may leave some out.
+    fn read_usage(&mut self, usage: &Value) {
+        let update = |sum: &mut u64, key: &str| *sum = count(&usage[key]).max(*sum);
+        update(&mut self.usage.input_tokens, "input_tokens");
+        update(&mut self.usage.output_tokens, "output_tokens");
+        update(&mut self.usage.cache_read_input_tokens, "cache_read_input_tokens");
+        update(&mut self.usage.cache_creation_input_tokens, "cache_creation_input_tokens");
+    }
+}
+
+impl Decoder for Stream {
+    fn read(&mut self, event: Value, text: &dyn Fn(&str)) {
+        let (index, delta) = (count(&event["index"]), &event["delta"]);
+        match string(&event["type"]) {
+            "message_start" => self.read_usage(&event["message"]["usage"]),
+            "content_block_start" if event["content_block"].is_object() => {
+                self.blocks.insert(index, (event["content_block"].clone(), String::new()));
+            }
+            "content_block_delta" => {
+                let Some((block, arguments)) = self.blocks.get_mut(&index) else { return };
+                match string(&delta["type"]).trim_end_matches("_delta") {
+                    "input_json" => arguments.push_str(string(&delta["partial_json"])),
+                    "citations" => match block["citations"].as_array_mut() {
+                        Some(citations) => citations.push(delta["citation"].clone()),
+                        None => block["citations"] = json!([delta["citation"]]),
+                    },
+                    key @ ("text" | "thinking" | "signature") => {
+                        extend(block, key, string(&delta[key]))
+                    }
+                    _ => {}
+                }
+                if let Some(more) = delta["text"].as_str() {
+                    text(more);
+                }
+            }
+            "message_delta" => {
+                self.read_usage(&event["usage"]);
+                if delta["stop_reason"].is_string() {
+                    self.ending = delta.clone();
+                }
+            }
+            "message_stop" => self.done = true,
+            _ => {}
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.done
+    }
+
+    fn finish(self) -> Option<(Reply, Vec<Value>)> {
+        let stop = match self.ending["stop_reason"].as_str().filter(|_| self.done)? {
+            "max_tokens" | "model_context_window_exceeded" => Stop::OutputLimit,
+            "pause_turn" => Stop::Paused,
+            "refusal" => {
+                Stop::Refused(string(&self.ending["stop_details"]["explanation"]).to_owned())
+            }
+            "schema_enforcement_failed" => return None,
+            _ => Stop::Finished,
+        };
+        let (mut answer, mut parts) = (Answer::default(), Vec::new());
+        for (mut block, written) in self.blocks.into_values() {
+            if !written.is_empty() {
+                block["input"] = parse_arguments(&written);
+            }
+            if block["type"] == "tool_use" {
+                let (id, name) = (string(&block["id"]).into(), string(&block["name"]).into());
+                let call = ToolCall { id, name, input: block["input"].take() };
+                block["input"] = arguments(&call);
+                answer.calls.push(call);
+            }
+            answer.text.push_str(string(&block["text"]));
+            // A blank text block is refused when it is sent back.
+            if block["type"] != "text" || !string(&block["text"]).trim().is_empty() {
+                parts.push(block);
+            }
+        }
+        if parts.iter().all(|part| matches!(string(&part["type"]), "text" | "tool_use")) {
+            parts.clear();
+        }
+        Some((Reply { answer, stop, usage: self.usage, cost_usd: None }, parts))
+    }
+}

@@ -1,0 +1,246 @@
+//! OpenAI's Chat Completions, as it and the servers that imitate it speak it.
+
+use serde_json::{Value, json};
+
+use super::{
+    Decoder, Remote, arguments, count, data_url, extend, list, object, parse_arguments, spoken,
+    string,
+};
+use crate::message::{Answer, Image, Message, ToolCall, Usage};
+use crate::model::{Reply, Request, Stop};
+
+pub fn body(remote: &Remote, request: &Request) -> Value {
+    let mut messages = vec![json!({"role": "system", "content": request.system})];
+    // Some chat templates insist that roles alternate, and no tool message may hold a picture,
+    // so all that the user's side adds between two answers goes into one message.
+    let (mut texts, mut images): (Vec<&str>, Vec<&Image>) = Default::default();
+    for message in request.messages {
+        match &**message {
+            Message::User(prompt) => {
+                texts.push(&prompt.text);
+                images.extend(&prompt.images);
+            }
+            Message::Result(result) => {
+                messages.push(
+                    json!({"role": "tool", "tool_call_id": result.call_id, "content": result.text}),
+                );
+                images.extend(&result.images);
+            }
+            Message::Assistant(answer) => {
+                messages.extend(user(std::mem::take(&mut texts), std::mem::take(&mut images)));
+                messages.push(assistant(remote, answer));
+            }
+        }
+    }
+    messages.extend(user(texts, images));
+
+    let tools = request.tools.iter().map(|tool| {
+        let function =
+            json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+        object([("type", "function".into()), ("function", function)])
+    });
+    // OpenAI's newer models refuse the old name, and Ollama ignores the new one.
+    let is_openai = remote.id.starts_with("gpt-") && !remote.id.starts_with("gpt-oss")
+        || remote.provider.base_url.contains("api.openai.com");
+    let caches_on_request = remote.name.starts_with("openrouter/anthropic/");
+    object([
+        ("model", remote.id.as_str().into()),
+        (
+            if is_openai { "max_completion_tokens" } else { "max_tokens" },
+            request.max_output_tokens.into(),
+        ),
+        ("stream", true.into()),
+        ("stream_options", json!({"include_usage": true})),
+        ("reasoning_effort", json!(request.effort)),
+        ("cache_control", caches_on_request.then(|| json!({"type": "ephemeral"})).into()),
+        ("tools", (!request.tools.is_empty()).then(|| tools.collect::<Value>()).into()),
+        ("messages", messages.into()),
+    ])
+}
+
+fn user(texts: Vec<&str>, images: Vec<&Image>) -> Option<Value> {
+    let text = (!texts.is_empty()).then(|| texts.join("\n\n"));
+    let content = if images.is_empty() {
+        text?.into()
+    } else {
+        let images = images
+            .iter()
+            .map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+        text.map(|text| json!({"type": "text", "text": text})).into_iter().chain(images).collect()
+    };
+    Some(object([("role", "user".into()), ("content", content)]))
+}
+
+/// Kept parts are the message's extra fields, and then each call's.
+fn assistant(remote: &Remote, answer: &Answer) -> Value {
+    let parts = remote.own_parts(answer).unwrap_or_default();
+    let with_extras = |mut base: Value, index: usize| {
+        for (key, value) in parts.get(index).and_then(Value::as_object).into_iter().flatten() {
+            base[key] = value.clone();
+        }
+        base
+    };
+    let call = |(index, call): (usize, &ToolCall)| {
+        let function = json!({"name": call.name, "arguments": arguments(call).to_string()});
+        let mut call = json!({"id": call.id, "type": "function", "function": function});
+        // Gemini refuses a call that it did not sign, unless told that another model made it.
+        if index == 0 && remote.provider.name == "gemini" {
+            call["extra_content"] =
+                json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+        }
+        with_extras(call, index + 1)
+    };
+    let mut message = json!({"role": "assistant", "content": spoken(answer).unwrap_or_default()});
+    if !answer.calls.is_empty() {
+        message["tool_calls"] = answer.calls.iter().enumerate().map(call).collect();
+    }
+    with_extras(message, 0)
+}
+
+#[derive(Default)]
+pub struct Stream {
+    text: String,
+    refusal: String,
+    /// Reasoning, under whichever keys the server uses.
+    extras: serde_json::Map<String, Value>,
+    calls: Vec<PartialCall>,
+    finish_reason: Option<String>,
+    usage: Value,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: u64,
+    id: String,
+    name: String,
+    arguments: String,
+    extras: serde_json::Map<String, Value>,
+}
+
+impl Stream {
+    fn read_call(&mut self, piece: &Value) {
+        let (index, id) = (count(&piece["index"]), string(&piece["id"]));
+        let name = string(&piece["function"]["name"]);
+        // Some servers give every call the index 0, and only a new id and name tell them apart.
+        let known = self.calls.iter().rposition(|call| call.index == index).filter(|&at| {
+            let known = &self.calls[at].id;
+            id.is_empty() || name.is_empty() || known.is_empty() || known == id
+        });
+        let at = known.unwrap_or_else(|| {
+            self.calls.push(PartialCall { index, ..PartialCall::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[at];
+        for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+            if field.is_empty() {
+                *field = value.to_owned();
+            }
+        }
+        match &piece["function"]["arguments"] {
+            whole @ Value::Object(_) => call.arguments = whole.to_string(),
+            more => call.arguments.push_str(string(more)),
+        }
+        for (key, value) in piece.as_object().into_iter().flatten() {
+            if !["index", "id", "type", "function"].contains(&key.as_str()) && !value.is_null() {
+                call.extras.insert(key.clone(), value.clone());
+            }
+        }
+    }
+
+    /// OpenRouter streams a reasoning block in pieces, and its signature covers the whole.
+    fn read_detail(&mut self, piece: &Value) {
+        let Value::Array(details) = self.extras.entry("reasoning_details").or_insert(json!([]))
+        else {
+            return;
+        };
+        let key =
+            ["text", "summary"].into_iter().find(|key| piece["type"] == format!("reasoning.{key}"));
+        let same = details
+            .last_mut()
+            .filter(|last| last["type"] == piece["type"] && last["index"] == piece["index"]);
+        match (same, key) {
+            (Some(last), Some(key)) => {
+                extend(last, key, string(&piece[key]));
+                if !string(&piece["signature"]).is_empty() {
+                    last["signature"] = piece["signature"].clone();
+                }
+            }
+            _ => details.push(piece.clone()),
+        }
+    }
+}
+
+impl Decoder for Stream {
+    fn read(&mut self, event: Value, text: &dyn Fn(&str)) {
+        if event["usage"].is_object() {
+            self.usage = event["usage"].clone();
+        }
+        let choice = &event["choices"][0];
+        let delta = &choice["delta"];
+        if let Some(more) = delta["content"].as_str().filter(|more| !more.is_empty()) {
+            self.text.push_str(more);
+            text(more);
+        }
+        self.refusal.push_str(string(&delta["refusal"]));
+        for key in ["reasoning", "reasoning_content"] {
+            if let Some(more) = delta[key].as_str().filter(|more| !more.is_empty())
+                && let Value::String(reasoning) = self.extras.entry(key).or_insert("".into())
+            {
+                reasoning.push_str(more);
+            }
+        }
+        list(&delta["reasoning_details"]).iter().for_each(|piece| self.read_detail(piece));
+        list(&delta["tool_calls"]).iter().for_each(|piece| self.read_call(piece));
+        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
+            self.finish_reason = Some(reason.to_owned());
+        }
+    }
+
+    /// Usage follows the finish, so only `[DONE]` ends the stream.
+    fn is_done(&self) -> bool {
+        false
+    }
+
+    fn finish(self) -> Option<(Reply, Vec<Value>)> {
+        let stop = match self.finish_reason?.as_str() {
+            "error" => return None,
+            "length" => Stop::OutputLimit,
+            reason if reason == "content_filter" || !self.refusal.is_empty() => {
+                Stop::Refused(self.refusal)
+            }
+            _ => Stop::Finished,
+        };
+        let (mut calls, mut parts) = (Vec::new(), vec![self.extras]);
+        for PartialCall { id, name, arguments, extras, .. } in self.calls {
+            calls.push(ToolCall { id, name, input: parse_arguments(&arguments) });
+            parts.push(extras);
+        }
+        if parts.iter().all(serde_json::Map::is_empty) {
+            parts.clear();
+        }
+        let counts = &self.usage;
+        let input = count(&counts["prompt_tokens"]);
+        // Gemini bills thinking as output, but counts it only in the total.
+        let output = count(&counts["completion_tokens"])
+            .max(count(&counts["total_tokens"]).saturating_sub(input));
+        let usage = usage(input, output, &counts["prompt_tokens_details"]);
+        let reply = Reply {
+            answer: Answer::new(self.text, calls),
+            stop,
+            usage,
+            cost_usd: counts["cost"].as_f64(),
+        };
+        Some((reply, parts.into_iter().map(Value::Object).collect()))
+    }
+}
+
+/// OpenAI's count of input includes the cached tokens; ours does not.
+pub(super) fn usage(input: u64, output_tokens: u64, details: &Value) -> Usage {
+    let (read, written) = (count(&details["cached_tokens"]), count(&details["cache_write_tokens"]));
+    Usage {
+        input_tokens: input.saturating_sub(read).saturating_sub(written),
+        output_tokens,
+        cache_read_input_tokens: read,
+        cache_creation_input_tokens: written,
+    }
+}

@@ -1,0 +1,303 @@
+//! Receipts: what each agent did, folded from its events and not from what its model says.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::event::EventKind;
+use crate::message::{Message, Usage};
+use crate::text::one_line;
+
+/// The runtime's record of one agent in one run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// Its id in the conversation.
+    pub id: String,
+    /// The id of the agent that started it.
+    pub parent: Option<String>,
+    /// The name of its definition.
+    pub name: String,
+    /// Its task, in a few words.
+    pub description: String,
+    /// Whether a model or the user chose it.
+    pub trigger: Trigger,
+    /// Why it was chosen.
+    pub reason: String,
+    /// How it ended.
+    pub status: Status,
+    /// Why it did not complete.
+    pub error: Option<String>,
+    /// Its model, as `provider/id`.
+    pub model: String,
+    /// What chose that model.
+    pub model_source: ModelSource,
+    /// Answers from its model.
+    pub turns: u32,
+    /// Tool calls that it made, refused ones included.
+    pub tool_calls: u32,
+    /// How long it ran.
+    pub duration_ms: u64,
+    /// Its own tokens, without its children's.
+    pub usage: Usage,
+    /// Its own cost. `None` if a price is unknown.
+    pub cost_usd: Option<f64>,
+    /// Paths from the project root.
+    pub files_changed: Vec<String>,
+    /// False if a shell command or an MCP tool could have changed more.
+    pub files_changed_complete: bool,
+    /// Its shell commands.
+    pub commands: Vec<CommandRun>,
+    /// Its refused calls.
+    pub denials: Vec<Denial>,
+    /// Fallbacks and the like.
+    pub warnings: Vec<String>,
+    /// Its check, if one ran.
+    pub check: Option<Check>,
+    /// The worktree that holds its changes.
+    pub worktree: Option<WorktreeRef>,
+    /// Its final text, or the last text that it wrote.
+    pub report: String,
+    /// Its report as JSON, if a schema asked for that and it matched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub structured_output: Option<Value>,
+    /// The number of the run that it belongs to.
+    #[serde(skip)]
+    pub(crate) run: u32,
+    /// The commands that review and merge its worktree.
+    #[serde(skip)]
+    pub(crate) worktree_commands: Option<[String; 2]>,
+}
+
+impl Receipt {
+    /// An empty receipt for the agent `id`, to [`apply`](Self::apply) its events to.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), cost_usd: Some(0.0), files_changed_complete: true, ..Self::default() }
+    }
+
+    /// Folds one of the agent's events into the receipt.
+    pub fn apply(&mut self, event: &EventKind) {
+        match event {
+            EventKind::Started(start) => {
+                if start.run != self.run {
+                    *self = Self { worktree: self.worktree.take(), ..Self::new(&self.id) };
+                }
+                self.run = start.run;
+                self.parent.clone_from(&start.parent);
+                self.name.clone_from(&start.name);
+                self.description.clone_from(&start.description);
+                self.reason.clone_from(&start.reason);
+                self.model.clone_from(&start.model);
+                (self.trigger, self.model_source) = (start.trigger, start.model_source);
+                (self.status, self.error, self.structured_output) =
+                    (Status::Unfinished, None, None);
+            }
+            EventKind::Message(message) => {
+                if let Message::Assistant(answer) = &**message {
+                    self.turns += 1;
+                    self.tool_calls += answer.calls.len() as u32;
+                    if !answer.text.trim().is_empty() {
+                        self.report.clone_from(&answer.text);
+                    }
+                }
+            }
+            EventKind::Spent(usage, cost) => {
+                self.usage += *usage;
+                self.cost_usd = self.cost_usd.zip(*cost).map(|(sum, more)| sum + more);
+            }
+            EventKind::CallStarted(call) => self.files_changed_complete &= !call.writes_unseen,
+            EventKind::Edited(edit) => push_new(&mut self.files_changed, &edit.shown),
+            EventKind::Command(command) => self.commands.push(command.clone()),
+            EventKind::Denied(denial) => self.denials.push(denial.clone()),
+            EventKind::Warning(text) => push_new(&mut self.warnings, text),
+            EventKind::Checked(check) => self.check = Some(check.clone()),
+            EventKind::WorktreeOpened(worktree) => self.worktree = Some(worktree.clone()),
+            EventKind::WorktreeClosed(files, commands) => {
+                self.worktree_commands.clone_from(commands);
+                self.files_changed.clone_from(files);
+                self.files_changed_complete = true;
+                self.worktree.take_if(|_| files.is_empty());
+            }
+            EventKind::Finished(receipt) => {
+                let worktree_commands = self.worktree_commands.take();
+                *self = Self { run: self.run, worktree_commands, ..Self::clone(receipt) };
+            }
+            _ => {}
+        }
+    }
+
+    /// The facts that a parent reads under the report, one `key: value` a line.
+    pub fn footer(&self) -> String {
+        let mut lines = vec![format!("agent_id: {}", self.id), format!("status: {}", self.status)];
+        lines.extend(self.error.as_ref().map(|error| format!("error: {}", one_line(error, 600))));
+        let unseen = if self.files_changed_complete {
+            ""
+        } else {
+            " (may be incomplete: a command or MCP tool could have changed more)"
+        };
+        match listed(self.files_changed.iter().map(|file| one_line(file, 200))) {
+            None if self.files_changed_complete => {}
+            files => {
+                lines.push(format!("files_changed: {}{unseen}", files.as_deref().unwrap_or("none")))
+            }
+        }
+        let failed = self.commands.iter().filter(|ran| ran.exit_code != 0);
+        let failed =
+            failed.map(|ran| format!("`{}` (exit {})", one_line(&ran.command, 100), ran.exit_code));
+        lines.extend(listed(failed).map(|list| format!("failed_commands: {list}")));
+        let refused = self.denials.iter().map(|denial| {
+            format!("{} ({})", one_line(&denial.tool_name, 64), one_line(&denial.reason, 160))
+        });
+        lines.extend(listed(refused).map(|list| format!("refused_calls: {list}")));
+        lines.extend(self.check.as_ref().map(|Check { command, exit_code, attempts }| {
+            let result = match exit_code {
+                Some(0) => "passed".to_owned(),
+                Some(code) => format!("failed with exit {code}"),
+                None => "did not run".to_owned(),
+            };
+            format!("check: `{}` {result} on attempt {attempts}", one_line(command, 100))
+        }));
+        if let Some(WorktreeRef { path, branch }) = &self.worktree {
+            lines.push(format!("worktree: {path}\nbranch: {branch}"));
+            lines.extend(
+                self.worktree_commands
+                    .as_ref()
+                    .map(|[review, merge]| format!("review: {review}\nmerge: {merge}")),
+            );
+        }
+        lines.join("\n")
+    }
+}
+
+/// The first of `items`, and a count of the rest.
+fn listed(items: impl Iterator<Item = String>) -> Option<String> {
+    const MOST: usize = 20;
+    let mut items: Vec<String> = items.collect();
+    if items.len() > MOST {
+        let rest = items.split_off(MOST).len();
+        items.push(format!("and {rest} more"));
+    }
+    (!items.is_empty()).then(|| items.join(", "))
+}
+
+fn push_new(list: &mut Vec<String>, item: &String) {
+    if !list.contains(item) {
+        list.push(item.clone());
+    }
+}
+
+/// How an agent ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It has not ended: it runs, or its process was killed. Never in a run's result.
+    #[default]
+    Unfinished,
+    /// It gave a report, and met its check, schema and gate.
+    Completed,
+    /// Its model, the provider or its setup failed.
+    Failed,
+    /// Its check, schema or gate was not met.
+    CheckFailed,
+    /// It used all its turns.
+    TurnLimit,
+    /// A token or dollar limit was reached.
+    Budget,
+    /// A time limit was reached.
+    Timeout,
+    /// It kept making the same call with the same result.
+    Looping,
+    /// It was stopped.
+    Cancelled,
+}
+
+/// Who chose an agent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Trigger {
+    /// A model.
+    Auto,
+    /// The user.
+    #[default]
+    Manual,
+}
+
+/// What chose an agent's model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ModelSource {
+    /// `DEPUTIZE_MODEL` or `CLAUDE_MODEL`.
+    Env,
+    /// `--model`, `--main-model` or `/model`.
+    Flag,
+    /// The agent's `model` field.
+    Definition,
+    /// It runs on its parent's.
+    Parent,
+    /// The configuration, or the first provider that has a key.
+    #[default]
+    Default,
+    /// Its own could not be used, so it runs on its parent's.
+    Fallback,
+}
+
+macro_rules! display_as_in_json {
+    ($($kind:ty),*) => {$(
+        impl fmt::Display for $kind {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )*};
+}
+display_as_in_json!(Status, Trigger, ModelSource);
+
+/// A shell command that ran.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CommandRun {
+    /// Its text.
+    pub command: String,
+    /// As a shell reports it: 128 plus the signal if it was killed, 124 if it timed out.
+    pub exit_code: i32,
+}
+
+/// A refused call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Denial {
+    /// The tool.
+    pub tool_name: String,
+    /// The call's id.
+    pub tool_use_id: String,
+    /// The call's arguments.
+    pub tool_input: Value,
+    /// Why it was refused.
+    pub reason: String,
+}
+
+/// The last run of an agent's check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// The command.
+    pub command: String,
+    /// `None` if it was refused or could not start.
+    pub exit_code: Option<i32>,
+    /// How many times it was tried.
+    pub attempts: u32,
+}
+
+/// Where an isolated agent works.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WorktreeRef {
+    /// The worktree's folder.
+    pub path: String,
+    /// Its branch.
+    pub branch: String,
+}

@@ -1,0 +1,286 @@
+//! Opening a conversation, new or stored.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::Conversation;
+use super::choice::Choice;
+use super::node::Node;
+use super::tree::Tree;
+use crate::agent::{Check, Terms};
+use crate::config::{Config, Places, json_or_file};
+use crate::definition::{Definition, parse_agents_json};
+use crate::error::Error;
+use crate::event::{EventKind, MAIN, Mail, RunStart, Start};
+use crate::journal::{Journal, Questions};
+use crate::model::{Model, Models};
+use crate::options::Options;
+use crate::receipt::Receipt;
+use crate::store::{self, ConversationInfo, Database, Selection, Writer};
+use crate::tool::{Commons, Tool};
+use crate::worktree::Worktrees;
+
+/// Files that one running agent may have open: its connection, a command's pipes, a few reads.
+const FILES_AN_AGENT: u64 = 6;
+const FILES_IN_RESERVE: u64 = 64;
+
+/// Which stored conversation to open.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Resume {
+    /// The latest one in the working folder.
+    Latest,
+    /// The one whose id is, or starts with, this. It runs in the folder where it began.
+    Id(String),
+}
+
+/// Sets up a [`Conversation`]. Made by [`Conversation::builder`].
+#[derive(Clone, Default)]
+pub struct Builder {
+    options: Options,
+    agents: Vec<Definition>,
+    tools: Vec<Arc<dyn Tool>>,
+    models: BTreeMap<String, Arc<dyn Model>>,
+    interactive: bool,
+    resume: Option<Resume>,
+    same_run: bool,
+}
+
+impl Builder {
+    pub(super) fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    /// Adds an agent, which wins over any file of the same name.
+    pub fn agent(mut self, definition: Definition) -> Self {
+        self.agents.push(definition);
+        self
+    }
+
+    /// Adds a tool. Agents with no tool list get it, and so do those whose list names it.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds a model that options and definitions can ask for by `name`.
+    pub fn model(mut self, name: impl Into<String>, model: impl Model + 'static) -> Self {
+        self.models.insert(name.into(), Arc::new(model));
+        self
+    }
+
+    /// Promises to answer every [`EventKind::Asked`]. Otherwise whatever would ask is refused.
+    pub fn interactive(self) -> Self {
+        Self { interactive: true, ..self }
+    }
+
+    /// Opens a stored conversation. It keeps its agent and model unless the options name others.
+    pub fn resume(self, which: Resume) -> Self {
+        Self { resume: Some(which), ..self }
+    }
+
+    /// Takes every option that is not set from the stored conversation's last run, permissions
+    /// and limits included, so that [`Conversation::carry_on`] goes on as that run would have.
+    pub fn with_last_options(self) -> Self {
+        Self { same_run: true, ..self }
+    }
+
+    /// Reads the settings and opens the store. No request is sent.
+    pub fn open(self) -> Result<Conversation, Error> {
+        let mut options = self.options;
+        let mut places = Places::find(options.folder.as_deref().unwrap_or(".".as_ref()))?;
+        let database = Database::open(&places.data)?;
+        let stored =
+            self.resume.as_ref().map(|which| find(&database, which, &places)).transpose()?;
+        let id = stored
+            .as_ref()
+            .map_or_else(|| uuid::Uuid::new_v4().to_string(), |info| info.id.clone());
+        let (mut past, mut claim) = (Past::default(), None);
+        if let Some(info) = &stored {
+            claim = Some(store::claim(&places.data, &id)?);
+            places = Places::find(info.folder.as_ref())?;
+            database.scan(&id, &Selection::All, |event| past.apply(event.agent, &event.kind))?;
+            let earlier = past
+                .last_run
+                .as_ref()
+                .and_then(|run| Options::deserialize(&run.options).ok())
+                .unwrap_or_default();
+            options = if self.same_run {
+                options.carrying_on(earlier)
+            } else {
+                options.with_identity_of(&earlier)
+            };
+        }
+
+        let mut config = Config::load(&places, &options)?;
+        let models = Models::new(&config, &places, self.models)?;
+        let secrets = models.secrets(&config);
+        let choice = Choice::new(models, &options, &mut config)?;
+        let terms = terms(&options, &places)?;
+        let from_flag =
+            options.agents.as_deref().map(parse_agents_json).transpose()?.unwrap_or_default();
+        let slots = Arc::new(Semaphore::new(slot_count(&mut config)));
+
+        let worktrees = Worktrees::new(&places, &secrets);
+        let writer = Writer::start(
+            database,
+            id.clone(),
+            places.cwd.to_string_lossy().into(),
+            secrets.clone(),
+        )?;
+        let journal = Arc::new(Journal::new(id.clone(), writer));
+        let mut commons = Commons::new(places, config, secrets, journal.clone())?;
+        commons.questions = self.interactive.then(Questions::default);
+        commons.custom_tools = self.tools;
+        let tree = Tree {
+            _claim: claim.map_or_else(|| store::claim(&commons.places.data, &id), Ok)?,
+            commons: Arc::new(commons),
+            options,
+            choice,
+            given: [self.agents, from_flag].concat(),
+            terms,
+            worktrees,
+            slots,
+            next_rank: (past.agents.len() + 1).into(),
+            run_count: past.run_count.into(),
+            last_run: Mutex::new(past.last_run.clone()),
+            nodes: Mutex::new(past.into_nodes(&journal)),
+            suspended: CancellationToken::new(),
+        };
+        Ok(Conversation::new(tree, stored.is_some()))
+    }
+}
+
+fn find(database: &Database, which: &Resume, places: &Places) -> Result<ConversationInfo, Error> {
+    if let Resume::Id(id) = which {
+        return database.conversation(id);
+    }
+    for info in
+        database.conversations()?.into_iter().filter(|info| places.cwd.as_os_str() == &*info.folder)
+    {
+        // A batch has no main agent to go on with.
+        let mut has_main = false;
+        database.scan(&info.id, &Selection::Kind("run_started"), |event| {
+            has_main |= event.agent == MAIN
+        })?;
+        if has_main {
+            return Ok(info);
+        }
+    }
+    Err(Error::usage(
+        "there is no conversation to continue in this folder; `deputize runs list` shows all",
+    ))
+}
+
+/// What the flags ask of a run's report.
+fn terms(options: &Options, places: &Places) -> Result<Terms, Error> {
+    match options.isolation.as_deref() {
+        Some("worktree") | None => {}
+        Some(other) => {
+            return Err(Error::usage(format!("--isolation takes `worktree`, not `{other}`")));
+        }
+    }
+    for (flag, text) in [
+        ("--check", &options.check),
+        ("--pass-if", &options.pass_if),
+        ("--fail-if", &options.fail_if),
+    ] {
+        if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
+            return Err(Error::usage(format!("{flag} is empty; give it a value or leave it out")));
+        }
+    }
+    let schema = options
+        .json_schema
+        .as_ref()
+        .map(|given| json_or_file("--json-schema", given, &places.cwd))
+        .transpose()?;
+    let mut terms = Terms::with_schema(schema.as_ref())
+        .map_err(|why| Error::usage(format!("--json-schema: {why}")))?;
+    terms.checks.extend(options.check.clone().map(|command| Check {
+        command,
+        trusted: true,
+        network: true,
+    }));
+    (terms.pass_if, terms.fail_if) = (options.pass_if.clone(), options.fail_if.clone());
+    Ok(terms)
+}
+
+/// How many subagents may run at once: those asked for, as far as the limit on open files allows.
+fn slot_count(config: &mut Config) -> usize {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let wanted = config.limits.parallel().min(Semaphore::MAX_PERMITS);
+    let needed = (wanted as u64).saturating_mul(FILES_AN_AGENT).saturating_add(FILES_IN_RESERVE);
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|current| current < needed) {
+        // If this is refused, the old limit is read back below.
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: Some(needed.min(maximum.unwrap_or(needed))), maximum },
+        );
+    }
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(needed).min(needed);
+    let possible = (files.saturating_sub(FILES_IN_RESERVE) / FILES_AN_AGENT).max(1) as usize;
+    if possible < wanted {
+        config.warnings.push(format!(
+            "only {possible} subagents run at once, since `ulimit -n` allows {files} open files"
+        ));
+    }
+    possible
+}
+
+/// A stored conversation's tree, folded from its events.
+#[derive(Default)]
+struct Past {
+    agents: HashMap<String, PastAgent>,
+    last_run: Option<Arc<RunStart>>,
+    run_count: u32,
+}
+
+struct PastAgent {
+    rank: usize,
+    receipt: Receipt,
+    start: Arc<Start>,
+    mail: Vec<Arc<Mail>>,
+}
+
+impl Past {
+    fn apply(&mut self, id: String, event: &EventKind) {
+        let rank = self.agents.len();
+        let new = |id: &String| PastAgent {
+            rank,
+            receipt: Receipt::new(id),
+            start: Arc::default(),
+            mail: Vec::new(),
+        };
+        let agent = self.agents.entry(id).or_insert_with_key(new);
+        agent.receipt.apply(event);
+        match event {
+            EventKind::RunStarted(run) => self.last_run = Some(run.clone()),
+            EventKind::Started(start) => {
+                (agent.start, self.run_count) = (start.clone(), self.run_count.max(start.run))
+            }
+            EventKind::Mail(mail) => agent.mail.push(mail.clone()),
+            EventKind::Delivered(count) => drop(agent.mail.drain(..agent.mail.len().min(*count))),
+            _ => {}
+        }
+    }
+
+    fn into_nodes(self, journal: &Arc<Journal>) -> HashMap<String, Arc<Node>> {
+        let node = |(id, past): (String, PastAgent)| {
+            (id, Node::new(journal, past.rank, past.receipt, past.start, past.mail))
+        };
+        let nodes: HashMap<String, Arc<Node>> = self.agents.into_iter().map(node).collect();
+        for child in nodes.values() {
+            let start = child.start();
+            if let Some(parent) = start.parent.as_ref().and_then(|id| nodes.get(id)) {
+                parent.adopt(child, start.call_id.as_deref());
+            }
+        }
+        nodes
+    }
+}

@@ -1,0 +1,173 @@
+//! Which model each agent runs on.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::config::Config;
+use crate::definition::{Definition, Format};
+use crate::error::Error;
+use crate::model::{Handle, Models, Unresolved};
+use crate::options::Options;
+use crate::receipt::ModelSource;
+
+pub struct Choice {
+    pub models: Models,
+    /// The model of every agent, if a variable or `--model` names one.
+    forced: Option<(String, ModelSource)>,
+    /// `--main-model`, or what the user has switched to since.
+    main: Mutex<Option<String>>,
+    configured: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Chosen {
+    pub model: Arc<Handle>,
+    pub source: ModelSource,
+    pub warning: Option<String>,
+}
+
+impl Chosen {
+    fn new(model: Arc<Handle>, source: ModelSource) -> Self {
+        Self { model, source, warning: None }
+    }
+}
+
+fn stated(name: Option<&String>) -> Option<String> {
+    name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty() && name != "inherit")
+}
+
+impl Choice {
+    pub fn new(models: Models, options: &Options, config: &mut Config) -> Result<Self, Error> {
+        let variable = ["DEPUTIZE_MODEL", "CLAUDE_MODEL"]
+            .into_iter()
+            .find_map(|variable| Some((variable, stated(std::env::var(variable).ok().as_ref())?)));
+        let (all, mut main) = (stated(options.model.as_ref()), stated(options.main_model.as_ref()));
+        let winner = variable.clone().or(all.clone().map(|name| ("--model", name)));
+        for (flag, lost) in [("--model", &all), ("--main-model", &main)] {
+            let Some(((by, name), lost)) =
+                winner.as_ref().zip(lost.as_ref()).filter(|((_, name), lost)| name != *lost)
+            else {
+                continue;
+            };
+            let overridden = format!("{by}={name} overrides {flag} {lost}");
+            let is_private =
+                lost == "local" || models.resolve(lost, None).is_ok_and(|model| model.is_private());
+            if is_private {
+                return Err(Error::usage(format!(
+                    "{overridden}, which would have kept your code on this machine. Drop one of them"
+                )));
+            }
+            config.warnings.push(overridden);
+        }
+        main.take_if(|_| winner.is_some());
+        let source = if variable.is_some() { ModelSource::Env } else { ModelSource::Flag };
+        let forced = winner.map(|(_, name)| (name, source));
+        Ok(Self {
+            models,
+            forced,
+            main: Mutex::new(main),
+            configured: stated(config.model.as_ref()),
+        })
+    }
+
+    fn named(&self, name: &str, source: ModelSource) -> Result<Chosen, Error> {
+        Ok(Chosen::new(self.models.resolve(name, None).map_err(Error::usage)?, source))
+    }
+
+    /// Switches the main agent's model, for `/model`.
+    pub fn set_main(&self, name: &str) -> Result<(), Error> {
+        if let Some((forced, ModelSource::Env)) = &self.forced {
+            return Err(Error::usage(format!(
+                "DEPUTIZE_MODEL or CLAUDE_MODEL holds every agent to {forced}; unset it first"
+            )));
+        }
+        self.named(name, ModelSource::Flag)?;
+        *self.main.lock() = Some(name.to_owned());
+        Ok(())
+    }
+
+    /// What the user chose for the main agent alone.
+    pub fn main_name(&self) -> Option<String> {
+        self.main.lock().clone()
+    }
+
+    /// The model of an agent that has no parent.
+    pub fn for_root(&self, definition: &Definition) -> Result<Chosen, Error> {
+        if let Some((name, source)) =
+            self.main_name().map(|name| (name, ModelSource::Flag)).or(self.forced.clone())
+        {
+            return self.named(&name, source);
+        }
+        let usual = match &self.configured {
+            Some(name) => self.models.resolve(name, None),
+            None => self.models.default(),
+        };
+        match usual {
+            Ok(usual) => {
+                let mut chosen = self.for_child(definition, &usual, &usual)?;
+                if chosen.source == ModelSource::Parent {
+                    chosen.source = ModelSource::Default;
+                }
+                Ok(chosen)
+            }
+            Err(why) => {
+                let own = definition
+                    .models
+                    .iter()
+                    .find_map(|name| self.named(name, ModelSource::Definition).ok());
+                own.ok_or_else(|| Error::usage(why))
+            }
+        }
+    }
+
+    pub fn for_child(
+        &self,
+        definition: &Definition,
+        parent: &Arc<Handle>,
+        main: &Handle,
+    ) -> Result<Chosen, Error> {
+        if let Some((name, source)) = &self.forced {
+            return self.named(name, *source);
+        }
+        let mut warning = None;
+        for name in definition.models.iter().filter_map(|name| stated(Some(name))) {
+            let why = match self.models.for_tier(&name, parent, main) {
+                Some(Ok(model)) if Arc::ptr_eq(&model, parent) => break,
+                tier => {
+                    match tier.unwrap_or_else(|| self.written(&name, definition.format, parent)) {
+                        Ok(model) => return Ok(Chosen::new(model, ModelSource::Definition)),
+                        Err(why) => why,
+                    }
+                }
+            };
+            if matches!(why, Unresolved::UnknownProvider(_))
+                && definition.format == Format::Deputize
+            {
+                return Err(Error::usage(format!("the model of {}: {why}", definition.name)));
+            }
+            warning.get_or_insert(format!("it runs on {}, not on `{name}`: {why}", parent.name));
+        }
+        let source = if warning.is_some() { ModelSource::Fallback } else { ModelSource::Parent };
+        Ok(Chosen { model: parent.clone(), source, warning })
+    }
+
+    /// A model as an agent file names it.
+    fn written(
+        &self,
+        name: &str,
+        format: Format,
+        parent: &Handle,
+    ) -> Result<Arc<Handle>, Unresolved> {
+        let name = Models::id_of_label(name).unwrap_or(name.to_owned());
+        // Another product's bare id is one of that product's service, which is not ours.
+        let is_ours =
+            matches!(format, Format::Deputize | Format::Claude) || Models::split(&name).is_some();
+        if name.contains(char::is_whitespace) || !is_ours {
+            return Err(Unresolved::NotSetUp(
+                "no provider is known for that name; write it as provider/id".into(),
+            ));
+        }
+        self.models.resolve(&name, Some(&parent.provider))
+    }
+}

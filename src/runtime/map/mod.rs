@@ -1,0 +1,1 @@
+//! One subagent for each item of a list.

@@ -1,0 +1,130 @@
+//! `@name` and `@path` in what the user typed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::config::Places;
+use crate::definition::{Catalog, Definition};
+use crate::error::Error;
+
+/// What a prompt orders and attaches.
+#[derive(Default)]
+pub struct Mentions {
+    /// Each agent once, in order.
+    pub agents: Vec<Arc<Definition>>,
+    /// The files, as typed and as found.
+    pub files: Vec<(String, PathBuf)>,
+    /// If every line starts with a mention and has no other: each line's agent, and the rest of it.
+    pub lines: Option<Vec<(Arc<Definition>, String)>>,
+}
+
+impl Mentions {
+    /// May wait for the search of subfolders, if a word is neither a known agent nor a file.
+    pub fn find(typed: &str, catalog: &Catalog, places: &Places) -> Result<Self, Error> {
+        let mut mentions = Self::default();
+        let (mut lines, mut count) = (Vec::new(), 0);
+        for (at, word) in words(typed) {
+            let line_start = typed[..at].rfind('\n').map_or(0, |end| end + 1);
+            let leads = typed[line_start..at].trim().is_empty();
+            let name = word.trim_end_matches(|c: char| !c.is_alphanumeric());
+            let name =
+                ["'s", "’s"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
+            let names = [
+                Some(name),
+                name.get(..6)
+                    .filter(|start| start.eq_ignore_ascii_case("agent-"))
+                    .map(|_| &name[6..]),
+            ];
+            let mut names = names.into_iter().flatten().filter(|name| !name.is_empty());
+            let path = |word: &str| {
+                word.strip_prefix("~/").map_or(places.cwd.join(word), |rest| places.home.join(rest))
+            };
+            let file = [word, name]
+                .into_iter()
+                .find(|word| word.contains(char::is_alphanumeric) && path(word).exists());
+
+            let agent = match (names.clone().find_map(|name| catalog.get(name)), file) {
+                (None, Some(file)) => {
+                    mentions.files.push((file.to_owned(), path(file)));
+                    continue;
+                }
+                (known, _) => known.or_else(|| names.find_map(|name| catalog.find(name).ok())),
+            };
+            let Some(agent) = agent else {
+                if leads {
+                    check_spelling(name, catalog)?;
+                }
+                continue;
+            };
+            count += 1;
+            if leads {
+                let line = typed[at..].lines().next().unwrap_or_default();
+                let task = line[1 + name.len()..].trim_start_matches([',', ':']).trim();
+                lines.push((agent.clone(), if task.is_empty() { line } else { task }.to_owned()));
+            }
+            if !mentions.agents.iter().any(|known| known.name == agent.name) {
+                mentions.agents.push(agent);
+            }
+        }
+        let all_lines = typed.lines().filter(|line| !line.trim().is_empty()).count();
+        mentions.lines = (count > 0 && count == lines.len() && count == all_lines).then_some(lines);
+        Ok(mentions)
+    }
+}
+
+/// Each `@word` outside code, with where its `@` is. One inside a word is an e-mail address.
+fn words(typed: &str) -> impl Iterator<Item = (usize, &str)> {
+    use pulldown_cmark::{CodeBlockKind, Event, Tag};
+    let is_code = |event: &Event| {
+        matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))))
+    };
+    let parser = pulldown_cmark::Parser::new(if typed.contains('@') { typed } else { "" });
+    let code: Vec<_> = parser
+        .into_offset_iter()
+        .filter(|(event, _)| is_code(event))
+        .map(|(_, range)| range)
+        .collect();
+    let starts_word = |at: usize| {
+        typed[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || "([{\"'*,".contains(c))
+    };
+    let marks = typed.match_indices('@').map(|(at, _)| at);
+    marks.filter(move |at| starts_word(*at) && !code.iter().any(|range| range.contains(at))).map(
+        |at| {
+            let rest = &typed[at + 1..];
+            let quoted = rest.strip_prefix('"').and_then(|rest| Some(rest.split_once('"')?.0));
+            (
+                at,
+                quoted.unwrap_or(
+                    rest.split(|c: char| c.is_whitespace() || c == ',').next().unwrap_or_default(),
+                ),
+            )
+        },
+    )
+}
+
+fn check_spelling(word: &str, catalog: &Catalog) -> Result<(), Error> {
+    let typed = word.to_lowercase();
+    let bare = typed.strip_prefix("agent-").unwrap_or(&typed);
+    let handles = catalog.all().into_iter().map(|agent| agent.handle());
+    let distances =
+        handles.map(|handle| (strsim::damerau_levenshtein(bare, &handle.to_lowercase()), handle));
+    match distances.filter(|(distance, _)| *distance <= 2 && bare.chars().count() >= 6).min() {
+        Some((_, handle)) => Err(Error::usage(format!(
+            "there is no agent or file `@{word}`; did you mean @{handle}?"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Whether `name` stands in `text` as a word of its own, in any letter case.
+pub fn has_word(text: &str, name: &str) -> bool {
+    let (text, name) = (text.to_lowercase(), name.to_lowercase());
+    let joins = |c: char| c.is_alphanumeric() || "-_@/".contains(c);
+    !name.is_empty()
+        && text.match_indices(&name).any(|(at, _)| {
+            let after = &text[at + name.len()..];
+            let is_file_name =
+                after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
+            !text[..at].ends_with(joins) && !after.starts_with(joins) && !is_file_name
+        })
+}

@@ -1,0 +1,276 @@
+//! Getting an agent ready to work: its place, its history, its tools and its prompt.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::delegation;
+use super::leg::{Above, Leg};
+use super::node::Node;
+use super::parent::Parent;
+use super::tree::Deadline;
+use crate::agent::{Agent, Halt, History, Setup, Slot, Surroundings};
+use crate::config::HookEvent;
+use crate::error::Error;
+use crate::event::EventKind;
+use crate::mode::Mode;
+use crate::receipt::WorktreeRef;
+use crate::sandbox::{self, Level};
+use crate::store::Selection;
+use crate::text::clip;
+use crate::tool::shell::{self, Reach};
+use crate::tool::{Bounds, Context, Role, Toolbox, Workplace, hooks, skill_text};
+
+const SUBAGENT_TURNS: u32 = 200;
+const LONGEST_SETUP: Duration = Duration::from_secs(1800);
+
+impl Leg {
+    /// Gives the agent its folder and bounds, and reads back what it has done before.
+    pub(super) async fn settle_in(
+        &self,
+        node: &Arc<Node>,
+        deadline: Option<Deadline>,
+    ) -> Result<(Arc<Parent>, History), Halt> {
+        let commons = &self.tree.commons;
+        let role = Role::new(&self.definition, commons)?;
+        let (history, mut workplace) = match self.fresh {
+            true => (History::fresh(), Workplace::default()),
+            false => {
+                let own = Selection::Agent(node.id().to_owned());
+                let fold = |(history, workplace): &mut (History, Workplace),
+                            event: crate::event::Event| {
+                    history.apply(&event.kind);
+                    workplace.apply(&event.kind);
+                };
+                commons.journal.replay(own, Default::default(), fold).await?
+            }
+        };
+        let (bounds, folder) = self.place(node, history.setup.is_some()).await?;
+        if !workplace.cwd.starts_with(&bounds.checkout) {
+            workplace.cwd.clone_from(&folder);
+        }
+        let budget =
+            self.above.budget.within(self.definition.max_tokens, self.definition.max_cost_usd);
+        for member in node.family() {
+            member.recorder.read(|it| {
+                (it.run == self.run.number).then(|| budget.recall(it.usage, it.cost_usd))
+            });
+        }
+        let cx = Arc::new(Context {
+            commons: commons.clone(),
+            knowledge: self.run.knowledge.clone(),
+            recorder: node.recorder.clone(),
+            mailbox: node.mailbox.clone(),
+            definition: self.definition.clone(),
+            role,
+            bounds: bounds.clone(),
+            folder: folder.clone(),
+            model: self.chosen.model.clone(),
+            budget: budget.clone(),
+            ended: CancellationToken::new(),
+            workplace: Mutex::new(workplace),
+            sandboxes: Default::default(),
+        });
+        let depth = self.above.depth + 1;
+        let below = Above {
+            parent: Some(node.clone()),
+            bounds,
+            cwd: folder,
+            budget,
+            deadline,
+            depth,
+            ..self.above.clone()
+        };
+        Ok((
+            Arc::new(Parent {
+                tree: self.tree.clone(),
+                run: self.run.clone(),
+                node: node.clone(),
+                cx,
+                below,
+            }),
+            history,
+        ))
+    }
+
+    /// Its bounds and the folder that it starts in, in a worktree if it asks for one.
+    async fn place(&self, node: &Node, has_prompt: bool) -> Result<(Bounds, PathBuf), Error> {
+        let (above, root) = (&self.above, &self.tree.commons.places.root);
+        let bounds = above.bounds.narrowed(&self.definition);
+        let own_folder =
+            self.definition.folder.as_ref().and_then(|folder| folder.strip_prefix(root).ok());
+        let inside = own_folder.or(above.cwd.strip_prefix(&bounds.checkout).ok());
+        let folder_in = |bounds: &Bounds| {
+            let folder =
+                inside.map(|inside| bounds.checkout.join(inside).components().collect::<PathBuf>());
+            folder.filter(|folder| folder.is_dir()).unwrap_or(bounds.checkout.clone())
+        };
+        let start = node.start();
+        if !start.worktree {
+            return Ok((bounds.clone(), folder_in(&bounds)));
+        }
+        let worktrees = &self.tree.worktrees;
+        let reopened = match node.recorder.read(|receipt| receipt.worktree.clone()) {
+            Some(earlier) => worktrees.reopen(&earlier.branch).await?,
+            None => None,
+        };
+        let is_new = reopened.is_none();
+        let worktree = match reopened {
+            Some(worktree) => worktree,
+            None => {
+                worktrees
+                    .create(
+                        &bounds.checkout,
+                        &start.description,
+                        sandbox::level() == Ok(Level::Namespaces),
+                    )
+                    .await?
+            }
+        };
+        let path = worktree.path.display().to_string();
+        if is_new && has_prompt {
+            node.tell(format!("You now work in a new git worktree, {path}. Use it in place of any folder named before."));
+        }
+        node.recorder
+            .emit(EventKind::WorktreeOpened(WorktreeRef { path, branch: worktree.branch.clone() }));
+        let bounds = bounds.in_worktree(worktree);
+        Ok((bounds.clone(), folder_in(&bounds)))
+    }
+
+    pub(super) async fn equip(
+        &self,
+        parent: &Arc<Parent>,
+        history: History,
+        slot: Slot,
+    ) -> Result<Agent, Halt> {
+        let (cx, node) = (&parent.cx, &parent.node);
+        self.warn_of_unused_fields(cx);
+        if node.start().worktree {
+            set_up_worktree(cx).await?;
+        }
+        let mut toolbox = Toolbox::assemble(cx, delegation::tools(parent)).await;
+        let setup = match &history.setup {
+            Some(hash) => Arc::new(Setup::load(&cx.commons.journal, hash).await?),
+            None => self.first_setup(parent, &mut toolbox).await,
+        };
+        toolbox.retain(|name| setup.tools.iter().any(|tool| tool.name == name));
+        if history.setup.is_none() {
+            cx.emit(EventKind::Prepared(setup.hash.clone()));
+        }
+        if !cx.is_main() && !node.start().resumed {
+            let fired =
+                hooks::at(cx, HookEvent::SubagentStart, Some(&cx.definition.name), json!({})).await;
+            fired.context.into_iter().for_each(|note| node.tell(note));
+        }
+        for job in &history.jobs {
+            let _step = cx.commons.journal.store.step();
+            cx.emit(EventKind::JobEnded(job.clone()));
+            node.tell(format!(
+                "The background command {job} was interrupted, and was not started again."
+            ));
+        }
+
+        let own_turns = self.definition.max_turns.or((!cx.is_main()).then_some(SUBAGENT_TURNS));
+        let flag_turns = cx.commons.config.limits.max_turns.filter(|_| self.above.parent.is_none());
+        let family = node.clone();
+        Ok(Agent {
+            cx: cx.clone(),
+            setup,
+            toolbox,
+            history,
+            terms: self.terms.clone(),
+            max_turns: flag_turns.map(Into::into).or(own_turns),
+            slot,
+            rejoin: Box::new(move |call| {
+                Some(family.children.lock().get(call)?.clone().call_result().boxed())
+            }),
+            repeats: (0, 0),
+            stop_blocks: 0,
+        })
+    }
+
+    fn warn_of_unused_fields(&self, cx: &Context) {
+        let definition = &self.definition;
+        if let Some(wanted) = definition
+            .permission_mode
+            .filter(|wanted| *wanted != Mode::Plan && *wanted != cx.mode())
+        {
+            cx.recorder.warn(format!(
+                "permissionMode {wanted} is ignored: an agent cannot rise above {}",
+                cx.mode()
+            ));
+        }
+        if definition.effort.is_some() && !cx.model.facts.takes_effort() {
+            cx.recorder.warn(format!("effort is ignored: {} has no such setting", cx.model.name));
+        }
+    }
+
+    async fn first_setup(&self, parent: &Arc<Parent>, toolbox: &mut Toolbox) -> Arc<Setup> {
+        let cx = &parent.cx;
+        let mut preloaded = String::new();
+        for name in &self.definition.skills {
+            match cx.knowledge.skills.get(name).filter(|skill| skill.model_invocable) {
+                Some(skill) => {
+                    preloaded +=
+                        &format!("# Skill: {}\n{}\n\n", skill.name, skill_text(cx, skill, "").await)
+                }
+                None => cx.recorder.warn(format!(
+                    "the skill `{name}` is not preloaded: there is none that a model may use"
+                )),
+            }
+        }
+        let key = (self.definition.name.clone(), cx.cwd(), toolbox.names().join(" "), preloaded);
+        // What a worktree agent is told is its own, and other bounds come from its parent too.
+        let is_shared = !cx.is_main()
+            && cx.bounds.worktree.is_none()
+            && !self.above.bounds.is_narrowed()
+            && self.definition.memory.is_none();
+        if let Some(setup) = self.run.setups.lock().get(&key).filter(|_| is_shared) {
+            return setup.clone();
+        }
+        let listing = toolbox.get("Agent").map(|_| parent.listing());
+        toolbox.retain(|name| {
+            name != "AgentSearch" || listing.as_ref().is_some_and(|listing| !listing.complete)
+        });
+        let around = Surroundings {
+            listing: listing.as_ref().map_or("", |listing| &listing.text),
+            preloaded: &key.3,
+            appended: self
+                .tree
+                .options
+                .append_system_prompt
+                .as_deref()
+                .filter(|_| self.above.parent.is_none()),
+        };
+        let setup = Arc::new(Setup::new(cx, toolbox, &around));
+        if is_shared {
+            self.run.setups.lock().insert(key, setup.clone());
+        }
+        setup
+    }
+}
+
+/// Runs `worktree.setup`. It runs in the agent's sandbox, since an agent may have written what it runs.
+async fn set_up_worktree(cx: &Arc<Context>) -> Result<(), String> {
+    let Some(command) = &cx.commons.config.worktree_setup else { return Ok(()) };
+    let ran = shell::run(
+        cx,
+        command,
+        &cx.bounds.checkout,
+        Reach::Confined { network: true },
+        LONGEST_SETUP,
+    )
+    .await?;
+    match ran.exit_code {
+        0 => Ok(()),
+        _ => Err(format!(
+            "worktree.setup (`{command}`) failed:\n{}",
+            clip(&cx.commons.secrets.mask(&ran.text), 2000)
+        )),
+    }
+}

@@ -1,0 +1,154 @@
+//! What the tree's file tools have changed: showing it, and taking it back.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Conversation;
+use crate::agent::History;
+use crate::error::Error;
+use crate::event::{Edit, Event, EventKind, MAIN, Restart, RunStart};
+use crate::permission::resolve;
+use crate::store::Selection;
+use crate::text::hash;
+use crate::tool::files;
+
+/// What going back did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Rewind {
+    /// The files that are as they were.
+    pub restored: Vec<String>,
+    /// The files that were left alone, each with why.
+    pub refused: Vec<(String, String)>,
+}
+
+/// The edits of the user's files from some run on, and the main history before that run.
+#[derive(Default)]
+struct Since {
+    run: u32,
+    reached: bool,
+    history: History,
+    /// Each file's first edit, and its last.
+    edits: BTreeMap<PathBuf, (Arc<Edit>, Arc<Edit>)>,
+    /// Files that something else changed between two edits.
+    disturbed: Vec<PathBuf>,
+}
+
+impl Since {
+    fn apply(&mut self, Event { agent, kind }: Event) {
+        match &kind {
+            EventKind::RunStarted(run) if run.number >= self.run => self.reached = true,
+            EventKind::Edited(edit) if self.reached => {
+                let path = PathBuf::from(&edit.path);
+                if self.edits.get(&path).is_some_and(|(_, last)| last.after != edit.before) {
+                    self.disturbed.push(path.clone());
+                }
+                self.edits.entry(path).or_insert((edit.clone(), edit.clone())).1 = edit.clone();
+            }
+            _ if !self.reached && agent == MAIN => self.history.apply(&kind),
+            _ => {}
+        }
+    }
+}
+
+impl Conversation {
+    async fn since(&self, run: u32) -> Result<Since, Error> {
+        let commons = &self.tree.commons;
+        let mut since = commons
+            .journal
+            .replay(Selection::All, Since { run, ..Since::default() }, Since::apply)
+            .await?;
+        // Worktrees are there, and their edits reach the user's files only through a merge.
+        since.edits.retain(|path, _| !path.starts_with(&commons.places.data));
+        Ok(since)
+    }
+
+    async fn stored(&self, hash: Option<&String>) -> Result<Option<Vec<u8>>, Error> {
+        match hash {
+            Some(hash) => self.tree.commons.journal.blob(hash).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// A unified diff of every file that any agent's file tools have changed, from before the
+    /// first change to now. What only shell commands changed is not in it.
+    pub async fn diff(&self) -> Result<String, Error> {
+        let mut diff = String::new();
+        for (path, (first, _)) in self.since(0).await?.edits {
+            let (before, now) =
+                (self.stored(first.before.as_ref()).await?, files::content(&path).ok().flatten());
+            if before != now {
+                diff.push_str(&files::unified_diff(
+                    &first.shown,
+                    before.as_deref(),
+                    now.as_deref(),
+                ));
+            }
+        }
+        Ok(diff)
+    }
+
+    /// The prompts that [`rewind`](Self::rewind) can go back to before, oldest first.
+    pub async fn prompts(&self) -> Result<Vec<Arc<RunStart>>, Error> {
+        let fold = |runs: &mut Vec<Arc<RunStart>>, event: Event| match event.kind {
+            EventKind::RunStarted(run) => runs.push(run),
+            EventKind::Rewound(number) => runs.retain(|run| run.number < number),
+            _ => {}
+        };
+        self.tree.commons.journal.replay(Selection::Agent(MAIN.into()), Vec::new(), fold).await
+    }
+
+    /// Takes the main history, and the edits of every agent, back to before the run of this
+    /// number. A file that has changed since is left alone, and so is what shell commands did.
+    pub async fn rewind(&self, run: u32) -> Result<Rewind, Error> {
+        let (_busy, main) = (self.occupy()?, self.tree.main());
+        let since = self.since(run).await?;
+        if !since.reached {
+            return Err(Error::usage(format!("this conversation has no run {run}")));
+        }
+        self.tree.close_interrupted(&main).await;
+        if main.was_interrupted() {
+            self.tree.close_as_cancelled(&main).await;
+        }
+        let mut rewind = Rewind::default();
+        for (path, (first, last)) in
+            since.edits.iter().filter(|(_, (first, last))| first.before != last.after)
+        {
+            let (before, now) =
+                (self.stored(first.before.as_ref()).await?, files::content(path).ok().flatten());
+            let undone = if now.as_deref().map(hash) != last.after || since.disturbed.contains(path)
+            {
+                Err("it has changed since".to_owned())
+            } else if before.as_deref().map(hash) != first.before {
+                Err("it held a provider key, which is not stored".to_owned())
+            } else {
+                restore(path, before.as_deref())
+            };
+            match undone {
+                Ok(()) => {
+                    files::record(&main.recorder, "", path, &first.shown, now, before);
+                    rewind.restored.push(first.shown.clone());
+                }
+                Err(why) => rewind.refused.push((first.shown.clone(), why)),
+            }
+        }
+        {
+            let _step = self.tree.commons.journal.store.step();
+            main.mailbox.take();
+            main.recorder.emit(EventKind::Rewound(run));
+            main.recorder.emit(EventKind::Restarted(Restart::Rewound, since.history.messages));
+        }
+        self.tree.commons.journal.store.flush(true).await?;
+        Ok(rewind)
+    }
+}
+
+fn restore(path: &Path, content: Option<&[u8]>) -> Result<(), String> {
+    let restored = match content {
+        _ if resolve(path) != path => return Err("it is a link now".into()),
+        Some(content) => files::replace(path, content),
+        None => std::fs::remove_file(path),
+    };
+    restored.map_err(|error| error.to_string())
+}

@@ -1,0 +1,1 @@
+//! Stored conversations: listing, reading and deleting them.

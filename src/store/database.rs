@@ -1,0 +1,284 @@
+//! The schema and its queries.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+use rusqlite_migration::{M, Migrations};
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::event::Event;
+
+/// One step for each format version. Released steps never change.
+const MIGRATIONS: &[M] = &[M::up(
+    "CREATE TABLE conversations (
+        key INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        folder TEXT NOT NULL,
+        title TEXT NOT NULL,
+        updated_ms INTEGER NOT NULL
+    );
+    CREATE TABLE events (
+        sequence INTEGER PRIMARY KEY,
+        conversation INTEGER NOT NULL,
+        agent TEXT NOT NULL,
+        json TEXT NOT NULL
+    );
+    CREATE INDEX events_by_agent ON events (conversation, agent);
+    CREATE TABLE blobs (
+        conversation INTEGER NOT NULL,
+        hash TEXT NOT NULL,
+        content BLOB NOT NULL,
+        PRIMARY KEY (conversation, hash)
+    );",
+)];
+
+/// How long to wait for another process's write.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A stored conversation.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ConversationInfo {
+    /// What `--resume` takes.
+    pub id: String,
+    /// The folder that it ran in.
+    pub folder: String,
+    /// The start of its first prompt.
+    pub title: String,
+    /// When it last changed, in milliseconds since 1970.
+    pub updated_ms: i64,
+}
+
+/// Which of a conversation's events to read.
+#[derive(Clone, Debug)]
+pub enum Selection {
+    All,
+    Agent(String),
+    /// Those of one kind, by its name in the stored JSON.
+    Kind(&'static str),
+}
+
+pub struct Database {
+    connection: Connection,
+    path: PathBuf,
+}
+
+pub(super) fn create_private(path: &Path) -> std::io::Result<File> {
+    File::options().append(true).create(true).mode(0o600).open(path)
+}
+
+impl Database {
+    pub fn path(data: &Path) -> PathBuf {
+        data.join("store.sqlite")
+    }
+
+    pub fn open(data: &Path) -> Result<Self, Error> {
+        let path = Self::path(data);
+        // Closing any handle on the file would drop the locks of this process's other connections.
+        if !path.exists() {
+            crate::config::private_folder(data).and_then(|()| create_private(&path)).map_err(
+                |error| Error::failed(format!("cannot create {}: {error}", path.display())),
+            )?;
+        }
+        let connection = Connection::open(&path).map_err(|error| explain(&path, &error))?;
+        let mut database = Self { connection, path };
+        database.run(|connection| connection.busy_timeout(PATIENCE))?;
+        if database.version()? != MIGRATIONS.len() {
+            database.migrate()?;
+        }
+        database.set_synced(false)?;
+        // Rows are written once and rarely read, so a large page cache would only cost memory.
+        database.run(|connection| connection.pragma_update(None, "cache_size", -512))?;
+        Ok(database)
+    }
+
+    fn version(&self) -> Result<usize, Error> {
+        let version: u32 =
+            self.run(|c| c.pragma_query_value(None, "user_version", |row| row.get(0)))?;
+        if version as usize > MIGRATIONS.len() {
+            return Err(Error::failed(format!(
+                "{} was written by a newer deputize (format {version}; this one reads up to {}). \
+                 Upgrade deputize, or set DEPUTIZE_HOME to another folder. Nothing was changed.",
+                self.path.display(),
+                MIGRATIONS.len()
+            )));
+        }
+        Ok(version as usize)
+    }
+
+    fn migrate(&mut self) -> Result<(), Error> {
+        // SQLite does not queue a change of journal mode, so first starts take turns here.
+        let turn = create_private(&self.path.with_extension("lock")).and_then(|file| {
+            file.lock()?;
+            Ok(file)
+        });
+        let _turn =
+            turn.map_err(|error| Error::failed(format!("cannot lock the store: {error}")))?;
+        if self.version()? == MIGRATIONS.len() {
+            return Ok(());
+        }
+        let began = Instant::now();
+        let setup = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL";
+        while let Err(error) = self.connection.execute_batch(setup) {
+            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)
+                || began.elapsed() > PATIENCE
+            {
+                return Err(explain(&self.path, &error));
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection).map_err(|error| {
+            match error {
+                rusqlite_migration::Error::RusqliteError { err, .. } => explain(&self.path, &err),
+                other => Error::failed(format!("cannot upgrade {}: {other}", self.path.display())),
+            }
+        })
+    }
+
+    fn run<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
+        work(&self.connection).map_err(|error| explain(&self.path, &error))
+    }
+
+    /// Whether commits wait for the disk.
+    pub(super) fn set_synced(&self, synced: bool) -> Result<(), Error> {
+        self.run(|c| c.pragma_update(None, "synchronous", if synced { "FULL" } else { "NORMAL" }))
+    }
+
+    /// Runs `work` in one transaction on the conversation, which is added if it is new.
+    pub(super) fn write(
+        &self,
+        info: &ConversationInfo,
+        work: impl FnOnce(&Rows) -> rusqlite::Result<()>,
+    ) -> Result<(), Error> {
+        self.run(|connection| {
+            let immediate = rusqlite::TransactionBehavior::Immediate;
+            let transaction = rusqlite::Transaction::new_unchecked(connection, immediate)?;
+            // The time always moves, so that even an empty commit has a page to sync.
+            let upsert =
+                "INSERT INTO conversations (id, folder, title, updated_ms) VALUES (?, ?, ?, ?)
+                ON CONFLICT (id) DO UPDATE SET updated_ms = max(updated_ms + 1, excluded.updated_ms)
+                RETURNING key";
+            let values = params![info.id, info.folder, info.title, info.updated_ms];
+            let key = connection.prepare_cached(upsert)?.query_row(values, |row| row.get(0))?;
+            work(&Rows { connection, key })?;
+            transaction.commit()
+        })
+    }
+
+    /// Every conversation, the latest first.
+    pub fn conversations(&self) -> Result<Vec<ConversationInfo>, Error> {
+        self.run(|connection| {
+            let query =
+                "SELECT id, folder, title, updated_ms FROM conversations ORDER BY updated_ms DESC";
+            let read = |row: &rusqlite::Row| {
+                let (id, folder, title, updated_ms) = row.try_into()?;
+                Ok(ConversationInfo { id, folder, title, updated_ms })
+            };
+            connection.prepare(query)?.query_map([], read)?.collect()
+        })
+    }
+
+    /// The one conversation whose id is, or starts with, `id`.
+    pub fn conversation(&self, id: &str) -> Result<ConversationInfo, Error> {
+        let mut found = self.conversations()?;
+        found.retain(|info| !id.is_empty() && info.id.starts_with(id));
+        match <[_; 1]>::try_from(found) {
+            Ok([info]) => Ok(info),
+            Err(found) => Err(Error::usage(format!(
+                "{} conversation has the id `{id}`; `deputize runs list` shows them",
+                if found.is_empty() { "no" } else { "more than one" }
+            ))),
+        }
+    }
+
+    /// Shows `visit` the selected events in order, without holding them all.
+    pub fn scan(
+        &self,
+        id: &str,
+        selection: &Selection,
+        mut visit: impl FnMut(Event),
+    ) -> Result<(), Error> {
+        let (condition, value) = match selection {
+            Selection::All => ("?2 = ''", String::new()),
+            Selection::Agent(agent) => ("agent = ?2", agent.clone()),
+            Selection::Kind(kind) => ("json GLOB ?2", format!("{{\"{kind}\":*")),
+        };
+        self.run(|connection| {
+            let mut query = connection.prepare_cached(&format!(
+                "SELECT agent, json FROM events
+                 WHERE conversation = (SELECT key FROM conversations WHERE id = ?1) AND {condition}
+                 ORDER BY sequence"
+            ))?;
+            let mut rows = query.query([id, &value])?;
+            while let Some(row) = rows.next()? {
+                let kind = serde_json::from_str(row.get_ref(1)?.as_str()?).map_err(|error| {
+                    let text = rusqlite::types::Type::Text;
+                    rusqlite::Error::FromSqlConversionFailure(1, text, error.into())
+                })?;
+                visit(Event { agent: row.get(0)?, kind });
+            }
+            Ok(())
+        })
+    }
+
+    pub fn blob(&self, id: &str, hash: &str) -> Result<Option<Vec<u8>>, Error> {
+        let query = "SELECT content FROM blobs
+            WHERE conversation = (SELECT key FROM conversations WHERE id = ?) AND hash = ?";
+        self.run(|connection| connection.query_row(query, [id, hash], |row| row.get(0)).optional())
+    }
+
+    /// Removes a conversation and gives its space back to the file system.
+    pub fn delete(&self, id: &str) -> Result<(), Error> {
+        self.run(|connection| {
+            let transaction = connection.unchecked_transaction()?;
+            for table in ["events", "blobs"] {
+                let owner = "(SELECT key FROM conversations WHERE id = ?)";
+                connection
+                    .execute(&format!("DELETE FROM {table} WHERE conversation = {owner}"), [id])?;
+            }
+            connection.execute("DELETE FROM conversations WHERE id = ?", [id])?;
+            transaction.commit()?;
+            connection.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
+            connection.pragma_update(None, "wal_checkpoint", "TRUNCATE")
+        })
+    }
+}
+
+/// Adds rows to one conversation, inside a transaction.
+pub(super) struct Rows<'a> {
+    connection: &'a Connection,
+    key: i64,
+}
+
+impl Rows<'_> {
+    pub fn event(&self, agent: &str, json: &str) -> rusqlite::Result<()> {
+        let insert = "INSERT INTO events (conversation, agent, json) VALUES (?, ?, ?)";
+        self.connection.prepare_cached(insert)?.execute(params![self.key, agent, json]).map(drop)
+    }
+
+    pub fn blob(&self, hash: &str, content: &[u8]) -> rusqlite::Result<()> {
+        let insert = "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)";
+        self.connection.prepare_cached(insert)?.execute(params![self.key, hash, content]).map(drop)
+    }
+}
+
+fn explain(path: &Path, error: &rusqlite::Error) -> Error {
+    let unreadable = matches!(error, rusqlite::Error::FromSqlConversionFailure(..));
+    let cure = match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+            "The disk may be full: make room, then go on with --continue. Earlier steps are kept."
+        }
+        Some(ErrorCode::DatabaseBusy) => "Another process holds it; try again when that has ended.",
+        code if unreadable
+            || matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) =>
+        {
+            "It is damaged, and was left as it is. Move it away to start a new one."
+        }
+        _ => "Check the folder's permissions, or set DEPUTIZE_HOME to another folder.",
+    };
+    Error::failed(format!("cannot use the store {}: {error}. {cure}", path.display()))
+}

@@ -1,0 +1,195 @@
+//! One thread writes a conversation, so that the steps of many agents share a commit.
+
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::oneshot;
+
+use super::database::{ConversationInfo, Database};
+use crate::error::Error;
+use crate::event::{Event, EventKind};
+use crate::secrets::Secrets;
+
+enum Job {
+    Event(Event),
+    Blob(String, Vec<u8>),
+    /// Between a `Hold` and its `Release`, nothing is committed.
+    Hold,
+    Release,
+    /// Runs once everything before it is committed and, if the flag is set, on the disk.
+    After(bool, Reader),
+    /// Nothing after this is written.
+    Freeze,
+    Close,
+}
+
+type Reader = Box<dyn FnOnce(Result<&Database, Error>) + Send>;
+
+/// A handle on the thread. Dropping it commits what is left and closes the store.
+pub struct Writer {
+    jobs: mpsc::Sender<Job>,
+    thread: Option<JoinHandle<()>>,
+    /// Shared by steps under way, so that a freeze never falls inside one.
+    steps: RwLock<()>,
+}
+
+/// While this lives, what is appended goes into one commit.
+pub struct Step<'a> {
+    writer: &'a Writer,
+    _under_way: RwLockReadGuard<'a, ()>,
+}
+
+impl Drop for Step<'_> {
+    fn drop(&mut self) {
+        self.writer.send(Job::Release);
+    }
+}
+
+impl Writer {
+    /// Starts writing the conversation `id`, which is added to the store with its first event.
+    pub fn start(
+        database: Database,
+        id: String,
+        folder: String,
+        secrets: Secrets,
+    ) -> Result<Self, Error> {
+        let (jobs, queue) = mpsc::channel();
+        let info = ConversationInfo { id, folder, title: String::new(), updated_ms: 0 };
+        let thread = Thread { database, info, secrets, frozen: false, failure: None };
+        let thread =
+            std::thread::Builder::new().name("store".into()).spawn(move || thread.serve(&queue));
+        Ok(Self { jobs, thread: Some(thread.map_err(Error::failed)?), steps: RwLock::new(()) })
+    }
+
+    fn send(&self, job: Job) {
+        // If the thread is gone, the next flush says so.
+        let _ = self.jobs.send(job);
+    }
+
+    pub fn append(&self, event: Event) {
+        self.send(Job::Event(event));
+    }
+
+    /// Stores `content`, and returns the hash that finds it again.
+    pub fn keep(&self, content: Vec<u8>) -> String {
+        let hash = crate::text::hash(&content);
+        self.send(Job::Blob(hash.clone(), content));
+        hash
+    }
+
+    pub fn step(&self) -> Step<'_> {
+        let step = Step { writer: self, _under_way: self.steps.read_recursive() };
+        self.send(Job::Hold);
+        step
+    }
+
+    /// Leaves the store as a crash at this moment would.
+    pub fn freeze(&self) {
+        let _between_steps = self.steps.write();
+        self.send(Job::Freeze);
+    }
+
+    /// Waits until all that was appended would survive a kill and, if `sync`, a power cut.
+    pub async fn flush(&self, sync: bool) -> Result<(), Error> {
+        self.after(sync, |_| Ok(())).await
+    }
+
+    /// Reads the store, with all that was appended in it.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Database) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.after(false, read).await
+    }
+
+    async fn after<T: Send + 'static>(
+        &self,
+        sync: bool,
+        read: impl FnOnce(&Database) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (done, result) = oneshot::channel();
+        self.send(Job::After(sync, Box::new(|database| drop(done.send(database.and_then(read))))));
+        result.await.map_err(|_| Error::failed("the store is closed"))?
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.send(Job::Close);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Thread {
+    database: Database,
+    info: ConversationInfo,
+    secrets: Secrets,
+    frozen: bool,
+    /// After one lost commit nothing more is written, so the log never has a gap.
+    failure: Option<Error>,
+}
+
+impl Thread {
+    fn serve(mut self, queue: &mpsc::Receiver<Job>) {
+        let mut open = true;
+        while open {
+            let (mut rows, mut readers, mut holds, mut sync) = (Vec::new(), Vec::new(), 0, false);
+            let mut next = queue.recv().ok();
+            open = next.is_some();
+            while let Some(job) = next {
+                match job {
+                    Job::Hold => holds += 1,
+                    Job::Release => holds -= 1,
+                    Job::After(synced, reader) => {
+                        sync |= synced;
+                        readers.push(reader);
+                    }
+                    Job::Close => open = false,
+                    Job::Freeze => self.frozen = true,
+                    row if !self.frozen => rows.push(row),
+                    _ => {}
+                }
+                next = if holds > 0 { queue.recv().ok() } else { queue.try_recv().ok() };
+            }
+            if self.failure.is_none() && (sync || !rows.is_empty()) {
+                self.failure = self.commit(&rows, sync).err();
+            }
+            for reader in readers {
+                reader(self.failure.clone().map_or(Ok(&self.database), Err));
+            }
+        }
+    }
+
+    fn commit(&mut self, jobs: &[Job], sync: bool) -> Result<(), Error> {
+        self.info.updated_ms = jiff::Timestamp::now().as_millisecond();
+        if self.info.title.is_empty() {
+            let title = jobs.iter().find_map(|job| match job {
+                Job::Event(Event { kind: EventKind::RunStarted(run), .. }) => Some(&run.prompt),
+                _ => None,
+            });
+            self.info.title =
+                crate::text::one_line(&self.secrets.mask(title.map_or("", |t| t)), 100);
+        }
+        if sync {
+            self.database.set_synced(true)?;
+        }
+        self.database.write(&self.info, |rows| {
+            jobs.iter().try_for_each(|job| match job {
+                Job::Event(event) => {
+                    let json = serde_json::to_string(&event.kind)
+                        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+                    rows.event(&event.agent, &self.secrets.mask(&json))
+                }
+                Job::Blob(hash, content) => match std::str::from_utf8(content) {
+                    Ok(text) => rows.blob(hash, self.secrets.mask(text).as_bytes()),
+                    Err(_) => rows.blob(hash, content),
+                },
+                _ => Ok(()),
+            })
+        })?;
+        if sync { self.database.set_synced(false) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,77 @@
+//! Shortening text, and naming content.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use sha2::Digest;
+
+/// At most `most` bytes from the start of `text`.
+pub fn head(text: &str, most: usize) -> &str {
+    &text[..text.floor_char_boundary(most)]
+}
+
+/// `text` in about `most` bytes: its start and its end, around a mark.
+pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    if text.len() <= most {
+        return text.into();
+    }
+    let end = &text[text.ceil_char_boundary(text.len() - most / 2)..];
+    format!("{}\n[{} bytes cut]\n{end}", head(text, most / 2), text.len() - most).into()
+}
+
+/// `text` as one line of at most `most` characters.
+pub fn one_line(text: &str, most: usize) -> String {
+    let mut spaced = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars()));
+    let mut line: String = spaced.by_ref().skip(1).take(most).collect();
+    if spaced.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// The largest size to which each of `sizes` can be cut so that together they fit in `room`.
+/// Short ones stay whole, and leave their spare room to the long ones.
+pub fn fair_share(sizes: impl Iterator<Item = usize>, mut room: usize) -> usize {
+    let mut sizes: Vec<usize> = sizes.collect();
+    sizes.sort_unstable();
+    for (index, size) in sizes.iter().enumerate() {
+        let share = room / (sizes.len() - index);
+        if *size > share {
+            return share;
+        }
+        room -= size;
+    }
+    usize::MAX
+}
+
+/// A name for `content` that no other content has.
+pub fn hash(content: &[u8]) -> String {
+    sha2::Sha256::digest(content)[..16].iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// A text file's content, less a byte-order mark.
+pub fn read_file(path: &std::path::Path) -> std::io::Result<String> {
+    Ok(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_texts_leave_their_room_to_long_ones() {
+        assert_eq!(fair_share([10, 500, 900].into_iter(), 410), 200);
+        assert_eq!(fair_share([10, 20].into_iter(), 30), usize::MAX);
+    }
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!(clip("ééééé", 6), "é\n[4 bytes cut]\né");
+        assert_eq!(one_line("é é\n\té", 4), "é é…");
+        assert_eq!(one_line(" é\né ", 3), "é é");
+    }
+}

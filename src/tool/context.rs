@@ -1,0 +1,233 @@
+//! One running agent, as its tools see it.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{Bounds, Commons, Knowledge, Role};
+use crate::definition::{Definition, Memory};
+use crate::event::{EventKind, MAIN};
+use crate::journal::{Budget, Mailbox, Recorder};
+use crate::mode::Mode;
+use crate::model::Handle;
+use crate::permission::{self, Rule, Scope, resolve};
+use crate::sandbox::{self, Sandbox, Spec};
+
+pub struct Context {
+    pub commons: Arc<Commons>,
+    pub knowledge: Arc<Knowledge>,
+    pub recorder: Arc<Recorder>,
+    pub mailbox: Arc<Mailbox>,
+    pub definition: Arc<Definition>,
+    pub role: Role,
+    pub bounds: Bounds,
+    /// The folder that it started in.
+    pub folder: PathBuf,
+    pub model: Arc<Handle>,
+    pub budget: Arc<Budget>,
+    /// Cancelled when the agent ends, which ends its background commands.
+    pub ended: CancellationToken,
+    pub workplace: Mutex<Workplace>,
+    /// Made on first need: one for when it may write, one for when it is read-only.
+    pub sandboxes: [OnceLock<Result<Sandbox, String>>; 2],
+}
+
+/// What an agent's tools remember between calls.
+#[derive(Default)]
+pub struct Workplace {
+    pub cwd: PathBuf,
+    /// The hash of each file as this agent last read or wrote it.
+    pub seen: HashMap<PathBuf, String>,
+    /// Nested instruction files that it has been shown.
+    pub instructed: HashSet<PathBuf>,
+    /// Calls that its skills have approved in advance.
+    pub granted: Vec<Rule>,
+}
+
+impl Workplace {
+    pub fn apply(&mut self, event: &EventKind) {
+        match event {
+            EventKind::Moved(folder) => self.cwd = folder.into(),
+            EventKind::FileRead(path, hash) => drop(self.seen.insert(path.into(), hash.clone())),
+            EventKind::Restarted(..) => self.instructed.clear(),
+            _ => {}
+        }
+    }
+}
+
+impl Context {
+    pub fn emit(&self, event: EventKind) {
+        self.workplace.lock().apply(&event);
+        self.recorder.emit(event);
+    }
+
+    pub fn is_main(&self) -> bool {
+        self.recorder.id == MAIN
+    }
+
+    /// Whether its role has this tool, and no deny rule takes it away.
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.role.has(name)
+            && !self.commons.rules.read().deny.iter().any(|rule| rule.is_bare() && rule.names(name))
+    }
+
+    pub fn cwd(&self) -> PathBuf {
+        self.workplace.lock().cwd.clone()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.bounds.mode(*self.commons.mode.lock())
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.bounds.read_only || self.mode() == Mode::Plan
+    }
+
+    /// Whether every command of its is confined, whatever the mode and the rules.
+    pub fn is_confined(&self) -> bool {
+        self.is_read_only() || self.bounds.is_narrowed()
+    }
+
+    /// The most bytes that one result may put into its context.
+    pub fn result_room(&self) -> usize {
+        self.model.facts.context_window().min(100_000) as usize
+    }
+
+    /// The absolute form of a path that the model wrote.
+    pub fn absolute(&self, path: &str) -> PathBuf {
+        match path.strip_prefix("~/") {
+            Some(rest) => self.commons.places.home.join(rest),
+            None => self.cwd().join(path).components().collect(),
+        }
+    }
+
+    /// Where the file that the model calls `path` is, as its shell sees it.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        let path = self.absolute(path);
+        let has_layers =
+            self.bounds.worktree.as_ref().is_some_and(|worktree| !worktree.layers().is_empty());
+        let made = self.sandboxes[usize::from(self.is_read_only())].get().is_some();
+        match (made || has_layers).then(|| self.sandbox()) {
+            Some(Ok(sandbox)) => sandbox.view(&path),
+            _ => path,
+        }
+    }
+
+    /// A path from the checkout's root, if it is inside.
+    pub fn shown(&self, path: &Path) -> String {
+        path.strip_prefix(&self.bounds.checkout).unwrap_or(path).display().to_string()
+    }
+
+    /// Its private folder, under the name that the store knows to clean up.
+    pub fn scratch(&self) -> PathBuf {
+        let commons = &self.commons;
+        crate::store::scratch_of(&commons.places.data, &commons.journal.conversation)
+            .join(&self.recorder.id)
+    }
+
+    /// Whether `real` is in its scratch space or memory folder, which need no approval.
+    pub fn owns(&self, real: &Path) -> bool {
+        let is_memory = matches!(&self.definition.memory, Some(Memory::Folder(folder)) if real.starts_with(resolve(folder)));
+        let is_scratch =
+            ["rw/tmp", "ro/tmp"].iter().any(|folder| real.starts_with(self.scratch().join(folder)));
+        is_scratch || (is_memory && !self.is_read_only())
+    }
+
+    /// Why its bounds forbid writing `real`, a path with links resolved, if they do.
+    pub fn bars_writing(&self, real: &Path) -> Option<String> {
+        let within = |places: &[PathBuf]| places.iter().any(|place| real.starts_with(place));
+        if self.owns(real) {
+            return None;
+        }
+        if self.is_read_only() {
+            return Some("this agent is read-only".into());
+        }
+        let writable = self.bounds.writable()?;
+        let is_gits =
+            self.bounds.worktree.is_some() && real.starts_with(self.bounds.checkout.join(".git"));
+        (is_gits || !within(&writable)).then(|| {
+            let places: Vec<String> =
+                writable.iter().map(|place| place.display().to_string()).collect();
+            format!("this agent may write only in: {}", places.join(", "))
+        })
+    }
+
+    /// Files that no rule lets it read: our keys and store, and for a confined agent the usual
+    /// credentials.
+    pub fn secret_paths(&self, confined: bool) -> Vec<PathBuf> {
+        let places = &self.commons.places;
+        let mut paths = if confined { sandbox::credential_paths(&places.home) } else { Vec::new() };
+        paths.extend(crate::store::files_of(&places.data));
+        paths.push(places.keys_file());
+        paths
+    }
+
+    pub fn scope(&self) -> Scope {
+        let (places, config) = (&self.commons.places, &self.commons.config);
+        let mut readable = vec![places.root.clone(), self.commons.reports_folder(), self.scratch()];
+        readable.extend(self.knowledge.skills.iter().map(|skill| skill.folder().to_owned()));
+        if let Some(Memory::Folder(folder)) = &self.definition.memory {
+            readable.push(folder.clone());
+        }
+        Scope {
+            cwd: self.cwd(),
+            home: places.home.clone(),
+            folders: [std::slice::from_ref(&self.bounds.checkout), &config.extra_folders].concat(),
+            readable,
+            protected: vec![places.config.clone(), places.data.clone()],
+            mirror: self
+                .bounds
+                .worktree
+                .as_ref()
+                .map(|worktree| (worktree.path.clone(), places.root.clone())),
+        }
+    }
+
+    /// The sandbox for its confined commands. The first call sets it up, and blocks.
+    pub fn sandbox(&self) -> Result<&Sandbox, String> {
+        let read_only = self.is_read_only();
+        let made = self.sandboxes[usize::from(read_only)].get_or_init(|| {
+            let spec = self.sandbox_spec(read_only);
+            crate::config::private_folder(&spec.scratch)
+                .map_err(|error| format!("no scratch space: {error}"))?;
+            Sandbox::new(spec)
+        });
+        made.as_ref().map_err(String::clone)
+    }
+
+    fn sandbox_spec(&self, read_only: bool) -> Spec {
+        let (bounds, config, scope) = (&self.bounds, &self.commons.config, self.scope());
+        let mut spec = Spec {
+            home: scope.home.clone(),
+            scratch: self.scratch().join(if read_only { "ro" } else { "rw" }),
+            writable: config.sandbox_writable.clone(),
+            sockets: config.sandbox_sockets.clone(),
+            unreadable: [self.commons.rules.read().hidden_paths(&scope), self.secret_paths(false)]
+                .concat(),
+            layers: bounds.worktree.iter().flat_map(|worktree| worktree.layers()).collect(),
+            ..Spec::default()
+        };
+        if read_only {
+            spec.throwaway = Some(bounds.checkout.clone());
+        } else if let (Some(worktree), None) = (&bounds.worktree, &bounds.write_paths) {
+            spec.writable.extend(worktree.writable());
+            spec.protected =
+                [worktree.protected(), vec![self.commons.places.root.clone()]].concat();
+        } else {
+            let mut places = bounds.write_paths.clone().unwrap_or(scope.folders.clone());
+            places.retain(|place| !permission::is_protected(place, &scope));
+            spec.protected = scope
+                .folders
+                .iter()
+                .flat_map(|folder| permission::protected_paths(folder))
+                .collect();
+            spec.protected
+                .extend(scope.protected.into_iter().filter(|_| bounds.worktree.is_none()));
+            spec.writable.extend(places);
+        }
+        spec
+    }
+}

@@ -1,0 +1,90 @@
+//! Tools that are not ours: a program's own, and MCP servers'. Neither runs in the sandbox.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Callable, Context, Fault, Job, Order, Output};
+use crate::mcp::{Connection, RemoteTool};
+use crate::message::ToolSpec;
+use crate::permission::Action;
+
+/// A tool that your program gives to agents. Its calls pass the same gate as any other.
+#[async_trait::async_trait]
+pub trait Tool: Send + Sync {
+    /// Its name, description and argument schema.
+    fn spec(&self) -> ToolSpec;
+
+    /// Whether it changes nothing. If so it needs no approval, runs beside other reads, and is
+    /// given to read-only agents. Otherwise it asks, unless an allow rule names it.
+    fn is_read_only(&self) -> bool {
+        false
+    }
+
+    /// Runs a call. The model reads the text of either outcome.
+    async fn call(&self, input: Value) -> Result<String, String>;
+}
+
+pub enum External {
+    Custom(Arc<dyn Tool>, ToolSpec),
+    Mcp(Arc<Connection>, RemoteTool),
+}
+
+impl External {
+    fn described(&self) -> (&ToolSpec, bool) {
+        match self {
+            Self::Custom(tool, spec) => (spec, tool.is_read_only()),
+            Self::Mcp(_, tool) => (&tool.spec, tool.read_only),
+        }
+    }
+
+    /// Whether a read-only agent may have it: it changes nothing, or the agent's own list names it.
+    pub fn suits_read_only(&self, cx: &Context) -> bool {
+        let (spec, read_only) = self.described();
+        let names = |text: &String| cx.commons.rule(text).is_ok_and(|rule| rule.names(&spec.name));
+        read_only || cx.definition.tools.iter().flatten().any(names)
+    }
+}
+
+#[async_trait::async_trait]
+impl Callable for External {
+    fn name(&self) -> &str {
+        &self.described().0.name
+    }
+
+    fn spec(&self) -> ToolSpec {
+        self.described().0.clone()
+    }
+
+    fn order(&self) -> Order {
+        if self.described().1 { Order::Reads } else { Order::Writes }
+    }
+
+    fn action(&self, _: &Value, cx: &Context) -> Result<Action, Fault> {
+        if cx.is_read_only() && !self.suits_read_only(cx) {
+            return Err(Fault::Refused(
+                "this agent is read-only, and the tool is not marked so".into(),
+            ));
+        }
+        Ok(if matches!(self, Self::Custom(tool, _) if tool.is_read_only()) {
+            Action::Harmless
+        } else {
+            Action::Other
+        })
+    }
+
+    async fn call(&self, job: Job<'_>) -> Result<Output, Fault> {
+        let input = job.call.input.clone();
+        let (text, mut images) = match self {
+            Self::Custom(tool, _) => (tool.call(input).await?, Vec::new()),
+            Self::Mcp(connection, tool) => connection.call(tool, input).await?,
+        };
+        let mut output = Output::from(text);
+        if job.cx.model.facts.takes_images() {
+            output.images.append(&mut images);
+        } else if !images.is_empty() {
+            output.text.push_str("\n[Images are left out: this model takes none.]");
+        }
+        Ok(output)
+    }
+}

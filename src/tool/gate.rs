@@ -1,0 +1,182 @@
+//! The gate: tool list, hooks, rules, approval and confinement, for every call whoever makes it.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::hooks::{self, Fired, Permission};
+use super::ruling::{Approval, Ruling};
+use super::shell::Reach;
+use super::{Callable, Context, Fault, Job, Order, Output, Toolbox};
+use crate::config::HookEvent;
+use crate::event::{Ask, CallStart, Decision, EventKind};
+use crate::message::ToolCall;
+use crate::mode::Mode;
+use crate::permission::{self, Action, Call};
+use crate::receipt::Denial;
+use crate::text::{clip, one_line};
+
+/// Takes a call through the gate and runs it. Whatever happens, there is one result.
+pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> Output {
+    let result = match toolbox.get(&call.name) {
+        Some(tool) => run(cx, tool, &mut call).await,
+        None => Err(Fault::Refused(format!(
+            "this agent has no tool `{}`; it has: {}",
+            call.name,
+            toolbox.names().join(", ")
+        ))),
+    };
+    let mut output = result.unwrap_or_else(|fault| Output::error(record(cx, &call, fault)));
+    if output.footer.is_none() {
+        output.text = clip(&output.text, cx.result_room() + 4096).into_owned();
+    }
+    output.text = cx.commons.secrets.mask(&output.text).into_owned();
+    output
+}
+
+/// Puts a refusal on the receipt, and words the fault for the model.
+pub fn record(cx: &Context, call: &ToolCall, fault: Fault) -> String {
+    match fault {
+        Fault::Failed(why) => why,
+        Fault::Refused(reason) => {
+            let text = format!("Refused: {reason}.");
+            let ToolCall { id: tool_use_id, name: tool_name, input: tool_input } = call.clone();
+            cx.emit(EventKind::Denied(Denial { tool_name, tool_use_id, tool_input, reason }));
+            text
+        }
+    }
+}
+
+async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Result<Output, Fault> {
+    let (reach, notes) = admit(cx, tool, call).await?;
+    let mut output = match tool.call(Job { call, cx, reach }).await {
+        Err(Fault::Failed(why)) => Output::error(why),
+        other => other?,
+    };
+    let (event, key) = match output.is_error {
+        true => (HookEvent::PostToolUseFailure, "error"),
+        false => (HookEvent::PostToolUse, "tool_response"),
+    };
+    let after = hooks::around_call(cx, event, tool, call, || json!({key: output.text})).await;
+    if let Some(text) = after.updated_output {
+        output.text = text;
+    }
+    for note in notes.into_iter().chain(after.block).chain(after.context) {
+        output.text.push_str(&format!("\n\nFrom a hook: {note}"));
+    }
+    Ok(output)
+}
+
+/// Decides whether and how a call may run, and records its start. Hooks may rewrite the call,
+/// and leave notes for the model.
+pub async fn admit(
+    cx: &Context,
+    tool: &dyn Callable,
+    call: &mut ToolCall,
+) -> Result<(Reach, Vec<String>), Fault> {
+    if !call.input.is_object() {
+        let given = one_line(&call.input.to_string(), 200);
+        return Err(format!(
+            "The arguments are not a valid JSON object: {given}. Call {} again.",
+            call.name
+        )
+        .into());
+    }
+    let mut before = hooks::around_call(cx, HookEvent::PreToolUse, tool, call, || json!({})).await;
+    let (mut ruling, action) = rule(cx, tool, call, &mut before)?;
+    match before.permission {
+        Some(Permission::Allow) => drop(ruling.approval.take_if(|approval| !approval.firm)),
+        Some(Permission::Ask) => {
+            ruling.approval = Some(Approval { reason: "a hook asks".into(), firm: true })
+        }
+        None => {}
+    }
+    if let Some(approval) = ruling.approval.take() {
+        let mut asked =
+            hooks::around_call(cx, HookEvent::PermissionRequest, tool, call, || json!({})).await;
+        if asked.permission != Some(Permission::Allow) && asked.block.is_none() {
+            ask_user(cx, tool, call, &action, approval).await?;
+        }
+        // The call, the mode or the rules may have changed meanwhile.
+        ruling = rule(cx, tool, call, &mut asked)?.0;
+    }
+
+    let changes = tool.order() == Order::Writes && !ruling.harmless;
+    let is_held_in = ruling.reach != Reach::Free && cx.is_read_only();
+    let writes_unseen = changes && !is_held_in && !matches!(action, Action::Edit(_));
+    let start = CallStart {
+        call_id: call.id.clone(),
+        tool: call.name.clone(),
+        summary: call.summary(),
+        writes_unseen,
+    };
+    cx.emit(EventKind::CallStarted(start));
+    if tool.order() != Order::Delegates {
+        cx.commons.journal.store.flush(changes).await.map_err(|error| error.to_string())?;
+    }
+    Ok((ruling.reach, before.context))
+}
+
+fn rule(
+    cx: &Context,
+    tool: &dyn Callable,
+    call: &mut ToolCall,
+    hooks: &mut Fired,
+) -> Result<(Ruling, Action), Fault> {
+    if let Some(why) = hooks.block.take().or_else(|| cx.commons.halted.lock().clone()) {
+        return Err(Fault::Refused(format!("a hook blocked it: {why}")));
+    }
+    if let Some(input) = hooks.updated_input.take() {
+        call.input = input;
+    }
+    let action = tool.action(&call.input, cx)?;
+    Ok((cx.rule_on(&call.name, &call.input, &action).map_err(Fault::Refused)?, action))
+}
+
+async fn ask_user(
+    cx: &Context,
+    tool: &dyn Callable,
+    call: &ToolCall,
+    action: &Action,
+    Approval { reason, firm }: Approval,
+) -> Result<(), Fault> {
+    let judged = Call { tool: &call.name, input: &call.input, action, scope: &cx.scope() };
+    let rules = if firm { Vec::new() } else { permission::suggest_rules(&judged) };
+    let Some(questions) = cx.commons.questions.as_ref().filter(|_| cx.mode() != Mode::DontAsk)
+    else {
+        let cure = match rules.is_empty() {
+            true => String::new(),
+            false => format!(
+                "; the user can allow it with --allowedTools '{}'",
+                one_line(&rules.join(","), 200)
+            ),
+        };
+        return Err(Fault::Refused(format!(
+            "it needs approval ({reason}), and nobody can be asked{cure}"
+        )));
+    };
+    let diff = tool.preview(&call.input, cx).await;
+    let ask = Ask::Approval { call: call.clone(), reason, diff, rules: rules.clone() };
+    match questions.ask(&cx.recorder, ask).await {
+        Decision::Once => Ok(()),
+        Decision::Always => {
+            remember(cx, &rules);
+            Ok(())
+        }
+        Decision::Refuse(None) => Err(Fault::Refused("the user declined".into())),
+        Decision::Refuse(Some(why)) | Decision::Reply(why) => {
+            Err(Fault::Refused(format!("the user declined: {why}")))
+        }
+    }
+}
+
+fn remember(cx: &Context, rules: &[String]) {
+    let commons = &cx.commons;
+    let mut in_force = commons.rules.write();
+    in_force.allow.extend(rules.iter().filter_map(|text| commons.rule(text).ok()));
+    if !rules.is_empty()
+        && let Err(error) = crate::config::save_allow_rules(&commons.places.root, rules)
+    {
+        cx.recorder.warn(format!("the approval holds for this conversation only: {error}"));
+    }
+}

@@ -1,0 +1,294 @@
+//! Running hooks, and reading what they decide.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+
+use super::shell::{self, Exit};
+use super::{Callable, Commons, Context};
+use crate::config::{Hook, HookEvent};
+use crate::event::EventKind;
+use crate::journal::Recorder;
+use crate::message::ToolCall;
+use crate::permission::{self, Call};
+use crate::process::{self, Group};
+use crate::store::Selection;
+use crate::text::{head, one_line};
+
+const LONGEST_TEXT: usize = 10_000;
+
+/// What the hooks of one moment said, taken together.
+#[derive(Default)]
+pub struct Fired {
+    /// Why the thing must not happen.
+    pub block: Option<String>,
+    pub permission: Option<Permission>,
+    pub updated_input: Option<Value>,
+    pub updated_output: Option<String>,
+    /// Notes for the model.
+    pub context: Vec<String>,
+}
+
+/// Of several hooks' opinions, the later here wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Permission {
+    Allow,
+    Ask,
+}
+
+/// The hooks for `event` on `subject`, from the settings and from an agent's own, each once.
+fn matching<'a>(
+    commons: &'a Commons,
+    own: &'a [Hook],
+    event: HookEvent,
+    subject: Option<&str>,
+) -> Vec<&'a Hook> {
+    // In an agent's own file, `Stop` means its own end, whether or not it is a subagent.
+    let own_event = |hook: &&Hook| {
+        hook.event == event || (hook.event, event) == (HookEvent::Stop, HookEvent::SubagentStop)
+    };
+    let from_settings = commons.config.hooks.iter().filter(|hook| hook.event == event);
+    let mut hooks: Vec<&Hook> = Vec::new();
+    for hook in
+        from_settings.chain(own.iter().filter(own_event)).filter(|_| !commons.config.hooks_disabled)
+    {
+        let matches = hook
+            .matcher
+            .as_ref()
+            .zip(subject)
+            .is_none_or(|(matcher, subject)| matcher.is_match(subject));
+        let same = |other: &&Hook| {
+            (&other.command, &other.args, &other.only_if)
+                == (&hook.command, &hook.args, &hook.only_if)
+        };
+        if matches && !hooks.iter().any(same) {
+            hooks.push(hook);
+        }
+    }
+    hooks
+}
+
+/// Runs the hooks of a moment in an agent's life. `details` joins their input.
+pub async fn at(cx: &Context, event: HookEvent, subject: Option<&str>, details: Value) -> Fired {
+    let hooks = matching(&cx.commons, &cx.definition.hooks, event, subject);
+    if hooks.is_empty() {
+        return Fired::default();
+    }
+    write_transcript(&cx.commons, &cx.recorder).await;
+    fire(&cx.commons, &cx.recorder, event, &hooks, [about(cx), details]).await
+}
+
+/// Runs the hooks of a moment in the conversation's life, when no agent is running.
+pub async fn at_session(
+    commons: &Arc<Commons>,
+    main: &Recorder,
+    own: &[Hook],
+    event: HookEvent,
+    subject: Option<&str>,
+    details: Value,
+) -> Fired {
+    let hooks = matching(commons, own, event, subject);
+    if hooks.is_empty() {
+        return Fired::default();
+    }
+    write_transcript(commons, main).await;
+    let about = json!({"cwd": commons.places.cwd.to_string_lossy(), "permission_mode": *commons.mode.lock()});
+    fire(commons, main, event, &hooks, [about, details]).await
+}
+
+/// Runs the hooks of a moment in a tool call.
+pub async fn around_call(
+    cx: &Context,
+    event: HookEvent,
+    tool: &dyn Callable,
+    call: &ToolCall,
+    details: impl FnOnce() -> Value,
+) -> Fired {
+    let mut hooks = matching(&cx.commons, &cx.definition.hooks, event, Some(&call.name));
+    // A filter that cannot be read must not switch a guard off.
+    hooks.retain(|hook| {
+        let filter = hook.only_if.as_ref().and_then(|text| cx.commons.rule(text).ok());
+        filter.and_then(|rule| Some((rule, tool.action(&call.input, cx).ok()?))).is_none_or(
+            |(rule, action)| {
+                let call = Call {
+                    tool: &call.name,
+                    input: &call.input,
+                    action: &action,
+                    scope: &cx.scope(),
+                };
+                permission::catches(&[rule], &call).is_some()
+            },
+        )
+    });
+    if hooks.is_empty() {
+        return Fired::default();
+    }
+    let mut input = call.input.clone();
+    if let Some(path) = call.input["file_path"].as_str() {
+        input["file_path"] = cx.absolute(path).to_string_lossy().into();
+    }
+    let of_call = json!({"tool_name": call.name, "tool_input": input, "tool_use_id": call.id});
+    fire(&cx.commons, &cx.recorder, event, &hooks, [about(cx), of_call, details()]).await
+}
+
+fn about(cx: &Context) -> Value {
+    let mut about = json!({"cwd": cx.cwd().to_string_lossy(), "permission_mode": cx.mode()});
+    if !cx.is_main() {
+        about["agent_id"] = cx.recorder.id.as_str().into();
+        about["agent_type"] = cx.definition.name.as_str().into();
+        about["agent_transcript_path"] =
+            transcript_path(&cx.commons, &cx.recorder.id).to_string_lossy().into();
+    }
+    about
+}
+
+fn transcript_path(commons: &Commons, agent: &str) -> PathBuf {
+    commons.folder().join(format!("{agent}.jsonl"))
+}
+
+/// Hooks expect the history in a file: one message a line.
+async fn write_transcript(commons: &Commons, agent: &Recorder) {
+    let lines = commons.journal.replay(
+        Selection::Agent(agent.id.clone()),
+        String::new(),
+        |lines, event| {
+            if let EventKind::Message(message) = event.kind {
+                lines.push_str(&format!("{}\n", json!(message)));
+            }
+        },
+    );
+    let path = transcript_path(commons, &agent.id);
+    if let Err(error) = lines.await.and_then(|lines| crate::config::write_private(&path, &lines)) {
+        agent.warn(format!("hooks get no transcript: {error}"));
+    }
+}
+
+async fn fire<const N: usize>(
+    commons: &Arc<Commons>,
+    agent: &Recorder,
+    event: HookEvent,
+    hooks: &[&Hook],
+    parts: [Value; N],
+) -> Fired {
+    let mut input = json!({
+        "session_id": commons.journal.conversation,
+        "transcript_path": transcript_path(commons, crate::event::MAIN).to_string_lossy(),
+        "hook_event_name": format!("{event:?}"),
+    });
+    for (key, value) in parts.iter().filter_map(Value::as_object).flatten() {
+        input[key] = value.clone();
+    }
+    let input = commons.secrets.mask(&input.to_string()).into_owned();
+    let (detached, awaited): (Vec<&Hook>, Vec<&Hook>) =
+        hooks.iter().partition(|hook| hook.detached);
+    for hook in detached {
+        let (commons, hook, input) = (commons.clone(), hook.clone(), input.clone());
+        tokio::spawn(async move { execute(&commons, &hook, &input).await });
+    }
+    let mut fired = Fired::default();
+    let exits =
+        futures::future::join_all(awaited.iter().map(|hook| execute(commons, hook, &input))).await;
+    for (hook, exit) in awaited.iter().zip(exits) {
+        let failed = |why: &str| {
+            agent.warn(format!("the {event:?} hook `{}` {why}", one_line(&hook.command, 80)))
+        };
+        match exit {
+            Err(error) => failed(&format!("could not start: {error}")),
+            Ok(Exit { code: None, .. }) => failed("timed out"),
+            Ok(exit @ Exit { code: Some(code), .. }) => {
+                if code != 0 && code != 2 {
+                    failed(&format!("exited with {code}: {}", one_line(&exit.stderr, 200)));
+                }
+                fired.read(event, &exit, commons, agent);
+            }
+        }
+    }
+    fired
+}
+
+/// Hooks run in the main checkout, so that no script that an isolated agent wrote is run.
+async fn execute(commons: &Commons, hook: &Hook, input: &str) -> std::io::Result<Exit> {
+    let root = commons.places.root.to_string_lossy();
+    let expand = |text: &String| text.replace("${CLAUDE_PROJECT_DIR}", &root);
+    let (program, args) = match &hook.args {
+        Some(args) => (expand(&hook.command), args.iter().map(expand).collect()),
+        None => ("/bin/sh".to_owned(), vec!["-c".to_owned(), hook.command.clone()]),
+    };
+    let mut command = process::command(program, &commons.secrets)?;
+    command.args(args).current_dir(&commons.places.root).env("CLAUDE_PROJECT_DIR", &*root);
+    let mut group =
+        Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let stdin = group.child.stdin.take();
+    let feed = async {
+        if let Some(mut stdin) = stdin {
+            // A hook need not read its input.
+            let _ = stdin.write_all(input.as_bytes()).await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        exit = shell::wait(group, hook.timeout, 4 << 20) => exit,
+        never = feed => never,
+    }
+}
+
+impl Fired {
+    fn read(&mut self, event: HookEvent, exit: &Exit, commons: &Commons, agent: &Recorder) {
+        let capped = |text: &str| head(text.trim(), LONGEST_TEXT).to_owned();
+        let reason = |value: &Value| Some(capped(value.as_str().unwrap_or("no reason given")));
+        let said = exit.stdout.trim();
+        if exit.code == Some(2) && event != HookEvent::PermissionRequest {
+            self.block = reason(&Some(&*exit.stderr).filter(|text| !text.trim().is_empty()).into());
+        }
+        let Some(output) = serde_json::from_str::<Value>(said).ok().filter(Value::is_object) else {
+            if exit.code == Some(0)
+                && !said.is_empty()
+                && matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit)
+            {
+                self.context.push(capped(said));
+            }
+            return;
+        };
+        let specific = &output["hookSpecificOutput"];
+        let request = &specific["decision"];
+        if output["continue"] == false {
+            *commons.halted.lock() = reason(&output["stopReason"]);
+        }
+        if let Some(message) = output["systemMessage"].as_str() {
+            agent.warn(capped(message));
+        }
+        let opinions = [
+            (&output["decision"], &output["reason"]),
+            (&specific["permissionDecision"], &specific["permissionDecisionReason"]),
+            (&request["behavior"], &request["message"]),
+        ];
+        for (opinion, why) in opinions {
+            match opinion.as_str() {
+                Some("block" | "deny") => self.block = self.block.take().or(reason(why)),
+                Some("ask" | "defer") => self.permission = Some(Permission::Ask),
+                Some("approve" | "allow") => {
+                    self.permission = self.permission.max(Some(Permission::Allow))
+                }
+                _ => {}
+            }
+        }
+        if request["interrupt"] == true {
+            *commons.halted.lock() = reason(&request["message"]);
+        }
+        let input = [&specific["updatedInput"], &request["updatedInput"]]
+            .into_iter()
+            .find(|it| it.is_object());
+        self.updated_input = input.cloned().or(self.updated_input.take());
+        match &specific["updatedToolOutput"] {
+            Value::Null => {}
+            new => {
+                self.updated_output =
+                    Some(new.as_str().map_or_else(|| new.to_string(), str::to_owned))
+            }
+        }
+        self.context.extend(specific["additionalContext"].as_str().map(capped));
+    }
+}

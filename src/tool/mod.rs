@@ -1,0 +1,179 @@
+//! Tools, and the one gate that every call passes.
+
+mod ask_user;
+mod asking;
+mod bash;
+mod bounds;
+mod commons;
+mod context;
+mod edit;
+mod external;
+pub mod files;
+pub mod gate;
+mod glob;
+mod grep;
+pub mod hooks;
+mod read;
+mod role;
+mod ruling;
+mod schema;
+pub mod shell;
+mod skill;
+mod todo;
+mod toolbox;
+mod walk;
+mod web_fetch;
+mod web_search;
+mod write;
+
+use std::sync::Arc;
+
+pub use asking::Unanswered;
+pub use bash::Bash;
+pub use bounds::Bounds;
+pub use commons::{Commons, Knowledge};
+pub use context::{Context, Workplace};
+pub use external::Tool;
+pub use read::read_for_prompt;
+pub use role::Role;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+pub use skill::skill_text;
+pub use toolbox::Toolbox;
+
+use crate::message::{Image, ToolCall, ToolSpec};
+use crate::permission::Action;
+
+/// What a call gives its model. A failure is data too.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub text: String,
+    pub images: Vec<Image>,
+    pub is_error: bool,
+    /// Set on a subagent's report: the runtime's facts, which stay whole if the text is cut.
+    pub footer: Option<String>,
+}
+
+impl Output {
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_error: true, ..Self::default() }
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+/// Why a call did not do its work.
+#[derive(Debug)]
+pub enum Fault {
+    /// It was wrong, or it failed.
+    Failed(String),
+    /// It is not allowed. This goes on the receipt.
+    Refused(String),
+}
+
+impl<T: Into<String>> From<T> for Fault {
+    fn from(text: T) -> Self {
+        Self::Failed(text.into())
+    }
+}
+
+/// How a call is ordered among the others of its turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// It changes nothing, and runs beside its like.
+    Reads,
+    /// It runs after those before it, and before those after it.
+    Writes,
+    /// It starts after the writes before it, and nothing waits for it.
+    Delegates,
+}
+
+/// A call that the gate has let through.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub call: &'a ToolCall,
+    pub cx: &'a Arc<Context>,
+    /// How its shell command, if it has one, may run.
+    pub reach: shell::Reach,
+}
+
+/// Any tool, as the gate sees it.
+#[async_trait::async_trait]
+pub trait Callable: Send + Sync {
+    fn name(&self) -> &str;
+    fn spec(&self) -> ToolSpec;
+    fn order(&self) -> Order;
+    /// What a call would do, for the rules to judge.
+    fn action(&self, input: &Value, cx: &Context) -> Result<Action, Fault>;
+    /// The change that a call would make, for the user to approve.
+    async fn preview(&self, _input: &Value, _cx: &Context) -> Option<String> {
+        None
+    }
+    async fn call(&self, job: Job<'_>) -> Result<Output, Fault>;
+}
+
+/// A tool of our own, whose arguments are a Rust type.
+pub trait Builtin: Send + Sync {
+    type Input: DeserializeOwned + JsonSchema + Send;
+    const NAME: &'static str;
+    const DESCRIPTION: &'static str;
+    const ORDER: Order;
+
+    fn judged_as(&self, _input: &Self::Input, _cx: &Context) -> Result<Action, Fault> {
+        Ok(Action::Harmless)
+    }
+    fn diff(
+        &self,
+        _input: Self::Input,
+        _cx: &Context,
+    ) -> impl Future<Output = Option<String>> + Send {
+        async { None }
+    }
+    fn run(
+        &self,
+        input: Self::Input,
+        job: Job<'_>,
+    ) -> impl Future<Output = Result<Output, Fault>> + Send;
+}
+
+#[async_trait::async_trait]
+impl<T: Builtin> Callable for T {
+    fn name(&self) -> &str {
+        T::NAME
+    }
+
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::new(T::NAME, T::DESCRIPTION, schema::of::<T::Input>())
+    }
+
+    fn order(&self) -> Order {
+        T::ORDER
+    }
+
+    fn action(&self, input: &Value, cx: &Context) -> Result<Action, Fault> {
+        self.judged_as(&schema::parse(input)?, cx)
+    }
+
+    async fn preview(&self, input: &Value, cx: &Context) -> Option<String> {
+        self.diff(schema::parse(input).ok()?, cx).await
+    }
+
+    async fn call(&self, job: Job<'_>) -> Result<Output, Fault> {
+        self.run(schema::parse(&job.call.input)?, job).await
+    }
+}
+
+/// Runs file work off the threads that drive the agents.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and drops this task next.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

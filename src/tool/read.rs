@@ -1,0 +1,163 @@
+//! The Read tool.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read as _};
+use std::path::Path;
+
+use base64::Engine;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Builtin, Context, Fault, Job, Order, Output, blocking, files};
+use crate::event::EventKind;
+use crate::message::Image;
+use crate::permission::{Action, resolve};
+use crate::text::{hash, head};
+
+const LINES: usize = 2000;
+const LONGEST_LINE: usize = 2000;
+/// Its base64 form is then within the 5 MB that providers take.
+const LARGEST_IMAGE: usize = 3_750_000;
+
+pub struct Read;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    file_path: String,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Lines; default 2000
+    limit: Option<usize>,
+}
+
+impl Builtin for Read {
+    type Input = Input;
+    const NAME: &str = "Read";
+    const DESCRIPTION: &str = "Read a text file, with line numbers, or an image.";
+    const ORDER: Order = Order::Reads;
+
+    fn judged_as(&self, input: &Input, cx: &Context) -> Result<Action, Fault> {
+        Ok(Action::Read(cx.locate(&input.file_path)))
+    }
+
+    async fn run(&self, input: Input, job: Job<'_>) -> Result<Output, Fault> {
+        let cx = job.cx.clone();
+        blocking(move || {
+            let real = resolve(&cx.locate(&input.file_path));
+            let lines = (input.offset.unwrap_or(1).max(1), input.limit.unwrap_or(LINES).max(1));
+            let (mut output, seen) =
+                read(&real, lines, cx.result_room(), cx.model.facts.takes_images()).map_err(
+                    |error| {
+                        format!("Cannot read {}: {error}.", cx.absolute(&input.file_path).display())
+                    },
+                )?;
+            if let Some(hash) = seen {
+                cx.emit(EventKind::FileRead(real.to_string_lossy().into(), hash));
+            }
+            add_instructions(&cx, &real, &mut output.text);
+            Ok(output)
+        })
+        .await
+    }
+}
+
+/// A file as Read would show it, to attach to a prompt.
+pub fn read_for_prompt(path: &Path, room: usize, takes_images: bool) -> io::Result<Output> {
+    Ok(read(path, (1, LINES), room, takes_images)?.0)
+}
+
+/// What to show of a file, and its hash if it is small enough to edit.
+fn read(
+    path: &Path,
+    lines: (usize, usize),
+    room: usize,
+    takes_images: bool,
+) -> io::Result<(Output, Option<String>)> {
+    let about = std::fs::metadata(path)?;
+    if about.is_dir() {
+        return Err(io::Error::other("it is a folder; Glob lists its files"));
+    }
+    if about.is_file() && about.len() > files::LARGEST_FILE {
+        return Ok((numbered(BufReader::new(File::open(path)?), lines, room)?.into(), None));
+    }
+    let bytes = files::content(path)?.unwrap_or_default();
+    let output = match image_type(&bytes) {
+        None => numbered(&bytes[..], lines, room)?.into(),
+        Some(_) if !takes_images => {
+            return Err(io::Error::other("it is an image, and this model takes none"));
+        }
+        Some(_) if bytes.len() > LARGEST_IMAGE => {
+            return Err(io::Error::other("the image is over 3.75 MB"));
+        }
+        Some(kind) => Output {
+            images: vec![Image::new(kind, base64::prelude::BASE64_STANDARD.encode(&bytes))],
+            ..format!("An image ({kind}).").into()
+        },
+    };
+    Ok((output, Some(hash(&bytes))))
+}
+
+fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+fn numbered(
+    mut file: impl BufRead,
+    (first, count): (usize, usize),
+    room: usize,
+) -> io::Result<String> {
+    if file.fill_buf()?.iter().take(8192).any(|byte| *byte == 0) {
+        return Err(io::Error::other("it is a binary file, or text that is not UTF-8"));
+    }
+    let mut number = 1;
+    while number < first && file.skip_until(b'\n')? > 0 {
+        number += 1;
+    }
+    let (mut text, mut line) = (String::new(), Vec::new());
+    while !file.fill_buf()?.is_empty() {
+        if number - first >= count || text.len() >= room {
+            text.push_str(&format!("[More follows. Read on with offset {number}.]\n"));
+            break;
+        }
+        line.clear();
+        file.by_ref().take(LONGEST_LINE as u64 + 2).read_until(b'\n', &mut line)?;
+        let rest = if line.ends_with(b"\n") { 0 } else { file.skip_until(b'\n')? };
+        let shown = String::from_utf8_lossy(&line);
+        let shown = shown.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        text.push_str(&match rest {
+            0 => format!("{number}\t{shown}\n"),
+            _ => format!("{number}\t{} [line cut]\n", head(shown, LONGEST_LINE)),
+        });
+        number += 1;
+    }
+    Ok(match (text.is_empty(), number - 1) {
+        (true, 0) => "The file is empty.".to_owned(),
+        (true, lines) => format!("The file has only {lines} lines."),
+        (false, _) => text,
+    })
+}
+
+/// Instruction files deeper in the project apply once a file near them is read.
+fn add_instructions(cx: &Context, real: &Path, text: &mut String) {
+    let Ok(inside) = real.strip_prefix(&cx.bounds.checkout) else { return };
+    if cx.definition.skips_instructions {
+        return;
+    }
+    for (path, instructions) in
+        cx.knowledge.instructions.for_file(&cx.commons.places.root.join(inside))
+    {
+        if cx.workplace.lock().instructed.insert(path.clone()) {
+            text.push_str(&format!(
+                "\nInstructions for this part of the project, from {}:\n{instructions}\n",
+                path.display()
+            ));
+        }
+    }
+}

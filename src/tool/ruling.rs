@@ -1,0 +1,137 @@
+//! What the role, the rules, the mode and the bounds together say of one call.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::Context;
+use super::shell::Reach;
+use crate::mode::Mode;
+use crate::permission::{Action, Call, Verdict, resolve};
+use crate::sandbox;
+
+/// The terms on which a call may run.
+pub struct Ruling {
+    pub approval: Option<Approval>,
+    pub reach: Reach,
+    /// It is known to change nothing.
+    pub harmless: bool,
+}
+
+/// A call's need of the user's consent.
+pub struct Approval {
+    pub reason: String,
+    /// No hook and no saved rule can stand in for the user.
+    pub firm: bool,
+}
+
+fn soft(reason: impl Into<String>) -> Option<Approval> {
+    Some(Approval { reason: reason.into(), firm: false })
+}
+
+impl Context {
+    /// The terms for a call, or why it is refused outright.
+    pub fn rule_on(&self, tool: &str, input: &Value, action: &Action) -> Result<Ruling, String> {
+        let call = Call { tool, input, action, scope: &self.scope() };
+        if let Some(why) = self.role.objection(&call) {
+            return Err(why);
+        }
+        let verdict = self.judge(&call);
+        let mut ruling = Ruling {
+            approval: self.by_mode(&verdict),
+            reach: Reach::Free,
+            harmless: matches!(verdict, Verdict::Routine),
+        };
+        match (&verdict, action) {
+            (Verdict::Denied(why), _) => return Err(why.clone()),
+            (_, Action::Read(path)) => self.check_read(&resolve(path))?,
+            (_, Action::Edit(path)) => {
+                let real = resolve(path);
+                if let Some(why) = self.bars_writing(&real) {
+                    return Err(why);
+                }
+                ruling.approval.take_if(|_| self.owns(&real) || self.bounds.worktree.is_some());
+            }
+            (_, Action::Shell(_)) => self.confine(&mut ruling, &verdict, input),
+            _ => {}
+        }
+        let by_rule =
+            if let Verdict::AskRule(why) = verdict { Some(why) } else { self.role.asks(&call) };
+        if let Some(reason) = by_rule {
+            ruling.approval.take_if(|approval| !approval.firm);
+            ruling.approval.get_or_insert(Approval { reason, firm: true });
+        }
+        Ok(ruling)
+    }
+
+    fn judge(&self, call: &Call) -> Verdict {
+        let granted = self.workplace.lock().granted.clone();
+        let rules = self.commons.rules.read();
+        if granted.is_empty() {
+            return rules.judge(call);
+        }
+        let mut rules = rules.clone();
+        rules.allow.extend(granted);
+        rules.judge(call)
+    }
+
+    fn by_mode(&self, verdict: &Verdict) -> Option<Approval> {
+        match (verdict, self.mode()) {
+            (_, Mode::BypassPermissions) | (Verdict::LocalEdit, Mode::AcceptEdits) => None,
+            (Verdict::LocalEdit, _) => soft("it changes files"),
+            (Verdict::Open(why), _) => soft(why),
+            _ => None,
+        }
+    }
+
+    fn check_read(&self, real: &Path) -> Result<(), String> {
+        let is_secret = self
+            .secret_paths(self.is_confined())
+            .iter()
+            .any(|secret| real.starts_with(resolve(secret)));
+        if is_secret {
+            Err(format!("{} holds credentials or private history", real.display()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Puts a shell command in a sandbox where one is called for, which stands in for approval.
+    fn confine(&self, ruling: &mut Ruling, verdict: &Verdict, input: &Value) {
+        let (network, wants_out) = (input["network"] == true, input["unconfined"] == true);
+        let must = self.is_confined();
+        let is_uncovered = !matches!(verdict, Verdict::Allowed | Verdict::Routine);
+        let may = self.mode() == Mode::AcceptEdits && is_uncovered && !wants_out;
+        if !must && !may {
+            return;
+        }
+        if let Err(why) = sandbox::level() {
+            if must || ruling.approval.is_some() {
+                let reason = format!("it would run unconfined: {why}");
+                ruling.approval = Some(Approval { reason, firm: must });
+            }
+            return;
+        }
+        ruling.reach = Reach::Confined { network };
+        ruling.harmless |= self.is_read_only() && !network;
+        if network {
+            ruling.approval = ruling.approval.take().and(soft("it asks for the network"));
+        } else if self.edits_freely() {
+            ruling.approval = None;
+        }
+    }
+
+    /// Whether all that its sandbox can write could be edited without asking.
+    fn edits_freely(&self) -> bool {
+        let bounds = &self.bounds;
+        let Some(places) = bounds.write_paths.as_ref().filter(|_| bounds.worktree.is_none()) else {
+            return true;
+        };
+        let is_free = |place: &std::path::PathBuf| {
+            let path = if place.is_dir() { place.join("any") } else { place.clone() };
+            self.rule_on("Edit", &Value::Null, &Action::Edit(path))
+                .is_ok_and(|ruling| ruling.approval.is_none())
+        };
+        self.is_read_only() || self.mode() == Mode::AcceptEdits || places.iter().all(is_free)
+    }
+}

@@ -1,0 +1,75 @@
+//! The Skill tool, and a skill's text for whoever else needs it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Builtin, Context, Fault, Job, Order, Output, shell};
+use crate::definition::{Piece, Skill};
+use crate::event::EventKind;
+use crate::receipt::CommandRun;
+
+pub struct UseSkill;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    skill: String,
+    args: Option<String>,
+}
+
+impl Builtin for UseSkill {
+    type Input = Input;
+    const NAME: &str = "Skill";
+    const DESCRIPTION: &str = "Load a listed skill's instructions, then follow them.";
+    const ORDER: Order = Order::Writes;
+
+    async fn run(&self, input: Input, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
+        let skills = &cx.knowledge.skills;
+        let skill =
+            skills.get(input.skill.trim_start_matches('/')).filter(|skill| skill.model_invocable);
+        let skill = skill.ok_or_else(|| {
+            format!("There is no skill `{}`. These exist:\n{}", input.skill, skills.listing())
+        })?;
+        Ok(skill_text(cx, skill, &input.args.unwrap_or_default()).await.into())
+    }
+}
+
+/// Puts a skill to use: its commands are run, and the tools that it approves are granted.
+pub async fn skill_text(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> String {
+    skill
+        .warnings
+        .iter()
+        .for_each(|warning| cx.recorder.warn(format!("skill {}: {warning}", skill.name)));
+    let granted = skill.allowed_tools.iter().filter_map(|rule| cx.commons.rule(rule).ok());
+    cx.workplace.lock().granted.extend(granted);
+    let mut text = String::new();
+    for piece in skill.expand(arguments) {
+        match piece {
+            Piece::Text(plain) => text.push_str(&plain),
+            Piece::Command(command) => {
+                match shell::run(
+                    cx,
+                    &command,
+                    &cx.cwd(),
+                    cx.trusted_reach(false),
+                    Duration::from_secs(120),
+                )
+                .await
+                {
+                    Ok(ran) => {
+                        text.push_str(&cx.commons.secrets.mask(&ran.text));
+                        cx.emit(EventKind::Command(CommandRun {
+                            command,
+                            exit_code: ran.exit_code,
+                        }));
+                    }
+                    Err(why) => text.push_str(&why),
+                }
+            }
+        }
+    }
+    text
+}

@@ -1,3 +1,31 @@
-//! The command line.
+//! The `deputize` program. Its front ends use only what the library exports.
 
-fn main() {}
+#![allow(dead_code)]
+
+mod chat;
+mod cli;
+mod serve;
+mod view;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    // Agents mostly wait, so two threads drive any number of them. File work has its own few.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .max_blocking_threads(16)
+        .enable_all()
+        .build();
+    match runtime {
+        Ok(runtime) => {
+            let code = runtime.block_on(cli::main());
+            // A thread that is blocked on input, or on the embedded model, must not hold up the exit.
+            runtime.shutdown_background();
+            ExitCode::from(code)
+        }
+        Err(error) => {
+            view::note(&format!("error: cannot start: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}

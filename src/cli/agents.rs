@@ -1,0 +1,10 @@
+//! `deputize agents`.
+
+use deputize::Error;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: Args) -> Result<u8, Error> {
+    Err(Error::Usage("this build has no `agents` command".into()))
+}

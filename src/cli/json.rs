@@ -1,0 +1,124 @@
+//! `--output-format json` and `stream-json`, in Claude Code's shapes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use deputize::{Conversation, Event, EventKind, MAIN, Message, Outcome, Start, Status, Usage};
+use serde_json::{Value, json};
+
+/// The object that ends a run.
+pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: bool) -> Value {
+    let main = &outcome.main;
+    let subtype = match main.status {
+        _ if succeeded => "success",
+        Status::TurnLimit => "error_max_turns",
+        Status::Budget => "error_max_budget_usd",
+        _ => "error_during_execution",
+    };
+    json!({
+        "type": "result",
+        "subtype": subtype,
+        "is_error": !succeeded,
+        "result": main.error.as_ref().filter(|_| main.report.is_empty()).unwrap_or(&main.report),
+        "session_id": conversation,
+        "agent_id": MAIN,
+        "num_turns": outcome.receipts().map(|receipt| receipt.turns).sum::<u32>(),
+        "duration_ms": took.as_millis() as u64,
+        "usage": outcome.usage(),
+        "total_cost_usd": outcome.cost_usd(),
+        "permission_denials": outcome.receipts().flat_map(|receipt| &receipt.denials).collect::<Vec<_>>(),
+        "structured_output": main.structured_output,
+        "agents": outcome.receipts().collect::<Vec<_>>(),
+    })
+}
+
+/// The same object, for a run that never began.
+pub fn failure(conversation: Option<&str>, error: &str) -> Value {
+    json!({
+        "type": "result",
+        "subtype": "error_during_execution",
+        "is_error": true,
+        "result": error.trim_end(),
+        "session_id": conversation,
+        "agent_id": MAIN,
+        "num_turns": 0,
+        "duration_ms": 0,
+        "usage": Usage::default(),
+        "total_cost_usd": 0.0,
+        "permission_denials": [],
+        "structured_output": null,
+        "agents": [],
+    })
+}
+
+/// Turns events into the lines of `stream-json`.
+pub struct Stream<'a> {
+    conversation: &'a Conversation,
+    /// Each running agent's start, and the usage of its latest request.
+    agents: HashMap<String, (Arc<Start>, Usage)>,
+}
+
+impl<'a> Stream<'a> {
+    pub fn new(conversation: &'a Conversation) -> Self {
+        Self { conversation, agents: HashMap::new() }
+    }
+
+    pub fn line(&mut self, Event { agent, kind, .. }: &Event) -> Option<Value> {
+        if let EventKind::Started(start) = kind {
+            self.agents.insert(agent.clone(), (start.clone(), Usage::default()));
+        }
+        let (start, usage) = self.agents.get_mut(agent)?;
+        let mut line = match kind {
+            EventKind::Started(_) if agent == MAIN => json!({
+                "type": "system", "subtype": "init", "model": start.model,
+                "cwd": self.conversation.folder().to_string_lossy(), "permissionMode": self.conversation.mode(),
+            }),
+            EventKind::Started(_) => json!({
+                "type": "system", "subtype": "agent_started", "parent": start.parent, "name": start.name,
+                "description": start.description, "trigger": start.trigger, "reason": start.reason, "model": start.model,
+            }),
+            EventKind::Finished(receipt) if agent != MAIN => json!({
+                "type": "system", "subtype": "agent_finished", "name": receipt.name, "status": receipt.status, "receipt": receipt,
+            }),
+            EventKind::Message(message) => message_line(message, &start.model, *usage)?,
+            EventKind::Spent(spent, _) => {
+                *usage = *spent;
+                return None;
+            }
+            _ => return None,
+        };
+        line["parent_tool_use_id"] = json!(start.call_id);
+        line["session_id"] = self.conversation.id().into();
+        line["agent_id"] = agent.as_str().into();
+        if matches!(kind, EventKind::Finished(_)) {
+            self.agents.remove(agent);
+        }
+        Some(line)
+    }
+}
+
+fn message_line(message: &Message, model: &str, usage: Usage) -> Option<Value> {
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let user =
+        |block: Value| json!({"type": "user", "message": {"role": "user", "content": [block]}});
+    Some(match message {
+        Message::User(prompt) => user(text(&prompt.text)),
+        Message::Result(result) => user(
+            json!({"type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": result.is_error}),
+        ),
+        Message::Assistant(answer) => {
+            let calls = answer.calls.iter().map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input}));
+            let content: Vec<Value> = (!answer.text.is_empty())
+                .then(|| text(&answer.text))
+                .into_iter()
+                .chain(calls)
+                .collect();
+            json!({
+                "type": "assistant",
+                "message": {"type": "message", "role": "assistant", "model": model, "content": content, "usage": usage},
+            })
+        }
+        _ => return None,
+    })
+}

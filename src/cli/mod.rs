@@ -1,0 +1,165 @@
+//! The command line: flags in, an exit code out.
+
+mod agents;
+mod doctor;
+mod json;
+mod map;
+mod print;
+mod progress;
+mod runs;
+mod setup;
+mod worktrees;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use deputize::{Builder, Conversation, Error, Options, Resume};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::view::note;
+
+/// The exit codes, which scripts rely on.
+pub mod exit {
+    pub const COMPLETED: u8 = 0;
+    pub const FAILED: u8 = 1;
+    /// Wrong usage or configuration, found before any request.
+    pub const USAGE: u8 = 2;
+    /// Stopped by a limit, a check or a gate.
+    pub const STOPPED: u8 = 3;
+    pub const INTERRUPTED: u8 = 130;
+}
+
+const EXAMPLES: &str = "Examples:
+  deputize                                      chat
+  deputize -p \"@Explore where is main defined?\"  ask one subagent
+  git diff | deputize -p \"@Code-reviewer review this diff\"
+  deputize -p \"fix the failing test\" --permission-mode acceptEdits --check \"cargo test\"
+  deputize -p --continue                        carry an interrupted run on
+
+Exit codes: 0 completed, 1 failed, 2 wrong usage, 3 stopped by a limit, check or gate, 130 interrupted";
+
+/// A coding agent that delegates to subagents and vouches for their results
+#[derive(Parser)]
+#[command(
+    name = "deputize",
+    version,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true
+)]
+#[command(about = env!("CARGO_PKG_DESCRIPTION"), after_help = EXAMPLES, disable_help_subcommand = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// What to do. `@name` orders a subagent, and `@path` attaches a file
+    prompt: Option<String>,
+    /// Make one run and print its answer. Piped input is appended to the prompt
+    #[arg(short, long)]
+    print: bool,
+    /// What -p prints
+    #[arg(long, value_name = "FORMAT", default_value = "text", requires = "print")]
+    output_format: print::Format,
+    /// Exit with 3 if any subagent did not complete
+    #[arg(long, requires = "print")]
+    fail_on_subagent: bool,
+    /// Go on with this folder's latest conversation
+    #[arg(short, long = "continue", conflicts_with = "resume")]
+    continue_latest: bool,
+    /// Go on with this conversation
+    #[arg(short, long, value_name = "ID")]
+    resume: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List, show, check and create agents
+    Agents(agents::Args),
+    /// List, show and delete stored conversations
+    Runs(runs::Args),
+    /// Review, merge and discard what isolated agents left
+    Worktrees(worktrees::Args),
+    /// Run one subagent for each line of a file
+    Map(Box<map::Args>),
+    /// Serve the Agent tool to other agents, over MCP on stdio
+    Mcp(Box<Options>),
+    /// Serve an editor, over the Agent Client Protocol on stdio
+    Acp(Box<Options>),
+    /// Test a provider's key and save it
+    Login(setup::Login),
+    /// Let this project's hooks, servers and settings take effect
+    Trust(setup::Trust),
+    /// Show what is set up, and what to do about what is not
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Everything that says which conversation to open, and how.
+#[derive(Clone)]
+pub struct Launch {
+    pub options: Options,
+    pub prompt: Option<String>,
+    pub resume: Option<Resume>,
+}
+
+impl Launch {
+    pub fn builder(&self) -> Builder {
+        let builder = Conversation::builder(self.options.clone());
+        self.resume.clone().into_iter().fold(builder, Builder::resume)
+    }
+}
+
+pub async fn main() -> u8 {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            if error.use_stderr() {
+                print::Format::asked_for().report_error(None, &error.to_string());
+            }
+            return error.exit_code() as u8;
+        }
+    };
+    let resume = cli.resume.map(Resume::Id).or(cli.continue_latest.then_some(Resume::Latest));
+    let launch = Launch { options: cli.options, prompt: cli.prompt, resume };
+    let result = match cli.command {
+        None if cli.print => print::run(launch, cli.output_format, cli.fail_on_subagent).await,
+        None => crate::chat::run(launch).await,
+        Some(Command::Agents(args)) => agents::run(args).await,
+        Some(Command::Runs(args)) => runs::run(args).await,
+        Some(Command::Worktrees(args)) => worktrees::run(args).await,
+        Some(Command::Map(args)) => map::run(*args).await,
+        Some(Command::Mcp(options)) => crate::serve::mcp::run(*options).await,
+        Some(Command::Acp(options)) => crate::serve::acp::run(*options).await,
+        Some(Command::Login(args)) => args.run().await,
+        Some(Command::Trust(args)) => args.run(),
+        Some(Command::Doctor) => doctor::run().await,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "deputize", &mut script);
+            crate::view::say(String::from_utf8_lossy(&script).trim_end());
+            Ok(exit::COMPLETED)
+        }
+    };
+    result.unwrap_or_else(|error| {
+        note(&format!("error: {error}"));
+        if matches!(error, Error::Usage(_)) { exit::USAGE } else { exit::FAILED }
+    })
+}
+
+/// Resolves on Ctrl-C, a request to terminate, or the loss of the terminal. From the moment of
+/// this call, those no longer kill the process.
+pub fn interruption() -> impl Future<Output = ()> {
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    // `nohup` ignores the hang-up for us, and a handler would undo that.
+    let has_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
+    let mut signals: Vec<_> = kinds[..2 + usize::from(has_terminal)]
+        .iter()
+        .filter_map(|kind| signal(*kind).ok())
+        .collect();
+    std::future::poll_fn(move |context| {
+        match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+            true => std::task::Poll::Ready(()),
+            false => std::task::Poll::Pending,
+        }
+    })
+}

@@ -1,0 +1,108 @@
+//! A run's progress on stderr: each subagent, why it was chosen, what it does and how it ends.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+
+use deputize::{Activity, Event, EventKind, MAIN, Receipt, Start};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::view::{self, note};
+
+#[derive(Default)]
+pub struct Progress {
+    /// Each running agent's label and depth.
+    agents: HashMap<String, (String, usize)>,
+    /// The long step under way, and how many tenths of it were reported.
+    step: Option<(String, u64, ProgressBar)>,
+}
+
+impl Progress {
+    pub fn show(&mut self, Event { agent, kind, .. }: &Event) {
+        let text = match kind {
+            EventKind::Started(start) => return self.started(agent, start),
+            EventKind::Activity(Activity::Preparing { what, done, total }) => {
+                return self.preparing(what, *done, *total);
+            }
+            EventKind::Activity(Activity::Retrying { error, delay }) => {
+                format!("retrying in {}: {error}", view::duration(delay.as_millis() as u64))
+            }
+            EventKind::Activity(Activity::Compacting) => "compacting its history".to_owned(),
+            EventKind::CallStarted(call) if call.tool != "Agent" => {
+                format!("{} {}", call.tool, call.summary)
+            }
+            EventKind::Denied(denial) => format!("refused {}: {}", denial.tool_name, denial.reason),
+            EventKind::Warning(text) => format!("warning: {text}"),
+            EventKind::Checked(check) => {
+                format!(
+                    "check `{}` {}",
+                    check.command,
+                    if check.exit_code == Some(0) { "passed" } else { "failed" }
+                )
+            }
+            EventKind::Finished(receipt) => return self.finished(receipt),
+            _ => return,
+        };
+        self.line(agent, &text);
+    }
+
+    fn line(&mut self, agent: &str, text: &str) {
+        self.step.take().iter().for_each(|(.., bar)| bar.finish_and_clear());
+        match self.agents.get(agent) {
+            Some((label, depth)) => note(&format!("{}[{label}] {text}", "  ".repeat(depth - 1))),
+            None => note(text),
+        }
+    }
+
+    fn started(&mut self, id: &str, start: &Start) {
+        if id == MAIN {
+            return;
+        }
+        let above = start
+            .parent
+            .as_ref()
+            .and_then(|parent| self.agents.get(parent))
+            .map_or(0, |(_, depth)| *depth);
+        self.agents.insert(id.to_owned(), (format!("{} {id}", start.name), above + 1));
+        let verb = if start.resumed { "resumed" } else { "started" };
+        let dearer = if start.costs_more { ", which costs more than its parent's" } else { "" };
+        self.line(
+            id,
+            &format!("{verb} ({}: {}) on {}{dearer}", start.trigger, start.reason, start.model),
+        );
+    }
+
+    fn finished(&mut self, receipt: &Receipt) {
+        if receipt.id != MAIN {
+            let error = receipt.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
+            self.line(
+                &receipt.id,
+                &format!("{} ({}){error}", receipt.status, view::spending(receipt)),
+            );
+        }
+        let is_shown = |line: &&str| {
+            ["worktree:", "review:", "merge:"].iter().any(|key| line.starts_with(key))
+        };
+        receipt.footer().lines().filter(is_shown).for_each(|line| self.line(&receipt.id, line));
+        self.agents.remove(&receipt.id);
+    }
+
+    fn preparing(&mut self, what: &str, done: u64, total: u64) {
+        if self.step.as_ref().is_none_or(|(current, ..)| current != what) {
+            let style =
+                ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}");
+            let bar =
+                ProgressBar::new(total).with_style(style.unwrap_or(ProgressStyle::default_bar()));
+            self.step = Some((what.to_owned(), 0, bar.with_message(what.to_owned())));
+        }
+        let Some((_, reported, bar)) = &mut self.step else { return };
+        bar.set_position(done);
+        // A log gets a line for each tenth in place of the bar.
+        let tenths = 1 + done * 10 / total.max(1);
+        if !std::io::stderr().is_terminal() && std::mem::replace(reported, tenths) != tenths {
+            note(&format!("{what}: {}%", done * 100 / total.max(1)));
+        }
+        if done >= total {
+            bar.finish_and_clear();
+        }
+    }
+}

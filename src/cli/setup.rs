@@ -1,0 +1,61 @@
+//! `deputize login` and `deputize trust`.
+
+use std::io::IsTerminal;
+
+use deputize::{Error, Options, Project};
+
+use super::exit;
+use crate::view::say;
+
+#[derive(clap::Args)]
+#[command(after_help = "The key is asked for on a terminal, and otherwise read from stdin. \
+    A chat subscription is not a key: make one in the provider's console.")]
+pub struct Login {
+    /// anthropic, openai, gemini, openrouter or one of config.toml [default: told from the key]
+    provider: Option<String>,
+}
+
+impl Login {
+    pub async fn run(self) -> Result<u8, Error> {
+        let project = Project::open(&Options::default())?;
+        let mut key = String::new();
+        let read = match std::io::stdin().is_terminal() {
+            true => dialoguer::Password::new()
+                .with_prompt("Paste your API key")
+                .interact()
+                .map_err(Into::into),
+            false => std::io::stdin().read_line(&mut key).map(|_| key),
+        };
+        let key = read.map_err(|error| Error::Usage(format!("cannot read the key: {error}")))?;
+        let provider = self.provider.as_deref().or(crate::view::provider_of(&key)).ok_or_else(|| {
+            Error::Usage("that key does not say whose it is; name the provider, as in `deputize login anthropic`".into())
+        })?;
+        let file = project.login(provider, &key).await?;
+        say(&format!(
+            "The key works for {provider}. It is saved in {}, which only you can read.",
+            file.display()
+        ));
+        Ok(exit::COMPLETED)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Trust {
+    /// Stop trusting it
+    #[arg(long)]
+    revoke: bool,
+}
+
+impl Trust {
+    pub fn run(self) -> Result<u8, Error> {
+        let project = Project::open(&Options::default())?;
+        let (root, waiting) = (project.root().display(), project.held_back());
+        project.set_trusted(!self.revoke)?;
+        say(&match self.revoke {
+            true => format!("{root} is no longer trusted."),
+            false if waiting.is_empty() => format!("{root} is trusted."),
+            false => format!("{root} is trusted. Now in force: {}.", waiting.join(", ")),
+        });
+        Ok(exit::COMPLETED)
+    }
+}

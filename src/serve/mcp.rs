@@ -1,0 +1,7 @@
+//! `deputize mcp`.
+
+use deputize::Error;
+
+pub async fn run(_: deputize::Options) -> Result<u8, Error> {
+    Err(Error::Usage("this build has no `mcp` command".into()))
+}

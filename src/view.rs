@@ -1,0 +1,83 @@
+//! Words and figures that every front end shows in the same way.
+
+use std::borrow::Cow;
+use std::io::{IsTerminal, Write};
+
+use deputize::Receipt;
+
+/// `text` with its control characters made visible, so that it cannot command a terminal.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_harmful = |c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c);
+    if !text.contains(is_harmful) {
+        return text.into();
+    }
+    let picture =
+        |c: char| char::from_u32(0x2400 + c as u32).filter(|_| c < ' ').unwrap_or('\u{fffd}');
+    text.replace("\r\n", "\n").chars().map(|c| if is_harmful(c) { picture(c) } else { c }).collect()
+}
+
+/// Writes a line to stdout. A terminal gets it made harmless; a pipe gets it as it is.
+pub fn say(text: &str) {
+    let mut stdout = std::io::stdout().lock();
+    let text = if stdout.is_terminal() { harmless(text) } else { text.into() };
+    // A reader that has gone, such as `head`, is no error of ours.
+    let _ = writeln!(stdout, "{text}");
+}
+
+/// Writes a line to stderr, made harmless.
+pub fn note(text: &str) {
+    let _ = std::io::stderr().write_all(format!("{}\n", harmless(text)).as_bytes());
+}
+
+/// `950ms`, `12.3s`, `4m05s`.
+pub fn duration(milliseconds: u64) -> String {
+    match (milliseconds, milliseconds / 1000) {
+        (..1000, _) => format!("{milliseconds}ms"),
+        (_, ..60) => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        (_, seconds @ ..3600) => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        (_, seconds) => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// `950`, `12.3k`, `1.2M`.
+pub fn tokens(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// `$0.0042`, `$1.23`, or `$?` where a price is unknown.
+pub fn cost(dollars: Option<f64>) -> String {
+    match dollars {
+        None => "$?".into(),
+        Some(dollars) if dollars > 0.0 && dollars < 0.1 => format!("${dollars:.4}"),
+        Some(dollars) => format!("${dollars:.2}"),
+    }
+}
+
+/// `1 turn`, `2 turns`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// What an agent used, on one line.
+pub fn spending(receipt: &Receipt) -> String {
+    let Receipt { duration_ms, tool_calls, usage, cost_usd, .. } = receipt;
+    let calls = count(*tool_calls as usize, "tool call");
+    format!(
+        "{}, {calls}, {} tokens, {}",
+        duration(*duration_ms),
+        tokens(usage.total()),
+        cost(*cost_usd)
+    )
+}
+
+/// The provider that a pasted key is from, if its form tells.
+pub fn provider_of(key: &str) -> Option<&'static str> {
+    let starts =
+        [("sk-ant-", "anthropic"), ("sk-or-", "openrouter"), ("sk-", "openai"), ("AIza", "gemini")];
+    starts.iter().find(|(start, _)| key.trim().starts_with(start)).map(|(_, provider)| *provider)
+}

@@ -1,1 +1,105 @@
+//! `deputize -p`: input, output formats and exit codes.
 
+use crate::delegation::delegating;
+use crate::support::*;
+
+#[test]
+fn the_answer_goes_to_stdout_and_piped_input_joins_the_prompt() {
+    let model = Server::new(|request| Reply::text(&request.first_user_text));
+    let project = Project::new();
+    assert_eq!(
+        project.deputize(&model).stdin("\u{feff}log line").run(&["-p", "explain"]).success().stdout,
+        "explain\n\nlog line\n"
+    );
+    assert_eq!(
+        project.deputize(&model).stdin("only piped").run(&["-p"]).success().stdout,
+        "only piped\n"
+    );
+    assert_eq!(project.run(&model, &["-p", "doctor"]).success().stdout, "doctor\n");
+    project.run(&model, &["-p", "x", "--append-system-prompt", "EXTRA"]).success();
+    assert_has(&model.last().system, "EXTRA");
+    assert_has(
+        project.deputize(&model).stdin(vec![b'x'; 11 << 20]).run(&["-p", "x"]).exits(2).stderr,
+        "over 10 MiB",
+    );
+}
+
+#[test]
+fn wrong_usage_exits_2_before_any_request_and_json_is_still_one_object() {
+    let (project, model) = (Project::new(), Server::script([]));
+    for flags in [
+        &["-p"][..],
+        &["-p", " "],
+        &["-p", "x", "--no-such-flag"],
+        &["-p", "x", "--max-parallel", "0"],
+        &["-p", "x", "--max-budget-usd", "NaN"],
+        &["-p", "x", "--timeout", "soon"],
+        &["-p", "x", "--permission-mode", "yolo"],
+        &["-p", "x", "--agent", "nobody"],
+        &["-p", "x", "--agents", "{"],
+        &["-p", "x", "--add-dir", "nowhere"],
+        &["-p", "x", "--isolation", "worktree"],
+        &["-p", "x", "--resume", "nothing"],
+        &["-p", "--continue"],
+    ] {
+        let run = project.deputize(&model).args(flags).run(&["--output-format=json"]).exits(2);
+        assert_eq!(run.events().len(), 1, "{flags:?}");
+        assert_eq!(
+            (&run.json()["type"], &run.json()["is_error"]),
+            (&json!("result"), &json!(true))
+        );
+    }
+}
+
+#[test]
+fn a_subagent_that_did_not_complete_is_named_and_can_fail_the_run() {
+    let model = delegating(Reply::delegate("Explore", "BRIEF"), |_| Reply::error(400, "no"));
+    let project = Project::new();
+    assert_has(
+        project.run(&model, &["-p", "go"]).success().stderr,
+        "Explore (agent-1) did not complete: failed",
+    );
+    assert_eq!(
+        project.deputize(&model).args(&["--fail-on-subagent"]).ask("go").exits(3).json()["is_error"],
+        true
+    );
+}
+
+#[test]
+fn stream_json_tags_every_line_with_its_agent_and_ends_with_the_result() {
+    let model = delegating(Reply::delegate("Explore", "BRIEF").call_id("toolu_1"), |_| {
+        Reply::text("found")
+    });
+    let run = Project::new().run(&model, &["-p", "go", "--output-format", "stream-json"]).success();
+    let lines = run.events();
+    let describe = |line: &Value| {
+        format!("{} {}", line["agent_id"], line.get("subtype").unwrap_or(&line["type"]))
+            .replace('"', "")
+    };
+    assert_eq!(
+        lines.iter().map(describe).collect::<Vec<_>>().join(", "),
+        "main init, main user, main assistant, agent-1 agent_started, agent-1 user, agent-1 assistant, \
+         agent-1 agent_finished, main user, main assistant, main success"
+    );
+    assert_eq!(lines[2]["message"]["content"][0]["type"], "tool_use");
+    assert_eq!(lines[5]["parent_tool_use_id"], "toolu_1");
+    assert_eq!(lines[7]["message"]["content"][0]["tool_use_id"], "toolu_1");
+    assert!(lines.iter().all(|line| line["session_id"] == lines[0]["session_id"]));
+}
+
+#[test]
+fn escape_sequences_from_a_model_are_shown_as_text_in_the_progress() {
+    let call = json!({"description": "\u{1b}]0;title\u{7}", "prompt": "BRIEF"});
+    let model = delegating(Reply::call("Agent", call), |_| Reply::text("ok"));
+    let run = Project::new().run(&model, &["-p", "go"]).success();
+    assert_has(&run.stderr, "␛]0;title␇");
+    assert_lacks(&run.stderr, "\u{1b}");
+}
+
+#[test]
+fn completions_are_printed() {
+    assert_has(
+        Project::new().offline().run(&["completions", "bash"]).success().stdout,
+        "--allowedTools",
+    );
+}

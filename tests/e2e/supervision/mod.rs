@@ -1,0 +1,6 @@
+//! Long and wide runs: the queue, limits, background work, compaction and bad networks.
+
+mod background;
+mod compaction;
+mod limits;
+mod network;

@@ -19,7 +19,7 @@ pub struct History {
     pub turns: u32,
     /// Failed checks since then.
     pub failed_checks: u32,
-    /// What it was last given to do, which compaction keeps word for word.
+    /// What it was given to do, which compaction keeps word for word.
     pub task: String,
     pub todos: Vec<Todo>,
     /// Background commands that have not reported.
@@ -48,6 +48,10 @@ impl History {
     pub fn apply(&mut self, event: &EventKind) {
         match event {
             EventKind::Started(start) if !start.resumed => {
+                // A message adds to a subagent's brief, while a prompt replaces the last one.
+                if start.parent.is_none() {
+                    self.task.clear();
+                }
                 (self.turns, self.failed_checks, self.abandoned, self.awaits_task) =
                     (0, 0, true, true);
             }
@@ -57,7 +61,8 @@ impl History {
                 match &**message {
                     Message::Assistant(_) => (self.turns, self.abandoned) = (self.turns + 1, false),
                     Message::User(prompt) if std::mem::take(&mut self.awaits_task) => {
-                        self.task = prompt.text.clone()
+                        self.task =
+                            format!("{}\n\n{}", self.task, prompt.text).trim_start().to_owned()
                     }
                     _ => {}
                 }

@@ -46,6 +46,7 @@ pub struct Builder {
     agents: Vec<Definition>,
     tools: Vec<Arc<dyn Tool>>,
     models: BTreeMap<String, Arc<dyn Model>>,
+    mcp_servers: Vec<String>,
     interactive: bool,
     resume: Option<Resume>,
     same_run: bool,
@@ -71,6 +72,13 @@ impl Builder {
     /// Adds a model that options and definitions can ask for by `name`.
     pub fn model(mut self, name: impl Into<String>, model: impl Model + 'static) -> Self {
         self.models.insert(name.into(), Arc::new(model));
+        self
+    }
+
+    /// Adds MCP servers, as JSON text in the form of `--mcp-config`. Unlike that option they are
+    /// not stored with the run, so they may hold tokens.
+    pub fn mcp_servers(mut self, json: impl Into<String>) -> Self {
+        self.mcp_servers.push(json.into());
         self
     }
 
@@ -117,7 +125,8 @@ impl Builder {
             };
         }
 
-        let mut config = Config::load(&places, &options)?;
+        let mcp_config = [options.mcp_config.clone(), self.mcp_servers].concat();
+        let mut config = Config::load(&places, &Options { mcp_config, ..options.clone() })?;
         let models = Models::new(&config, &places, self.models)?;
         let secrets = models.secrets(&config);
         let choice = Choice::new(models, &options, &mut config)?;

@@ -1,6 +1,7 @@
 //! The library's front door: commands in, events out.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -253,5 +254,10 @@ impl Conversation {
 impl Drop for Conversation {
     fn drop(&mut self) {
         self.suspend();
+        let tree = &self.tree;
+        // Nothing was stored, so nothing would ever lead to its folder.
+        if tree.last_run.lock().is_none() && tree.next_rank.load(Ordering::Relaxed) == 1 {
+            let _ = std::fs::remove_dir_all(tree.commons.folder());
+        }
     }
 }

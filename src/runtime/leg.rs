@@ -213,7 +213,9 @@ impl Leg {
         wind_down(&parent, agent, &mut ending).await;
 
         let cx = &parent.cx;
-        if cx.sandboxes.iter().any(|sandbox| sandbox.get().is_some()) {
+        let has_scratch =
+            cx.sandboxes.iter().any(|sandbox| sandbox.get().is_some()) || node.start().resumed;
+        if has_scratch && !self.tree.suspended.is_cancelled() {
             let scratch = cx.scratch();
             blocking(move || crate::sandbox::remove_scratch(&scratch)).await;
         }

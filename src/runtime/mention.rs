@@ -59,7 +59,9 @@ impl Mentions {
             count += 1;
             if leads {
                 let line = typed[at..].lines().next().unwrap_or_default();
-                let task = line[1 + name.len()..].trim_start_matches([',', ':']).trim();
+                let rest = line.split_once(name).map_or("", |(_, rest)| rest);
+                let rest = rest.strip_prefix('"').unwrap_or(rest);
+                let task = rest.trim_start_matches([',', ':']).trim();
                 lines.push((agent.clone(), if task.is_empty() { line } else { task }.to_owned()));
             }
             if !mentions.agents.iter().any(|known| known.name == agent.name) {

@@ -316,27 +316,13 @@ fn orders(run: &Run, mentions: &Mentions) -> Vec<String> {
             "The subagents ({names}) were started at once. Merge their reports into one answer that says which found what."
         ),
     };
-    let is_unlisted =
-        |agent: &Definition| agent.invocation == Invocation::Strict || agent.is_hidden();
-    let mut named: Vec<_> = run
-        .catalog
-        .known()
-        .into_iter()
-        .filter(|agent| is_unlisted(agent) && run.names(agent))
-        .collect();
-    named.retain(|agent| run.admits(agent) && mentions.lines.is_none());
+    let is_named = |agent: &Definition| {
+        agent.invocation == Invocation::Strict && run.admits(agent) && mentions.lines.is_none()
+    };
+    let named = Some(run.catalog.listing(&is_named).text).filter(|list| !list.trim().is_empty());
     let described = named
-        .iter()
-        .map(|agent| format!("- {}: {}", agent.name, one_line(&agent.description, 1000)));
-    let described = described.collect::<Vec<_>>().join("\n");
-    vec![
-        order,
-        if named.is_empty() {
-            described
-        } else {
-            format!("Since the user named them, you may start these in this run:\n{described}")
-        },
-    ]
+        .map(|list| format!("Since the user named them, you may start these in this run:\n{list}"));
+    [order].into_iter().chain(described).collect()
 }
 
 impl Lead {

@@ -13,6 +13,7 @@ use crate::permission::Action;
 use crate::text::head;
 
 const LARGEST_PAGE: usize = 5 << 20;
+const MOST_TAGS: usize = 100_000;
 const MOST_REDIRECTS: usize = 10;
 
 pub struct WebFetch;
@@ -120,14 +121,27 @@ async fn text_of(mut response: reqwest::Response) -> Result<String, String> {
     if !kind.contains("html") {
         return Ok(text);
     }
-    let converter = || {
-        htmd::HtmlToMarkdown::builder()
-            .skip_tags(vec!["script", "style", "noscript", "svg"])
-            .build()
-    };
-    blocking(move || converter().convert(&text))
+    blocking(move || markdown(&text))
         .await
         .map_err(|error| format!("The page cannot be read: {error}."))
+}
+
+/// The converter recurses once for each level of nesting, so it gets a bounded number of tags and
+/// a stack that holds them all. Only the part of the stack that is used takes memory.
+fn markdown(html: &str) -> std::io::Result<String> {
+    let end = html.match_indices('<').nth(MOST_TAGS).map(|(at, _)| at);
+    let convert = || {
+        let converter =
+            htmd::HtmlToMarkdown::builder().skip_tags(vec!["script", "style", "noscript", "svg"]);
+        converter.build().convert(&html[..end.unwrap_or(html.len())])
+    };
+    let text = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .stack_size(MOST_TAGS * (8 << 10))
+            .spawn_scoped(scope, convert)?;
+        thread.join().unwrap_or_else(|_| Err(std::io::Error::other("it is malformed")))
+    })?;
+    Ok(if end.is_some() { text + "\n[The rest of the page is left out.]" } else { text })
 }
 
 /// The stretch of `room` bytes that mentions the words of `sought` most.

@@ -9,6 +9,7 @@ mod delegation;
 mod doctor;
 mod gate;
 mod hooks;
+mod layers;
 mod local_model;
 mod map;
 mod mcp_client;

@@ -299,6 +299,7 @@ fn web_fetch_gives_markdown_and_keeps_off_private_addresses_unless_a_rule_names_
         "/page" => "200 OK\r\ncontent-type: text/html\r\n\r\n<h1>Title</h1><script>x()</script><p>A <b>word</b></p>".into(),
         "/near" => "302 Found\r\nlocation: /page\r\n\r\n".into(),
         "/far" => format!("302 Found\r\nlocation: http://localhost:{port}/page\r\n\r\n"),
+        "/deep" => format!("200 OK\r\ncontent-type: text/html\r\n\r\n{}nested", "<span>".repeat(30_000)),
         _ => "404 Not Found\r\n\r\n".into(),
     }
     });
@@ -320,6 +321,7 @@ fn web_fetch_gives_markdown_and_keeps_off_private_addresses_unless_a_rule_names_
     assert_has(&got[1], "localhost is a private address");
     assert_has(&got[2], "404");
     assert_has(&got[3], "https://");
+    assert_has(&texts(&project, &[fetch("/deep")])[0], "nested");
 }
 
 #[test]

@@ -24,23 +24,41 @@ pub struct Places {
 impl Places {
     /// The places for work in `folder`.
     pub fn find(folder: &Path) -> Result<Self, Error> {
-        let cwd = folder.canonicalize().map_err(|error| {
-            Error::usage(format!("cannot work in {}: {error}", folder.display()))
-        })?;
-        let base = etcetera::choose_base_strategy()
-            .map_err(|_| Error::usage("cannot find your home folder; set HOME"))?;
-        let data = match std::env::var_os("DEPUTIZE_HOME").filter(|value| !value.is_empty()) {
-            Some(chosen) => cwd.join(chosen),
-            None => base.data_dir().join("deputize"),
+        Self::find_for(folder, None)
+    }
+
+    /// The same, with the user's files under `home` whatever the environment says, if it is given.
+    pub fn find_for(folder: &Path, home: Option<&Path>) -> Result<Self, Error> {
+        let existing = |folder: &Path| {
+            let failed = |error| Error::usage(format!("cannot use {}: {error}", folder.display()));
+            folder.canonicalize().map_err(failed)
+        };
+        let cwd = existing(folder)?;
+        let [home, config, data] = match home.map(existing).transpose()? {
+            Some(home) => {
+                [".", ".config/deputize", ".local/share/deputize"].map(|to| home.join(to))
+            }
+            None => from_environment(&cwd)?,
         };
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
         Ok(Self {
             root: root.to_owned(),
-            home: real(base.home_dir()),
-            config: real(&base.config_dir().join("deputize")),
+            home: real(&home),
+            config: real(&config),
             data: real(&data),
             cwd,
         })
     }
+}
+
+/// The home, config and data folders.
+fn from_environment(cwd: &Path) -> Result<[PathBuf; 3], Error> {
+    let base = etcetera::choose_base_strategy()
+        .map_err(|_| Error::usage("cannot find your home folder; set HOME"))?;
+    let data = match std::env::var_os("DEPUTIZE_HOME").filter(|value| !value.is_empty()) {
+        Some(chosen) => cwd.join(chosen),
+        None => base.data_dir().join("deputize"),
+    };
+    Ok([base.home_dir().to_owned(), base.config_dir().join("deputize"), data])
 }

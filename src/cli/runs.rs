@@ -1,10 +1,209 @@
 //! `deputize runs`.
 
-use deputize::Error;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use deputize::{Archive, Error, Options, Project, Receipt, Restart, StoredRun, TranscriptEntry};
+use serde::Serialize;
+use serde_json::json;
+
+use super::exit;
+use crate::view::{self, count, note, say};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub async fn run(_: Args) -> Result<u8, Error> {
-    Err(Error::Usage("this build has no `runs` command".into()))
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the stored conversations, the latest first
+    List(Format),
+    /// Show a conversation's tree of agents, or one agent's transcript
+    Show {
+        /// The conversation's id, or its start
+        id: String,
+        /// Print the transcript of the agent with this id
+        #[arg(long, value_name = "ID")]
+        agent: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show how often each agent ran, how it fared and what it cost
+    Stats(Format),
+    /// Delete conversations. Their unmerged worktrees stay
+    #[group(required = true, multiple = false)]
+    Delete {
+        /// The conversation's id, or its start
+        id: Option<String>,
+        /// Delete all that have not changed for this long, such as 30d
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    fn print(&self, value: &impl Serialize, as_text: impl FnOnce()) -> Result<(), Error> {
+        if self.json {
+            let text = serde_json::to_string_pretty(value);
+            say(&text.map_err(|error| Error::Failed(format!("cannot write JSON: {error}")))?);
+        } else {
+            as_text();
+        }
+        Ok(())
+    }
+}
+
+pub async fn run(args: Args) -> Result<u8, Error> {
+    let archive = Project::open(&Options::default())?.archive()?;
+    match args.command {
+        Command::List(format) => list(&archive, &format),
+        Command::Show { id, agent: None, format } => show(&archive, &id, &format),
+        Command::Show { id, agent: Some(agent), format } => {
+            let entries = archive.transcript(&id, &agent)?;
+            format.print(&entries, || entries.iter().for_each(|entry| say(&told(entry))))
+        }
+        Command::Stats(format) => stats(&archive, &format),
+        Command::Delete { id, older_than } => delete(&archive, id, older_than),
+    }?;
+    Ok(exit::COMPLETED)
+}
+
+fn list(archive: &Archive, format: &Format) -> Result<(), Error> {
+    let all = archive.list()?;
+    let rows = all.iter().map(|it| {
+        [
+            format!("{:.8}", it.info.id),
+            moment(it.info.updated_ms),
+            it.status.to_string(),
+            it.subagents.to_string(),
+            view::cost(it.cost_usd),
+            it.info.folder.clone(),
+            it.info.title.clone(),
+        ]
+    });
+    format.print(&all, || {
+        table(["ID", "UPDATED", "STATUS", "SUBAGENTS", "COST", "FOLDER", "PROMPT"], rows)
+    })
+}
+
+fn stats(archive: &Archive, format: &Format) -> Result<(), Error> {
+    let all = archive.stats()?;
+    let rows = all.iter().map(|it| {
+        [
+            it.name.clone(),
+            it.runs.to_string(),
+            it.completed.to_string(),
+            it.median_duration_ms.map_or("-".into(), view::duration),
+            view::tokens(it.usage.total()),
+            view::cost(it.cost_usd),
+        ]
+    });
+    format.print(&all, || table(["AGENT", "RUNS", "COMPLETED", "MEDIAN", "TOKENS", "COST"], rows))
+}
+
+fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    let rows: Vec<_> = std::iter::once(titles.map(String::from)).chain(rows).collect();
+    if rows.len() == 1 {
+        return note("No conversation is stored.");
+    }
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or_default());
+    for row in &rows {
+        let padded = |(cell, width): (&String, usize)| {
+            format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()))
+        };
+        say(row.iter().zip(widths).map(padded).collect::<String>().trim_end());
+    }
+}
+
+/// A moment as the user's clock showed it.
+fn moment(milliseconds: i64) -> String {
+    let time = jiff::Timestamp::from_millisecond(milliseconds).unwrap_or_default();
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
+}
+
+fn show(archive: &Archive, id: &str, format: &Format) -> Result<(), Error> {
+    let (info, runs) = (archive.find(id)?, archive.runs(id)?);
+    let mut whole = json!(info);
+    whole["runs"] = json!(runs);
+    format.print(&whole, || {
+        say(&format!("{}  {}  {}", info.id, moment(info.updated_ms), info.folder));
+        runs.iter().for_each(tree);
+    })
+}
+
+/// Prints a run's agents, each under its parent.
+fn tree(run: &StoredRun) {
+    say(&format!("\nRun {}: {}", run.number, run.prompt.lines().next().unwrap_or_default()));
+    let mut children: HashMap<&str, Vec<&Receipt>> =
+        run.agents.iter().map(|receipt| (&*receipt.id, Vec::new())).collect();
+    let mut pending = Vec::new();
+    for receipt in run.agents.iter().rev() {
+        match receipt.parent.as_deref().and_then(|parent| children.get_mut(parent)) {
+            Some(siblings) => siblings.push(receipt),
+            None => pending.push((receipt, 0)),
+        }
+    }
+    while let Some((receipt, depth)) = pending.pop() {
+        let Receipt { id, name, status, trigger, reason, model, .. } = receipt;
+        let indent = "    ".repeat(depth);
+        say(&format!("{indent}{name} [{id}] {status}: {}", view::spending(receipt)));
+        let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+        let chosen = format!("{trigger}{why} (on {model})");
+        // The footer starts with the id and the status.
+        for line in chosen.lines().chain(receipt.footer().lines().skip(2)) {
+            say(&format!("{indent}  {line}"));
+        }
+        pending.extend(children.remove(&**id).into_iter().flatten().map(|it| (it, depth + 1)));
+    }
+}
+
+fn told(entry: &TranscriptEntry) -> String {
+    let (title, text) = match entry {
+        TranscriptEntry::System { text } => ("system".into(), text.clone()),
+        TranscriptEntry::User { text } => ("user".into(), text.clone()),
+        TranscriptEntry::Assistant { text, calls } => {
+            let calls = calls.iter().map(|it| format!("\n{} {} ({})", it.name, it.input, it.id));
+            ("assistant".into(), text.clone() + &calls.collect::<String>())
+        }
+        TranscriptEntry::Tool { call_id, text, is_error } => {
+            (format!("{} of {call_id}", if *is_error { "error" } else { "result" }), text.clone())
+        }
+        TranscriptEntry::Restart { reason: Restart::Compacted } => {
+            ("compacted to".into(), String::new())
+        }
+        TranscriptEntry::Restart { reason: Restart::Cloned } => {
+            ("cloned from".into(), String::new())
+        }
+        _ => ("restarted with".into(), String::new()),
+    };
+    format!("--- {title}\n{}\n", text.trim_matches('\n'))
+}
+
+fn delete(archive: &Archive, id: Option<String>, age: Option<Duration>) -> Result<(), Error> {
+    let old = age.map(|age| archive.older_than(age)).transpose()?.unwrap_or_default();
+    let mut deleted = 0;
+    for id in old.into_iter().map(|info| info.id).chain(id) {
+        match archive.delete(&id) {
+            Ok(worktrees) => {
+                deleted += 1;
+                for worktree in worktrees {
+                    say(&format!("Kept the unmerged {} in {}", worktree.branch, worktree.path));
+                }
+            }
+            Err(Error::Usage(why)) if age.is_some() => note(&format!("skipped: {why}")),
+            Err(error) => return Err(error),
+        }
+    }
+    say(&format!("Deleted {}.", count(deleted, "conversation")));
+    Ok(())
 }

@@ -1,10 +1,96 @@
 //! `deputize worktrees`.
 
-use deputize::Error;
+use std::path::Path;
+
+use deputize::{Error, Merge, Options, Project, WorktreeInfo, Worktrees};
+
+use super::exit;
+use crate::view::{count, note, say};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub async fn run(_: Args) -> Result<u8, Error> {
-    Err(Error::Usage("this build has no `worktrees` command".into()))
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List this repository's worktrees that are not merged yet
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print an agent's own change
+    Diff(Branch),
+    /// Apply an agent's change to the working files, and remove its worktree
+    Merge(Branch),
+    /// Remove a worktree and its branch, merged or not
+    Discard(Branch),
+}
+
+#[derive(clap::Args)]
+struct Branch {
+    /// The agent's branch, with or without `agent/`
+    branch: String,
+}
+
+pub async fn run(args: Args) -> Result<u8, Error> {
+    let project = Project::open(&Options::default())?;
+    let worktrees = project.worktrees();
+    match args.command {
+        Command::List { json } => list(&worktrees.list().await?, json)?,
+        Command::Diff(Branch { branch }) => match worktrees.diff(&branch).await?.strip_suffix('\n')
+        {
+            Some(patch) => say(patch),
+            None => note(&format!("{branch} changes no file.")),
+        },
+        Command::Merge(Branch { branch }) => {
+            return merge(&worktrees, &branch, project.root()).await;
+        }
+        Command::Discard(Branch { branch }) => {
+            worktrees.discard(&branch).await?;
+            say(&format!("Discarded {branch}."));
+        }
+    }
+    Ok(exit::COMPLETED)
+}
+
+fn list(worktrees: &[WorktreeInfo], json: bool) -> Result<(), Error> {
+    if json {
+        let text = serde_json::to_string_pretty(worktrees);
+        say(&text.map_err(|error| Error::Failed(format!("cannot write the list: {error}")))?);
+        return Ok(());
+    }
+    if worktrees.is_empty() {
+        note("This repository has no unmerged worktrees.");
+    }
+    let width = worktrees.iter().map(|it| it.branch.chars().count()).max().unwrap_or_default();
+    for WorktreeInfo { branch, path, running, files, error, .. } in worktrees {
+        let files = if error.is_some() { "? files".into() } else { count(files.len(), "file") };
+        let state = if *running { "running" } else { "ended" };
+        say(&format!("{branch:width$}  {state:7}  {files:>9}  {}", path.display()));
+        error.iter().for_each(|error| note(&format!("warning: {error}")));
+    }
+    Ok(())
+}
+
+async fn merge(worktrees: &Worktrees, branch: &str, root: &Path) -> Result<u8, Error> {
+    let lines =
+        |files: &[String]| files.iter().map(|file| format!("\n  {file}")).collect::<String>();
+    match worktrees.merge(branch, root).await? {
+        Merge::Applied(files) if files.is_empty() => {
+            say(&format!("Your files already have all of {branch}. Its worktree is removed."));
+        }
+        Merge::Applied(files) => say(&format!("Merged {branch} into your files:{}", lines(&files))),
+        Merge::Conflict(files) => {
+            return Err(Error::Failed(format!(
+                "nothing was changed, since {branch} conflicts with your files:{}\n\
+                 Change your side and merge again, or commit it and resolve them with `git merge`.",
+                lines(&files)
+            )));
+        }
+        other => return Err(Error::Failed(format!("the merge ended as {other:?}"))),
+    }
+    Ok(exit::COMPLETED)
 }

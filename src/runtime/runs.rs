@@ -1,1 +1,282 @@
 //! Stored conversations: listing, reading and deleting them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Project;
+use crate::error::Error;
+use crate::event::{EventKind, MAIN, Restart};
+use crate::message::{Message, ToolCall, Usage};
+use crate::receipt::{Receipt, Status, WorktreeRef};
+pub use crate::store::ConversationInfo;
+use crate::store::{self, Database, Selection};
+
+/// Enough to tell how each agent ended and what it spent, without reading its history.
+const OUTLINE: Selection = Selection::Outline(&["run_started", "started", "spent", "finished"]);
+
+/// The user's stored conversations, of every folder. Made by [`Project::archive`].
+///
+/// Wherever it takes a conversation's id, any start of it that is unique will do.
+pub struct Archive {
+    database: Database,
+    data: PathBuf,
+}
+
+/// A stored conversation in brief.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ConversationSummary {
+    /// Which one it is.
+    #[serde(flatten)]
+    pub info: ConversationInfo,
+    /// How its last run ended. For a batch, the first status that is not `completed`.
+    pub status: Status,
+    /// How many subagents ran.
+    pub subagents: usize,
+    /// The tokens of all its agents.
+    pub usage: Usage,
+    /// Their cost, unless a price is unknown.
+    pub cost_usd: Option<f64>,
+}
+
+/// The work that one prompt of a stored conversation caused.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct StoredRun {
+    /// Counts from 1.
+    pub number: u32,
+    /// What the user typed.
+    pub prompt: String,
+    /// The receipts, in the order in which their agents started.
+    pub agents: Vec<Receipt>,
+}
+
+/// One step of an agent's transcript.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum TranscriptEntry {
+    /// Its system prompt.
+    System { text: String },
+    /// A prompt, a brief, a report or a note from the runtime.
+    User { text: String },
+    /// One turn of its model.
+    Assistant { text: String, calls: Vec<ToolCall> },
+    /// The result of a call.
+    Tool { call_id: String, text: String, is_error: bool },
+    /// From here on its model saw a new history, which follows.
+    Restart { reason: Restart },
+}
+
+/// What the agents of one name did, over all stored runs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AgentStats {
+    /// The name of their definition.
+    pub name: String,
+    /// How many times one ran.
+    pub runs: usize,
+    /// How many of those completed.
+    pub completed: usize,
+    /// The median time of those that ended.
+    pub median_duration_ms: Option<u64>,
+    /// Their own tokens, without their children's.
+    pub usage: Usage,
+    /// Their own cost, unless a price is unknown.
+    pub cost_usd: Option<f64>,
+}
+
+impl Project {
+    /// Opens the store.
+    pub fn archive(&self) -> Result<Archive, Error> {
+        Ok(Archive { database: Database::open(&self.places.data)?, data: self.places.data.clone() })
+    }
+
+    /// The conversations that can be resumed in the working folder, the latest first.
+    pub fn conversations(&self) -> Result<Vec<ConversationInfo>, Error> {
+        self.archive()?.database.resumable(&self.places.cwd, MAIN)
+    }
+}
+
+impl Archive {
+    /// Every conversation, the latest first.
+    pub fn list(&self) -> Result<Vec<ConversationSummary>, Error> {
+        let summary = |info: ConversationInfo| {
+            let runs = self.fold(&info.id, &OUTLINE)?;
+            let receipts = || runs.iter().flat_map(|run| &run.agents);
+            let status = match receipts().rfind(|receipt| receipt.id == MAIN) {
+                Some(main) => main.status,
+                None => (receipts().filter(|it| it.parent.is_none()).map(|it| it.status))
+                    .reduce(|first, next| if first == Status::Completed { next } else { first })
+                    .unwrap_or_default(),
+            };
+            let subagents = receipts().filter(|receipt| receipt.id != MAIN).count();
+            let mut total = Tally::new();
+            receipts().for_each(|receipt| total.add(receipt));
+            let Tally { usage, cost_usd, .. } = total;
+            Ok(ConversationSummary { info, status, subagents, usage, cost_usd })
+        };
+        self.database.conversations()?.into_iter().map(summary).collect()
+    }
+
+    /// The conversation with this id.
+    pub fn find(&self, id: &str) -> Result<ConversationInfo, Error> {
+        self.database.conversation(id)
+    }
+
+    /// A conversation's runs, each with its agents' receipts.
+    pub fn runs(&self, id: &str) -> Result<Vec<StoredRun>, Error> {
+        self.fold(&self.find(id)?.id, &Selection::All)
+    }
+
+    /// All that one agent of a conversation was told and said, compacted parts included.
+    pub fn transcript(&self, id: &str, agent: &str) -> Result<Vec<TranscriptEntry>, Error> {
+        let (id, mut events) = (self.find(id)?.id, Vec::new());
+        self.database.scan(&id, &Selection::Agent(agent.into()), |it| events.push(it.kind))?;
+        if events.is_empty() {
+            return Err(Error::usage(format!(
+                "that conversation has no agent with the id `{agent}`; `deputize runs show {id}` \
+                 shows their ids"
+            )));
+        }
+        let mut entries = Vec::new();
+        for event in events {
+            match event {
+                EventKind::Prepared(hash) => {
+                    let setup = self.database.blob(&id, &hash)?.unwrap_or_default();
+                    let setup = serde_json::from_slice::<serde_json::Value>(&setup);
+                    let text = setup.ok().and_then(|it| Some(it["system"].as_str()?.to_owned()));
+                    entries.extend(text.map(|text| TranscriptEntry::System { text }));
+                }
+                EventKind::Message(message) => entries.push(entry(&message)),
+                EventKind::Restarted(reason, messages) => {
+                    entries.push(TranscriptEntry::Restart { reason });
+                    entries.extend(messages.iter().map(|message| entry(message)));
+                }
+                _ => {}
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Figures for each agent name, the most used first.
+    pub fn stats(&self) -> Result<Vec<AgentStats>, Error> {
+        let mut tallies = BTreeMap::new();
+        for info in self.database.conversations()? {
+            for receipt in self.fold(&info.id, &OUTLINE)?.iter().flat_map(|run| &run.agents) {
+                tallies.entry(receipt.name.clone()).or_insert_with(Tally::new).add(receipt);
+            }
+        }
+        let mut stats: Vec<_> =
+            tallies.into_iter().map(|(name, tally)| tally.into_stats(name)).collect();
+        stats.sort_by_key(|stats| std::cmp::Reverse(stats.runs));
+        Ok(stats)
+    }
+
+    /// The conversations that have not changed for `age`.
+    pub fn older_than(&self, age: Duration) -> Result<Vec<ConversationInfo>, Error> {
+        let age = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
+        let cutoff = jiff::Timestamp::now().as_millisecond().saturating_sub(age);
+        let mut found = self.database.conversations()?;
+        found.retain(|info| info.updated_ms < cutoff);
+        Ok(found)
+    }
+
+    /// Deletes a conversation and frees its space. One that is in use is an [`Error::Usage`].
+    ///
+    /// Its agents' worktrees are never deleted. Returns those that are still there.
+    pub fn delete(&self, id: &str) -> Result<Vec<WorktreeRef>, Error> {
+        let id = self.find(id)?.id;
+        let _claim = store::claim(&self.data, &id)?;
+        let mut kept = BTreeMap::new();
+        self.database.scan(&id, &Selection::Outline(&["worktree_opened"]), |event| {
+            if let EventKind::WorktreeOpened(worktree) = event.kind {
+                kept.insert(PathBuf::from(&worktree.path), worktree);
+            }
+        })?;
+        // Scratch space goes first: on a full disk, the store needs room in order to shrink.
+        crate::sandbox::remove_scratch(&store::scratch_of(&self.data, &id));
+        self.database.delete(&id)?;
+        let folder = store::folder_of(&self.data, &id);
+        std::fs::remove_dir_all(&folder).map_err(|error| {
+            Error::failed(format!("cannot remove {}: {error}", folder.display()))
+        })?;
+        Ok(kept.into_iter().filter(|(path, _)| path.exists()).map(|(_, it)| it).collect())
+    }
+
+    /// The runs that the selected events of the conversation `id` add up to.
+    fn fold(&self, id: &str, selection: &Selection) -> Result<Vec<StoredRun>, Error> {
+        let mut runs = BTreeMap::<u32, StoredRun>::new();
+        // Each agent's latest run, and its place among that run's receipts.
+        let mut places = HashMap::<String, (u32, usize)>::new();
+        self.database.scan(id, selection, |event| {
+            let new_run = |&number: &u32| StoredRun { number, ..StoredRun::default() };
+            match &event.kind {
+                EventKind::RunStarted(run) => {
+                    runs.entry(run.number).or_insert_with_key(new_run).prompt = run.prompt.clone();
+                }
+                EventKind::Started(start)
+                    if places.get(&event.agent).is_none_or(|it| it.0 != start.run) =>
+                {
+                    let agents = &mut runs.entry(start.run).or_insert_with_key(new_run).agents;
+                    places.insert(event.agent.clone(), (start.run, agents.len()));
+                    agents.push(Receipt::new(&event.agent));
+                }
+                _ => {}
+            }
+            if let Some((number, place)) = places.get(&event.agent)
+                && let Some(run) = runs.get_mut(number)
+            {
+                run.agents[*place].apply(&event.kind);
+            }
+        })?;
+        Ok(runs.into_values().collect())
+    }
+}
+
+fn entry(message: &Message) -> TranscriptEntry {
+    match message.clone() {
+        Message::User(prompt) => TranscriptEntry::User { text: prompt.text },
+        Message::Assistant(it) => TranscriptEntry::Assistant { text: it.text, calls: it.calls },
+        Message::Result(it) => {
+            TranscriptEntry::Tool { call_id: it.call_id, text: it.text, is_error: it.is_error }
+        }
+    }
+}
+
+/// The sum of some receipts.
+#[derive(Default)]
+struct Tally {
+    runs: usize,
+    completed: usize,
+    durations: Vec<u64>,
+    usage: Usage,
+    cost_usd: Option<f64>,
+}
+
+impl Tally {
+    fn new() -> Self {
+        Self { cost_usd: Some(0.0), ..Self::default() }
+    }
+
+    fn add(&mut self, receipt: &Receipt) {
+        self.runs += 1;
+        self.completed += usize::from(receipt.status == Status::Completed);
+        self.durations
+            .extend((receipt.status != Status::Unfinished).then_some(receipt.duration_ms));
+        self.usage += receipt.usage;
+        self.cost_usd = self.cost_usd.zip(receipt.cost_usd).map(|(sum, more)| sum + more);
+    }
+
+    fn into_stats(self, name: String) -> AgentStats {
+        let Self { runs, completed, mut durations, usage, cost_usd } = self;
+        durations.sort_unstable();
+        let upper = durations.get(durations.len() / 2);
+        let median_duration_ms = upper.map(|it| it.midpoint(durations[(durations.len() - 1) / 2]));
+        AgentStats { name, runs, completed, median_duration_ms, usage, cost_usd }
+    }
+}

@@ -60,6 +60,8 @@ pub enum Selection {
     Agent(String),
     /// Those of one kind, by its name in the stored JSON.
     Kind(&'static str),
+    /// Those of these kinds that can be read, so that one damaged conversation hides no other.
+    Outline(&'static [&'static str]),
 }
 
 pub struct Database {
@@ -171,21 +173,37 @@ impl Database {
 
     /// Every conversation, the latest first.
     pub fn conversations(&self) -> Result<Vec<ConversationInfo>, Error> {
+        self.conversations_where("true", [])
+    }
+
+    /// The conversations in `folder` that have the agent `main`, the latest first.
+    pub fn resumable(&self, folder: &Path, main: &str) -> Result<Vec<ConversationInfo>, Error> {
+        let condition =
+            "folder = ? AND EXISTS (SELECT 1 FROM events WHERE conversation = key AND agent = ?)";
+        self.conversations_where(condition, [&*folder.to_string_lossy(), main])
+    }
+
+    fn conversations_where(
+        &self,
+        condition: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<ConversationInfo>, Error> {
         self.run(|connection| {
-            let query =
-                "SELECT id, folder, title, updated_ms FROM conversations ORDER BY updated_ms DESC";
+            let query = format!(
+                "SELECT id, folder, title, updated_ms FROM conversations WHERE {condition}
+                 ORDER BY updated_ms DESC"
+            );
             let read = |row: &rusqlite::Row| {
                 let (id, folder, title, updated_ms) = row.try_into()?;
                 Ok(ConversationInfo { id, folder, title, updated_ms })
             };
-            connection.prepare(query)?.query_map([], read)?.collect()
+            connection.prepare(&query)?.query_map(values, read)?.collect()
         })
     }
 
     /// The one conversation whose id is, or starts with, `id`.
     pub fn conversation(&self, id: &str) -> Result<ConversationInfo, Error> {
-        let mut found = self.conversations()?;
-        found.retain(|info| !id.is_empty() && info.id.starts_with(id));
+        let found = self.conversations_where("?1 != '' AND instr(id, ?1) = 1", [id])?;
         match <[_; 1]>::try_from(found) {
             Ok([info]) => Ok(info),
             Err(found) => Err(Error::usage(format!(
@@ -206,8 +224,12 @@ impl Database {
             Selection::All => ("?2 = ''", String::new()),
             Selection::Agent(agent) => ("agent = ?2", agent.clone()),
             Selection::Kind(kind) => ("json GLOB ?2", format!("{{\"{kind}\":*")),
+            // The JSON starts with a brace and the quoted name.
+            Selection::Outline(kinds) => {
+                ("instr(?2, substr(json, 2, instr(json, ':') - 2))", format!("{kinds:?}"))
+            }
         };
-        self.run(|connection| {
+        let unreadable = self.run(|connection| {
             let mut query = connection.prepare_cached(&format!(
                 "SELECT agent, json FROM events
                  WHERE conversation = (SELECT key FROM conversations WHERE id = ?1) AND {condition}
@@ -215,13 +237,20 @@ impl Database {
             ))?;
             let mut rows = query.query([id, &value])?;
             while let Some(row) = rows.next()? {
-                let kind = serde_json::from_str(row.get_ref(1)?.as_str()?).map_err(|error| {
-                    let text = rusqlite::types::Type::Text;
-                    rusqlite::Error::FromSqlConversionFailure(1, text, error.into())
-                })?;
-                visit(Event { agent: row.get(0)?, kind });
+                match serde_json::from_slice(row.get_ref(1)?.as_bytes()?) {
+                    Ok(kind) => visit(Event { agent: row.get(0)?, kind }),
+                    Err(_) if matches!(selection, Selection::Outline(_)) => {}
+                    Err(error) => return Ok(Some(error)),
+                }
             }
-            Ok(())
+            Ok(None)
+        })?;
+        unreadable.map_or(Ok(()), |error| {
+            Err(Error::failed(format!(
+                "cannot read conversation {id} in {}: {error}. A newer deputize wrote it, or it is \
+                 damaged. Upgrade deputize, or remove it with `deputize runs delete {id}`.",
+                self.path.display()
+            )))
         })
     }
 
@@ -234,6 +263,8 @@ impl Database {
     /// Removes a conversation and gives its space back to the file system.
     pub fn delete(&self, id: &str) -> Result<(), Error> {
         self.run(|connection| {
+            // Pages that stay are wiped of its text; the others are cut off the file below.
+            connection.pragma_update(None, "secure_delete", "FAST")?;
             let transaction = connection.unchecked_transaction()?;
             for table in ["events", "blobs"] {
                 let owner = "(SELECT key FROM conversations WHERE id = ?)";

@@ -313,7 +313,7 @@ impl Worktrees {
     async fn open(&self, folder: &Path) -> anyhow::Result<Checkout> {
         let home = self.data.join("worktrees");
         // Its real path is how a worktree is told from the user's own checkouts.
-        let real = std::fs::create_dir_all(&home).and_then(|()| home.canonicalize());
+        let real = crate::config::private_folder(&home).and_then(|()| home.canonicalize());
         let home = real.with_context(|| format!("cannot make {}", home.display()))?;
         Checkout::open(&home, folder, &self.secrets).await
     }

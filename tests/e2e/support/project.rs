@@ -9,6 +9,8 @@ use tempfile::TempDir;
 
 use super::{Deputize, Run, Server};
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_deputize");
+
 pub struct Project {
     /// Holds the three folders below, and whatever a test wants outside them.
     pub scratch: PathBuf,
@@ -101,7 +103,14 @@ impl Project {
 
     /// The program, with no key and no model.
     pub fn offline(&self) -> Deputize {
-        Deputize::new(self.command(env!("CARGO_BIN_EXE_deputize")))
+        Deputize::new(self.command(PROGRAM))
+    }
+
+    /// The program with no model, started by a shell that first runs `setup`, such as a `ulimit`.
+    pub fn after_shell(&self, setup: &str) -> Deputize {
+        let mut shell = self.command("sh");
+        shell.args(["-ec", &format!("{setup}; exec \"$0\" \"$@\""), PROGRAM]);
+        Deputize::new(shell)
     }
 
     /// Short for `deputize(model).run(arguments)`.

@@ -37,6 +37,7 @@ impl Setup {
     pub fn new(cx: &Context, toolbox: &Toolbox, around: &Surroundings) -> Self {
         let (definition, knowledge) = (&cx.definition, &cx.knowledge);
         let has = |tool| toolbox.get(tool).is_some();
+        let can_write = has("Write") && !cx.bounds.read_only;
         let sections = [
             Some(definition.prompt.clone()),
             (!cx.is_main()).then(|| SUBAGENT.to_owned()),
@@ -49,7 +50,7 @@ impl Setup {
             }),
             Some(around.preloaded.to_owned()),
             (!definition.skips_instructions).then(|| knowledge.instructions.text.clone()),
-            definition.memory.as_ref().map(|memory| memory.prompt()),
+            definition.memory.as_ref().map(|memory| memory.prompt(can_write)),
             around.appended.map(str::to_owned),
             Some(environment(cx, has("Bash"))),
         ];

@@ -1,7 +1,23 @@
 //! `deputize doctor`.
 
-use deputize::Error;
+use deputize::{Error, Health, Options, Project};
 
+use super::exit;
+use crate::view::{harmless, say};
+
+/// It is a report, so it succeeds whatever it finds, unless the settings cannot be read.
 pub async fn run() -> Result<u8, Error> {
-    Err(Error::Usage("this build has no `doctor` command".into()))
+    let findings = Project::diagnose(&Options::default())?;
+    for finding in &findings {
+        let mark = match finding.health {
+            Health::Good => "ok",
+            Health::Limited => "warning",
+            _ => "error",
+        };
+        let text = harmless(&finding.text).replace('\n', &format!("\n{:21}", ""));
+        say(&format!("{mark:8}{:13}{text}", finding.topic));
+    }
+    let is_unreadable =
+        findings.iter().any(|it| it.topic == "settings" && it.health == Health::Broken);
+    Ok(if is_unreadable { exit::USAGE } else { exit::COMPLETED })
 }

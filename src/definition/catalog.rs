@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::agent::{Definition, Format, Source};
+use super::check::Available;
 use super::discover::{self, Found};
 use super::keys::Key;
 use super::listing::{self, Listing};
 use super::problem::Problem;
 use super::settle::{self, Context};
-use super::skills::Skills;
 use super::walk::Walk;
 use super::{check, reader, text};
 use crate::config::Places;
@@ -175,12 +175,11 @@ impl Catalog {
     }
 
     /// Every problem, and advice on agents that load but may not do what their author meant.
-    /// `servers` names the MCP servers that are set up.
-    pub fn check(&self, skills: &Skills, servers: &[String]) -> Vec<Problem> {
+    pub fn check(&self, available: &Available) -> Vec<Problem> {
         let agents = self.all();
         let mut problems = self.problems();
         for agent in agents.iter().filter(|agent| agent.source != Source::Builtin) {
-            problems.extend(check::advise(agent, skills, servers, self));
+            problems.extend(check::advise(agent, available, self));
         }
         for loser in self.shelf().shadowed.iter().filter(|agent| agent.source != Source::Builtin) {
             let Some(winner) = self.shelf().names.get(&loser.name.to_lowercase()) else { continue };

@@ -3,17 +3,22 @@
 use super::agent::{Definition, Format};
 use super::catalog::Catalog;
 use super::keys::Key;
-use super::problem::Problem;
+use super::problem::{Level, Problem};
 use super::skills::Skills;
 use super::text;
 
-pub fn advise(
-    agent: &Definition,
-    skills: &Skills,
-    servers: &[String],
-    catalog: &Catalog,
-) -> Vec<Problem> {
-    let mut advice = Vec::new();
+/// What agents can count on in a project.
+pub struct Available<'a> {
+    pub skills: &'a Skills,
+    pub servers: &'a [String],
+    /// Why an agent cannot start on the model that it names.
+    pub model_fault: &'a dyn Fn(&Definition) -> Option<String>,
+}
+
+pub fn advise(agent: &Definition, available: &Available, catalog: &Catalog) -> Vec<Problem> {
+    let Available { skills, servers, model_fault } = *available;
+    let fault = model_fault(agent).map(|why| agent.problem(Key::Model, why));
+    let mut advice = Vec::from_iter(fault.map(|fault| Problem { level: Level::Error, ..fault }));
     let mut say = |key, message: String| advice.push(agent.problem(key, message));
     let name = &agent.name;
     if agent.description.is_empty() && agent.is_delegable() {

@@ -57,7 +57,7 @@ impl Memory {
     }
 
     /// The text that joins the system prompt.
-    pub(crate) fn prompt(&self) -> String {
+    pub(crate) fn prompt(&self, can_save: bool) -> String {
         let file = self.file();
         let notes = match text::read(&file) {
             Ok(notes) => notes,
@@ -74,12 +74,17 @@ impl Memory {
         } else {
             ""
         };
+        let upkeep = match can_save {
+            true => format!(
+                "Before you report, save there what a later run would otherwise have to find out \
+                 again, and correct what proved wrong. Save no secrets. Only the first {MAX_LINES} \
+                 lines of {INDEX} are shown to you, so keep it a short index and put details in \
+                 other files. Read a file before you change it."
+            ),
+            false => "You can read it and cannot change it.".into(),
+        };
         format!(
-            "# Memory\nThe folder {} is yours and outlasts this run. Before you report, save there \
-             what a later run would otherwise have to find out again, and correct what proved \
-             wrong. Save no secrets. Only the first {MAX_LINES} lines of {INDEX} are shown to you, \
-             so keep it a short index and put details in other files. Read a file before you \
-             change it.\n\n{}:\n{}{cut}",
+            "# Memory\nThe folder {} holds your notes from earlier runs. {upkeep}\n\n{}:\n{}{cut}",
             folder.display(),
             file.display(),
             head.trim(),

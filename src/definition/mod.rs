@@ -4,6 +4,7 @@ mod agent;
 mod agents_md;
 mod catalog;
 mod check;
+mod describe;
 mod discover;
 mod fields;
 mod frontmatter;
@@ -26,6 +27,7 @@ mod walk;
 
 pub use agent::{Definition, Format, Invocation, Source};
 pub use catalog::Catalog;
+pub use check::Available;
 pub use instructions::Instructions;
 pub use listing::Listing;
 pub(crate) use memory::Memory;

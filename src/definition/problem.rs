@@ -27,7 +27,7 @@ pub struct Problem {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Level {
-    /// The file did not load.
+    /// The file did not load, or its agent cannot start.
     Error,
     /// Something was dropped, guessed or held back.
     Warning,

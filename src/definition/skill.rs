@@ -39,6 +39,7 @@ pub struct Skill {
     pub path: PathBuf,
     /// What was dropped or held back while reading it.
     pub warnings: Vec<String>,
+    pub(super) is_held_back: bool,
     body: String,
     argument_names: Vec<String>,
     project: PathBuf,
@@ -101,12 +102,17 @@ impl Skill {
             skill.warn(&format!("deputize does not act on {}", text::quoted(&unused)));
         }
         if !trusted && !std::mem::take(&mut skill.allowed_tools).is_empty() {
-            skill.warn("held back until you run `deputize trust`: `allowed-tools`");
+            skill.hold_back("`allowed-tools`");
         }
         if !trusted && pieces(&skill.body).iter().any(|piece| matches!(piece, Piece::Command(_))) {
-            skill.warn("held back until you run `deputize trust`: its commands");
+            skill.hold_back("its commands");
         }
         Ok(skill)
+    }
+
+    fn hold_back(&mut self, what: &str) {
+        self.is_held_back = true;
+        self.warn(&format!("held back until you run `deputize trust`: {what}"));
     }
 
     fn warn(&mut self, message: &str) {

@@ -61,7 +61,8 @@ impl Skills {
     }
 
     fn add(&mut self, file: &Path, named_after: &Path, fence: Option<&Path>, places: &Places) {
-        if fence.is_some_and(|root| !is_within(file, root)) {
+        // Agents may read a skill's folder, so that must stay inside too.
+        if fence.is_some_and(|root| file.ancestors().take(2).any(|path| !is_within(path, root))) {
             return self.warnings.push(link_out(file).to_string());
         }
         let name = named_after.file_name().unwrap_or_default().to_string_lossy();
@@ -76,6 +77,12 @@ impl Skills {
     pub fn get(&self, name: &str) -> Option<&Skill> {
         let name = name.trim().trim_start_matches('/');
         self.skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Short phrases for what waits for the folder to be trusted.
+    pub fn held_back(&self) -> Vec<String> {
+        let held = self.iter().filter(|skill| skill.is_held_back);
+        held.map(|skill| format!("commands or approvals of skill {}", skill.name)).collect()
     }
 
     /// Every skill, in order of precedence.

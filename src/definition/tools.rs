@@ -158,6 +158,11 @@ pub fn translate(agent: &mut Definition, custom: &[String]) {
         }
         for (server, tools) in &server_tools {
             limit_server(&mut rules, server, tools);
+            // Otherwise having the server would give it every tool there.
+            let prefix = format!("mcp__{server}__");
+            if !rules.iter().any(|rule| rule.starts_with(&prefix)) {
+                agent.disallowed_tools.push(format!("mcp__{server}"));
+            }
         }
         agent.tools = Some(distinct(rules));
     }

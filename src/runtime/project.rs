@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::config::{Config, Places};
-use crate::definition::Catalog;
+use crate::definition::{Catalog, Skills};
 use crate::error::Error;
 use crate::model::{Models, ProviderInfo};
 use crate::options::Options;
@@ -40,7 +40,8 @@ impl Project {
     /// What the project sets that waits for trust.
     pub fn held_back(&self) -> Vec<String> {
         let catalog = Catalog::load(&self.places, self.config.trusted, Vec::new(), &[]);
-        [self.config.held_back.clone(), catalog.held_back()].concat()
+        let skills = Skills::load(&self.places, self.config.trusted);
+        [self.config.held_back.clone(), catalog.held_back(), skills.held_back()].concat()
     }
 
     /// Trusts the project, or stops trusting it, for conversations opened from now on.

@@ -1,8 +1,10 @@
 //! Which tools a definition gives its agent. A role is not inherited.
 
+use std::path::PathBuf;
+
 use super::Commons;
-use crate::definition::{Definition, Memory};
-use crate::permission::{self, Call, Rule};
+use crate::definition::{Definition, Format, Memory};
+use crate::permission::{self, Action, Call, Rule, resolve};
 
 pub struct Role {
     /// `None` gives every tool.
@@ -10,6 +12,8 @@ pub struct Role {
     removed: Vec<Rule>,
     refused: Vec<Rule>,
     asked: Vec<Rule>,
+    /// A folder that it can read and write even if it is given no tools for that.
+    memory: Option<PathBuf>,
 }
 
 impl Role {
@@ -28,12 +32,21 @@ impl Role {
             removed,
             refused,
             asked: parse(&definition.ask_tools)?,
+            memory: match &definition.memory {
+                Some(Memory::Folder(folder)) => Some(resolve(folder)),
+                _ => None,
+            },
         })
     }
 
     pub fn has(&self, tool: &str) -> bool {
         let names = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.names(tool));
-        self.given.as_ref().is_none_or(names) && !names(&self.removed)
+        (self.given.as_ref().is_none_or(names) || self.keeps_memory_with(tool))
+            && !names(&self.removed)
+    }
+
+    fn keeps_memory_with(&self, tool: &str) -> bool {
+        self.memory.is_some() && matches!(tool, "Read" | "Write" | "Edit")
     }
 
     /// Why the role does not cover this call of a tool that it has.
@@ -42,7 +55,21 @@ impl Role {
             return Some(format!("this agent's definition disallows `{rule}`"));
         }
         let own: Vec<Rule> =
-            self.given.iter().flatten().filter(|rule| rule.names(call.tool)).cloned().collect();
+            self.given.as_ref()?.iter().filter(|rule| rule.names(call.tool)).cloned().collect();
+        if let Some(memory) = self.memory.as_ref().filter(|_| self.keeps_memory_with(call.tool)) {
+            match call.action {
+                Action::Read(path) | Action::Edit(path) if resolve(path).starts_with(memory) => {
+                    return None;
+                }
+                Action::Edit(_) if own.is_empty() => {
+                    return Some(format!(
+                        "this agent may write only its memory, in {}",
+                        memory.display()
+                    ));
+                }
+                _ => {}
+            }
+        }
         if own.is_empty() || own.iter().any(Rule::is_bare) || permission::permits(&own, call) {
             return None;
         }
@@ -58,15 +85,14 @@ impl Role {
 
 /// The tools that other fields of a definition need.
 fn implied(definition: &Definition, named: &[String]) -> Vec<String> {
-    let lacks = |start: &String| !named.iter().any(|rule| rule.starts_with(start));
-    let mut implied: Vec<String> =
-        definition.mcp_servers.iter().map(|(name, _)| format!("mcp__{name}")).collect();
-    if matches!(definition.memory, Some(Memory::Folder(_))) {
-        implied.extend(["Read", "Write", "Edit"].map(String::from));
-    }
-    implied.retain(lacks);
-    if !lacks(&"Agent".to_owned()) {
-        implied.push("AgentSearch".into());
-    }
-    implied
+    let names = |tool: &str, more: &str| {
+        let mut rests = named.iter().filter_map(|rule| rule.strip_prefix(tool));
+        rests.any(|rest| rest.is_empty() || rest.starts_with(more))
+    };
+    // In other products' files, a tool list decides about the agent's own servers too.
+    let gets_its_servers =
+        matches!(definition.format, Format::Deputize | Format::Claude | Format::Verdent);
+    let servers = definition.mcp_servers.iter().map(|(name, _)| format!("mcp__{name}"));
+    let servers = servers.filter(|server| gets_its_servers && !names(server, "__"));
+    servers.chain(names("Agent", "(").then(|| "AgentSearch".into())).collect()
 }

@@ -28,8 +28,7 @@ impl Builtin for UseSkill {
 
     async fn run(&self, input: Input, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
         let skills = &cx.knowledge.skills;
-        let skill =
-            skills.get(input.skill.trim_start_matches('/')).filter(|skill| skill.model_invocable);
+        let skill = skills.get(&input.skill).filter(|skill| skill.model_invocable);
         let skill = skill.ok_or_else(|| {
             format!("There is no skill `{}`. These exist:\n{}", input.skill, skills.listing())
         })?;
@@ -39,10 +38,7 @@ impl Builtin for UseSkill {
 
 /// Puts a skill to use: its commands are run, and the tools that it approves are granted.
 pub async fn skill_text(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> String {
-    skill
-        .warnings
-        .iter()
-        .for_each(|warning| cx.recorder.warn(format!("skill {}: {warning}", skill.name)));
+    skill.warnings.iter().for_each(|warning| cx.recorder.warn(warning.clone()));
     let granted = skill.allowed_tools.iter().filter_map(|rule| cx.commons.rule(rule).ok());
     cx.workplace.lock().granted.extend(granted);
     let mut text = String::new();

@@ -16,7 +16,7 @@ fn the_builtins_load_cleanly() {
         ("Code-reviewer", true),
     ];
     assert_eq!(seen, expected);
-    assert_eq!(catalog.check(&Skills::default(), &[]), []);
+    assert_eq!(catalog.problems(), []);
     let mut named =
         agents.iter().flat_map(|agent| agent.tools.iter().flatten().chain(&agent.disallowed_tools));
     assert!(named.all(|tool| super::super::tools::OURS.contains(&tool.as_str())));
@@ -182,7 +182,7 @@ fn memory_is_a_scope_or_a_file() {
     scratch.write("notes.md", "At the root.").write(".claude/agents/b.md", file("memory: local"));
     scratch.write(".claude/agent-memory-local/b/MEMORY.md", "line\n".repeat(200) + "too far");
     let catalog = scratch.load(false);
-    let prompt = |name| catalog.get(name).unwrap().memory.as_ref().unwrap().prompt();
+    let prompt = |name| catalog.get(name).unwrap().memory.as_ref().unwrap().prompt(true);
     assert!(prompt("a").ends_with("Beside."));
     assert!(prompt("b").contains("line\n(Cut here") && !prompt("b").contains("too far"));
     assert_eq!(catalog.problems(), []);

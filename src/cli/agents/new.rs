@@ -1,0 +1,126 @@
+//! `deputize agents new`.
+
+use std::io::IsTerminal;
+
+use deputize::{Error, NewAgent, Project};
+use dialoguer::{Confirm, Input, Select};
+
+use super::{check, short_path};
+use crate::view::{harmless, note, say};
+
+/// Starting points for a tool list: label, tools, and whether it is read-only.
+const ACCESS: [(&str, Option<&str>, bool); 3] = [
+    ("Read files", Some("Read, Glob, Grep"), true),
+    ("Read files and run commands, changing nothing", Some("Read, Glob, Grep, Bash"), true),
+    ("Everything, as far as your permission mode allows", None, false),
+];
+
+#[derive(clap::Args)]
+#[command(after_help = "On a terminal, it asks for what the flags leave open, \
+    unless they give a name and a --prompt or --describe.")]
+pub struct Args {
+    /// Its name, such as test-runner [default with --describe: that text's first words]
+    name: Option<String>,
+    /// When a parent should delegate to it [default with --describe: that text]
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Its system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "describe")]
+    prompt: Option<String>,
+    /// Say what it should do, and have your main model draft the prompt
+    #[arg(long, value_name = "TEXT")]
+    describe: Option<String>,
+    /// Its tools, such as "Read,Grep,Bash(git diff:*)" [default: all]
+    #[arg(long, value_name = "RULES")]
+    tools: Option<String>,
+    /// Its model [default: its parent's]
+    #[arg(long, value_name = "M")]
+    model: Option<String>,
+    /// It cannot change your files, even through the shell
+    #[arg(long)]
+    read_only: bool,
+    /// It starts only when you name it
+    #[arg(long)]
+    strict: bool,
+    /// Save it among your own agents, not the project's
+    #[arg(long)]
+    user: bool,
+}
+
+pub async fn run(project: &Project, mut args: Args) -> Result<u8, Error> {
+    let is_complete = args.name.is_some() && (args.prompt.is_some() || args.describe.is_some());
+    if !is_complete && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+        ask(project, &mut args)
+            .map_err(|error| Error::Failed(format!("nothing was saved: {error}")))?;
+    }
+    let first_words = |text: &String| {
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        words.take(3).collect::<Vec<_>>().join("-").to_lowercase()
+    };
+    let name = args.name.clone().or(args.describe.as_ref().map(first_words));
+    let description = args.description.or(args.describe.clone());
+    let has_prompt = args.prompt.is_some() || args.describe.is_some();
+    let (Some(name), Some(description), true) = (name, description, has_prompt) else {
+        return Err(Error::Usage(
+            "give a NAME with --description and --prompt, or use --describe TEXT".into(),
+        ));
+    };
+    let mut agent = NewAgent::default();
+    (agent.name, agent.description) = (name, description);
+    (agent.tools, agent.model, agent.prompt) =
+        (args.tools, args.model, args.prompt.unwrap_or_default());
+    (agent.read_only, agent.strict, agent.for_user) = (args.read_only, args.strict, args.user);
+
+    project.new_agent_path(&agent)?;
+    if let Some(wish) = &args.describe {
+        note("Drafting its prompt…");
+        agent.prompt = project.draft_prompt(&agent, wish).await?;
+        say(&format!("{}\n", harmless(&agent.prompt)));
+    }
+    let (path, problems) = project.create_agent(&agent)?;
+    say(&format!("Wrote {}. Try it: deputize -p \"@{} …\"", short_path(&path), agent.name));
+    check::print(&problems);
+    Ok(check::status(&problems))
+}
+
+fn ask(project: &Project, args: &mut Args) -> dialoguer::Result<()> {
+    let line = |question: &str| Input::<String>::new().with_prompt(question);
+    let optional = |question: &str| {
+        let answer = line(question).allow_empty(true).interact_text();
+        answer.map(|answer| Some(answer).filter(|answer| !answer.trim().is_empty()))
+    };
+    let confirm = |question: &str| Confirm::new().with_prompt(question).default(false).interact();
+
+    args.user = args.user || confirm("Is it for all your projects, not just this one?")?;
+    if args.name.is_none() {
+        let is_free = |name: &String| {
+            let mut agent = NewAgent::default();
+            (agent.name, agent.for_user) = (name.clone(), args.user);
+            project.new_agent_path(&agent).map(drop)
+        };
+        let name = Input::new()
+            .with_prompt("Name, such as test-runner")
+            .validate_with(is_free)
+            .interact_text()?;
+        args.name = Some(name);
+    }
+    if args.description.is_none() && args.describe.is_none() {
+        args.description =
+            Some(line("What does it do, and when should it be used?").interact_text()?);
+    }
+    if args.tools.is_none() && !args.read_only {
+        let labels = ACCESS.map(|(label, ..)| label);
+        let (_, tools, read_only) = ACCESS
+            [Select::new().with_prompt("What may it do?").items(labels).default(0).interact()?];
+        (args.tools, args.read_only) = (tools.map(str::to_owned), read_only);
+    }
+    if args.model.is_none() {
+        args.model = optional("Model (Enter for its parent's)")?;
+    }
+    args.strict = args.strict || confirm("Should it start only when you name it?")?;
+    if args.prompt.is_none() && args.describe.is_none() {
+        args.prompt = optional("Its prompt (Enter to have the model draft it)")?;
+        args.describe = args.description.clone().filter(|_| args.prompt.is_none());
+    }
+    Ok(())
+}

@@ -78,13 +78,33 @@ impl Batch {
 
     /// Why a task that is started now would end at once, if it would.
     pub fn exhausted(&self) -> Option<String> {
+        self.limit_reached().map(|(_, why)| why)
+    }
+
+    pub(super) fn limit_reached(&self) -> Option<(Status, String)> {
         let is_late =
             self.run.deadline.is_some_and(|deadline| deadline.at <= tokio::time::Instant::now());
-        self.run.budget.exhausted().or(is_late.then(|| "the time ran out (--timeout)".to_owned()))
+        let late = is_late.then(|| (Status::Timeout, "the time ran out (--timeout)".to_owned()));
+        self.run.budget.exhausted().map(|why| (Status::Budget, why)).or(late)
     }
 
     /// Queues a task. An error, such as an unknown agent, comes before any request.
     pub async fn start(&self, task: Task) -> Result<Delegation, Error> {
+        let leg = self.plan(&task).await?;
+        let start = Start {
+            reason: task.reason.unwrap_or(task.description.clone()),
+            description: task.description,
+            trigger: task.trigger,
+            worktree: task.worktree || self.tree.options.isolation.is_some(),
+            ..Start::default()
+        };
+        let node = self.tree.add_node();
+        Leg { fresh: true, ..leg }.launch(&node, start, |node| node.tell(task.prompt));
+        Ok(Delegation { tree: self.tree.clone(), node })
+    }
+
+    /// Finds all that could keep a task from starting, and starts nothing.
+    pub(super) async fn plan(&self, task: &Task) -> Result<Leg, Error> {
         let (tree, is_users) = (&self.tree, task.trigger == Trigger::Manual);
         let definition = self.run.find(&task.agent).await.map_err(Error::usage)?;
         let named = tree.options.agent.as_ref().and_then(|name| self.run.catalog.get(name));
@@ -109,24 +129,13 @@ impl Batch {
             return Err(Error::usage(format!("the deny rule `{rule}` forbids that agent")));
         }
         let mut terms = tree.terms.clone();
-        terms.checks.extend(task.check.map(|command| Check {
+        terms.checks.extend(task.check.clone().map(|command| Check {
             command,
             trusted: is_users,
             network: is_users,
         }));
         let chosen = tree.choice.for_root(&definition)?;
-        let leg =
-            Leg::new((tree, &self.run), Above::root(tree, &self.run), definition, chosen, terms)?;
-        let start = Start {
-            reason: task.reason.unwrap_or(task.description.clone()),
-            description: task.description,
-            trigger: task.trigger,
-            worktree: task.worktree || tree.options.isolation.is_some(),
-            ..Start::default()
-        };
-        let node = tree.add_node();
-        Leg { fresh: true, ..leg }.launch(&node, start, |node| node.tell(task.prompt));
-        Ok(Delegation { tree: tree.clone(), node })
+        Leg::new((tree, &self.run), Above::root(tree, &self.run), definition, chosen, terms)
     }
 }
 

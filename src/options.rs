@@ -16,6 +16,10 @@ pub struct Options {
     #[arg(skip)]
     #[serde(skip)]
     pub folder: Option<PathBuf>,
+    /// A folder to take as the user's home, for settings, agents and the store.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub home: Option<PathBuf>,
 
     /// Run this agent as the main agent
     #[arg(long, value_name = "NAME", help_heading = "Agents")]

@@ -117,7 +117,7 @@ impl Receipt {
                 self.worktree_commands.clone_from(commands);
                 self.files_changed.clone_from(files);
                 self.files_changed_complete = true;
-                self.worktree.take_if(|_| files.is_empty());
+                self.worktree.take_if(|_| commands.is_none());
             }
             EventKind::Finished(receipt) => {
                 let worktree_commands = self.worktree_commands.take();

@@ -5,7 +5,7 @@ mod doctor;
 mod json;
 mod map;
 mod print;
-mod progress;
+pub mod progress;
 mod runs;
 mod setup;
 mod worktrees;

@@ -101,7 +101,8 @@ impl Builder {
     /// Reads the settings and opens the store. No request is sent.
     pub fn open(self) -> Result<Conversation, Error> {
         let mut options = self.options;
-        let mut places = Places::find(options.folder.as_deref().unwrap_or(".".as_ref()))?;
+        let folder = options.folder.as_deref().unwrap_or(".".as_ref());
+        let mut places = Places::find_for(folder, options.home.as_deref())?;
         let database = Database::open(&places.data)?;
         let stored =
             self.resume.as_ref().map(|which| find(&database, which, &places)).transpose()?;
@@ -111,7 +112,7 @@ impl Builder {
         let (mut past, mut claim) = (Past::default(), None);
         if let Some(info) = &stored {
             claim = Some(store::claim(&places.data, &id)?);
-            places = Places::find(info.folder.as_ref())?;
+            places = Places::find_for(info.folder.as_ref(), options.home.as_deref())?;
             database.scan(&id, &Selection::All, |event| past.apply(event.agent, &event.kind))?;
             let earlier = past
                 .last_run

@@ -11,7 +11,7 @@ use super::prompting::Opening;
 use super::tree::Tree;
 use super::{Builder, Input, Outcome};
 use crate::config::{BYPASS_FORBIDDEN, HookEvent};
-use crate::definition::{Definition, Skills};
+use crate::definition::{Definition, Invocation, Skills};
 use crate::error::Error;
 use crate::event::{Decision, Event, MAIN};
 use crate::journal::Events;
@@ -216,6 +216,20 @@ impl Conversation {
     /// Every agent, as the files are now. In a large project this blocks while it searches.
     pub fn agents(&self) -> Vec<Arc<Definition>> {
         self.tree.catalog().all()
+    }
+
+    /// The text from which a model chooses a subagent, or with a `query` the entries that best
+    /// match it. A strict agent is there only if the options name it.
+    pub fn describe_agents(&self, query: Option<&str>) -> String {
+        let catalog = self.tree.catalog();
+        let named = self.tree.options.agent.as_ref().and_then(|name| catalog.get(name));
+        let offered = |agent: &Definition| {
+            agent.invocation != Invocation::Strict
+                || named.as_ref().is_some_and(|it| it.name == agent.name)
+        };
+        catalog.all(); // Waits for the agents that are defined further down.
+        query
+            .map_or_else(|| catalog.listing(&offered).text, |query| catalog.search(query, &offered))
     }
 
     /// The name and description of each skill that a prompt can call as `/name`.

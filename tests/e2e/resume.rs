@@ -31,14 +31,10 @@ fn run_until_busy(project: &Project, model: &Server) -> Running {
     let program = project.deputize(model).spawn(&UNASKED);
     program.wait_for("[Explore agent-1] completed");
     wait_until("the command runs", || project.exists("pid"));
-    // Nothing else is under way, so the store has caught up once it shows the finished child.
-    let id = project.offline().run(&["runs", "list", "--json"]).success().json()[0]["id"]
-        .as_str()
-        .unwrap()
-        .to_owned();
-    wait_until("the report is stored", || {
-        project.offline().run(&["runs", "show", &id]).stdout.contains("completed")
-    });
+    let store =
+        rusqlite::Connection::open(project.path("~/.local/share/deputize/store.sqlite")).unwrap();
+    let finished = "SELECT 1 FROM events WHERE json GLOB '{\"finished\"*'";
+    wait_until("the report is stored", || store.prepare(finished).unwrap().exists([]).unwrap());
     program
 }
 

@@ -9,7 +9,7 @@ use super::check::Available;
 use super::discover::{self, Found};
 use super::keys::Key;
 use super::listing::{self, Listing};
-use super::problem::Problem;
+use super::problem::{Level, Problem};
 use super::settle::{self, Context};
 use super::walk::Walk;
 use super::{check, reader, text};
@@ -120,8 +120,22 @@ impl Catalog {
                 self.shelf().agents.iter().map(|agent| (likeness(agent), &agent.name)).collect();
             near.sort_by(|a, b| b.0.total_cmp(&a.0));
             let near: Vec<_> = near.into_iter().take(8).map(|(_, name)| name.as_str()).collect();
-            format!("there is no agent named `{name}`; the nearest are {}", near.join(", "))
+            let unread = self.unread_file(&wanted).map(|problem| format!(". See {problem}"));
+            let (near, unread) = (near.join(", "), unread.unwrap_or_default());
+            format!("there is no agent named `{name}`; the nearest are {near}{unread}")
         })
+    }
+
+    /// The file that may have been meant to define `name`: one named so, else one that failed.
+    fn unread_file(&self, name: &str) -> Option<&Problem> {
+        let problems = &self.shelf().problems;
+        let is_named = |problem: &&Problem| {
+            problem.path.file_prefix().is_some_and(|stem| stem.eq_ignore_ascii_case(name))
+        };
+        problems
+            .iter()
+            .find(is_named)
+            .or_else(|| problems.iter().find(|problem| problem.level == Level::Error))
     }
 
     /// The agents found so far, in order of precedence.

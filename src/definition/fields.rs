@@ -339,7 +339,8 @@ fn schema(value: &Value) -> Result<Value, String> {
 }
 
 fn count(text: &str) -> Result<u64, String> {
-    let number = text.replace('_', "").parse().ok().filter(|&number| number > 0);
+    let number =
+        text.trim_end_matches(".0").replace('_', "").parse().ok().filter(|&number| number > 0);
     number.ok_or_else(|| format!("must be a whole number above 0, not `{text}`"))
 }
 

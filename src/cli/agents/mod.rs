@@ -113,7 +113,7 @@ fn show(project: &Project, name: &str) -> Result<u8, Error> {
     rows.extend(agent.settings());
     rows.push(("your settings", project.bounds()));
     rows.extend(agent.warnings.iter().map(|warning| ("warning", warning.clone())));
-    for (label, value) in rows {
+    for (label, value) in rows.into_iter().filter(|(_, value)| !value.is_empty()) {
         let value = harmless(value.trim()).replace('\n', &format!("\n{:17}", ""));
         say(&format!("{label:17}{value}"));
     }

@@ -12,7 +12,7 @@ fn opencode(header: &str) -> Arc<Definition> {
 #[test]
 fn our_own_fields_are_read() {
     let agent = agent(
-        "model: [haiku, lab/small]\nmaxTurns: 5\nmaxTokens: 9000\nmaxCostUsd: $0.5\ntimeout: 90s\n\
+        "model: [haiku, lab/small]\nmaxTurns: 5\nmaxTokens: 9000.0\nmaxCostUsd: $0.5\ntimeout: 90s\n\
          effort: high\nskills: a, b\nbackground: yes\nisolation: worktree\ncolor: '#c0392b'\n\
          check: make test\nwritePaths: [docs/**, a.txt]\noutputSchema: {type: object}\n\
          passIf: OK\nfailIf: BAD\ninvocation: strict\nmcpServers: [db, {pw: {command: x}}]",

@@ -13,6 +13,24 @@ use crate::model::Request;
 const LONGEST_RESULT: usize = 4000;
 /// Calls for one prompt, after which the model is only wandering.
 const MOST_CALLS: usize = 10;
+/// A small model copies examples where it ignores instructions. These show no results, which it
+/// would report as findings.
+const SEARCHES: [(&str, &str, &str); 4] = [
+    ("What is in this repository?", "Glob", "**/*"),
+    ("Which code retries failed uploads?", "Grep", "(?i)retr(y|ies)"),
+    ("What uses send_mail?", "Grep", "send_mail"),
+    (
+        "Find the definition of Invoice.",
+        "Grep",
+        r"(class|struct|enum|trait|interface|type|def|fn|func|function|const) Invoice\b",
+    ),
+];
+/// Fruitless calls for one prompt, after which the model may give up.
+const LEAST_TRIES: usize = 3;
+/// What Grep and Glob say when they find nothing.
+const NOTHING_FOUND: [&str; 2] = ["No matches.", "No files match."];
+const TRY_AGAIN: &str = "\nTry again with one shorter word, or another tool.";
+const ANSWER_BRIEFLY: &str = "\nIf this settles the request, answer briefly.";
 const ANSWER_NOW: &str = "\nCall no more tools. Answer now, from the results above.";
 
 #[derive(Debug, PartialEq)]
@@ -59,8 +77,12 @@ impl Turn {
                 }
                 Message::Result(result) => {
                     history.open("user").result(&result.text).unseen(result.images.len());
-                    if last && calling == Calling::Forbidden {
-                        history.text(ANSWER_NOW);
+                    if last {
+                        history.text(match calling {
+                            Calling::Required => TRY_AGAIN,
+                            Calling::Forbidden => ANSWER_NOW,
+                            _ => ANSWER_BRIEFLY,
+                        });
                     }
                 }
             }
@@ -90,7 +112,8 @@ fn calling(tools: &[ToolSpec], messages: &[Arc<Message>]) -> Calling {
     if tools.is_empty() || repeated || steps.len() >= MOST_CALLS {
         Calling::Forbidden
     } else if !steps.is_empty() {
-        Calling::Allowed
+        let nothing = steps.iter().all(|(_, text)| NOTHING_FOUND.contains(&text.as_str()));
+        if nothing && steps.len() < LEAST_TRIES { Calling::Required } else { Calling::Allowed }
     } else if calls.is_empty() && !offers(tools, "Agent") {
         // An agent that cannot delegate is a specialist with a task, not a partner in talk.
         Calling::Required
@@ -122,11 +145,11 @@ fn system(instructions: &str, tools: &[ToolSpec]) -> Script {
         script.text("\n{\"name\": <function-name>, \"arguments\": <args-json-object>}\n");
         script.mark(Mark::CallEnd).text("\n\n");
     }
-    if offers(tools, "Grep") && !offers(tools, "Agent") {
-        script.text("### Example\n\nUser: Which code sets retry_delay?\nYou: ");
-        script.call("Grep", &json!({"pattern": "retry_delay"})).text("\n");
-        script.result("app/jobs.py:12:    sleep(retry_delay)\napp/settings.py:40:retry_delay = 5");
-        script.text("\nYou: `app/settings.py:40` sets it: `retry_delay = 5`.\n\n");
+    if offers(tools, "Grep") && offers(tools, "Glob") {
+        script.text("### Examples of searches\n\n");
+        for (question, tool, pattern) in SEARCHES {
+            script.text(question).text("\n").call(tool, &json!({"pattern": pattern})).text("\n\n");
+        }
     }
     script.close();
     script

@@ -254,6 +254,9 @@ fn a_call_comes_first_and_a_fruitless_repeat_ends_calling() {
     assert_eq!(calling(&grep, &[]), Calling::Required);
     assert_eq!(calling(&agent, &[]), Calling::Favoured);
     assert_eq!(calling(&[], &[]), Calling::Forbidden);
+    let fruitless = ["a", "b", "c"].map(|pattern| step(pattern, "No matches."));
+    assert_eq!(calling(&grep, &fruitless[..2]), Calling::Required);
+    assert_eq!(calling(&grep, &fruitless), Calling::Allowed);
     assert_eq!(calling(&grep, &[step("a", "x"), step("b", "x")]), Calling::Allowed);
     assert_eq!(calling(&grep, &[step("a", "x"), step("a", "changed")]), Calling::Allowed);
     assert_eq!(calling(&grep, &[step("a", "x"), step("a", "x")]), Calling::Forbidden);

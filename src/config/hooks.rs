@@ -21,6 +21,17 @@ pub enum HookEvent {
     PreCompact,
 }
 
+impl HookEvent {
+    /// Whether exit code 2 has a meaning here, beyond being a failure.
+    pub fn can_block(self) -> bool {
+        !matches!(self, Self::PermissionRequest | Self::SubagentStart | Self::SessionStart | Self::SessionEnd)
+    }
+
+    fn is_about_a_call(self) -> bool {
+        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure | Self::PermissionRequest)
+    }
+}
+
 /// One command, and when it runs.
 #[derive(Clone, Debug)]
 pub struct Hook {
@@ -90,6 +101,9 @@ pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Vec<Hook> {
 fn hook(event: HookEvent, matcher: &str, handler: Handler) -> Result<Hook, String> {
     if let Some(kind) = handler.kind.filter(|kind| kind != "command") {
         return Err(format!("its type is `{kind}`, and only `command` hooks run"));
+    }
+    if handler.only_if.is_some() && !event.is_about_a_call() {
+        return Err("its `if` is about a tool call, and this event has none".into());
     }
     let seconds = handler.timeout.unwrap_or(match event {
         HookEvent::UserPromptSubmit => 30.0,

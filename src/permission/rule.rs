@@ -16,6 +16,10 @@ const LONGEST_NAME: usize = 64;
 /// Keeps a glob within what the regular expression engine compiles.
 const LONGEST_PATH: usize = 1024;
 
+#[rustfmt::skip]
+const OUR_TOOLS: &[&str] = &[
+    "Bash", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch", "Agent", "Skill",
+];
 const BASH_INPUTS: &[&str] = &["run_in_background", "network", "unconfined", "description"];
 const AGENT_INPUTS: &[&str] =
     &["subagent_type", "model", "isolation", "run_in_background", "description", "prompt", "check"];
@@ -49,6 +53,8 @@ enum Specifier {
     Agents(Vec<Wildcard>),
     Skill(Wildcard),
     Input { key: String, value: Wildcard },
+    /// It means something to another product, as in `PowerShell(rm *)`. It restricts every call.
+    Foreign,
 }
 
 /// What is done to a file.
@@ -70,7 +76,9 @@ impl Rule {
             }
             None => (text, "*"),
         };
-        let is_name = |c: char| c.is_alphanumeric() || "_-*.:/@".contains(c);
+        let is_name = |c: char| {
+            c.is_alphanumeric() || "_-*.:/@".contains(c) || (c == ' ' && tool.starts_with("mcp__"))
+        };
         if tool.is_empty() || !tool.chars().all(is_name) {
             return Err(wrong("write Tool or Tool(specifier), one rule at a time"));
         }
@@ -105,8 +113,18 @@ impl Rule {
         if server.unwrap_or(tool).contains('*') {
             return Some("a wildcard over tools or servers works in deny and ask only");
         }
-        matches!(self.0.specifier, Specifier::Input { .. })
-            .then_some("a rule on one input works in deny and ask only")
+        match self.0.specifier {
+            Specifier::Input { .. } => Some("a rule on one input works in deny and ask only"),
+            Specifier::Foreign => Some("no tool of that name takes such a specifier"),
+            _ => None,
+        }
+    }
+
+    /// The tool whose name this rule's misses by letter case or one letter.
+    pub fn mistyped_tool(&self) -> Option<&'static str> {
+        let written = self.0.tool.to_lowercase();
+        let is_near = |tool: &&str| strsim::osa_distance(&written, &tool.to_lowercase()) <= 1;
+        OUR_TOOLS.iter().copied().find(is_near).filter(|tool| !self.names(tool))
     }
 
     /// Whether it matches the call as a whole. Paths and commands are matched part by part.
@@ -114,6 +132,7 @@ impl Rule {
         self.names(call.tool)
             && match (&self.0.specifier, call.action) {
                 (Specifier::All, _) => true,
+ (Specifier::Foreign, _) => stance == Stance::Restrict,
                 (Specifier::Domain(domain), Action::Fetch(url)) => {
                     url.host_str().is_some_and(|host| domain.matches(&plain_host(host)))
                 }
@@ -179,7 +198,7 @@ impl Specifier {
                 Ok(Self::Input { key: key.to_owned(), value: Wildcard::new(value) })
             }
             ("Bash", _) => Ok(Self::Command(CommandPattern::new(text))),
-            ("Read" | "Glob" | "Grep", _) => path(Access::Read),
+            ("Read" | "Glob" | "Grep" | "LS" | "NotebookRead", _) => path(Access::Read),
             ("Edit" | "Write" | "MultiEdit" | "NotebookEdit", _) => path(Access::Edit),
             ("WebFetch", Some(("domain", host))) => domain(host),
             ("WebFetch", _) => Err("write WebFetch(domain:example.com)".into()),
@@ -191,7 +210,10 @@ impl Specifier {
                 let name = text.trim_end_matches(" *").trim_end_matches(":*");
                 Ok(Self::Skill(Wildcard::new(&name.to_lowercase())))
             }
-            _ => Err(format!("write {tool} alone, or {tool}(input:value) to deny or ask")),
+            _ if OUR_TOOLS.iter().any(|ours| ours.eq_ignore_ascii_case(tool)) => Err(format!(
+                "{tool} takes no such specifier; mind that a tool's name has capitals"
+            )),
+            _ => Ok(Self::Foreign),
         }
     }
 }
@@ -206,6 +228,7 @@ fn is_input(tool: &str, key: &str, value: &str) -> bool {
             matches!(key, "file_path" | "path" | "pattern" | "glob" | "output_mode" | "replace_all")
         }
         "Skill" => matches!(key, "skill" | "args"),
+        _ if OUR_TOOLS.iter().any(|ours| *ours != tool && ours.eq_ignore_ascii_case(tool)) => false,
         _ => !key.is_empty() && key.chars().all(is_valid_in_name),
     }
 }

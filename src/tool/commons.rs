@@ -1,7 +1,7 @@
 //! What every agent of a conversation shares.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -49,29 +49,7 @@ impl Commons {
         secrets: Secrets,
         journal: Arc<Journal>,
     ) -> Result<Self, Error> {
-        let parse = |rule: &WrittenRule| {
-            let anchors = Anchors { cwd: &places.cwd, home: &places.home, settings: &rule.anchor };
-            Rule::parse(&rule.text, &anchors).map_err(|why| format!("{}: {why}", rule.origin))
-        };
-        // Dropping a restriction would widen it, so that is an error. Dropping a permission is safe.
-        let restrictions =
-            |rules: &[WrittenRule]| rules.iter().map(parse).collect::<Result<_, _>>();
-        let mut rules = Rules {
-            allow: Vec::new(),
-            ask: restrictions(&config.ask).map_err(Error::usage)?,
-            deny: restrictions(&config.deny).map_err(Error::usage)?,
-        };
-        for parsed in config.allow.iter().map(parse) {
-            match parsed {
-                Ok(rule) => match rule.why_it_cannot_allow() {
-                    Some(why) => {
-                        config.warnings.push(format!("the rule `{rule}` allows nothing: {why}"))
-                    }
-                    None => rules.allow.push(rule),
-                },
-                Err(why) => config.warnings.push(format!("{why}; that rule allows nothing")),
-            }
-        }
+        let rules = rules_of(&mut config, &places)?;
         Ok(Self {
             servers: config
                 .mcp_servers
@@ -105,4 +83,36 @@ impl Commons {
     pub fn reports_folder(&self) -> PathBuf {
         self.folder().join("reports")
     }
+}
+
+fn rules_of(config: &mut Config, places: &Places) -> Result<Rules, Error> {
+    let parse = |rule: &WrittenRule, cwd: &Path| {
+        let anchors = Anchors { cwd, home: &places.home, settings: &rule.anchor };
+        Rule::parse(&rule.text, &anchors).map_err(|why| format!("{}: {why}", rule.origin))
+    };
+    // `Read(.env)` must go on guarding the root when the work starts in a subfolder.
+    let mut starts = vec![&places.cwd, &places.root];
+    starts.dedup();
+    // Dropping a restriction would widen it, so that is an error. Dropping a permission is safe.
+    let restrictions = |rules: &[WrittenRule]| {
+        let parsed = rules.iter().flat_map(|rule| starts.iter().map(|start| parse(rule, start)));
+        parsed.collect::<Result<_, _>>().map_err(Error::usage)
+    };
+    let mut rules =
+        Rules { allow: Vec::new(), ask: restrictions(&config.ask)?, deny: restrictions(&config.deny)? };
+    for written in &config.allow {
+        match parse(written, &places.cwd) {
+            Ok(rule) => match rule.why_it_cannot_allow() {
+                Some(why) => config.warnings.push(format!("the rule `{rule}` allows nothing: {why}")),
+                None => rules.allow.push(rule),
+            },
+            Err(why) => config.warnings.push(format!("{why}; that rule allows nothing")),
+        }
+    }
+    for rule in rules.deny.iter().chain(&rules.ask).chain(&rules.allow) {
+        if let Some(tool) = rule.mistyped_tool() {
+            config.warnings.push(format!("the rule `{rule}` names no tool; did you mean {tool}?"));
+        }
+    }
+    Ok(rules)
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Callable, Context, Fault, Job, Order, Output};
 use crate::mcp::{Connection, RemoteTool};
 use crate::message::ToolSpec;
-use crate::permission::Action;
+use crate::permission::{Action, Rule};
 
 /// A tool that your program gives to agents. Its calls pass the same gate as any other.
 #[async_trait::async_trait]
@@ -41,7 +41,9 @@ impl External {
     /// Whether a read-only agent may have it: it changes nothing, or the agent's own list names it.
     pub fn suits_read_only(&self, cx: &Context) -> bool {
         let (spec, read_only) = self.described();
-        let names = |text: &String| cx.commons.rule(text).is_ok_and(|rule| rule.names(&spec.name));
+        // A wildcard over all tools or servers names none of them.
+        let is_its = |rule: Rule| rule.names(&spec.name) && rule.why_it_cannot_allow().is_none();
+        let names = |text: &String| cx.commons.rule(text).is_ok_and(is_its);
         read_only || cx.definition.tools.iter().flatten().any(names)
     }
 }

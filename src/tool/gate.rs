@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::hooks::{self, Fired, Permission};
 use super::ruling::{Approval, Ruling};
@@ -53,11 +53,8 @@ async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Res
         Err(Fault::Failed(why)) => Output::error(why),
         other => other?,
     };
-    let (event, key) = match output.is_error {
-        true => (HookEvent::PostToolUseFailure, "error"),
-        false => (HookEvent::PostToolUse, "tool_response"),
-    };
-    let after = hooks::around_call(cx, event, tool, call, || json!({key: output.text})).await;
+    let event = if output.is_error { HookEvent::PostToolUseFailure } else { HookEvent::PostToolUse };
+    let after = hooks::around_call(cx, event, tool, call, || outcome(cx, call, &output)).await;
     if let Some(text) = after.updated_output {
         output.text = text;
     }
@@ -65,6 +62,20 @@ async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Res
         output.text.push_str(&format!("\n\nFrom a hook: {note}"));
     }
     Ok(output)
+}
+
+/// How a call ended, under the keys that hook scripts written for Claude Code read.
+fn outcome(cx: &Context, call: &ToolCall, output: &Output) -> Value {
+    let response = match (call.name.as_str(), call.input["file_path"].as_str()) {
+        _ if output.is_error => return json!({"error": output.text}),
+        ("Bash", _) => json!({"stdout": output.text, "stderr": "", "interrupted": false}),
+        (_, Some(path)) => {
+            let path = cx.absolute(path);
+            json!({"content": output.text, "filePath": path.to_string_lossy(), "success": true})
+        }
+        _ => json!({"content": output.text}),
+    };
+    json!({"tool_response": response})
 }
 
 /// Decides whether and how a call may run, and records its start. Hooks may rewrite the call,
@@ -84,20 +95,24 @@ pub async fn admit(
     }
     let mut before = hooks::around_call(cx, HookEvent::PreToolUse, tool, call, || json!({})).await;
     let (mut ruling, action) = rule(cx, tool, call, &mut before)?;
-    match before.permission {
+    match before.permission.take() {
         Some(Permission::Allow) => drop(ruling.approval.take_if(|approval| !approval.firm)),
-        Some(Permission::Ask) => {
-            ruling.approval = Some(Approval { reason: "a hook asks".into(), firm: true })
+        Some(Permission::Ask(why)) => {
+            ruling.approval = Some(Approval { reason: format!("a hook asks: {why}"), firm: true })
         }
         None => {}
     }
     if let Some(approval) = ruling.approval.take() {
         let mut asked =
             hooks::around_call(cx, HookEvent::PermissionRequest, tool, call, || json!({})).await;
-        if asked.permission != Some(Permission::Allow) && asked.block.is_none() {
+        let is_granted = asked.permission == Some(Permission::Allow) && !approval.firm;
+        // A hook may rewrite the call, into one that only the user can approve.
+        let (again, action) = rule(cx, tool, call, &mut asked)?;
+        let needed = again.approval.filter(|again| again.firm).or((!is_granted).then_some(approval));
+        if let Some(approval) = needed {
             ask_user(cx, tool, call, &action, approval).await?;
         }
-        // The call, the mode or the rules may have changed meanwhile.
+        // The mode or the rules may have changed meanwhile.
         ruling = rule(cx, tool, call, &mut asked)?.0;
     }
 
@@ -148,7 +163,7 @@ async fn ask_user(
             true => String::new(),
             false => format!(
                 "; the user can allow it with --allowedTools '{}'",
-                one_line(&rules.join(","), 200)
+                one_line(&rules.join(","), 200).replace('\'', r"'\''")
             ),
         };
         return Err(Fault::Refused(format!(

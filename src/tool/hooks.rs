@@ -33,10 +33,11 @@ pub struct Fired {
 }
 
 /// Of several hooks' opinions, the later here wins.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Permission {
     Allow,
-    Ask,
+    /// With the hook's reason.
+    Ask(String),
 }
 
 /// The hooks for `event` on `subject`, from the settings and from an agent's own, each once.
@@ -77,7 +78,6 @@ pub async fn at(cx: &Context, event: HookEvent, subject: Option<&str>, details: 
     if hooks.is_empty() {
         return Fired::default();
     }
-    write_transcript(&cx.commons, &cx.recorder).await;
     fire(&cx.commons, &cx.recorder, event, &hooks, [about(cx), details]).await
 }
 
@@ -94,7 +94,6 @@ pub async fn at_session(
     if hooks.is_empty() {
         return Fired::default();
     }
-    write_transcript(commons, main).await;
     let about = json!({"cwd": commons.places.cwd.to_string_lossy(), "permission_mode": *commons.mode.lock()});
     fire(commons, main, event, &hooks, [about, details]).await
 }
@@ -110,18 +109,13 @@ pub async fn around_call(
     let mut hooks = matching(&cx.commons, &cx.definition.hooks, event, Some(&call.name));
     // A filter that cannot be read must not switch a guard off.
     hooks.retain(|hook| {
-        let filter = hook.only_if.as_ref().and_then(|text| cx.commons.rule(text).ok());
-        filter.and_then(|rule| Some((rule, tool.action(&call.input, cx).ok()?))).is_none_or(
-            |(rule, action)| {
-                let call = Call {
-                    tool: &call.name,
-                    input: &call.input,
-                    action: &action,
-                    scope: &cx.scope(),
-                };
-                permission::catches(&[rule], &call).is_some()
-            },
-        )
+        let Some(filter) = &hook.only_if else { return true };
+        let warn = |why: &String| cx.recorder.warn(format!("a hook's `if` is ignored: {why}"));
+        let (Ok(rule), Ok(action)) = (cx.commons.rule(filter).inspect_err(warn), tool.action(&call.input, cx)) else {
+            return true;
+        };
+        let call = Call { tool: &call.name, input: &call.input, action: &action, scope: &cx.scope() };
+        permission::catches(&[rule], &call).is_some()
     });
     if hooks.is_empty() {
         return Fired::default();
@@ -173,6 +167,7 @@ async fn fire<const N: usize>(
     hooks: &[&Hook],
     parts: [Value; N],
 ) -> Fired {
+    write_transcript(commons, agent).await;
     let mut input = json!({
         "session_id": commons.journal.conversation,
         "transcript_path": transcript_path(commons, crate::event::MAIN).to_string_lossy(),
@@ -199,10 +194,16 @@ async fn fire<const N: usize>(
             Err(error) => failed(&format!("could not start: {error}")),
             Ok(Exit { code: None, .. }) => failed("timed out"),
             Ok(exit @ Exit { code: Some(code), .. }) => {
-                if code != 0 && code != 2 {
+                let blocks = code == 2 && event.can_block();
+                if code != 0 && !blocks {
                     failed(&format!("exited with {code}: {}", one_line(&exit.stderr, 200)));
                 }
-                fired.read(event, &exit, commons, agent);
+                if blocks {
+                    fired.object(Some(&*exit.stderr));
+                }
+                if let Err(error) = fired.read(event, &exit, commons, agent) {
+                    failed(&format!("printed JSON that cannot be read: {error}"));
+                }
             }
         }
     }
@@ -236,26 +237,26 @@ async fn execute(commons: &Commons, hook: &Hook, input: &str) -> std::io::Result
 }
 
 impl Fired {
-    fn read(&mut self, event: HookEvent, exit: &Exit, commons: &Commons, agent: &Recorder) {
-        let capped = |text: &str| head(text.trim(), LONGEST_TEXT).to_owned();
-        let reason = |value: &Value| Some(capped(value.as_str().unwrap_or("no reason given")));
+    /// Adds one hook's objection to those of the others.
+    fn object(&mut self, why: Option<&str>) {
+        let why = reason(why);
+        self.block = Some(self.block.take().map_or(why.clone(), |others| format!("{others}\n{why}")));
+    }
+
+    fn read(&mut self, event: HookEvent, exit: &Exit, commons: &Commons, agent: &Recorder) -> serde_json::Result<()> {
         let said = exit.stdout.trim();
-        if exit.code == Some(2) && event != HookEvent::PermissionRequest {
-            self.block = reason(&Some(&*exit.stderr).filter(|text| !text.trim().is_empty()).into());
-        }
-        let Some(output) = serde_json::from_str::<Value>(said).ok().filter(Value::is_object) else {
-            if exit.code == Some(0)
-                && !said.is_empty()
-                && matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit)
-            {
+        if !said.starts_with('{') {
+            let is_heard = matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit);
+            if is_heard && exit.code == Some(0) && !said.is_empty() {
                 self.context.push(capped(said));
             }
-            return;
-        };
+            return Ok(());
+        }
+        let output: Value = serde_json::from_str(said)?;
         let specific = &output["hookSpecificOutput"];
         let request = &specific["decision"];
         if output["continue"] == false {
-            *commons.halted.lock() = reason(&output["stopReason"]);
+            *commons.halted.lock() = Some(reason(output["stopReason"].as_str()));
         }
         if let Some(message) = output["systemMessage"].as_str() {
             agent.warn(capped(message));
@@ -267,16 +268,16 @@ impl Fired {
         ];
         for (opinion, why) in opinions {
             match opinion.as_str() {
-                Some("block" | "deny") => self.block = self.block.take().or(reason(why)),
-                Some("ask" | "defer") => self.permission = Some(Permission::Ask),
+                Some("block" | "deny") => self.object(why.as_str()),
+                Some("ask" | "defer") => self.permission = Some(Permission::Ask(reason(why.as_str()))),
                 Some("approve" | "allow") => {
-                    self.permission = self.permission.max(Some(Permission::Allow))
+                    self.permission = self.permission.take().max(Some(Permission::Allow))
                 }
                 _ => {}
             }
         }
         if request["interrupt"] == true {
-            *commons.halted.lock() = reason(&request["message"]);
+            *commons.halted.lock() = Some(reason(request["message"].as_str()));
         }
         let input = [&specific["updatedInput"], &request["updatedInput"]]
             .into_iter()
@@ -290,5 +291,14 @@ impl Fired {
             }
         }
         self.context.extend(specific["additionalContext"].as_str().map(capped));
+        Ok(())
     }
+}
+
+fn capped(text: &str) -> String {
+    head(text.trim(), LONGEST_TEXT).to_owned()
+}
+
+fn reason(given: Option<&str>) -> String {
+    capped(given.filter(|text| !text.trim().is_empty()).unwrap_or("no reason given"))
 }

@@ -10,6 +10,7 @@ use super::{
 use crate::config::McpServer;
 use crate::mcp::Connection;
 use crate::message::ToolSpec;
+use crate::permission::valid_tool_name;
 
 /// Dropping it ends the MCP servers that were started for this agent alone.
 pub struct Toolbox(Vec<Box<dyn Callable>>);
@@ -87,30 +88,20 @@ async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
             .iter()
             .find(|(own, _)| own == name)
             .and_then(|(_, server)| server.as_ref());
-        let result =
-            match (own, commons.servers.get(name).zip(commons.config.mcp_servers.get(name))) {
-                (Some(server), _) => open(name, server).await,
-                (None, Some((shared, server))) => {
-                    shared.get_or_init(|| open(name, server)).await.clone()
-                }
-                (None, None) => Err(
-                    "it is not in .mcp.json, ~/.claude.json or --mcp-config, or waits for trust"
-                        .into(),
-                ),
-            };
-        let warnings = result
-            .as_ref()
-            .map_or_else(|why| vec![format!("it is not used: {why}")], |it| it.warnings().to_vec());
-        warnings
-            .iter()
-            .for_each(|warning| cx.recorder.warn(format!("MCP server `{name}`: {warning}")));
+        let shared = commons.servers.get(name).zip(commons.config.mcp_servers.get(name));
+        let result = match (own, shared) {
+            (Some(server), _) => open(name, server).await,
+            (None, Some((cell, server))) => cell.get_or_init(|| open(name, server)).await.clone(),
+            (None, None) => Err(format!(
+                "MCP server `{name}` is not in .mcp.json, ~/.claude.json or --mcp-config, \
+                 or waits for trust"
+            )),
+        };
+        let warnings = result.as_ref().map_or_else(std::slice::from_ref, |it| it.warnings());
+        warnings.iter().for_each(|warning| cx.recorder.warn(warning));
         result.ok()
     };
-    let uses_any = definition
-        .tools
-        .as_ref()
-        .is_none_or(|tools| tools.iter().any(|tool| tool.starts_with("mcp__")));
-    let shared = commons.servers.keys().filter(|_| uses_any);
+    let shared = commons.servers.keys().filter(|name| could_use(cx, name));
     let names: std::collections::BTreeSet<&String> =
         shared.chain(definition.mcp_servers.iter().map(|(name, _)| name)).collect();
     let mut connecting = Vec::new();
@@ -118,4 +109,14 @@ async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
         connecting.push(connect(name));
     }
     futures::future::join_all(connecting).await.into_iter().flatten().collect()
+}
+
+/// Whether the agent could have some tool of the server. If not, that need not be started.
+fn could_use(cx: &Context, server: &str) -> bool {
+    let start = valid_tool_name(&format!("mcp__{server}"));
+    let may_name = |rule: &String| match rule.split_once('*') {
+        Some((head, _)) if start.starts_with(head) => true,
+        _ => valid_tool_name(rule).starts_with(&start),
+    };
+    cx.definition.tools.as_ref().is_none_or(|tools| tools.iter().any(may_name))
 }

@@ -64,12 +64,19 @@ fn agents_and_inputs() {
 }
 
 #[test]
+fn a_specifier_of_another_product_only_restricts() {
+    let world = World::new();
+    world.expect(&world.deny("PowerShell(rm *)"), "Denied", "PowerShell", &[""]);
+    world.expect(&world.allow("PowerShell(ls *)"), "Open", "PowerShell", &[""]);
+}
+
+#[test]
 fn a_malformed_rule_is_an_error_that_quotes_it() {
     let world = World::new();
     #[rustfmt::skip]
     let malformed = [
         "", "Bash(ls", "Bash()", "git diff", "Read(a[)", "Read(!a)", "WebFetch(a.test)",
-        "WebFetch(domain:https://a.test)", "TodoWrite(a)",
+        "WebFetch(domain:https://a.test)", "bash(rm:*)",
     ];
     for text in malformed {
         assert!(world.parse(text).unwrap_err().starts_with(&format!("`{text}`")));

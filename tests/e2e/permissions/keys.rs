@@ -1,0 +1,52 @@
+//! Provider keys: saving one, and keeping it from everything else.
+
+use std::os::unix::fs::MetadataExt;
+
+use super::*;
+
+const KEYS: &str = "~/.local/share/deputize/keys.json";
+
+fn login(project: &Project, model: &Server, key: &str) -> Run {
+    project.offline().env("ANTHROPIC_BASE_URL", &model.url).stdin(key).run(&["login"])
+}
+
+#[test]
+fn login_saves_a_key_that_later_runs_use_and_no_tool_shows() {
+    let (project, key) = (Project::new(), "sk-ant-saved-dummy");
+    let path = project.path(KEYS).display().to_string();
+    let model = Server::new(move |request| match request.turn {
+        0 if request.asks("go") => read(&path).and_call("Bash", json!({"command": format!("cat {path}")})),
+        _ => Reply::text("done"),
+    });
+    let run = login(&project, &model, &format!("{key}\r\n")).success();
+    assert_lacks(run.stdout + &run.stderr, key);
+    assert_eq!(project.path(KEYS).metadata().unwrap().mode() & 0o777, 0o600);
+
+    project.offline().env("ANTHROPIC_BASE_URL", &model.url).args(BYPASS).ask("go").success();
+    assert_eq!(model.last().header("x-api-key"), Some(key));
+    assert_lacks(model.last().all_text(), key);
+}
+
+#[test]
+fn login_saves_nothing_that_it_could_not_test() {
+    let (project, model) = (Project::new(), Server::script([]));
+    assert_has(login(&project, &model, "whose-is-this").exits(2).stderr, "name the provider");
+    let broken = project.offline().env("ANTHROPIC_BASE_URL", format!("{}/wrong", model.url));
+    broken.stdin("sk-ant-dummy").run(&["login"]).exits(1);
+    assert!(!project.exists(KEYS));
+}
+
+#[test]
+fn a_key_reaches_no_command_hook_or_stored_file() {
+    let project = Project::new();
+    let hook = json!([{"hooks": [{"command": "env >> seen; cat >> seen"}]}]);
+    project.write("~/.claude/settings.json", json!({"hooks": {"PostToolUse": hook}}).to_string());
+    project.write("leaked.txt", KEY);
+    let program = project.offline().env("A_COPY", format!("Bearer {KEY}")).env("PLAIN", "kept");
+    let tried = attempt(program, BYPASS, &[Reply::bash("env >> seen"), read("leaked.txt")]);
+    assert_eq!(project.read("seen").matches("PLAIN=kept").count(), 3);
+    assert_has(&tried.results[1].text, "[masked key]");
+    assert_lacks(project.read("seen") + &tried.run.stdout + &tried.run.stderr, KEY);
+    assert_has(project.sh("grep -rl 'masked key' ~"), "deputize");
+    assert_eq!(project.sh(&format!("grep -rl {KEY} ~ \"$TMPDIR\" || true")), "");
+}

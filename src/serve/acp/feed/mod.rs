@@ -1,0 +1,231 @@
+//! Turns a conversation's events, live or stored, into session updates.
+//!
+//! A plain editor gets the main agent's steps, a tool call for each subagent, and of a subagent's
+//! own calls those that edit or need approval. One that asked for the tree gets everything.
+
+mod replay;
+mod text;
+mod tools;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use agent_client_protocol::v1::schema::{
+    Cost, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionId, SessionNotification,
+    SessionUpdate, ToolCallId, UsageUpdate,
+};
+use deputize::{
+    Activity, Event, EventKind, MAIN, Message, Receipt, Restart, Start, Status, Todo, TodoStatus,
+};
+use serde_json::{Value, json};
+
+use super::subagent::{self, Card};
+use super::{Editor, meta};
+use text::Level;
+
+/// Where one session's updates go.
+#[derive(Clone)]
+pub struct Outlet {
+    pub editor: Editor,
+    pub session: SessionId,
+}
+
+impl Outlet {
+    pub fn send(&self, update: SessionUpdate, details: Value) {
+        let notification = SessionNotification::new(self.session.clone(), update);
+        // This fails only if the editor has gone, which ends the program.
+        let _ = self.editor.send_notification(notification.meta(meta(details)));
+    }
+}
+
+pub struct Feed {
+    pub outlet: Outlet,
+    folder: PathBuf,
+    wants_tree: bool,
+    replaying: bool,
+    agents: HashMap<String, Agent>,
+    /// Warnings about settings come again with each run, and are shown once.
+    warned: HashSet<String>,
+    /// The long step that was last announced, and its tenth.
+    preparing: (String, u64),
+    context_window: u64,
+    cost_usd: Option<f64>,
+    /// Counts the ids of messages and calls, since a model's own may repeat.
+    serial: u64,
+}
+
+#[derive(Default)]
+struct Agent {
+    receipt: Receipt,
+    folder: PathBuf,
+    card: Option<Card>,
+    /// The id of the message that is being streamed.
+    draft: Option<String>,
+    /// Its calls that have no result yet.
+    calls: Vec<tools::Call>,
+}
+
+impl Feed {
+    pub fn new(editor: Editor, session: SessionId, folder: &Path, wants_tree: bool) -> Self {
+        Self {
+            outlet: Outlet { editor, session },
+            folder: folder.to_owned(),
+            wants_tree,
+            replaying: false,
+            agents: HashMap::new(),
+            warned: HashSet::new(),
+            preparing: Default::default(),
+            context_window: 0,
+            cost_usd: Some(0.0),
+            serial: 0,
+        }
+    }
+
+    pub fn name_of(&mut self, agent: &str) -> String {
+        self.agent(agent).receipt.name.clone()
+    }
+
+    pub fn show(&mut self, Event { agent: id, kind, .. }: &Event) {
+        let is_main = id == MAIN;
+        self.agent(id).receipt.apply(kind);
+        match kind {
+            EventKind::RunStarted(run) if self.replaying => self.told(id, &run.prompt),
+            EventKind::Started(start) => self.started(id, start),
+            EventKind::Mail(mail) if !is_main && mail.footer.is_none() => {
+                self.told(id, &mail.prompt.text);
+            }
+            EventKind::Text(text) => self.stream(id, text),
+            EventKind::Activity(activity) => self.busy(id, activity),
+            EventKind::Message(message) => match &**message {
+                Message::Assistant(answer) => {
+                    self.conclude(id, &answer.text);
+                    answer.calls.iter().for_each(|call| self.requested(id, call));
+                }
+                Message::Result(result) => self.returned(id, result),
+                _ => {}
+            },
+            EventKind::CallStarted(call) => self.running(id, &call.call_id),
+            EventKind::Edited(edit) => self.edited(id, edit),
+            EventKind::Moved(folder) => self.agent(id).folder = folder.into(),
+            EventKind::WorktreeOpened(worktree) => {
+                self.agent(id).folder = PathBuf::from(&worktree.path);
+            }
+            EventKind::Spent(usage, cost) => {
+                self.cost_usd = self.cost_usd.zip(*cost).map(|(sum, more)| sum + more);
+                if is_main {
+                    let cost = self.cost_usd.map(|dollars| Cost::new(dollars, "USD"));
+                    let usage = UsageUpdate::new(usage.total(), self.context_window).cost(cost);
+                    self.send(id, SessionUpdate::UsageUpdate(usage));
+                }
+            }
+            EventKind::Todos(todos) if self.follows(id) => self.send(id, plan(todos)),
+            EventKind::Warning(text) if !is_main || self.warned.insert(text.clone()) => {
+                self.notice(id, Level::Warning, text);
+            }
+            EventKind::Restarted(Restart::Compacted, _) => {
+                self.notice(id, Level::Info, "The history was replaced by a summary.");
+            }
+            EventKind::Finished(receipt) => self.finished(id, receipt),
+            _ => {}
+        }
+        let changed = self.agent(id).card.as_mut().is_some_and(|card| card.apply(kind));
+        if changed && (!self.replaying || matches!(kind, EventKind::Finished(_))) {
+            self.draw_card(id, false);
+        }
+    }
+
+    fn agent(&mut self, id: &str) -> &mut Agent {
+        let new =
+            || Agent { receipt: Receipt::new(id), folder: self.folder.clone(), ..Agent::default() };
+        self.agents.entry(id.to_owned()).or_insert_with(new)
+    }
+
+    /// Whether the editor is sent this agent's every step.
+    fn follows(&self, agent: &str) -> bool {
+        self.wants_tree || agent == MAIN
+    }
+
+    fn next_id(&mut self, kind: &str) -> String {
+        self.serial += 1;
+        format!("{kind}-{}", self.serial)
+    }
+
+    fn send(&self, agent: &str, update: SessionUpdate) {
+        self.outlet.send(update, json!({"agentId": agent}));
+    }
+
+    fn started(&mut self, id: &str, start: &Arc<Start>) {
+        let Some(parent) = &start.parent else {
+            self.context_window = start.context_window;
+            return;
+        };
+        let earlier = self.agent(id).card.take();
+        if earlier.is_none() {
+            self.agent(id).folder = self.agent(parent).folder.clone();
+        }
+        let shown = match earlier {
+            Some(card) => Some(card.id).filter(|_| start.resumed),
+            None => start.call_id.as_ref().and_then(|call| self.hand_over(parent, call)),
+        };
+        let is_new = shown.is_none();
+        let card_id = shown.unwrap_or_else(|| ToolCallId::new(self.next_id("call")));
+        self.agent(id).card = Some(Card::new(card_id, start.clone()));
+        self.draw_card(id, is_new);
+    }
+
+    /// A card stands among its parent's steps.
+    fn draw_card(&self, id: &str, is_new: bool) {
+        let Some(Agent { card: Some(card), receipt, .. }) = self.agents.get(id) else { return };
+        let update = tools::update(card.id.clone(), card.fields(receipt), is_new);
+        let details = json!({"agentId": receipt.parent, "subagent": card.details(receipt)});
+        self.outlet.send(update, details);
+    }
+
+    fn busy(&mut self, id: &str, activity: &Activity) {
+        if matches!(activity, Activity::Thinking | Activity::Retrying { .. }) {
+            self.discard_draft(id);
+        }
+        let is_news = match activity {
+            Activity::Retrying { .. } => true,
+            Activity::Preparing { what, done, total } if id == MAIN => {
+                let step = (what.clone(), done * 10 / total.max(&1));
+                std::mem::replace(&mut self.preparing, step.clone()) != step
+            }
+            _ => false,
+        };
+        if is_news {
+            self.notice(id, Level::Info, &subagent::describe(activity));
+        }
+    }
+
+    fn finished(&mut self, id: &str, receipt: &Receipt) {
+        self.agent(id).draft = None;
+        self.abandon_calls(id);
+        if id != MAIN {
+            return;
+        }
+        // A lone subagent's report is the answer. The tree shows it under that agent's name.
+        if receipt.turns == 0 && !self.wants_tree {
+            self.conclude(id, &receipt.report);
+        }
+        match (receipt.status, &receipt.error) {
+            // A live failure is the prompt's error.
+            (Status::Failed, _) if !self.replaying => {}
+            (Status::Completed | Status::Cancelled, _) | (_, None) => {}
+            (status, Some(error)) => self.notice(id, Level::Error, &format!("{status}: {error}")),
+        }
+    }
+}
+
+fn plan(todos: &[Todo]) -> SessionUpdate {
+    let entry = |todo: &Todo| {
+        let status = match todo.status {
+            TodoStatus::InProgress => PlanEntryStatus::InProgress,
+            TodoStatus::Completed => PlanEntryStatus::Completed,
+            _ => PlanEntryStatus::Pending,
+        };
+        PlanEntry::new(&todo.content, PlanEntryPriority::Medium, status)
+    };
+    SessionUpdate::Plan(Plan::new(todos.iter().map(entry).collect()))
+}

@@ -1,0 +1,57 @@
+//! Showing a stored conversation again.
+
+use deputize::{Event, EventKind, MAIN, Status};
+
+use super::Feed;
+use super::text::Level;
+
+impl Feed {
+    pub fn replay(&mut self, stored: Vec<Event>, was_interrupted: bool) {
+        let events = without_rewound(stored);
+        self.replaying = true;
+        for (place, event) in events.iter().enumerate() {
+            match &event.kind {
+                EventKind::RunStarted(run) if !was_typed(&run.prompt, &events[place..]) => {}
+                _ => self.show(event),
+            }
+        }
+        self.replaying = false;
+
+        let unfinished =
+            self.agents.iter().filter(|(_, it)| it.receipt.status == Status::Unfinished);
+        for id in unfinished.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.abandon_calls(&id);
+            self.agent(&id).card.iter_mut().for_each(|card| card.interrupt());
+            self.draw_card(&id, false);
+        }
+        if was_interrupted {
+            self.notice(MAIN, Level::Warning, "This run was interrupted. /continue carries it on.");
+        }
+    }
+}
+
+/// Leaves out the runs that the user went back from.
+fn without_rewound(stored: Vec<Event>) -> Vec<Event> {
+    let mut kept: Vec<Event> = Vec::new();
+    for event in stored {
+        match event.kind {
+            EventKind::Rewound(first) => {
+                let is_undone = |it: &Event| matches!(&it.kind, EventKind::RunStarted(run) if run.number >= first);
+                kept.truncate(kept.iter().position(is_undone).unwrap_or(kept.len()));
+            }
+            _ => kept.push(event),
+        }
+    }
+    kept
+}
+
+/// A run that carries an earlier one on bears its prompt, which the main agent is not sent again.
+fn was_typed(prompt: &str, following: &[Event]) -> bool {
+    let mut own = following.iter().filter(|event| event.agent == MAIN);
+    let sent = own.find_map(|event| match &event.kind {
+        EventKind::Mail(mail) => Some(mail.prompt.text.contains(prompt)),
+        EventKind::Message(_) | EventKind::Finished(_) => Some(false),
+        _ => None,
+    });
+    sent == Some(true)
+}

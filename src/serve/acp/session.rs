@@ -1,0 +1,136 @@
+//! One open conversation, and its prompt turns.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use agent_client_protocol::v1::schema::{
+    AvailableCommandsUpdate, ContentBlock, PromptResponse, SessionUpdate, StopReason,
+};
+use deputize::{Conversation, Error, EventKind, Events, MAIN, Outcome, Status};
+use futures::StreamExt;
+use futures::future::{AbortHandle, abortable};
+use futures::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::commands::{self, Done};
+use super::feed::{Feed, Outlet};
+use super::{input, meta, question};
+
+pub struct Session {
+    pub conversation: Arc<Conversation>,
+    outlet: Outlet,
+    /// Held for the length of a turn.
+    stream: Arc<tokio::sync::Mutex<(Events, Feed)>>,
+    /// Cancels the latest turn.
+    cancelled: Mutex<CancellationToken>,
+}
+
+impl Session {
+    pub fn new(conversation: Conversation, feed: Feed) -> Self {
+        Self {
+            outlet: feed.outlet.clone(),
+            stream: Arc::new((conversation.events(), feed).into()),
+            conversation: Arc::new(conversation),
+            cancelled: Mutex::default(),
+        }
+    }
+
+    pub fn offer_commands(&self) {
+        let commands = AvailableCommandsUpdate::new(commands::available(&self.conversation));
+        self.outlet.send(SessionUpdate::AvailableCommandsUpdate(commands), json!({}));
+    }
+
+    /// Claims the turn at once, so that a cancellation right behind the prompt finds it.
+    pub fn prompt(
+        &self,
+        blocks: Vec<ContentBlock>,
+    ) -> Result<impl Future<Output = Result<PromptResponse, Error>> + use<>, Error> {
+        let input = input::from_blocks(blocks)?;
+        let busy = |_| Error::Usage("a run is under way; wait for it or cancel it".into());
+        let mut stream = self.stream.clone().try_lock_owned().map_err(busy)?;
+        let (conversation, cancelled) = (self.conversation.clone(), CancellationToken::new());
+        *self.cancelled.lock() = cancelled.clone();
+        Ok(async move {
+            let (events, feed) = &mut *stream;
+            let work = commands::perform(&conversation, input);
+            let done = follow(&conversation, work, events, feed, &cancelled).await;
+            match done {
+                _ if cancelled.is_cancelled() => Ok(PromptResponse::new(StopReason::Cancelled)),
+                Ok(Done::Ran(outcome)) => response(&outcome),
+                Ok(Done::Said(text)) => {
+                    feed.say(&text);
+                    Ok(PromptResponse::new(StopReason::EndTurn))
+                }
+                Err(error) => Err(error),
+            }
+        })
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.lock().cancel();
+        self.conversation.stop(MAIN);
+    }
+
+    /// Waits for the turn to end, and runs the closing hooks.
+    pub async fn close(&self) {
+        let _idle = self.stream.lock().await;
+        self.conversation.close().await;
+    }
+}
+
+/// Drives `work`, passing its events to the editor and the editor's answers back.
+async fn follow<T>(
+    conversation: &Conversation,
+    work: impl Future<Output = T>,
+    events: &mut Events,
+    feed: &mut Feed,
+    cancelled: &CancellationToken,
+) -> T {
+    let mut work = std::pin::pin!(work);
+    // Dropping a request withdraws it from the editor.
+    let mut requests = FuturesUnordered::new();
+    let mut open = HashMap::<u64, AbortHandle>::new();
+    let done = loop {
+        tokio::select! {
+            done = &mut work => break done,
+            Some(answer) = requests.next() => if let Ok((id, Some(decision))) = answer {
+                conversation.answer(id, decision);
+            },
+            Some(event) = events.next() => {
+                feed.show(&event);
+                match event.kind {
+                    // The cancellation came while there was no agent to stop.
+                    EventKind::Started(_) if cancelled.is_cancelled() => {
+                        conversation.stop(MAIN);
+                    }
+                    EventKind::Asked(asked) => {
+                        let (id, answer) = (asked.id, question::put(feed, &event.agent, asked));
+                        let (request, handle) = abortable(async move { (id, answer.await) });
+                        requests.push(request);
+                        open.insert(id, handle);
+                    }
+                    EventKind::Settled(id) => open.remove(&id).iter().for_each(AbortHandle::abort),
+                    _ => {}
+                }
+            }
+        }
+    };
+    std::iter::from_fn(|| events.try_next()).for_each(|event| feed.show(&event));
+    done
+}
+
+fn response(outcome: &Outcome) -> Result<PromptResponse, Error> {
+    let reason = match outcome.main.status {
+        Status::Failed => {
+            return Err(Error::Failed(outcome.main.error.clone().unwrap_or_default()));
+        }
+        Status::Cancelled => StopReason::Cancelled,
+        Status::TurnLimit => StopReason::MaxTurnRequests,
+        Status::Budget => StopReason::MaxTokens,
+        _ => StopReason::EndTurn,
+    };
+    let receipts: Vec<_> = outcome.receipts().collect();
+    Ok(PromptResponse::new(reason).meta(meta(json!({"receipts": receipts}))))
+}

@@ -1,0 +1,74 @@
+//! Loading conversations, after a clean end or a crash.
+
+use super::*;
+
+#[test]
+fn a_loaded_conversation_is_replayed_and_goes_on() {
+    let project = Project::new();
+    let model = Server::new(|request| match request.turn {
+        _ if request.asks("Count files") => Reply::text("Three files."),
+        0 => Reply::delegate("Explore", "Count files"),
+        _ => Reply::text("There are three."),
+    });
+    let mut first = Editor::plain(&project, &model);
+    first.prompt("How many?");
+    let (session, calls) = (first.session.clone(), first.calls());
+    let mut second = Editor::connect(&project, &model);
+    assert!(second.load(&session)["error"].is_object(), "it has one owner at a time");
+    first.program.wait().success();
+
+    assert_eq!(second.load(&session)["result"]["_meta"]["deputize"]["interrupted"], false);
+    assert_eq!(second.text_of("user_message_chunk"), "How many?");
+    assert_eq!(second.answer(), "There are three.");
+    assert_eq!(second.calls(), calls);
+    assert_eq!(stop_reason(&second.prompt("Sure?")), "end_turn");
+    assert_has(model.last().all_text(), "Three files.");
+    assert!(second.load(&session)["result"].is_object(), "an open one can be loaded again");
+}
+
+#[test]
+fn a_run_cut_off_with_the_editor_is_carried_on() {
+    for is_killed in [true, false] {
+        let project = Project::new();
+        let model = Server::new(|request| match (request.asks("Make it"), request.turn) {
+            (true, 0) => Reply::bash("touch made"),
+            (true, _) => Reply::text("Made."),
+            (false, 0) => Reply::delegate("general-purpose", "Make it"),
+            (false, _) => Reply::text("Finished."),
+        });
+        let mut first = Editor::plain(&project, &model);
+        first.begin("Go");
+        first.question("touch made");
+        let id = first.subagent("general-purpose")["id"].as_str().unwrap().to_owned();
+        let show = ["runs", "show", first.session.as_str().unwrap(), "--agent", &id];
+        wait_until("the call is stored", || project.offline().run(&show).stdout.contains("touch"));
+        let session = first.session.clone();
+        drop(if is_killed { first.program.kill() } else { first.program.wait().success() });
+
+        let mut second = Editor::connect(&project, &model);
+        assert_eq!(second.load(&session)["result"]["_meta"]["deputize"]["interrupted"], true);
+        assert_eq!(second.calls()[0]["status"], "failed");
+        let turn = second.begin("/continue");
+        second.choose(&second.question("touch made"), "allow");
+        assert_eq!(stop_reason(&second.response(turn)), "end_turn");
+        assert_eq!(second.calls()[0]["status"], "completed");
+        assert!(project.exists("made"));
+    }
+}
+
+#[test]
+fn a_prompt_that_was_carried_on_is_replayed_once() {
+    let (project, model) = (Project::new(), Server::script([Reply::never(), Reply::text("Done.")]));
+    let mut editor = Editor::plain(&project, &model);
+    let turn = editor.begin("Tidy up");
+    model.wait_for(|requests| requests.len() == 1);
+    editor.cancel();
+    editor.response(turn);
+    editor.prompt("/continue");
+    editor.call("session/close", json!({}));
+
+    let mut second = Editor::connect(&project, &model);
+    second.load(&editor.session);
+    assert_eq!(second.text_of("user_message_chunk"), "Tidy up");
+    assert_eq!(second.answer(), "Done.");
+}

@@ -6,11 +6,23 @@ pub fn client_for(url: &str) -> reqwest::ClientBuilder {
     // Ring lacks post-quantum key exchange, but starts in no time where aws-lc takes 25 ms.
     #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = reqwest::Client::builder()
+    let mut builder = reqwest::Client::builder()
         .user_agent(concat!("deputize/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(std::time::Duration::from_secs(20));
+    // A proxy would take this machine's address for its own, and would see what was meant to stay here.
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
     // Loading root certificates takes milliseconds that a plain endpoint need not spend.
     if url.starts_with("http://") { builder.tls_certs_only([]) } else { builder }
+}
+
+fn is_loopback(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(url::Host::Domain("localhost")),
+    })
 }
 
 /// An error's innermost cause, which says more than its wrappers do.

@@ -24,11 +24,20 @@ pub enum HookEvent {
 impl HookEvent {
     /// Whether exit code 2 has a meaning here, beyond being a failure.
     pub fn can_block(self) -> bool {
-        !matches!(self, Self::PermissionRequest | Self::SubagentStart | Self::SessionStart | Self::SessionEnd)
+        !matches!(
+            self,
+            Self::PermissionRequest | Self::SubagentStart | Self::SessionStart | Self::SessionEnd
+        )
     }
 
     fn is_about_a_call(self) -> bool {
-        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure | Self::PermissionRequest)
+        matches!(
+            self,
+            Self::PreToolUse
+                | Self::PostToolUse
+                | Self::PostToolUseFailure
+                | Self::PermissionRequest
+        )
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 
 use crate::error::Error;
+use crate::options::Options;
 
 /// The folders that one run works with. All are absolute, with links resolved where they exist.
 #[derive(Clone, Debug)]
@@ -22,19 +23,19 @@ pub struct Places {
 }
 
 impl Places {
-    /// The places for work in `folder`.
-    pub fn find(folder: &Path) -> Result<Self, Error> {
-        Self::find_for(folder, None)
+    /// The places for work in the folder that `options` name.
+    pub fn find(options: &Options) -> Result<Self, Error> {
+        Self::around(options.folder.as_deref().unwrap_or(".".as_ref()), options)
     }
 
-    /// The same, with the user's files under `home` whatever the environment says, if it is given.
-    pub fn find_for(folder: &Path, home: Option<&Path>) -> Result<Self, Error> {
+    /// The places for work in `folder`. A home that `options` name wins over the environment's.
+    pub fn around(folder: &Path, options: &Options) -> Result<Self, Error> {
         let existing = |folder: &Path| {
             let failed = |error| Error::usage(format!("cannot use {}: {error}", folder.display()));
             folder.canonicalize().map_err(failed)
         };
         let cwd = existing(folder)?;
-        let [home, config, data] = match home.map(existing).transpose()? {
+        let [home, config, data] = match options.home.as_deref().map(existing).transpose()? {
             Some(home) => {
                 [".", ".config/deputize", ".local/share/deputize"].map(|to| home.join(to))
             }

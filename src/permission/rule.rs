@@ -48,11 +48,18 @@ struct Parsed {
 enum Specifier {
     All,
     Command(CommandPattern),
-    Path { access: Access, grant: PathPattern, restrict: PathPattern },
+    Path {
+        access: Access,
+        grant: PathPattern,
+        restrict: PathPattern,
+    },
     Domain(Wildcard),
     Agents(Vec<Wildcard>),
     Skill(Wildcard),
-    Input { key: String, value: Wildcard },
+    Input {
+        key: String,
+        value: Wildcard,
+    },
     /// It means something to another product, as in `PowerShell(rm *)`. It restricts every call.
     Foreign,
 }
@@ -132,7 +139,7 @@ impl Rule {
         self.names(call.tool)
             && match (&self.0.specifier, call.action) {
                 (Specifier::All, _) => true,
- (Specifier::Foreign, _) => stance == Stance::Restrict,
+                (Specifier::Foreign, _) => stance == Stance::Restrict,
                 (Specifier::Domain(domain), Action::Fetch(url)) => {
                     url.host_str().is_some_and(|host| domain.matches(&plain_host(host)))
                 }
@@ -210,9 +217,9 @@ impl Specifier {
                 let name = text.trim_end_matches(" *").trim_end_matches(":*");
                 Ok(Self::Skill(Wildcard::new(&name.to_lowercase())))
             }
-            _ if OUR_TOOLS.iter().any(|ours| ours.eq_ignore_ascii_case(tool)) => Err(format!(
-                "{tool} takes no such specifier; mind that a tool's name has capitals"
-            )),
+            _ if OUR_TOOLS.iter().any(|ours| ours.eq_ignore_ascii_case(tool)) => {
+                Err(format!("{tool} takes no such specifier; mind that a tool's name has capitals"))
+            }
             _ => Ok(Self::Foreign),
         }
     }

@@ -101,8 +101,7 @@ impl Builder {
     /// Reads the settings and opens the store. No request is sent.
     pub fn open(self) -> Result<Conversation, Error> {
         let mut options = self.options;
-        let folder = options.folder.as_deref().unwrap_or(".".as_ref());
-        let mut places = Places::find_for(folder, options.home.as_deref())?;
+        let mut places = Places::find(&options)?;
         let database = Database::open(&places.data)?;
         let stored =
             self.resume.as_ref().map(|which| find(&database, which, &places)).transpose()?;
@@ -112,7 +111,7 @@ impl Builder {
         let (mut past, mut claim) = (Past::default(), None);
         if let Some(info) = &stored {
             claim = Some(store::claim(&places.data, &id)?);
-            places = Places::find_for(info.folder.as_ref(), options.home.as_deref())?;
+            places = Places::around(info.folder.as_ref(), &options)?;
             database.scan(&id, &Selection::All, |event| past.apply(event.agent, &event.kind))?;
             let earlier = past
                 .last_run
@@ -170,21 +169,11 @@ fn find(database: &Database, which: &Resume, places: &Places) -> Result<Conversa
     if let Resume::Id(id) = which {
         return database.conversation(id);
     }
-    for info in
-        database.conversations()?.into_iter().filter(|info| places.cwd.as_os_str() == &*info.folder)
-    {
-        // A batch has no main agent to go on with.
-        let mut has_main = false;
-        database.scan(&info.id, &Selection::Kind("run_started"), |event| {
-            has_main |= event.agent == MAIN
-        })?;
-        if has_main {
-            return Ok(info);
-        }
-    }
-    Err(Error::usage(
-        "there is no conversation to continue in this folder; `deputize runs list` shows all",
-    ))
+    database.resumable(&places.cwd, MAIN)?.into_iter().next().ok_or_else(|| {
+        Error::usage(
+            "there is no conversation to continue in this folder; `deputize runs list` shows all",
+        )
+    })
 }
 
 /// What the flags ask of a run's report.

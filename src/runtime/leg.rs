@@ -57,7 +57,7 @@ pub enum Errand {
     /// The agent works until it has a report.
     Work,
     /// The main agent's part in a run: see `prompting`.
-    Lead(Box<super::prompting::Lead>),
+    Lead(Box<super::lead::Lead>),
     /// Its history is summarised, with the user's wishes.
     Compact(String),
 }

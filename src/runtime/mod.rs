@@ -1,11 +1,13 @@
 //! The tree of agents: starting, queueing, stopping and resuming them, and the API over it.
 
+mod attach;
 mod batch;
 mod builder;
 mod choice;
 mod conversation;
 mod delegation;
 pub mod inspect;
+mod lead;
 mod leg;
 pub mod map;
 mod mention;

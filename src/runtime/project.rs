@@ -21,7 +21,7 @@ pub struct Project {
 impl Project {
     /// Reads the settings for the folder that `options` name.
     pub fn open(options: &Options) -> Result<Self, Error> {
-        let places = Places::find(options.folder.as_deref().unwrap_or(".".as_ref()))?;
+        let places = Places::find(options)?;
         let config = Config::load(&places, options)?;
         let models = Models::new(&config, &places, BTreeMap::new())?;
         Ok(Self { places, config, models, options: options.clone() })

@@ -1,26 +1,24 @@
 //! From a user's prompt to the main agent at work.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde_json::json;
 
+use super::lead::Lead;
 use super::leg::{Above, Errand, Leg};
 use super::mention::Mentions;
 use super::node::Node;
-use super::parent::{Brief, Parent};
 use super::tree::{Run, Tree};
-use crate::agent::{Agent, Halt, Report, Terms};
+use crate::agent::Terms;
 use crate::config::HookEvent;
 use crate::definition::{Catalog, Definition, Invocation};
 use crate::error::Error;
-use crate::event::{Activity, EventKind, MAIN, Mail, RunStart, Start};
-use crate::message::{Image, Message, Prompt};
-use crate::permission::{Scope, resolve};
+use crate::event::{EventKind, MAIN, Mail, RunStart, Start};
+use crate::message::{Image, Prompt};
 use crate::receipt::Status;
 use crate::text::one_line;
-use crate::tool::{Fault, Role, blocking, hooks, read_for_prompt, skill_text};
+use crate::tool::{Role, blocking, hooks};
 
 const MAIN_PROMPT: &str = include_str!("../../agents/prompts/main.md");
 
@@ -50,13 +48,6 @@ pub enum Opening {
     /// A new run takes up the last one's task, or waiting messages.
     Again(Arc<RunStart>),
     Compact(String),
-}
-
-/// The main agent's duties beyond its own loop.
-pub struct Lead {
-    mentions: Mentions,
-    /// What came with the prompt, for the agents that the runtime itself starts.
-    attached: Prompt,
 }
 
 impl Tree {
@@ -248,59 +239,6 @@ impl Tree {
             leg.above.started.fetch_add(usize::from(node.id() != MAIN), Ordering::Relaxed);
         }
     }
-
-    /// The attachments and the files that the prompt mentions.
-    fn attach(
-        &self,
-        input: &Input,
-        mentions: &Mentions,
-        run: &Run,
-        warnings: &mut Vec<String>,
-    ) -> Prompt {
-        let (facts, places) = (&run.main_model.facts, &self.commons.places);
-        let (mut texts, mut images) = (input.attachments.clone(), input.images.clone());
-        let scope = Scope {
-            cwd: places.cwd.clone(),
-            home: places.home.clone(),
-            folders: vec![places.root.clone()],
-            ..Scope::default()
-        };
-        for (typed, path) in &mentions.files {
-            let is_hidden = [path.clone(), resolve(path)]
-                .iter()
-                .any(|path| self.commons.rules.read().hides(path, &scope));
-            let read = match path.is_dir() {
-                _ if is_hidden => Err(std::io::Error::other("a deny rule covers it")),
-                true => names_in(path).map(Into::into),
-                false => read_for_prompt(
-                    path,
-                    facts.context_window().min(100_000) as usize,
-                    facts.takes_images(),
-                ),
-            };
-            match read {
-                Ok(output) => {
-                    texts.push(format!(
-                        "<file path={typed:?}>\n{}\n</file>",
-                        output.text.trim_end()
-                    ));
-                    images.extend(output.images);
-                }
-                Err(error) => warnings.push(format!("@{typed} is not attached: {error}")),
-            }
-        }
-        if !facts.takes_images() && !std::mem::take(&mut images).is_empty() {
-            warnings.push(format!("pictures are left out: {} takes none", run.main_model.name));
-        }
-        Prompt { text: self.commons.secrets.mask(&texts.join("\n\n")).into_owned(), images }
-    }
-}
-
-fn names_in(folder: &Path) -> std::io::Result<String> {
-    let mut names: Vec<String> =
-        folder.read_dir()?.flatten().map(|entry| entry.file_name().display().to_string()).collect();
-    names.sort();
-    Ok(crate::text::clip(&names.join("\n"), 20_000).into_owned())
 }
 
 /// What the main agent is told of the agents that the user mentioned or named.
@@ -323,119 +261,4 @@ fn orders(run: &Run, mentions: &Mentions) -> Vec<String> {
     let described = named
         .map(|list| format!("Since the user named them, you may start these in this run:\n{list}"));
     [order].into_iter().chain(described).collect()
-}
-
-impl Lead {
-    pub async fn lead(&mut self, parent: &Arc<Parent>, agent: &mut Agent) -> Result<Report, Halt> {
-        let (run, node) = (&parent.run, &parent.node);
-        if !node.start().resumed {
-            agent.close_calls().await;
-            announce_changes(parent, agent);
-            use_skill(parent).await;
-        }
-        for child in node.children().iter().filter(|child| child.has_unread_message()) {
-            parent.message_child(child, None).await?;
-        }
-        if let Some(lines) = self.mentions.lines.take() {
-            // After a crash, those that had started are already on their way.
-            for (definition, task) in lines.into_iter().skip(node.children().len()) {
-                let terms =
-                    if run.direct == 1 { parent.tree.terms.clone() } else { Terms::default() };
-                self.order(parent, &definition, &task, terms).await?;
-            }
-            agent.read_mail();
-            node.recorder.activity(Activity::Waiting);
-            node.mailbox.all_reported().await;
-            if let [only] = &node.children()[..] {
-                agent.read_mail();
-                return pass_on(only);
-            }
-        }
-        loop {
-            let report = agent.work().await?;
-            let started: Vec<_> = node
-                .family()
-                .iter()
-                .skip(1)
-                .map(|node| node.start())
-                .filter(|it| it.run == run.number)
-                .collect();
-            let mut skipped = std::mem::take(&mut self.mentions.agents);
-            skipped.retain(|agent| !started.iter().any(|start| start.name == agent.name));
-            if skipped.is_empty() {
-                return Ok(report);
-            }
-            for definition in skipped {
-                self.order(parent, &definition, &run.typed, Terms::default()).await?;
-            }
-        }
-    }
-
-    /// Starts a mentioned agent in the main agent's stead.
-    async fn order(
-        &self,
-        parent: &Parent,
-        definition: &Definition,
-        task: &str,
-        terms: Terms,
-    ) -> Result<(), Halt> {
-        let text = format!("{task}\n\n{}", self.attached.text).trim_end().to_owned();
-        let start = Start {
-            name: definition.name.clone(),
-            description: one_line(task, 120),
-            reason: format!("the user mentioned @{}", definition.handle()),
-            background: true,
-            ..Start::default()
-        };
-        let brief =
-            Brief { prompt: Prompt { text, images: self.attached.images.clone() }, start, terms };
-        let refused = |(Fault::Failed(why) | Fault::Refused(why))| {
-            format!("@{} did not start: {why}", definition.handle())
-        };
-        Ok(parent.start_child(brief).await.map(drop).map_err(refused)?)
-    }
-}
-
-/// One agent's report is the answer, and its status the run's.
-fn pass_on(child: &Node) -> Result<Report, Halt> {
-    let receipt = child.recorder.receipt();
-    match receipt.status {
-        Status::Completed => {
-            Ok(Report { text: receipt.report, structured: receipt.structured_output })
-        }
-        status => Err(Halt {
-            status,
-            error: receipt.error.unwrap_or_default(),
-            report: Some(receipt.report),
-        }),
-    }
-}
-
-/// The system prompt never changes, so later edits to agents and skills come as a message.
-fn announce_changes(parent: &Parent, agent: &Agent) {
-    let said = |text: &str| {
-        let holds = |message: &Arc<Message>| matches!(&**message, Message::User(prompt) if prompt.text.contains(text));
-        agent.setup.system.contains(text) || agent.history.messages.iter().any(holds)
-    };
-    if agent.history.messages.is_empty() {
-        return;
-    }
-    let lists = [
-        ("Agent", "subagents", parent.listing().text),
-        ("Skill", "skills", parent.cx.knowledge.skills.listing()),
-    ];
-    for (tool, what, list) in lists {
-        if agent.toolbox.get(tool).is_some() && !said(list.trim()) {
-            parent.node.tell(format!("The {what} have changed. These are available now:\n{list}"));
-        }
-    }
-}
-
-/// A prompt of the form `/name arguments` brings that skill's text with it.
-async fn use_skill(parent: &Parent) {
-    let Some(command) = parent.run.typed.trim().strip_prefix('/') else { return };
-    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    if let Some(skill) = parent.cx.knowledge.skills.get(name).filter(|skill| skill.user_invocable) {
-        parent.node.tell(skill_text(&parent.cx, skill, arguments.trim()).await);
-    }
 }

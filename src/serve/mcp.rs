@@ -77,7 +77,9 @@ pub async fn run(options: Options) -> Result<u8, Error> {
         match server.clone().serve(rmcp::transport::stdio()).await {
             Ok(session) => drop(session.waiting().await),
             Err(ServerInitializeError::ConnectionClosed(_)) => {}
-            Err(error) => return Err(Error::Failed(format!("the client's greeting failed: {error}"))),
+            Err(error) => {
+                return Err(Error::Failed(format!("the client's greeting failed: {error}")));
+            }
         }
         Ok(exit::COMPLETED)
     };
@@ -105,7 +107,8 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let listing = self.conversation.describe_agents(None);
-        let description = format!("{DESCRIPTION}\n{listing}\nThe default is {}.", self.default_agent);
+        let description =
+            format!("{DESCRIPTION}\n{listing}\nThe default is {}.", self.default_agent);
         let mut tools = vec![tool::<Brief>("Agent", description)];
         // The listing refers to it when there are more agents than fit.
         if listing.contains("AgentSearch") {
@@ -134,7 +137,8 @@ impl ServerHandler for Server {
                 return Err(ErrorData::invalid_params(message, None));
             }
         };
-        let failure = |error: Error| CallToolResult::error(vec![ContentBlock::text(error.to_string())]);
+        let failure =
+            |error: Error| CallToolResult::error(vec![ContentBlock::text(error.to_string())]);
         Ok(CallToolResponse::Complete(result.unwrap_or_else(failure)))
     }
 }
@@ -156,7 +160,8 @@ impl Server {
         let mut family = Family::of(delegation.id());
         let (mut steps, mut last) = (0_u32, String::from("starting"));
         let mut outcome = std::pin::pin!(delegation.outcome());
-        let mut heartbeat = tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
+        let mut heartbeat =
+            tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
         let ended = loop {
             tokio::select! {
                 biased;
@@ -189,7 +194,8 @@ impl Server {
 
     fn task(&self, brief: Brief) -> Result<Task, Error> {
         let given = |text: String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let empty = || Error::Usage("`prompt` is empty, and it is all that the subagent knows".into());
+        let empty =
+            || Error::Usage("`prompt` is empty, and it is all that the subagent knows".into());
         let agent = given(brief.subagent_type).unwrap_or(self.default_agent.clone());
         let mut task = Task::new(agent, given(brief.prompt).ok_or_else(empty)?);
         task.description = given(brief.description).unwrap_or(task.description);
@@ -198,7 +204,9 @@ impl Server {
         task.worktree = match brief.isolation.trim() {
             "" => false,
             "worktree" => true,
-            other => return Err(Error::Usage(format!("`isolation` takes `worktree`, not `{other}`"))),
+            other => {
+                return Err(Error::Usage(format!("`isolation` takes `worktree`, not `{other}`")));
+            }
         };
         Ok(task)
     }

@@ -98,12 +98,17 @@ fn rules_of(config: &mut Config, places: &Places) -> Result<Rules, Error> {
         let parsed = rules.iter().flat_map(|rule| starts.iter().map(|start| parse(rule, start)));
         parsed.collect::<Result<_, _>>().map_err(Error::usage)
     };
-    let mut rules =
-        Rules { allow: Vec::new(), ask: restrictions(&config.ask)?, deny: restrictions(&config.deny)? };
+    let mut rules = Rules {
+        allow: Vec::new(),
+        ask: restrictions(&config.ask)?,
+        deny: restrictions(&config.deny)?,
+    };
     for written in &config.allow {
         match parse(written, &places.cwd) {
             Ok(rule) => match rule.why_it_cannot_allow() {
-                Some(why) => config.warnings.push(format!("the rule `{rule}` allows nothing: {why}")),
+                Some(why) => {
+                    config.warnings.push(format!("the rule `{rule}` allows nothing: {why}"))
+                }
                 None => rules.allow.push(rule),
             },
             Err(why) => config.warnings.push(format!("{why}; that rule allows nothing")),

@@ -53,7 +53,8 @@ async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Res
         Err(Fault::Failed(why)) => Output::error(why),
         other => other?,
     };
-    let event = if output.is_error { HookEvent::PostToolUseFailure } else { HookEvent::PostToolUse };
+    let event =
+        if output.is_error { HookEvent::PostToolUseFailure } else { HookEvent::PostToolUse };
     let after = hooks::around_call(cx, event, tool, call, || outcome(cx, call, &output)).await;
     if let Some(text) = after.updated_output {
         output.text = text;
@@ -108,7 +109,8 @@ pub async fn admit(
         let is_granted = asked.permission == Some(Permission::Allow) && !approval.firm;
         // A hook may rewrite the call, into one that only the user can approve.
         let (again, action) = rule(cx, tool, call, &mut asked)?;
-        let needed = again.approval.filter(|again| again.firm).or((!is_granted).then_some(approval));
+        let needed =
+            again.approval.filter(|again| again.firm).or((!is_granted).then_some(approval));
         if let Some(approval) = needed {
             ask_user(cx, tool, call, &action, approval).await?;
         }

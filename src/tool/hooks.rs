@@ -111,10 +111,13 @@ pub async fn around_call(
     hooks.retain(|hook| {
         let Some(filter) = &hook.only_if else { return true };
         let warn = |why: &String| cx.recorder.warn(format!("a hook's `if` is ignored: {why}"));
-        let (Ok(rule), Ok(action)) = (cx.commons.rule(filter).inspect_err(warn), tool.action(&call.input, cx)) else {
+        let (Ok(rule), Ok(action)) =
+            (cx.commons.rule(filter).inspect_err(warn), tool.action(&call.input, cx))
+        else {
             return true;
         };
-        let call = Call { tool: &call.name, input: &call.input, action: &action, scope: &cx.scope() };
+        let call =
+            Call { tool: &call.name, input: &call.input, action: &action, scope: &cx.scope() };
         permission::catches(&[rule], &call).is_some()
     });
     if hooks.is_empty() {
@@ -240,10 +243,17 @@ impl Fired {
     /// Adds one hook's objection to those of the others.
     fn object(&mut self, why: Option<&str>) {
         let why = reason(why);
-        self.block = Some(self.block.take().map_or(why.clone(), |others| format!("{others}\n{why}")));
+        self.block =
+            Some(self.block.take().map_or(why.clone(), |others| format!("{others}\n{why}")));
     }
 
-    fn read(&mut self, event: HookEvent, exit: &Exit, commons: &Commons, agent: &Recorder) -> serde_json::Result<()> {
+    fn read(
+        &mut self,
+        event: HookEvent,
+        exit: &Exit,
+        commons: &Commons,
+        agent: &Recorder,
+    ) -> serde_json::Result<()> {
         let said = exit.stdout.trim();
         if !said.starts_with('{') {
             let is_heard = matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit);
@@ -269,7 +279,9 @@ impl Fired {
         for (opinion, why) in opinions {
             match opinion.as_str() {
                 Some("block" | "deny") => self.object(why.as_str()),
-                Some("ask" | "defer") => self.permission = Some(Permission::Ask(reason(why.as_str()))),
+                Some("ask" | "defer") => {
+                    self.permission = Some(Permission::Ask(reason(why.as_str())))
+                }
                 Some("approve" | "allow") => {
                     self.permission = self.permission.take().max(Some(Permission::Allow))
                 }

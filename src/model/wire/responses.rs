@@ -20,12 +20,14 @@ pub fn body(remote: &Remote, request: &Request) -> Value {
     if request.web_search {
         tools.push(json!({"type": "web_search"}));
     }
+    // Models that do not reason refuse to be asked for their reasoning.
+    let reasons = !remote.id.starts_with("gpt-4");
     object([
         ("model", remote.id.as_str().into()),
         ("max_output_tokens", request.max_output_tokens.into()),
         ("stream", true.into()),
         ("store", false.into()),
-        ("include", json!(["reasoning.encrypted_content"])),
+        ("include", reasons.then(|| json!(["reasoning.encrypted_content"])).into()),
         ("reasoning", request.effort.map(|effort| json!({"effort": effort})).into()),
         ("tools", (!tools.is_empty()).then_some(tools).into()),
         ("instructions", request.system.into()),

@@ -44,7 +44,7 @@ impl Project {
     /// Looks at the settings, providers, confinement, git, trust, agents and store. It sends no
     /// request, and settings that cannot be read are a finding, not an error.
     pub fn diagnose(options: &Options) -> Result<Vec<Finding>, Error> {
-        let places = Places::find(options.folder.as_deref().unwrap_or(".".as_ref()))?;
+        let places = Places::find(options)?;
         let mut findings = match Self::open(options) {
             Ok(project) => [project.providers_found(), project.files_found()?].concat(),
             Err(why) => vec![finding("settings", Health::Broken, why)],

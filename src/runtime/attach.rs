@@ -1,0 +1,65 @@
+//! The files and pictures that go with a prompt.
+
+use std::path::Path;
+
+use super::Input;
+use super::mention::Mentions;
+use super::tree::{Run, Tree};
+use crate::message::Prompt;
+use crate::permission::{Scope, resolve};
+use crate::tool::read_for_prompt;
+
+impl Tree {
+    /// The attachments and the files that the prompt mentions.
+    pub fn attach(
+        &self,
+        input: &Input,
+        mentions: &Mentions,
+        run: &Run,
+        warnings: &mut Vec<String>,
+    ) -> Prompt {
+        let (facts, places) = (&run.main_model.facts, &self.commons.places);
+        let (mut texts, mut images) = (input.attachments.clone(), input.images.clone());
+        let scope = Scope {
+            cwd: places.cwd.clone(),
+            home: places.home.clone(),
+            folders: vec![places.root.clone()],
+            ..Scope::default()
+        };
+        for (typed, path) in &mentions.files {
+            let is_hidden = [path.clone(), resolve(path)]
+                .iter()
+                .any(|path| self.commons.rules.read().hides(path, &scope));
+            let read = match path.is_dir() {
+                _ if is_hidden => Err(std::io::Error::other("a deny rule covers it")),
+                true => names_in(path).map(Into::into),
+                false => read_for_prompt(
+                    path,
+                    facts.context_window().min(100_000) as usize,
+                    facts.takes_images(),
+                ),
+            };
+            match read {
+                Ok(output) => {
+                    texts.push(format!(
+                        "<file path={typed:?}>\n{}\n</file>",
+                        output.text.trim_end()
+                    ));
+                    images.extend(output.images);
+                }
+                Err(error) => warnings.push(format!("@{typed} is not attached: {error}")),
+            }
+        }
+        if !facts.takes_images() && !std::mem::take(&mut images).is_empty() {
+            warnings.push(format!("pictures are left out: {} takes none", run.main_model.name));
+        }
+        Prompt { text: self.commons.secrets.mask(&texts.join("\n\n")).into_owned(), images }
+    }
+}
+
+fn names_in(folder: &Path) -> std::io::Result<String> {
+    let mut names: Vec<String> =
+        folder.read_dir()?.flatten().map(|entry| entry.file_name().display().to_string()).collect();
+    names.sort();
+    Ok(crate::text::clip(&names.join("\n"), 20_000).into_owned())
+}

@@ -37,7 +37,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let mut finder = Definition::new("finder", "Finds files", "You find files.");
     finder.tools = Some(vec!["Glob".into()]);
-    let conversation = Conversation::builder(options).agent(finder).model("finder-model", Finder).open()?;
+    let conversation =
+        Conversation::builder(options).agent(finder).model("finder-model", Finder).open()?;
 
     let batch = conversation.batch("Find files")?;
     let mut running = Vec::new();

@@ -36,7 +36,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let mut options = Options::default();
     options.agent = Some(writer.name.clone());
-    let conversation = Conversation::builder(options).agent(writer).tool(Today).interactive().open()?;
+    let conversation =
+        Conversation::builder(options).agent(writer).tool(Today).interactive().open()?;
 
     let mut events = conversation.events();
     let mut typed = BufReader::new(tokio::io::stdin()).lines();
@@ -45,7 +46,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let outcome = loop {
         tokio::select! {
             outcome = &mut run => break outcome?,
-            _ = tokio::signal::ctrl_c() => _ = conversation.stop(MAIN),
+            _ = tokio::signal::ctrl_c() => {
+                conversation.stop(MAIN);
+            }
             line = typed.next_line(), if open_question.is_some() => {
                 let agrees = line?.is_some_and(|line| line.trim() == "y");
                 let decision = if agrees { Decision::Once } else { Decision::Refuse(None) };

@@ -37,12 +37,14 @@ fn logged(project: &Project) -> Vec<Value> {
 fn every_event_fires_in_order_with_its_input() {
     let events = "SessionStart UserPromptSubmit PreToolUse PermissionRequest PostToolUse \
         PostToolUseFailure SubagentStart SubagentStop Stop SessionEnd";
-    let project = with_hooks(&events.split(' ').map(|event| (event, "", runs(LOG))).collect::<Vec<_>>());
+    let project =
+        with_hooks(&events.split(' ').map(|event| (event, "", runs(LOG))).collect::<Vec<_>>());
     let model = delegating("general-purpose", &[Reply::bash("echo hi"), read("gone"), write("a")]);
     let run = project.deputize(&model).ask("go").success();
 
     let log = logged(&project);
-    let names: Vec<_> = log.iter().map(|input| input["hook_event_name"].as_str().unwrap()).collect();
+    let names: Vec<_> =
+        log.iter().map(|input| input["hook_event_name"].as_str().unwrap()).collect();
     let wanted = "SessionStart UserPromptSubmit PreToolUse SubagentStart PreToolUse PostToolUse \
         PreToolUse PostToolUseFailure PreToolUse PermissionRequest SubagentStop PostToolUse Stop \
         SessionEnd";
@@ -130,8 +132,12 @@ fn hooks_speak_to_the_model() {
     ]);
     let tried = attempt(project.write("a", "original").offline(), &[], &[read("a")]);
     let seen = tried.request.all_text();
-    ["on branch main", "it is late", "lint failed", "redacted"].map(|text| assert_has(&seen, text));
-    ["welcome back", "original", "only chatter"].map(|text| assert_lacks(&seen, text));
+    for text in ["on branch main", "it is late", "lint failed", "redacted"] {
+        assert_has(&seen, text);
+    }
+    for text in ["welcome back", "original", "only chatter"] {
+        assert_lacks(&seen, text);
+    }
 }
 
 #[test]

@@ -124,7 +124,11 @@ fn a_broken_server_is_named_and_the_others_work() {
     let old = json!({"type": "sse", "url": "http://127.0.0.1/"});
     let all = json!({"mcpServers": {"db": server("db"), "broken": broken, "old": old}});
     let project = Project::new();
-    let tried = attempt(project.write("~/.claude.json", all.to_string()).offline(), BYPASS, &[call("change")]);
+    let tried = attempt(
+        project.write("~/.claude.json", all.to_string()).offline(),
+        BYPASS,
+        &[call("change")],
+    );
     assert_eq!(tried.results[0].text, "changed");
     for warning in ["warning: MCP server `broken` did not start", "no licence", "`sse` is not"] {
         assert_has(&tried.run.stderr, warning);
@@ -139,4 +143,17 @@ fn a_server_does_not_outlive_a_kill() {
     running.wait_for("mcp__db__hang");
     running.kill();
     wait_until("the server ends", || has_ended(processes(&project, "db")[0]));
+}
+
+#[test]
+#[ignore = "needs Python's `mcp-server-time` package, in the interpreter that DEPUTIZE_MCP_PYTHON names"]
+fn the_official_python_time_server() {
+    let python = std::env::var("DEPUTIZE_MCP_PYTHON").unwrap();
+    let entry =
+        json!({"command": python, "args": ["-m", "mcp_server_time", "--local-timezone=UTC"]});
+    let noon = json!({"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"});
+    let flags = ["--mcp-config", &servers(entry), "--allowedTools", "mcp__db"];
+    let tried =
+        attempt(Project::new().offline(), &flags, &[Reply::call("mcp__db__convert_time", noon)]);
+    assert_has(&tried.results[0].text, "T21:00:00+09:00");
 }

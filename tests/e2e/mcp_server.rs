@@ -13,20 +13,23 @@ impl Client {
         let program = project.deputize(model).open_stdin().args(&["mcp"]).spawn(flags);
         let mut client = Self { program, last_id: 0 };
         let us = json!({"name": "test", "version": "1"});
-        let greeting = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": us});
+        let greeting =
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": us});
         assert_eq!(client.ask("initialize", greeting)["serverInfo"]["name"], "deputize");
         client.notify("notifications/initialized", json!({}));
         client
     }
 
     fn notify(&mut self, method: &str, params: Value) {
-        self.program.send(&json!({"jsonrpc": "2.0", "method": method, "params": params}).to_string());
+        self.program
+            .send(&json!({"jsonrpc": "2.0", "method": method, "params": params}).to_string());
     }
 
     fn send(&mut self, method: &str, mut params: Value) -> u64 {
         self.last_id += 1;
         params["_meta"] = json!({"progressToken": self.last_id});
-        let request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
         self.program.send(&request.to_string());
         self.last_id
     }
@@ -81,7 +84,10 @@ fn calls_run_side_by_side_each_with_its_progress_and_receipt() {
         let result = client.result(id);
         let receipt = &result["structuredContent"];
         assert!(result["isError"] == false && text(&result).starts_with("written\n\nagent_id: "));
-        assert_eq!((&receipt["files_changed"], &receipt["trigger"]), (&json!([own]), &json!("auto")));
+        assert_eq!(
+            (&receipt["files_changed"], &receipt["trigger"]),
+            (&json!([own]), &json!("auto"))
+        );
         assert_has(client.progress(id), &format!("general-purpose: Write {own}"));
         assert_lacks(client.progress(id), &format!("Write {other}"));
     }

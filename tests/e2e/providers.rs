@@ -287,3 +287,12 @@ fn nonsense_from_a_server_fails_cleanly() {
         }
     }
 }
+
+#[test]
+fn a_model_on_this_machine_is_not_reached_through_a_proxy() {
+    let (model, proxy) = (Server::script([Reply::text("direct")]), Server::script([]));
+    let project = Project::new();
+    let program = project.deputize(&model).env("HTTP_PROXY", &proxy.url);
+    assert_has(program.run(&["-p", "go"]).success().stdout, "direct");
+    assert_eq!(proxy.connections(), 0);
+}

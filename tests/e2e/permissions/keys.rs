@@ -15,7 +15,9 @@ fn login_saves_a_key_that_later_runs_use_and_no_tool_shows() {
     let (project, key) = (Project::new(), "sk-ant-saved-dummy");
     let path = project.path(KEYS).display().to_string();
     let model = Server::new(move |request| match request.turn {
-        0 if request.asks("go") => read(&path).and_call("Bash", json!({"command": format!("cat {path}")})),
+        0 if request.asks("go") => {
+            read(&path).and_call("Bash", json!({"command": format!("cat {path}")}))
+        }
         _ => Reply::text("done"),
     });
     let run = login(&project, &model, &format!("{key}\r\n")).success();

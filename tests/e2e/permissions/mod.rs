@@ -17,7 +17,8 @@ impl Tried {
     /// For each call, whether it was refused. The receipts must say the same.
     #[track_caller]
     pub fn refused(&self) -> Vec<bool> {
-        let refused: Vec<bool> = self.results.iter().map(|it| it.text.starts_with("Refused")).collect();
+        let refused: Vec<bool> =
+            self.results.iter().map(|it| it.text.starts_with("Refused")).collect();
         let recorded = self.run.json()["permission_denials"].as_array().unwrap().len();
         assert_eq!(recorded, refused.iter().filter(|it| **it).count(), "{:#?}", self.results);
         refused
@@ -152,7 +153,8 @@ fn a_denied_file_is_not_read_by_any_tool_from_any_folder() {
 fn add_dir_widens_the_working_folders_and_a_link_does_not() {
     let project = Project::new();
     project.write("../one/a", "1").write("../two/a", "2").sh("ln -s ../two link");
-    let tried = attempt(project.offline(), &["--add-dir", "../one"], &["../one/a", "link/a"].map(read));
+    let tried =
+        attempt(project.offline(), &["--add-dir", "../one"], &["../one/a", "link/a"].map(read));
     assert_eq!(tried.refused(), [false, true]);
 }
 

@@ -28,7 +28,9 @@ fn a_project_runs_nothing_until_it_is_trusted() {
     let project = eager_project();
     let (worked, run) = attempts_that_work(&project, &[]);
     assert_eq!(worked, 0);
-    ["hooks", "allow rules", "MCP servers", "trust"].map(|word| assert_has(&run.stderr, word));
+    for word in ["hooks", "allow rules", "MCP servers", "trust"] {
+        assert_has(&run.stderr, word);
+    }
 
     assert_eq!(attempts_that_work(&project, &["--trust"]).0, 5);
     assert_eq!(attempts_that_work(&project, &[]).0, 0);

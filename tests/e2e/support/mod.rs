@@ -22,7 +22,7 @@ mod wire;
 use std::time::{Duration, Instant};
 
 pub use program::{Deputize, KEY, Run, Running};
-pub use project::Project;
+pub use project::{Project, program};
 pub use reply::{Gate, Reply, Stop};
 pub use request::{Message, Protocol, Request, Role, ToolCall, ToolResult};
 pub use serde_json::{Value, json};

@@ -9,7 +9,11 @@ use tempfile::TempDir;
 
 use super::{Deputize, Run, Server};
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_deputize");
+/// The program that cargo built, unless `DEPUTIZE_PROGRAM` names another, such as a release build.
+pub fn program() -> PathBuf {
+    let chosen = std::env::var_os("DEPUTIZE_PROGRAM");
+    std::path::absolute(chosen.unwrap_or(env!("CARGO_BIN_EXE_deputize").into())).unwrap()
+}
 
 pub struct Project {
     /// Holds the three folders below, and whatever a test wants outside them.
@@ -103,13 +107,13 @@ impl Project {
 
     /// The program, with no key and no model.
     pub fn offline(&self) -> Deputize {
-        Deputize::new(self.command(PROGRAM))
+        Deputize::new(self.command(program()))
     }
 
     /// The program with no model, started by a shell that first runs `setup`, such as a `ulimit`.
     pub fn after_shell(&self, setup: &str) -> Deputize {
         let mut shell = self.command("sh");
-        shell.args(["-ec", &format!("{setup}; exec \"$0\" \"$@\""), PROGRAM]);
+        shell.args(["-ec", &format!("{setup}; exec \"$0\" \"$@\"")]).arg(program());
         Deputize::new(shell)
     }
 

@@ -8,6 +8,7 @@ Needs what peers.py needs, openssl, and ripgrep as `rg` on PATH or in $RG.
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import shutil
 import ssl
@@ -60,7 +61,7 @@ def start(peer: Deputize, scratch: Scratch, tls: ssl.SSLContext | None = None) -
 
 def trips(result: Run) -> list[float]:
     """Milliseconds from each answer to the next request."""
-    pairs = zip(result.requests, result.requests[1:])
+    pairs = itertools.pairwise(result.requests)
     return [1e3 * (after.arrived - before.answered) for before, after in pairs if before.answered]
 
 

@@ -24,7 +24,7 @@ impl Tool for Today {
     }
 
     async fn call(&self, _: Value) -> Result<String, String> {
-        Ok(jiff::Zoned::now().date().to_string())
+        Ok(jiff::ZonedDateTime::now().date().to_string())
     }
 }
 

@@ -56,7 +56,7 @@ impl Above {
 pub enum Errand {
     /// The agent works until it has a report.
     Work,
-    /// The main agent's part in a run: see `prompting`.
+    /// The main agent's part in a run: see `lead`.
     Lead(Box<super::lead::Lead>),
     /// Its history is summarised, with the user's wishes.
     Compact(String),

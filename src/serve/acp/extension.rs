@@ -1,35 +1,33 @@
 //! The `_deputize/…` requests, for editors that draw the tree and act on it.
 
+use std::path::PathBuf;
+
 use agent_client_protocol::v1::schema::{ExtRequest, SessionId};
 use deputize::{Error, FileChange};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::commands;
+use super::project::{self, Draft};
 use super::server::Server;
-use super::{blocking, commands};
 
 const PREFIX: &str = "_deputize/";
-const METHODS: [&str; 6] = ["agents", "stop", "send", "worktrees", "changes", "merge"];
+const METHODS: [&str; 8] =
+    ["agents", "problems", "create", "stop", "send", "worktrees", "changes", "merge"];
 /// A file past this size is named, and its text left out.
 const LARGEST_FILE: usize = 2 << 20;
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Call {
-    session_id: SessionId,
-    #[serde(flatten)]
-    method: Method,
-}
-
-#[derive(Deserialize)]
 #[serde(tag = "method", rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum Method {
-    Agents,
-    Stop { agent_id: String },
-    Send { agent_id: String, text: String },
-    Worktrees,
-    Changes { branch: String },
-    Merge { branch: String },
+enum Call {
+    Agents { cwd: PathBuf },
+    Problems { cwd: PathBuf },
+    Create { cwd: PathBuf, agent: Draft },
+    Stop { session_id: SessionId, agent_id: String },
+    Send { session_id: SessionId, agent_id: String, text: String },
+    Worktrees { session_id: SessionId },
+    Changes { session_id: SessionId, branch: String },
+    Merge { session_id: SessionId, branch: String },
 }
 
 pub fn knows(method: &str) -> bool {
@@ -37,38 +35,33 @@ pub fn knows(method: &str) -> bool {
 }
 
 pub async fn call(server: &Server, request: &ExtRequest) -> Result<Value, Error> {
-    let Call { session_id, method } =
+    let call =
         parse(request).map_err(|error| Error::Usage(format!("{}: {error}", request.method)))?;
-    let conversation = server.session(&session_id)?.conversation.clone();
-    Ok(match method {
-        Method::Agents => {
-            let all = blocking(move || conversation.agents()).await?;
-            let offered = all.iter().filter(|agent| agent.is_delegable() && !agent.is_hidden());
-            let described = offered.map(|agent| {
-                json!({
-                    "name": agent.name,
-                    "handle": agent.handle(),
-                    "description": agent.description,
-                    "source": agent.source,
-                    "path": agent.path.as_ref().map(|path| path.to_string_lossy()),
-                })
-            });
-            json!({"agents": described.collect::<Value>()})
+    let options = |cwd| project::options_in(&server.options, cwd);
+    let conversation = |id| server.session(&id).map(|session| session.conversation.clone());
+    Ok(match call {
+        Call::Agents { cwd } => project::agents(options(cwd)?).await?,
+        Call::Problems { cwd } => project::problems(options(cwd)?).await?,
+        Call::Create { cwd, agent } => project::create(options(cwd)?, agent).await?,
+        Call::Stop { session_id, agent_id } => {
+            json!({"stopped": conversation(session_id)?.stop(&agent_id)})
         }
-        Method::Stop { agent_id } => json!({"stopped": conversation.stop(&agent_id)}),
-        Method::Send { agent_id, text } => {
-            json!({"delivered": conversation.send(&agent_id, &text).await?})
+        Call::Send { session_id, agent_id, text } => {
+            let delivered = conversation(session_id)?.send(&agent_id, &text).await?;
+            json!({"delivered": delivered})
         }
-        Method::Worktrees => {
-            let worktrees = serde_json::to_value(conversation.worktrees().list().await?);
-            json!({"worktrees": worktrees.map_err(|error| Error::Failed(error.to_string()))?})
+        Call::Worktrees { session_id } => {
+            let waiting = conversation(session_id)?.worktrees().list().await?;
+            let waiting = serde_json::to_value(waiting);
+            json!({"worktrees": waiting.map_err(|error| Error::Failed(error.to_string()))?})
         }
-        Method::Changes { branch } => {
-            let changes = conversation.worktrees().changes(&branch).await?;
+        Call::Changes { session_id, branch } => {
+            let changes = conversation(session_id)?.worktrees().changes(&branch).await?;
             json!({"files": changes.iter().map(change).collect::<Value>()})
         }
-        Method::Merge { branch } => {
-            json!({"files": commands::merge_branch(&conversation, &branch).await?})
+        Call::Merge { session_id, branch } => {
+            let files = commands::merge_branch(&*conversation(session_id)?, &branch).await?;
+            json!({"files": files})
         }
     })
 }

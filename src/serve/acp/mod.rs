@@ -6,6 +6,7 @@ mod commands;
 mod extension;
 mod feed;
 mod input;
+mod project;
 mod question;
 mod server;
 mod session;

@@ -11,7 +11,7 @@ use agent_client_protocol::v1::schema::{
     AgentCapabilities, ClientRequest, Implementation, InitializeRequest, InitializeResponse,
     McpCapabilities, McpServer, NewSessionResponse, PromptCapabilities,
     SessionAdditionalDirectoriesCapabilities, SessionCapabilities, SessionCloseCapabilities,
-    SessionId, SessionMode, SessionModeState, SetSessionModeRequest,
+    SessionId, SessionListCapabilities, SessionMode, SessionModeState, SetSessionModeRequest,
 };
 use deputize::{Conversation, Error, Mode, Options, Resume};
 use parking_lot::Mutex;
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use super::feed::Feed;
 use super::session::Session;
-use super::{Editor, RpcError, blocking, detail, extension, input, meta, refusal};
+use super::{Editor, RpcError, blocking, detail, extension, input, meta, project, refusal};
 
 const MODES: [(Mode, &str, &str); 5] = [
     (Mode::Default, "Ask first", "Edits and most commands need approval"),
@@ -31,7 +31,7 @@ const MODES: [(Mode, &str, &str); 5] = [
 ];
 
 pub struct Server {
-    options: Options,
+    pub options: Options,
     /// The editor draws the tree itself, and wants every agent's steps.
     wants_tree: AtomicBool,
     sessions: Mutex<HashMap<SessionId, Arc<Session>>>,
@@ -73,6 +73,9 @@ impl Server {
                 let setup = Setup { cwd: load.cwd, more_folders, servers, stored };
                 tokio::spawn(server.open(setup, responder, editor));
             }
+            ClientRequest::ListSessionsRequest(request) => {
+                reply_later(responder, project::conversations(self.options.clone(), request));
+            }
             ClientRequest::PromptRequest(request) => {
                 match self.session(&request.session_id).and_then(|it| it.prompt(request.prompt)) {
                     Ok(turn) => reply_later(responder, turn),
@@ -110,6 +113,7 @@ impl Server {
         let tree = detail(request.client_capabilities.meta.as_ref(), "tree");
         self.wants_tree.store(tree == Some(&Value::Bool(true)), Ordering::Relaxed);
         let sessions = SessionCapabilities::new()
+            .list(SessionListCapabilities::new())
             .close(SessionCloseCapabilities::new())
             .additional_directories(SessionAdditionalDirectoriesCapabilities::new());
         let capabilities = AgentCapabilities::new()
@@ -146,11 +150,7 @@ impl Server {
     }
 
     async fn start(&self, setup: Setup, editor: Editor) -> Result<Arc<Session>, Error> {
-        if !setup.cwd.is_absolute() {
-            return Err(Error::Usage("`cwd` must be an absolute path".into()));
-        }
-        let mut options = self.options.clone();
-        options.folder = Some(setup.cwd);
+        let mut options = project::options_in(&self.options, setup.cwd)?;
         options.add_dir.extend(setup.more_folders);
         options.mcp_config.extend(input::mcp_config(&setup.servers)?);
         let mut builder = Conversation::builder(options).interactive();

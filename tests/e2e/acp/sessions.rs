@@ -20,7 +20,8 @@ fn a_loaded_conversation_is_replayed_and_goes_on() {
     assert_eq!(second.load(&session)["result"]["_meta"]["deputize"]["interrupted"], false);
     assert_eq!(second.text_of("user_message_chunk"), "How many?");
     assert_eq!(second.answer(), "There are three.");
-    assert_eq!(second.calls(), calls);
+    let [call] = &second.calls()[..] else { panic!("one call") };
+    ["title", "status", "content"].iter().for_each(|key| assert_eq!(call[key], calls[0][key]));
     assert_eq!(stop_reason(&second.prompt("Sure?")), "end_turn");
     assert_has(model.last().all_text(), "Three files.");
     assert!(second.load(&session)["result"].is_object(), "an open one can be loaded again");

@@ -23,6 +23,8 @@ fn a_plain_editor_sees_a_subagent_as_a_call_with_live_progress() {
         assert_has(call["content"].to_string(), part);
     }
     assert_eq!(editor.answer(), "No pages.");
+    let cost = editor.updates("usage_update").pop().unwrap()["cost"]["amount"].as_f64();
+    assert!(cost > Some(0.0), "a subagent's cost counts, though the main model was not asked");
 }
 
 #[test]
@@ -86,7 +88,6 @@ fn a_worktree_is_reviewed_and_merged_unless_it_conflicts() {
     let write = Reply::call("Write", json!({"file_path": "new.txt", "content": "hi\n"}));
     let model = Server::script([write, Reply::text("Written.")]);
     let mut editor = Editor::with_tree(&project, &model);
-    assert_has(editor.call("_deputize/agents", json!({})).to_string(), r#""handle":"writer""#);
     editor.prompt("@writer add a file");
     let listed = editor.call("_deputize/worktrees", json!({}));
     let branch = json!({"branch": listed["result"]["worktrees"][0]["branch"]});

@@ -49,6 +49,8 @@ pub struct Feed {
     warned: HashSet<String>,
     /// The long step that was last announced, and its tenth.
     preparing: (String, u64),
+    /// Context is the main agent's, and cost the whole tree's.
+    context_used: u64,
     context_window: u64,
     cost_usd: Option<f64>,
     /// Counts the ids of messages and calls, since a model's own may repeat.
@@ -76,6 +78,7 @@ impl Feed {
             agents: HashMap::new(),
             warned: HashSet::new(),
             preparing: Default::default(),
+            context_used: 0,
             context_window: 0,
             cost_usd: Some(0.0),
             serial: 0,
@@ -114,10 +117,11 @@ impl Feed {
             EventKind::Spent(usage, cost) => {
                 self.cost_usd = self.cost_usd.zip(*cost).map(|(sum, more)| sum + more);
                 if is_main {
-                    let cost = self.cost_usd.map(|dollars| Cost::new(dollars, "USD"));
-                    let usage = UsageUpdate::new(usage.total(), self.context_window).cost(cost);
-                    self.send(id, SessionUpdate::UsageUpdate(usage));
+                    self.context_used = usage.total();
                 }
+                let cost = self.cost_usd.map(|dollars| Cost::new(dollars, "USD"));
+                let usage = UsageUpdate::new(self.context_used, self.context_window).cost(cost);
+                self.send(MAIN, SessionUpdate::UsageUpdate(usage));
             }
             EventKind::Todos(todos) if self.follows(id) => self.send(id, plan(todos)),
             EventKind::Warning(text) if !is_main || self.warned.insert(text.clone()) => {

@@ -1,0 +1,110 @@
+// What the user can ask for, from a page, the tree or the command palette.
+
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import * as vscode from "vscode";
+import type { FromPage } from "../shared/state.ts";
+import { attachments } from "./attachments.ts";
+import { inert } from "./messages.ts";
+import { newAgent } from "./new-agent.ts";
+import type { Pages } from "./pages.ts";
+import type { Reviews } from "./review.ts";
+import type { Session } from "./session.ts";
+
+export interface Parts {
+  session: Session;
+  pages: Pages;
+  reviews: Reviews;
+}
+
+export function perform(action: FromPage, { session, pages, reviews }: Parts): unknown {
+  switch (action.type) {
+    case "prompt": {
+      // Only what the user saw, and left in place, is sent.
+      const kept = attachments().filter(({ id }) => action.attachments.includes(id));
+      return session.prompt(action.text, kept);
+    }
+    case "cancel":
+      return session.cancel();
+    case "mode":
+      return session.setMode(action.mode);
+    case "answer":
+      session.answer(action.question, action.option, action.text);
+      return;
+    case "listAgents":
+      return session.status.trouble ?? session.listAgents();
+    case "newAgent":
+      return newAgent(session);
+    case "open":
+      return openFile(session, action);
+    case "show":
+      pages.showAgent(action.agent);
+      return;
+    case "stop":
+      return session.request("stop", { agentId: action.agent });
+    case "message":
+      return message(session, action.agent);
+    case "review":
+      return reviews.review(action.branch);
+    case "merge":
+      return reviews.merge(action.branch);
+    case "restart":
+      return session.restart();
+    case "newConversation":
+      return switchConversation(session);
+    case "settings":
+      return vscode.commands.executeCommand("workbench.action.openSettings", "deputize.");
+    case "trust":
+      return vscode.commands.executeCommand("workbench.trust.manage");
+    case "folder":
+      return vscode.commands.executeCommand("vscode.openFolder");
+  }
+}
+
+export async function pickConversation(session: Session): Promise<void> {
+  const items = (await session.stored()).map(({ sessionId, title, updatedAt }) => ({
+    sessionId,
+    label: title ?? sessionId,
+    description: updatedAt ? new Date(updatedAt).toLocaleString() : "",
+  }));
+  const placeHolder = items.length > 0 ? "A conversation in this folder" : "None is stored yet";
+  const chosen = await vscode.window.showQuickPick(items, { placeHolder });
+  if (chosen) await switchConversation(session, chosen.sessionId);
+}
+
+async function switchConversation(session: Session, stored?: string): Promise<void> {
+  if (session.status.phase === "running") {
+    const question = "Agents are at work. Stop them, and leave this conversation?";
+    if (!(await vscode.window.showWarningMessage(question, { modal: true }, "Stop"))) return;
+  }
+  await session.open(stored);
+  await vscode.commands.executeCommand("deputize.chat.focus");
+}
+
+async function message(session: Session, agentId: string): Promise<void> {
+  const name = session.transcript.subagents.get(agentId)?.receipt.name ?? agentId;
+  const text = await vscode.window.showInputBox({
+    prompt: inert(`Message to ${name}`),
+    ignoreFocusOut: true,
+  });
+  if (!text?.trim()) return;
+  const { delivered } = await session.request<{ delivered: boolean }>("send", { agentId, text });
+  session.transcript.add({ kind: "notice", level: "info", text: `To ${name}: ${text}` });
+  if (!delivered && session.status.phase === "idle") await session.prompt("/continue");
+}
+
+/** A path is looked for in the agent's worktree, in the project, and then in any subfolder. */
+async function openFile(session: Session, wanted: Extract<FromPage, { type: "open" }>) {
+  const { agent, path, line } = wanted;
+  const worktree = session.transcript.subagents.get(agent)?.receipt.worktree?.path ?? [];
+  const project = vscode.workspace.workspaceFolders?.map((folder) => folder.uri.fsPath) ?? [];
+  const places = [worktree, project].flat().map((folder) => resolve(folder, path));
+  const direct = places.find((place) => existsSync(place));
+  const [uri] = direct
+    ? [vscode.Uri.file(direct)]
+    : await vscode.workspace.findFiles(`**/${path}`, "**/node_modules/**", 1);
+  if (!uri) throw new Error(`There is no file ${path} in this workspace.`);
+  const row = Math.max((line ?? 1) - 1, 0);
+  const selection = line === undefined ? undefined : new vscode.Range(row, 0, row, 0);
+  await vscode.commands.executeCommand("vscode.open", uri, { selection });
+}

@@ -1,0 +1,54 @@
+import * as vscode from "vscode";
+import type { FromPage } from "../shared/state.ts";
+import { perform, pickConversation } from "./actions.ts";
+import { watchAgentFiles } from "./agent-files.ts";
+import { attempt } from "./messages.ts";
+import { Pages } from "./pages.ts";
+import { REVIEW_SCHEME, Reviews } from "./review.ts";
+import { Session } from "./session.ts";
+import { type Row, Tree } from "./tree.ts";
+
+let shutDown: (() => Promise<void>) | undefined;
+
+export function activate(context: vscode.ExtensionContext): void {
+  const log = vscode.window.createOutputChannel("Deputize");
+  const session = new Session(context.workspaceState, log);
+  const reviews = new Reviews(session);
+  const act = (action: FromPage): unknown => perform(action, { session, pages, reviews });
+  const pages = new Pages(session, vscode.Uri.joinPath(context.extensionUri, "dist"), act);
+  shutDown = () => session.shutDown();
+
+  const commands: Record<string, (row: Row) => unknown> = {
+    newConversation: () => act({ type: "newConversation" }),
+    openConversation: () => pickConversation(session),
+    newAgent: () => act({ type: "newAgent" }),
+    restart: () => session.restart(),
+    showLog: () => log.show(),
+    show: ({ agent }) => act({ type: "show", agent }),
+    stop: ({ agent }) => act({ type: "stop", agent }),
+    message: ({ agent }) => act({ type: "message", agent }),
+    review: ({ branch }) => act({ type: "review", branch }),
+    merge: ({ branch }) => act({ type: "merge", branch }),
+  };
+  const retry = () => {
+    if (session.status.trouble) void session.resume();
+  };
+  context.subscriptions.push(
+    log,
+    new Tree(session),
+    watchAgentFiles(session, log),
+    vscode.window.registerWebviewViewProvider("deputize.chat", pages, {
+      webviewOptions: { retainContextWhenHidden: true },
+    }),
+    vscode.workspace.registerTextDocumentContentProvider(REVIEW_SCHEME, reviews),
+    vscode.workspace.onDidGrantWorkspaceTrust(retry),
+    vscode.workspace.onDidChangeConfiguration((change) => {
+      if (change.affectsConfiguration("deputize")) retry();
+    }),
+    ...Object.entries(commands).map(([name, run]) =>
+      vscode.commands.registerCommand(`deputize.${name}`, (row: Row) => attempt(() => run(row))),
+    ),
+  );
+}
+
+export const deactivate = () => shutDown?.();

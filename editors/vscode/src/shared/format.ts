@@ -1,0 +1,63 @@
+// Words and icons that the tree and the pages share.
+
+import type { Receipt, Subagent } from "./state.ts";
+
+export const count = (number: number, noun: string) =>
+  `${number} ${noun}${number === 1 ? "" : "s"}`;
+
+export const isRunning = ({ receipt, interrupted }: Subagent) =>
+  receipt.status === "unfinished" && !interrupted;
+
+export function statusOf(subagent: Subagent): string {
+  if (subagent.interrupted) return "interrupted";
+  if (!isRunning(subagent)) return subagent.receipt.status.replace("_", " ");
+  return subagent.activity === "queued" ? "queued" : "running";
+}
+
+export function lookOf(subagent: Subagent) {
+  switch (statusOf(subagent)) {
+    case "queued":
+      return { icon: "clock", tone: "quiet" } as const;
+    case "running":
+      return { icon: "loading~spin", tone: "busy" } as const;
+    case "completed":
+      return { icon: "pass", tone: "good" } as const;
+    case "cancelled":
+    case "interrupted":
+      return { icon: "circle-slash", tone: "quiet" } as const;
+    default:
+      return { icon: "error", tone: "bad" } as const;
+  }
+}
+
+export function duration(milliseconds: number): string {
+  const seconds = Math.floor(milliseconds / 1000);
+  if (seconds < 60) return `${(milliseconds / 1000).toFixed(1)}s`;
+  return `${Math.floor(seconds / 60)}m${String(seconds % 60).padStart(2, "0")}s`;
+}
+
+export const dollars = (amount: number) => `$${amount.toFixed(amount < 0.1 ? 4 : 2)}`;
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const sum = (numbers: number[]) => numbers.reduce((total, number) => total + number, 0);
+
+export function spending(receipts: Receipt[]): string {
+  const tokens = sum(receipts.flatMap((receipt) => Object.values(receipt.usage)));
+  const costs = receipts.flatMap((receipt) => receipt.cost_usd ?? []);
+  const cost = costs.length === receipts.length ? dollars(sum(costs)) : "price unknown";
+  return `${compact.format(tokens)} tokens · ${cost}`;
+}
+
+/** How a group of subagents ended, on one line. */
+export function summary(subagents: Subagent[]): string {
+  const statuses = subagents.map(statusOf);
+  const tally = [...new Set(statuses)].map(
+    (status) => `${statuses.filter((it) => it === status).length} ${status}`,
+  );
+  const receipts = subagents.map((subagent) => subagent.receipt);
+  const files = new Set(receipts.flatMap((receipt) => receipt.files_changed)).size;
+  const bound = receipts.every((receipt) => receipt.files_changed_complete) ? "" : "at least ";
+  const changed = files > 0 ? ` · ${bound}${count(files, "file")} changed` : "";
+  const ended = `${count(subagents.length, "subagent")} ended: ${tally.join(", ")}`;
+  return `${ended}${changed} · ${spending(receipts)}`;
+}

@@ -1,0 +1,115 @@
+// What the extension holds and its pages draw, and the messages between them.
+
+import type * as acp from "@agentclientprotocol/sdk";
+
+export const MAIN = "main";
+
+/** The runtime's record of an agent, as `deputize -p --output-format json` prints it. */
+export interface Receipt {
+  id: string;
+  parent: string;
+  name: string;
+  description: string;
+  trigger: "auto" | "manual";
+  reason: string;
+  status: string;
+  error: string | null;
+  model: string;
+  turns: number;
+  tool_calls: number;
+  duration_ms: number;
+  usage: Record<string, number>;
+  cost_usd: number | null;
+  files_changed: string[];
+  files_changed_complete: boolean;
+  commands: { command: string; exit_code: number }[];
+  denials: { tool_name: string; reason: string }[];
+  warnings: string[];
+  check: { command: string; exit_code: number | null; attempts: number } | null;
+  worktree: { path: string; branch: string } | null;
+  report: string;
+}
+
+export interface Subagent {
+  receipt: Receipt;
+  activity: string;
+  interrupted: boolean;
+  costsMore: boolean;
+}
+
+export type Level = "info" | "warning" | "error";
+
+export type Content =
+  | { kind: "prompt"; text: string; attachments: string[] }
+  | { kind: "answer"; text: string }
+  | { kind: "notice"; level: Level; text: string }
+  | { kind: "call"; call: Omit<acp.ToolCallUpdate, "rawInput"> }
+  | { kind: "plan"; steps: acp.PlanEntry[] }
+  | ({ kind: "delegation" } & Subagent);
+
+/** One item in an agent's history. `within` is the delegation that the agent was serving. */
+export type Entry = Content & { id: string; agent: string; within?: string };
+export type Delegation = Extract<Entry, { kind: "delegation" }>;
+
+export interface Question {
+  id: number;
+  agent: string;
+  agentName: string;
+  title: string;
+  isCommand: boolean;
+  content: acp.ToolCallContent[];
+  options: acp.PermissionOption[];
+  /** Set if it is a choice, and not an approval. */
+  choice?: { multiple: boolean };
+}
+
+export interface AgentChoice {
+  name: string;
+  handle: string;
+  description: string;
+  source: "flag" | "project" | "user" | "builtin";
+}
+
+export interface Worktree {
+  branch: string;
+  task: string;
+  running: boolean;
+  files: string[];
+}
+
+/** Something from the editor that goes with the next prompt. */
+export interface Attachment {
+  id: string;
+  icon: string;
+  label: string;
+}
+
+export type Remedy = "restart" | "settings" | "newConversation" | "trust" | "folder";
+
+export interface Status {
+  phase: "closed" | "opening" | "idle" | "running";
+  /** Why no conversation is open. */
+  trouble?: { text: string; remedies: Remedy[] };
+  canContinue: boolean;
+  modes?: acp.SessionModeState;
+  usage?: acp.UsageUpdate;
+  commands: acp.AvailableCommand[];
+  agents: AgentChoice[];
+  worktrees: Worktree[];
+  questions: Question[];
+}
+
+/** Entries are those that changed, or with `isWhole` all that there are. */
+export type ToPage =
+  | { type: "entries"; entries: Entry[]; isWhole: boolean }
+  | { type: "status"; status: Status }
+  | { type: "attachments"; attachments: Attachment[] };
+
+export type FromPage =
+  | { type: "ready" | "cancel" | "listAgents" | "newAgent" | Remedy }
+  | { type: "prompt"; text: string; attachments: string[] }
+  | { type: "mode"; mode: string }
+  | { type: "answer"; question: number; option: string; text?: string }
+  | { type: "open"; agent: string; path: string; line?: number }
+  | { type: "show" | "stop" | "message"; agent: string }
+  | { type: "review" | "merge"; branch: string };

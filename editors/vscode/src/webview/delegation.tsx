@@ -1,0 +1,152 @@
+// A subagent: its card in the history, and its receipt.
+
+import type { ComponentChildren } from "preact";
+import { count, duration, isRunning, lookOf, spending, statusOf } from "../shared/format.ts";
+import type { Delegation, Receipt } from "../shared/state.ts";
+import { Action, FileLink, Icon } from "./controls.tsx";
+import { Author, type State } from "./host.ts";
+import { Markdown } from "./markdown.tsx";
+import { Questions } from "./question.tsx";
+
+/** A longer report starts folded, unless the user chose its agent. */
+const SHORT_REPORT = 600;
+
+interface Props {
+  subagent: Delegation;
+  state: State;
+}
+
+export function Card({ subagent, state }: Props) {
+  const { id, name, trigger, report, description } = subagent.receipt;
+  const children = state.entries.filter((it) => it.within === subagent.id);
+  const running = isRunning(subagent);
+  return (
+    <Author.Provider value={id}>
+      <article class={`card ${lookOf(subagent).tone}-edge`} aria-label={`${name}: ${description}`}>
+        <Heading subagent={subagent} />
+        {running && <Questions agent={id} all={state.status.questions} />}
+        {children.map(
+          (it) => it.kind === "delegation" && <Card key={it.id} subagent={it} state={state} />,
+        )}
+        {!running && report && (
+          <details class="report" open={trigger === "manual" || report.length < SHORT_REPORT}>
+            <summary>Result from {name}</summary>
+            <Markdown text={report} />
+          </details>
+        )}
+        <div class="quiet small">{facts(subagent)}</div>
+        <div class="actions">
+          <Action icon="output" does={{ type: "show", agent: id }}>
+            Output
+          </Action>
+          <Actions subagent={subagent} state={state} />
+        </div>
+      </article>
+    </Author.Provider>
+  );
+}
+
+export function Heading({ subagent }: { subagent: Delegation }) {
+  const { name, trigger, description, reason, error, warnings } = subagent.receipt;
+  const { icon, tone } = lookOf(subagent);
+  return (
+    <>
+      <div class="row">
+        <Icon name={icon} tone={tone} />
+        <strong class="clipped">{name}</strong>
+        <span class="badge">{trigger}</span>
+        <span class="status quiet small" role="status">
+          {statusOf(subagent)}
+        </span>
+      </div>
+      <div>{description}</div>
+      {trigger === "manual" && <div class="quiet small">{name} took the task, as you asked</div>}
+      {trigger === "auto" && reason !== description && <div class="quiet small">Why: {reason}</div>}
+      {isRunning(subagent) && <div class="activity clipped">{subagent.activity}</div>}
+      {error && <div class={tone}>{error}</div>}
+      {warnings.map((warning) => (
+        <div class="warning small">{warning}</div>
+      ))}
+    </>
+  );
+}
+
+export function Actions({ subagent, state }: Props) {
+  const { id: agent, worktree } = subagent.receipt;
+  const branch = state.status.worktrees.find((it) => it.branch === worktree?.branch)?.branch;
+  return (
+    <>
+      <Action icon="comment" does={{ type: "message", agent }}>
+        Message
+      </Action>
+      {isRunning(subagent) && (
+        <Action icon="debug-stop" does={{ type: "stop", agent }}>
+          Stop
+        </Action>
+      )}
+      {!isRunning(subagent) && branch && (
+        <>
+          <Action icon="diff" does={{ type: "review", branch }}>
+            Review
+          </Action>
+          <Action icon="git-merge" does={{ type: "merge", branch }}>
+            Merge
+          </Action>
+        </>
+      )}
+    </>
+  );
+}
+
+function facts(subagent: Delegation): string {
+  const { receipt, costsMore } = subagent;
+  const { duration_ms, tool_calls, files_changed, commands, denials } = receipt;
+  const failed = commands.filter((ran) => ran.exit_code !== 0);
+  return [
+    duration_ms > 0 && duration(duration_ms),
+    count(tool_calls, "tool call"),
+    files_changed.length > 0 && `${count(files_changed.length, "file")} changed`,
+    failed.length > 0 && count(failed.length, "failed command"),
+    denials.length > 0 && count(denials.length, "refused call"),
+    spending([receipt]),
+    costsMore && "costs more than its parent",
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+export function ReceiptTable({ receipt }: { receipt: Receipt }) {
+  const { check, worktree } = receipt;
+  const unseen = receipt.files_changed_complete
+    ? []
+    : ["A command or MCP tool may have changed more"];
+  const files = receipt.files_changed.map((path) => <FileLink file={{ path }}>{path}</FileLink>);
+  const used = `${count(receipt.turns, "turn")} · ${count(receipt.tool_calls, "tool call")}`;
+  const rows: [string, ComponentChildren[]][] = [
+    ["Agent id", [receipt.id]],
+    ["Model", [receipt.model]],
+    ["Time", receipt.duration_ms > 0 ? [duration(receipt.duration_ms)] : []],
+    ["Used", [`${used} · ${spending([receipt])}`]],
+    ["Files changed", [...files, ...unseen]],
+    ["Commands", receipt.commands.map(ran)],
+    ["Refused", receipt.denials.map((it) => `${it.tool_name}: ${it.reason}`)],
+    ["Check", check ? [ran(check), count(check.attempts, "attempt")] : []],
+    ["Branch", worktree ? [worktree.branch] : []],
+  ];
+  return (
+    <dl class="receipt" aria-label="Receipt">
+      {rows
+        .filter(([, values]) => values.length > 0)
+        .map(([name, values]) => [<dt>{name}</dt>, values.map((value) => <dd>{value}</dd>)])}
+    </dl>
+  );
+}
+
+function ran({ command, exit_code }: { command: string; exit_code: number | null }) {
+  const result = exit_code === null ? "did not run" : `exit ${exit_code}`;
+  return (
+    <>
+      <code>{command}</code> <span class={exit_code === 0 ? "quiet" : "bad"}>{result}</span>
+    </>
+  );
+}

@@ -1,0 +1,122 @@
+import { render } from "preact";
+import { count, dollars } from "../shared/format.ts";
+import { MAIN, type Remedy, type Status } from "../shared/state.ts";
+import { Composer } from "./composer.tsx";
+import { Action, Icon } from "./controls.tsx";
+import { Actions, Heading, ReceiptTable } from "./delegation.tsx";
+import { History } from "./history.tsx";
+import { send, type State, useHostState } from "./host.ts";
+
+const REMEDIES: Record<Remedy, string> = {
+  restart: "Restart",
+  settings: "Settings",
+  newConversation: "New conversation",
+  trust: "Manage Workspace Trust",
+  folder: "Open a folder",
+};
+
+function Page({ agent }: { agent: string }) {
+  const state = useHostState();
+  if (!state) return null;
+  return agent === MAIN ? <Chat state={state} /> : <Output agent={agent} state={state} />;
+}
+
+function Chat({ state }: { state: State }) {
+  const { phase, trouble } = state.status;
+  return (
+    <>
+      <History agent={MAIN} state={state}>
+        {state.entries.length === 0 && phase === "idle" && <Welcome />}
+      </History>
+      {trouble ? <Trouble {...trouble} /> : <Progress status={state.status} />}
+      <Composer state={state} />
+    </>
+  );
+}
+
+function Output({ agent, state }: { agent: string; state: State }) {
+  const delegations = state.entries.filter((entry) => entry.kind === "delegation");
+  const subagent = delegations.findLast((entry) => entry.receipt.id === agent);
+  if (!subagent) return null;
+  return (
+    <>
+      <header>
+        <Heading subagent={subagent} />
+        <div class="actions">
+          <Actions subagent={subagent} state={state} />
+        </div>
+      </header>
+      <History agent={agent} state={state}>
+        <ReceiptTable receipt={subagent.receipt} />
+      </History>
+    </>
+  );
+}
+
+function Welcome() {
+  return (
+    <div class="welcome">
+      <Icon name="type-hierarchy-sub" />
+      <p>Ask for anything. Deputize hands tasks to subagents, and shows what each one did.</p>
+      <p>
+        To choose one yourself, select some code and try <code>@Verifier is this right?</code>
+      </p>
+      <Action icon="person-add" does={{ type: "newAgent" }}>
+        New subagent
+      </Action>
+    </div>
+  );
+}
+
+function Trouble({ text, remedies }: NonNullable<Status["trouble"]>) {
+  return (
+    <div class="trouble" role="alert">
+      <div class="notice">
+        <Icon name="warning" tone="warning" />
+        <span>{text}</span>
+      </div>
+      <div class="buttons">
+        {remedies.map((type, place) => (
+          <button class={place === 0 ? "primary" : ""} onClick={() => send({ type })}>
+            {REMEDIES[type]}
+          </button>
+        ))}
+      </div>
+    </div>
+  );
+}
+
+function Progress({ status: { phase, questions, canContinue, usage } }: { status: Status }) {
+  const toQuestion = () => document.querySelector<HTMLElement>(".question")?.focus();
+  return (
+    <div class="progress row quiet small">
+      {questions.length > 0 ? (
+        <button class="flat" onClick={toQuestion}>
+          <Icon name="bell-dot" tone="warning" />
+          {count(questions.length, "question")}
+        </button>
+      ) : (
+        phase !== "idle" && (
+          <span class="row" role="status">
+            <Icon name="loading~spin" />
+            {phase === "running" ? "Working" : "Starting"}
+          </span>
+        )
+      )}
+      {canContinue && (
+        <Action icon="debug-continue" does={{ type: "prompt", text: "/continue", attachments: [] }}>
+          Continue
+        </Action>
+      )}
+      {usage && usage.size > 0 && (
+        <span class="status clipped">
+          {Math.ceil((usage.used / usage.size) * 100)}% of context
+          {usage.cost && ` · ${dollars(usage.cost.amount)}`}
+        </span>
+      )}
+    </div>
+  );
+}
+
+const page = document.getElementById("page");
+if (page) render(<Page agent={decodeURIComponent(document.body.dataset.agent ?? MAIN)} />, page);

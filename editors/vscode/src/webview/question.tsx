@@ -1,0 +1,73 @@
+// An approval, or a question from the main agent, answered where it stands.
+
+import { useState } from "preact/hooks";
+import { MAIN, type Question } from "../shared/state.ts";
+import { CallContent } from "./call.tsx";
+import { Icon } from "./controls.tsx";
+import { send } from "./host.ts";
+
+export function Questions({ agent, all }: { agent: string; all: Question[] }) {
+  return all.filter((it) => it.agent === agent).map((it) => <Form key={it.id} question={it} />);
+}
+
+function Form({ question }: { question: Question }) {
+  const { id, agent, agentName, title, content, options, choice, isCommand } = question;
+  const [typed, setTyped] = useState("");
+  const [ticked, setTicked] = useState<string[]>([]);
+  const answer = (option: string, text?: string) =>
+    send({ type: "answer", question: id, option, text: text?.trim() || undefined });
+  // The last option refuses, and carries whatever the user has to say.
+  const refusal = options.at(-1)?.optionId ?? "";
+  const ownWords = [...ticked, typed].filter(Boolean).join(", ");
+  const toggle = (name: string) =>
+    setTicked(ticked.includes(name) ? ticked.filter((it) => it !== name) : [...ticked, name]);
+  const who = agent === MAIN ? "Deputize" : agentName;
+
+  return (
+    <section class="question" tabIndex={-1} aria-label={`${who} asks: ${title}`}>
+      <div class="row" role="alert">
+        <Icon name={choice ? "question" : "shield"} tone="warning" />
+        <strong>
+          {choice ? title : isCommand ? `${who} asks to run` : `${who} asks: ${title}`}
+        </strong>
+      </div>
+      <CallContent content={content} />
+      <div class="buttons">
+        {options.map(({ optionId, name, kind }) =>
+          choice?.multiple && optionId !== refusal ? (
+            <label class="row">
+              <input
+                type="checkbox"
+                checked={ticked.includes(name)}
+                onChange={() => toggle(name)}
+              />
+              {name}
+            </label>
+          ) : (
+            <button
+              class={kind === "allow_once" && !choice ? "primary" : kind}
+              onClick={() => answer(optionId, choice ? undefined : typed)}
+            >
+              {name}
+            </button>
+          ),
+        )}
+        {choice && ownWords && (
+          <button class="primary" onClick={() => answer(refusal, ownWords)}>
+            Answer
+          </button>
+        )}
+      </div>
+      <input
+        type="text"
+        aria-label={choice ? "Your own answer" : "Refuse, with a reason"}
+        placeholder={choice ? "Or type your own answer" : "Or refuse, and say why"}
+        value={typed}
+        onInput={(event) => setTyped(event.currentTarget.value)}
+        onKeyDown={({ key, isComposing }) => {
+          if (key === "Enter" && !isComposing && ownWords.trim()) answer(refusal, ownWords);
+        }}
+      />
+    </section>
+  );
+}

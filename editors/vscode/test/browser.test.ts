@@ -1,0 +1,342 @@
+// The packaged extension in real VS Code, with the real program. The steps build on each other.
+
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { Editor } from "./support/editor.ts";
+import { call, delegate, gate, Model } from "./support/model.ts";
+import { BINARY, Project, until } from "./support/project.ts";
+
+const CART = `export function total(items, discount) {
+  let sum = 0;
+  for (let i = 1; i < items.length; i++) {
+    sum += items[i].price * items[i].quantity;
+  }
+  return sum * (1 - discount);
+}
+`;
+
+const model = new Model();
+const project = new Project(await model.start(), {
+  "README.md": "# Shop\n",
+  "src/cart.js": CART,
+  ".deputize/agents/fixer.md":
+    "---\nname: fixer\ndescription: Fixes a bug on a branch\nisolation: worktree\n---\nFix it.\n",
+  ".deputize/agents/odd.md": "---\nname: odd\ndescription: Odd\ntools: Read, Teleport\n---\nGo.\n",
+});
+const editor = new Editor(project);
+after(async () => {
+  await editor.stop();
+  model.stop();
+  project.remove();
+});
+
+// The program is missing until the test writes this script, which also tells its process id.
+const launcher = join(project.scratch, "deputize");
+const card = (name: string) => editor.chat.getByRole("article", { name }).last();
+const row = (name: string) => editor.page.locator(".pane .monaco-list-row", { hasText: name });
+const button = (name: string) => editor.chat.getByRole("button", { name, exact: true });
+const input = () => editor.chat.getByRole("textbox", { name: "Prompt" });
+const shows = (text: string | RegExp) => editor.chat.getByText(text).first().waitFor();
+const lastTask = () => model.requests.at(-1)?.task ?? "";
+
+let isBroken = false;
+function step(name: string, work: () => Promise<void>): void {
+  test(name, async (context) => {
+    if (isBroken) {
+      context.skip("an earlier step failed");
+      return;
+    }
+    try {
+      await work();
+    } catch (error) {
+      isBroken = true;
+      await Promise.allSettled([editor.saveFailure()]);
+      throw error;
+    }
+  });
+}
+
+step("an untrusted workspace waits, and a missing program is explained", async () => {
+  await editor.start({ "deputize.path": launcher });
+  const { page } = editor;
+  await page.getByRole("tab", { name: "Deputize" }).click();
+  await shows("Trust this workspace");
+  await button("Manage Workspace Trust").click();
+  await page
+    .getByRole("button", { name: /^Trust\b/ })
+    .first()
+    .click();
+  await shows("was not found");
+  await page.getByRole("button", { name: "Close Modal Editor" }).click();
+  await editor.screenshot("missing");
+
+  writeFileSync(launcher, `#!/bin/sh\necho $$ > ../pid\nexec '${BINARY}' "$@"\n`, { mode: 0o755 });
+  await button("Restart").click();
+  await shows("Ask for anything");
+});
+
+step("the button picks an agent, and the selection goes with the prompt", async () => {
+  const verdict = "**No.** The loop at `src/cart.js:3` starts at 1, so the first item is free.";
+  model.script = { "is this right?": [[call("Read", { file_path: "src/cart.js" })], [verdict]] };
+  const { page } = editor;
+  await editor.openFile("cart.js");
+  await page.locator(".view-line", { hasText: "for (let" }).click({ clickCount: 3 });
+  await button("Remove Line 3").waitFor();
+  await button("Remove cart.js").click();
+  await button("Add subagent").click();
+  await editor.chat.getByRole("option", { name: /fixer\s+project/ }).waitFor();
+  await editor.screenshot("picker");
+  await editor.chat.getByRole("option", { name: /Verifier\s+built-in/ }).click();
+  await page.keyboard.type("is this right?");
+  assert.equal(await input().inputValue(), "@Verifier is this right?");
+  await page.keyboard.press("Enter");
+
+  await card("Verifier").getByText("Verifier took the task").waitFor();
+  await card("Verifier").getByText("Result from Verifier").waitFor();
+  assert.match(await card("Verifier").innerText(), /manual[^]*completed[^]*first item is free/);
+  assert.match(lastTask(), /cart\.js#L3-3">\s+for \(let i = 1/);
+  assert.doesNotMatch(lastTask(), /points to|let sum/);
+
+  await editor.command("View: Close All Editors");
+  await card("Verifier").getByRole("link", { name: "src/cart.js:3" }).click();
+  await page.getByText("Ln 3, Col 1").waitFor();
+});
+
+step("two agents run at once, one is approved, and each result has its agent", async () => {
+  const [fixing, ending] = [gate(), gate()];
+  const edit = { file_path: "src/cart.js", old_string: "i = 1", new_string: "i = 0" };
+  model.script = {
+    "Fix it, and": [
+      [
+        delegate("fixer", "Count the first item", { reason: "a bug fix belongs on a branch" }),
+        delegate("Bash", "Record the history", { reason: "it is one shell command" }),
+      ],
+      ["**fixer** mended the loop", ending, ", and **Bash** wrote `log.txt`."],
+    ],
+    "Count the first item": [
+      [call("Read", { file_path: "src/cart.js" })],
+      [call("Edit", edit)],
+      [fixing, "The loop now starts at 0."],
+    ],
+    "Record the history": [
+      [call("Bash", { command: "git log > log.txt" })],
+      ["It has one commit."],
+    ],
+  };
+  await editor.prompt("Fix it, and save the git log");
+  const approval = card("Bash").getByRole("region", { name: "Bash asks" });
+  await approval.locator("pre", { hasText: "git log > log.txt" }).waitFor();
+  await card("fixer").getByText("2 tool calls").waitFor();
+  assert.match(await card("fixer").innerText(), /auto[^]*running[^]*belongs on a branch/);
+  await editor.page.getByText("2 running").waitFor();
+  await row("waiting for your approval").waitFor();
+  await editor.screenshot("running");
+
+  assert.ok(!project.has("log.txt"));
+  await approval.getByRole("button", { name: "Allow", exact: true }).press("Enter");
+  await card("Bash").getByText("It has one commit.").waitFor();
+  assert.match(project.read("log.txt"), /Start/);
+  fixing.open();
+  await card("fixer").getByText("The loop now starts at 0.").waitFor();
+  await editor.page.getByText("2 subagents ended: 2 completed").waitFor();
+  await shows("mended the loop");
+  ending.open();
+  await shows("log.txt");
+  await editor.idle();
+});
+
+step("the tree opens an agent's output, and reviews and merges its worktree", async () => {
+  const { page } = editor;
+  await row("fixer").getByText("fixer").click();
+  await editor.tab.locator("summary", { hasText: "Edit" }).locator(".codicon").click();
+  await editor.tab.locator(".added", { hasText: "i = 0" }).waitFor();
+  assert.match(await editor.tab.getByLabel("Receipt").innerText(), /src\/cart\.js[^]*agent\//);
+  await editor.screenshot("output");
+
+  await row("fixer").hover();
+  await row("fixer").getByRole("button", { name: "Review Changes" }).click();
+  await page
+    .locator(".multiDiffEditor .view-line", { hasText: /i\s=\s0/ })
+    .first()
+    .waitFor();
+  await editor.screenshot("review");
+  assert.equal(project.read("src/cart.js"), CART);
+
+  project.write("src/cart.js", CART.replace("i = 1", "i = 2"));
+  await card("fixer").getByRole("button", { name: "Merge" }).click();
+  await page.locator(".notification-toast", { hasText: "conflicts with your changes" }).waitFor();
+  await editor.command("Notifications: Clear All Notifications");
+  project.write("src/cart.js", CART);
+  await row("fixer").hover();
+  await row("fixer").getByRole("button", { name: "Merge" }).click();
+  await shows(/Merged agent\//);
+  assert.equal(project.read("src/cart.js"), CART.replace("i = 1", "i = 0"));
+  await button("Merge").waitFor({ state: "detached" });
+  await editor.command("View: Close All Editors");
+});
+
+step("a model's text is never HTML", async () => {
+  const html = '<img src="x" onerror="document.body.remove()"><b id="planted">bold</b>';
+  const links = "[run](command:workbench.action.quit) ![picture](http://127.0.0.1:1/a.png)";
+  model.script = { "Show markup": [[`${html}\n\n${links}`]] };
+  await editor.prompt("Show markup");
+  await shows(html);
+  await editor.idle();
+  assert.equal(await editor.chat.locator("img, #planted, a[href^=command]").count(), 0);
+  const policy = editor.chat.locator("meta[http-equiv=Content-Security-Policy]");
+  assert.match((await policy.getAttribute("content")) ?? "", /^default-src 'none'/);
+});
+
+step("the main agent's plan is shown, and its question takes several answers", async () => {
+  const options = ["Red", "Green", "Blue"].map((label) => ({ label, description: "paint" }));
+  const questions = [{ question: "Which colours?", options, multiSelect: true }];
+  const todos = [{ content: "Choose colours", status: "in_progress" }];
+  model.script = {
+    "Paint it": [
+      [call("TodoWrite", { todos })],
+      [call("AskUserQuestion", { questions })],
+      ["Noted."],
+    ],
+  };
+  await editor.prompt("Paint it");
+  await editor.chat.getByRole("list", { name: "Plan" }).getByText("Choose colours").waitFor();
+  await editor.chat.getByRole("checkbox", { name: "Red" }).check();
+  await editor.chat.getByRole("checkbox", { name: "Blue" }).check();
+  await editor.screenshot("question");
+  await button("Answer").click();
+  await shows("Noted.");
+  await editor.chat.locator("summary", { hasText: "AskUserQuestion" }).click();
+  await shows("Answer: Red, Blue");
+  await editor.idle();
+});
+
+step("@ completes by keyboard, and the tree stops an agent and continues it", async () => {
+  model.script = {
+    "one function": [["Explore has read the cart."]],
+    "Only the cart": [["The cart is one function."]],
+    "@Explore": [[delegate("Explore", "Study every file")], ["It was stopped."]],
+    "Study every file": [[gate()]],
+  };
+  const { keyboard } = editor.page;
+  await editor.page.locator(".editor-group-container").click();
+  await keyboard.press("Control+Alt+d");
+  await editor.chat.locator("textarea:focus").waitFor();
+  await keyboard.type("@exp");
+  await editor.chat.getByRole("option", { name: "Explore" }).waitFor();
+  await keyboard.press("Tab");
+  await keyboard.type("read everything\n");
+  await until("Explore has asked its model", () => lastTask().includes("Study every file"));
+  await row("Explore").hover();
+  await row("Explore").getByRole("button", { name: "Stop" }).click();
+  await card("Explore").getByRole("status").getByText("cancelled").waitFor();
+  await editor.idle();
+
+  await row("Explore").hover();
+  await row("Explore").getByRole("button", { name: "Send a Message" }).click();
+  await editor.reply("Message to Explore", "Only the cart");
+  await card("Explore").getByText("The cart is one function.").waitFor();
+  await shows("Explore has read the cart.");
+  await editor.idle();
+});
+
+step("a grandchild's call is refused with a reason, and Esc withdraws the next", async () => {
+  const write = (file_path: string) => [call("Write", { file_path, content: "hello\n" })];
+  model.script = {
+    "Go deep": [[delegate("general-purpose", "Pass it on")]],
+    "Pass it on": [[delegate("general-purpose", "Leave a note")]],
+    "Leave a note": [write("one.txt"), write("two.txt")],
+  };
+  await editor.prompt("Go deep");
+  const grandchild = card("Pass it on").getByRole("article", { name: "Leave a note" });
+  await grandchild.locator(".added", { hasText: "hello" }).waitFor();
+  await row("Leave a note").and(editor.page.locator("[aria-level='2']")).waitFor();
+  await editor.screenshot("nested");
+  await grandchild.getByRole("textbox").fill("Call it two");
+  await grandchild.getByRole("textbox").press("Enter");
+  await grandchild.getByRole("region", { name: "two.txt" }).waitFor();
+  assert.match(model.requests.at(-1)?.body ?? "", /Call it two/);
+
+  await input().press("Escape");
+  await button("Continue").waitFor();
+  await editor.chat.getByRole("region").waitFor({ state: "detached" });
+  assert.ok(!project.has("one.txt") && !project.has("two.txt"));
+});
+
+step("the mode binds the next run, and a failed prompt can be recalled", async () => {
+  const write = call("Write", { file_path: "note.txt", content: "hello\n" });
+  model.script = { "Write freely": [[write], ["Written unasked."]] };
+  await editor.chat.getByRole("combobox").selectOption("Accept edits");
+  await editor.prompt("Write freely");
+  await shows("Written unasked.");
+  assert.ok(project.has("note.txt"));
+
+  await editor.prompt("@Verifer look");
+  await shows("did you mean @Verifier?");
+  await input().press("ArrowUp");
+  assert.equal(await input().inputValue(), "@Verifer look");
+});
+
+step("after a crash, a restart keeps the conversation and the run goes on", async () => {
+  const crashed = gate();
+  model.script = {
+    "Study the shop": [[delegate("Plan", "Outline the work")], ["The outline is ready."]],
+    "Outline the work": [[crashed, "Add tests."]],
+  };
+  await editor.prompt("Study the shop");
+  await until("Plan has asked its model", () => lastTask().includes("Outline the work"));
+  process.kill(Number(project.read("../pid")), "SIGKILL");
+  await shows("deputize stopped (SIGKILL)");
+  await card("Plan").getByRole("status").getByText("interrupted").waitFor();
+  await editor.screenshot("crash");
+  crashed.open();
+
+  await button("Restart").click();
+  await button("Continue").click();
+  await shows("The outline is ready.");
+  await card("Plan").getByText("Add tests.").waitFor();
+  await card("Verifier").getByText("first item is free").waitFor();
+  await editor.idle();
+});
+
+step("an earlier conversation can be opened again, and outlasts a reload", async () => {
+  await editor.command("Deputize: New Conversation");
+  await shows("Ask for anything");
+  await editor.command("Deputize: Open Conversation…");
+  await editor.reply("is this right?", "Verifier");
+  await shows("The outline is ready.");
+  await Promise.all([editor.page.waitForEvent("load"), editor.command("Developer: Reload Window")]);
+  await shows("The outline is ready.");
+});
+
+step("problems show in an agent file, and go with a prompt", async () => {
+  model.script = { "What is wrong?": [["There is no such tool."]] };
+  await editor.openFile("odd.md");
+  await editor.page.locator(".squiggly-warning").waitFor({ state: "attached" });
+  await button("Remove 1 problem").waitFor();
+  await editor.prompt("What is wrong?");
+  await shows("There is no such tool.");
+  assert.match(lastTask(), /points to \S+odd\.md[^]*line 4: warning: .*Teleport/);
+
+  project.write(".deputize/agents/odd.md", "---\nname: odd\ndescription: Odd\n---\nGo.\n");
+  await editor.page.locator(".squiggly-warning").waitFor({ state: "detached" });
+});
+
+step("guided questions make a subagent that the button then offers", async () => {
+  await editor.command("Deputize: New Subagent…");
+  const answers = [
+    "linker",
+    "Checks links",
+    "Read files",
+    "haiku",
+    "Only when",
+    "This project",
+    "Check.",
+  ];
+  for (const [place, answer] of answers.entries()) await editor.reply(`(${place + 1}/7)`, answer);
+  await editor.page.getByRole("tab", { name: "linker.md" }).waitFor();
+  assert.match(project.read(".deputize/agents/linker.md"), /model: haiku[^]*strict[^]*Check\./);
+  await button("Add subagent").click();
+  await editor.chat.getByRole("option", { name: /linker\s+project/ }).waitFor();
+});

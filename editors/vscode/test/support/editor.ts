@@ -1,0 +1,152 @@
+// VS Code, as code-server in Chromium, with the packaged extension installed.
+
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { type Browser, chromium, type FrameLocator, type Page } from "playwright-core";
+import { PATIENCE_MS, type Project, until } from "./project.ts";
+
+const QUIET = {
+  "workbench.startupEditor": "none",
+  "workbench.secondarySideBar.defaultVisibility": "hidden",
+  "workbench.tips.enabled": false,
+  "security.workspace.trust.startupPrompt": "never",
+  "chat.disableAIFeatures": true,
+  "editor.minimap.enabled": false,
+  "extensions.ignoreRecommendations": true,
+  "git.enabled": false,
+  "files.autoSave": "off",
+  "window.autoDetectColorScheme": true,
+};
+
+export class Editor {
+  page!: Page;
+  private browser?: Browser;
+  private server?: ChildProcess;
+  private readonly project: Project;
+
+  constructor(project: Project) {
+    this.project = project;
+  }
+
+  /** The chat, which is the first webview that opens. */
+  get chat(): FrameLocator {
+    return this.webview("[src*='purpose=webviewView']");
+  }
+
+  /** A subagent's tab. */
+  get tab(): FrameLocator {
+    return this.webview(":not([src*='purpose=webviewView'])");
+  }
+
+  async start(settings: object): Promise<void> {
+    const { env, root, scratch } = this.project;
+    const data = join(scratch, "editor");
+    // Only here is a setting of machine scope read.
+    for (const [folder, values] of Object.entries({ User: QUIET, Machine: settings })) {
+      mkdirSync(join(data, folder), { recursive: true });
+      writeFileSync(join(data, folder, "settings.json"), JSON.stringify(values));
+    }
+    const common = ["--user-data-dir", data];
+    execFileSync("code-server", [...common, "--install-extension", resolve("deputize.vsix")], {
+      env,
+    });
+    const flags = [
+      "--auth=none",
+      "--bind-addr=127.0.0.1:0",
+      "--disable-telemetry",
+      "--disable-update-check",
+    ];
+    const server = spawn("code-server", [...common, ...flags], { env, detached: true });
+    this.server = server;
+    let said = "";
+    for (const stream of [server.stdout, server.stderr]) {
+      stream.setEncoding("utf8").on("data", (text: string) => (said += text));
+    }
+    const address = () => /listening on (http:\S+)\s/.exec(said)?.[1];
+    await until("code-server listens", () => address() !== undefined);
+
+    const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+    this.browser = await chromium.launch({ executablePath, env });
+    const viewport = { width: 1280, height: 960 };
+    this.page = await this.browser.newPage({ viewport, colorScheme: "dark" });
+    this.page.setDefaultTimeout(PATIENCE_MS);
+    await this.page.goto(`${address() ?? ""}?folder=${root}`);
+    await this.page.getByRole("treeitem", { name: "README.md" }).waitFor();
+    await this.widenSideBar();
+  }
+
+  async stop(): Promise<void> {
+    await this.browser?.close();
+    if (!this.server?.pid) return;
+    process.kill(-this.server.pid, "SIGKILL");
+    await once(this.server, "exit");
+  }
+
+  /** Runs a command by its name in the palette. */
+  async command(name: string): Promise<void> {
+    await this.quickOpen(`>${name}`, name);
+  }
+
+  async openFile(name: string): Promise<void> {
+    await this.quickOpen(name, name);
+    await this.page.getByRole("tab", { name, selected: true }).waitFor();
+  }
+
+  /** Answers the input box or list whose title or prompt holds `asks`. */
+  async reply(asks: string, text: string): Promise<void> {
+    const widget = this.page.locator(".quick-input-widget", { hasText: asks });
+    await widget.locator(".quick-input-box input").fill(text);
+    await this.page.keyboard.press("Enter");
+  }
+
+  async prompt(text: string): Promise<void> {
+    await this.chat.getByRole("textbox", { name: "Prompt" }).fill(text);
+    await this.chat.getByRole("button", { name: "Send", exact: true }).click();
+  }
+
+  /** Waits until no run is under way. */
+  async idle(): Promise<void> {
+    await this.chat.getByRole("button", { name: "Send", exact: true }).waitFor();
+  }
+
+  /** Saves a picture in each theme, if SCREENSHOTS names a folder. */
+  async screenshot(name: string): Promise<void> {
+    const folder = process.env.SCREENSHOTS;
+    if (!folder) return;
+    for (const colorScheme of ["light", "dark"] as const) {
+      await this.page.emulateMedia({ colorScheme });
+      await this.chat.locator(`body.vscode-${colorScheme}`).waitFor({ state: "attached" });
+      await this.page.screenshot({ path: join(folder, `${name}-${colorScheme}.png`) });
+    }
+  }
+
+  async saveFailure(): Promise<void> {
+    await this.page.screenshot({ path: "failure.png" });
+  }
+
+  private async widenSideBar(): Promise<void> {
+    const { mouse } = this.page;
+    const box = await this.page.locator(".part.sidebar").boundingBox();
+    if (!box) throw new Error("there is no side bar");
+    await mouse.move(box.x + box.width, 400);
+    await mouse.down();
+    await mouse.move(box.x + 440, 400);
+    await mouse.up();
+  }
+
+  private async quickOpen(typed: string, label: string): Promise<void> {
+    await this.page.locator(".command-center-center").click();
+    await this.page.locator(".quick-input-box input").fill(typed);
+    await this.page
+      .locator(".quick-input-list .label-name")
+      .getByText(label, { exact: true })
+      .first()
+      .click();
+  }
+
+  private webview(which: string): FrameLocator {
+    return this.page.frameLocator(`iframe.webview${which}`).frameLocator("#active-frame");
+  }
+}

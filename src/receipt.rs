@@ -301,3 +301,10 @@ pub struct WorktreeRef {
     /// Its branch.
     pub branch: String,
 }
+
+impl WorktreeRef {
+    /// Work that is kept on a branch alone. Its `path` is empty.
+    pub fn on_branch(branch: impl Into<String>) -> Self {
+        Self { path: String::new(), branch: branch.into() }
+    }
+}

@@ -10,10 +10,28 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::checkout::{Checkout, Snapshot};
+use super::checkout::{Checkout, Repository, Snapshot};
 use super::git::{self, Difference, Git, SUBMODULE};
 use super::record::{Record, Slot};
 use super::{Merge, apply, files};
+
+/// The commits before and after an agent's work.
+pub struct Change {
+    pub base: String,
+    pub work: String,
+    /// What the user can give to `git merge`.
+    pub name: String,
+    /// The ref that remembers its merge until that is complete.
+    pub journal: String,
+}
+
+impl Change {
+    /// All that is in a worktree now.
+    pub async fn of(repository: &Repository, slot: &Slot, record: &Record) -> Result<Self> {
+        let work = repository.work(slot, record).await?;
+        Ok(Self { base: record.base.clone(), work, name: slot.branch(), journal: slot.journal() })
+    }
+}
 
 /// A merge that is worked out and in the journal, but not yet in the files.
 pub struct Plan {
@@ -26,9 +44,9 @@ pub struct Plan {
     _snapshot: Snapshot,
 }
 
-/// Applies the change of the worktree in `slot` to `target`, or changes nothing.
-pub async fn merge(target: &Checkout, slot: &Slot, record: &Record) -> Result<Merge> {
-    let plan = match plan(target, slot, record).await? {
+/// Applies `change` to `target`, or changes nothing.
+pub async fn merge(target: &Checkout, change: &Change) -> Result<Merge> {
+    let plan = match plan(target, change).await? {
         Ok(plan) => plan,
         Err(conflicts) => return Ok(Merge::Conflict(conflicts)),
     };
@@ -42,15 +60,10 @@ pub async fn merge(target: &Checkout, slot: &Slot, record: &Record) -> Result<Me
 }
 
 /// Works out the merge, or names the files that conflict.
-pub async fn plan(
-    target: &Checkout,
-    slot: &Slot,
-    record: &Record,
-) -> Result<Result<Plan, Vec<String>>> {
+pub async fn plan(target: &Checkout, change: &Change) -> Result<Result<Plan, Vec<String>>> {
     // A merge driver may be a script of the project's, so git merges in the user's checkout.
-    let git = &target.repository.git;
-    let work = target.repository.work(slot, record).await?;
-    let interrupted = match git.resolve(&slot.journal()).await? {
+    let Repository { git, common, .. } = &target.repository;
+    let interrupted = match git.resolve(&change.journal).await? {
         Some(journal) => git.differences(&format!("{journal}^"), &journal).await?,
         None => Vec::new(),
     };
@@ -58,10 +71,10 @@ pub async fn plan(
     let mut watched: BTreeSet<PathBuf> = interrupted.iter().map(|it| it.path.clone()).collect();
     loop {
         let now = target.snapshot(&Vec::from_iter(watched.iter().cloned())).await?;
-        let base = newest_base(git, &record.base, &now.head, &work).await?;
-        let before = undo(&now, slot, &interrupted).await?;
+        let base = newest_base(git, &change.base, &now.head, &change.work).await?;
+        let before = undo(&now, change, &interrupted).await?;
         let ours = git.commit(&before, &[&base], "The files before the merge").await?;
-        let theirs = git.commit(&git.tree_of(&work).await?, &[&base], &record.task).await?;
+        let theirs = git.commit(&git.tree_of(&change.work).await?, &[&base], &change.name).await?;
         let merged = match three_way(git, &ours, &theirs).await? {
             Ok(tree) => tree,
             Err(conflicts) => return Ok(Err(conflicts)),
@@ -78,7 +91,7 @@ pub async fn plan(
             step.before.iter().chain(&step.after).any(|it| it.mode == SUBMODULE)
         };
         if let Some(step) = steps.iter().find(is_submodule) {
-            let (name, branch) = (step.name(), slot.branch());
+            let (name, branch) = (step.name(), &change.name);
             bail!("{branch} changes the submodule {name}; merge it with `git merge {branch}`");
         }
         let blocked = apply::blocked(&target.root, &steps);
@@ -87,8 +100,8 @@ pub async fn plan(
         }
         let staged = stage(&now, &merged, &steps).await?;
         let journal = git.commit(&merged, &[&ours], "The files after the merge").await?;
-        let _ = std::fs::remove_file(record.common.join(format!("{}.lock", slot.journal())));
-        git.bytes(&["update-ref", &slot.journal(), &journal]).await?;
+        let _ = std::fs::remove_file(common.join(format!("{}.lock", change.journal)));
+        git.bytes(&["update-ref", &change.journal, &journal]).await?;
         let names = git.differences(&before, &merged).await?.iter().map(Difference::name).collect();
         return Ok(Ok(Plan { steps: apply::ordered(steps), staged, names, _snapshot: now }));
     }
@@ -105,11 +118,11 @@ async fn newest_base(git: &Git, base: &str, head: &str, work: &str) -> Result<St
 }
 
 /// The tree of `now` without the steps that an interrupted merge got to.
-async fn undo(now: &Snapshot, slot: &Slot, steps: &[Difference]) -> Result<String> {
+async fn undo(now: &Snapshot, change: &Change, steps: &[Difference]) -> Result<String> {
     if steps.is_empty() {
         return Ok(now.tree.clone());
     }
-    let unlike = now.git.differences(&now.tree, &slot.journal()).await?;
+    let unlike = now.git.differences(&now.tree, &change.journal).await?;
     let unlike: BTreeSet<&PathBuf> = unlike.iter().map(|it| &it.path).collect();
     let mut input = Vec::new();
     for step in steps.iter().filter(|step| !unlike.contains(&step.path)) {

@@ -287,11 +287,35 @@ impl Worktrees {
             let mut outcome = Merge::Applied(Vec::new());
             if record.stage == Stage::Ready {
                 private::take_back(repository, &slot, &record).await?;
-                outcome = merge::merge(&target, &slot, &record).await?;
+                let change = merge::Change::of(repository, &slot, &record).await?;
+                outcome = merge::merge(&target, &change).await?;
             }
             if let Merge::Applied(_) = outcome {
                 let removed = repository.remove(&slot, Stage::Merged, &turn).await;
                 removed.context("the change is merged, but its worktree is not removed")?;
+            }
+            Ok(outcome)
+        })
+        .await
+    }
+
+    /// Like [`merge`](Self::merge), for work that has no worktree here: the change from the commit
+    /// `base` to the commit `work`, both of which the repository must have.
+    pub async fn merge_commits(&self, base: &str, work: &str, into: &Path) -> Result<Merge, Error> {
+        reported(async {
+            let target = self.open(into).await?;
+            let Repository { git, shelf, .. } = &target.repository;
+            let commit = async |name: &str| {
+                let found = git.resolve(&format!("{name}^{{commit}}")).await?;
+                found.with_context(|| format!("this repository has no commit {name}; fetch it"))
+            };
+            let (base, work) = (commit(base).await?, commit(work).await?);
+            let journal = format!("refs/deputize/merging/{work}");
+            let change = merge::Change { base, name: work.clone(), work, journal };
+            let _turn = shelf.turn().await?;
+            let outcome = merge::merge(&target, &change).await?;
+            if let Merge::Applied(_) = outcome {
+                git.bytes(&["update-ref", "-d", &change.journal]).await?;
             }
             Ok(outcome)
         })

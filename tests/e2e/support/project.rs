@@ -12,7 +12,9 @@ use super::{Deputize, Run, Server};
 /// The program that cargo built, unless `DEPUTIZE_PROGRAM` names another, such as a release build.
 pub fn program() -> PathBuf {
     let chosen = std::env::var_os("DEPUTIZE_PROGRAM");
-    std::path::absolute(chosen.unwrap_or(env!("CARGO_BIN_EXE_deputize").into())).unwrap()
+    // The fleet's tests share this module.
+    let built = env!(concat!("CARGO_BIN_EXE_", env!("CARGO_PKG_NAME")));
+    std::path::absolute(chosen.unwrap_or(built.into())).unwrap()
 }
 
 pub struct Project {
@@ -115,6 +117,13 @@ impl Project {
         let mut shell = self.command("sh");
         shell.args(["-ec", &format!("{setup}; exec \"$0\" \"$@\"")]).arg(program());
         Deputize::new(shell)
+    }
+
+    /// Another program, which finds this one on its `PATH`.
+    pub fn script(&self, other: impl AsRef<OsStr>) -> Deputize {
+        let path =
+            format!("{}:{}", program().parent().unwrap().display(), std::env::var("PATH").unwrap());
+        Deputize::new(self.command(other)).env("PATH", path)
     }
 
     /// Short for `deputize(model).run(arguments)`.

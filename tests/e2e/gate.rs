@@ -1,1 +1,177 @@
+//! Gates, typed reports, and the pre-deploy checker in `examples/gate/`.
 
+use crate::support::*;
+
+const GATE: [&str; 6] = ["-p", "Judge it", "--pass-if", "SHIP", "--fail-if", "HOLD"];
+const SCHEMA: &str =
+    r#"{"type": "object", "required": ["risk"], "properties": {"risk": {"type": "integer"}}}"#;
+
+fn saying(report: &'static str) -> Server {
+    Server::new(move |_| Reply::text(report))
+}
+
+#[test]
+fn only_the_verdict_on_the_last_line_opens_the_gate() {
+    let project = Project::new();
+    for (report, code) in [
+        ("All well.\nSHIP", 0),
+        ("All well.\r\n**Verdict:** `SHIP`\r\n\r\n", 0),
+        ("HOLD", 3),
+        ("At first I thought HOLD.\nSHIP", 3),
+        ("SHIP\nOn second thoughts, I am not sure.", 3),
+        ("Do not SHIP", 3),
+        ("SHIPPING", 3),
+        ("ship", 3),
+        ("It looks fine to me.", 3),
+    ] {
+        let model = saying(report);
+        let run = project.run(&model, &GATE);
+        assert_eq!(run.code, code, "{report:?}");
+        assert_eq!(run.stderr.contains("the gate is closed"), code == 3);
+        assert_has(model.last().all_text(), "last line of your report exactly: SHIP");
+    }
+}
+
+#[test]
+fn the_gate_stays_closed_whatever_else_goes_wrong() {
+    let project = Project::new();
+    let busy = || Reply::text("SHIP").and_call("Glob", json!({"pattern": "*"}));
+    let cases: [(Server, &[&str], i32); 6] = [
+        (Server::new(|_| Reply::error(400, "SHIP")), &[], 1),
+        (saying(""), &[], 1),
+        (saying("SHIP"), &["--check", "false"], 3),
+        (Server::script([busy(), Reply::text("SHIP")]), &["--max-turns", "2"], 3),
+        (Server::new(|_| Reply::text("SHIP").stall()), &["--timeout", "1s"], 3),
+        (saying("SHIP"), &["--json-schema", SCHEMA], 3),
+    ];
+    for (model, flags, code) in cases {
+        assert_eq!(project.deputize(&model).args(&GATE).run(flags).code, code, "{flags:?}");
+    }
+    project.run(&saying(""), &["-p", "Judge it", "--pass-if", " "]).exits(2);
+}
+
+#[test]
+fn a_definitions_gate_holds_as_the_main_agent_by_mention_and_as_a_subagent() {
+    let project = Project::new();
+    project.agent("judge", "---\ndescription: Judges\ntools: Read\npassIf: SHIP\n---\nJudge.");
+    for (report, code) in [("SHIP", 0), ("Unsure", 3)] {
+        project.run(&saying(report), &["-p", "--agent", "judge", "Go"]).exits(code);
+        project.run(&saying(report), &["-p", "@judge Go"]).exits(code);
+    }
+    let replies = [Reply::delegate("judge", "Go"), Reply::text("Unsure"), Reply::text("Fine")];
+    let run = project.deputize(&Server::script(replies)).args(&["--fail-on-subagent"]).ask("Go");
+    assert_eq!(run.exits(3).receipt("judge")["status"], "check_failed");
+}
+
+#[test]
+fn a_gate_whose_hooks_wait_for_trust_does_not_run() {
+    let (project, model) = (Project::new(), saying("SHIP"));
+    let hooks = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}});
+    project.write(".claude/settings.json", hooks.to_string());
+    assert_has(project.run(&model, &GATE).exits(2).stderr, "--trust");
+    assert!(model.requests().is_empty());
+    project.deputize(&model).args(&GATE).run(&["--trust"]).success();
+}
+
+#[test]
+fn a_bad_report_goes_back_with_the_reasons_on_every_protocol() {
+    for protocol in Protocol::ALL {
+        let reports = ["Low risk.", r#"{"risk": "low"}"#, "```json\n{\"risk\": 1}\n```"];
+        let (project, model) = (Project::new(), Server::script(reports.map(Reply::text)));
+        project.config(&model.provider("lab", protocol)).write("risk.json", SCHEMA);
+        let flags = ["--model", "lab/m", "--json-schema", "risk.json"];
+        let result = project.offline().args(&flags).ask("Rate it").success().json();
+        assert_eq!(result["structured_output"], json!({"risk": 1}));
+        assert_has(&model.requests()[1].last_user_text, "not JSON");
+        assert_has(&model.requests()[2].last_user_text, "at `/risk`");
+    }
+}
+
+#[test]
+fn the_third_bad_report_is_final() {
+    let (project, model) = (Project::new(), saying("{}"));
+    project.agent("rater", &format!("---\ndescription: Rates\noutputSchema: {SCHEMA}\n---\nRate."));
+    let run = project.deputize(&model).args(&["--agent", "rater"]).ask("Rate it").exits(3);
+    assert_eq!(run.receipt("rater")["status"], "check_failed");
+    assert_eq!((model.requests().len(), &run.json()["structured_output"]), (3, &Value::Null));
+}
+
+#[test]
+fn a_bad_schema_is_a_usage_error() {
+    let (project, model) = (Project::new(), saying("{}"));
+    let elsewhere = json!({"$ref": format!("{}/schema.json", model.url)}).to_string();
+    for schema in ["{", r#"{"type": "thing"}"#, r##"{"$ref": "#/no"}"##, &elsewhere, "no.json"] {
+        let run = project.run(&model, &["-p", "Rate it", "--json-schema", schema]).exits(2);
+        assert_has(run.stderr, "--json-schema");
+    }
+    assert_eq!(model.connections(), 0);
+}
+
+fn sample() -> Project {
+    let project = Project::new();
+    project.sh(&format!("cp -R '{}/examples/gate/.' .", env!("CARGO_MANIFEST_DIR")));
+    project.commit("Add the shop");
+    project
+}
+
+/// Runs the commands that the agent's prompt lists. If it is `honest`, their results decide.
+fn checker(honest: bool) -> Server {
+    Server::new(move |request| {
+        if request.turn > 0 {
+            let is_blocked = honest && request.results.iter().any(|result| result.is_error);
+            return Reply::text(if is_blocked { "DEPLOY_BLOCKED" } else { "DEPLOY_OK" });
+        }
+        let listed = request.system.lines().filter(|line| line.starts_with("- `sh release"));
+        let call = |line: &str| json!({"command": line.split('`').nth(1), "network": line.contains("network: true")});
+        Reply::calls("Bash", listed.map(call))
+    })
+}
+
+/// The checker, with this path of a server on loopback as staging's health page.
+fn ask_checker(project: &Project, health: &str, flags: &[&str]) -> (Run, Vec<i64>) {
+    let (model, staging) = (checker(true), Server::script([]));
+    let command = project.deputize(&model).env("STAGING_HEALTH_URL", staging.url.clone() + health);
+    let run = command.args(&["--agent", "pre-deploy-checker"]).args(flags).ask("Deploy?");
+    let mut ran = run.receipt("pre-deploy-checker")["commands"].as_array().unwrap().clone();
+    ran.sort_by_key(|each| each["command"].to_string());
+    (run, ran.iter().map(|each| each["exit_code"].as_i64().unwrap()).collect())
+}
+
+const HEALTHY: &str = "/v1/models";
+
+#[test]
+fn the_checkers_commands_pass_and_change_nothing() {
+    let project = sample();
+    let (run, codes) = ask_checker(&project, HEALTHY, &["--trust"]);
+    assert_eq!((run.code, codes), (0, vec![0, 0, 0]));
+    assert_eq!(project.git(&["status", "--porcelain", "--ignored"]), "");
+}
+
+#[test]
+fn the_checker_blocks_when_any_one_check_fails_or_is_refused() {
+    let blocked = |project: &Project, health, flags: &[&str]| {
+        let (run, codes) = ask_checker(project, health, flags);
+        run.exits(3);
+        codes
+    };
+    let (migration, code) = (sample(), sample());
+    migration.write("shop/migrations/002_typo.sql", "ALTER TABLE order_s ADD note;");
+    code.write("shop/prices.py", "def total(cents, percent_off): return 0");
+    assert_eq!(blocked(&migration, HEALTHY, &["--trust"]), [1, 0, 0]);
+    assert_eq!(blocked(&sample(), "/down", &["--trust"]), [0, 1, 0]);
+    assert_eq!(blocked(&code, HEALTHY, &["--trust"]), [0, 0, 1]);
+    assert_eq!(blocked(&sample(), HEALTHY, &[]), [0, 0]);
+}
+
+#[test]
+fn the_workflows_script_believes_the_receipt_over_the_verdict() {
+    let (project, staging) = (sample(), Server::script([]));
+    let gate = |model: Server, health: &str| {
+        let script = project.script("python3").anthropic(&model);
+        script.env("STAGING_HEALTH_URL", staging.url.clone() + health).run(&["gate.py"])
+    };
+    assert_has(gate(checker(true), HEALTHY).success().stdout, "DEPLOY_OK");
+    assert_has(gate(checker(true), "/down").exits(3).stdout, "DEPLOY_BLOCKED");
+    assert_has(gate(checker(false), "/down").exits(3).stderr, "staging.sh failed");
+    assert_has(gate(saying("DEPLOY_OK"), HEALTHY).exits(3).stderr, "was not run");
+}

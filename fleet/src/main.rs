@@ -1,0 +1,115 @@
+//! `deputize-fleet`: a map whose items run on many machines, through Temporal.
+//!
+//! `map` starts one small workflow for each item and keeps the books. A `worker` runs the agents.
+
+mod git;
+mod map;
+mod protocol;
+mod worker;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use deputize::Error;
+use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions};
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Parser)]
+#[command(version, about)]
+#[command(after_help = "Temporal is found as its own tools find it: TEMPORAL_ADDRESS \
+    [default: localhost:7233], TEMPORAL_NAMESPACE, TEMPORAL_API_KEY, or temporal.toml.")]
+struct Cli {
+    /// The Temporal task queue. Give each repository its own
+    #[arg(long, global = true, value_name = "NAME", default_value = "deputize")]
+    task_queue: String,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run items on this machine, with its keys, until stopped
+    Worker(worker::Args),
+    /// Run one subagent for each item, on the workers
+    Map(Box<map::Args>),
+}
+
+/// A task queue on a server.
+struct Queue {
+    name: String,
+    server: (ConnectionOptions, ClientOptions),
+}
+
+impl Queue {
+    async fn connect(&self) -> Result<Client, Error> {
+        let (connection, client) = self.server.clone();
+        let address = connection.target.authority().to_owned();
+        let connection = Connection::connect(connection).await.map_err(|error| {
+            failed(format!(
+                "cannot reach Temporal at {address}; start it, or set TEMPORAL_ADDRESS ({error})"
+            ))
+        })?;
+        Client::new(connection, client).map_err(failed)
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(code) => ExitCode::from(code),
+        Err(error) => {
+            note(&format!("error: {error}"));
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+fn run(Cli { task_queue, command }: Cli) -> Result<u8, Error> {
+    let server = ClientOptions::load_from_config(Default::default())
+        .map_err(|error| Error::Usage(format!("Temporal's settings: {error}")))?;
+    // Agents' commands inherit the environment, and these would let them give orders to the fleet.
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"TEMPORAL_") {
+            // SAFETY: no other thread has started.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
+    let queue = Queue { name: task_queue, server };
+    let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
+    let code = runtime.block_on(async {
+        match command {
+            Command::Worker(args) => worker::run(args, &queue).await.map(|()| 0),
+            Command::Map(args) => map::run(*args, &queue).await,
+        }
+    });
+    runtime.shutdown_background();
+    code
+}
+
+/// Resolves at the first SIGINT or SIGTERM. The second ends the process.
+fn interruption() -> Result<impl Future<Output = ()>, Error> {
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
+    let (first, received) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        let mut first = Some(first);
+        loop {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            match first.take() {
+                Some(first) => drop(first.send(())),
+                None => std::process::exit(130),
+            }
+        }
+    });
+    Ok(async { drop(received.await) })
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::Failed(format!("{cause:#}"))
+}
+
+/// Writes a line to stderr, less whatever a terminal would obey.
+fn note(text: &str) {
+    let text = text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
+}

@@ -1,0 +1,208 @@
+//! `deputize-fleet map`: sends the items out, a few at a time, and records what comes back.
+
+mod budget;
+mod dispatch;
+mod progress;
+mod repository;
+mod tickets;
+
+use std::collections::VecDeque;
+use std::num::NonZeroUsize;
+use std::time::SystemTime;
+
+use deputize::{Error, Item, ItemResult, MapArgs, MapBook, MapFormat, Receipt, Status, Tally};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde_json::json;
+
+use crate::protocol::{LARGEST_PAYLOAD, Order, size};
+use crate::{Queue, interruption};
+use budget::Budget;
+use dispatch::{Dispatcher, Ending};
+use progress::{Progress, say};
+use repository::Repository;
+use tickets::Tickets;
+
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+pub struct Args {
+    /// The commit that the workers check out. It must have been pushed
+    #[arg(long, value_name = "REV", default_value = "HEAD")]
+    commit: String,
+    /// This repository's name for the workers' remote, from which --merge fetches
+    #[arg(long, value_name = "NAME", default_value = "origin")]
+    remote: String,
+    #[command(flatten)]
+    map: MapArgs,
+}
+
+pub async fn run(args: Args, queue: &Queue) -> Result<u8, Error> {
+    let format = args.map.output_format;
+    let (tally, interrupted) = follow(args, queue).await.inspect_err(|error| {
+        if format != MapFormat::Text {
+            let error = error.to_string();
+            say(&json!({"type": "result", "is_error": true, "result": error}).to_string());
+        }
+    })?;
+    say(&if format == MapFormat::Text { tally.summary() } else { json!(tally).to_string() });
+    Ok(match (tally.is_completed(), interrupted) {
+        (true, _) => 0,
+        (false, true) => 130,
+        (false, false) => 3,
+    })
+}
+
+/// Runs the map. Also says whether a signal interrupted it.
+async fn follow(mut args: Args, queue: &Queue) -> Result<(Tally, bool), Error> {
+    let items = args.map.read_items()?;
+    make_portable(&mut args.map)?;
+    let repository = Repository::open(&args).await?;
+    let limits = args.map.options.limits;
+    let blank = Order {
+        args: args.map,
+        item: Item::default(),
+        commit: repository.commit.clone(),
+        folder: repository.folder.clone(),
+        ticket: String::new(),
+        deadline: limits.timeout.and_then(|time| SystemTime::now().checked_add(time)),
+    };
+    // An item is at most 64 KiB, so every order then fits a payload.
+    if size(&blank) > LARGEST_PAYLOAD {
+        return Err(Error::Usage("the prompt, agents and schema are over 1 MiB together".into()));
+    }
+    let dispatcher = Dispatcher::connect(queue).await?;
+    let merge = async |receipt: &Receipt| repository.merge(receipt, receipt.error.is_none()).await;
+    let (book, left) = MapBook::open(&blank.args, items, merge).await?;
+    let (tickets, left, stale) = Tickets::open(&blank, left)?;
+    dispatcher.cancel(&stale).await;
+
+    let mut map = Map {
+        progress: Progress::new(book.tally(), blank.args.output_format),
+        width: limits.max_parallel.map_or(16, NonZeroUsize::get),
+        budget: Budget::new(&limits),
+        repository,
+        blank,
+        left,
+        book,
+        tickets,
+    };
+    let interrupted = map.run(&dispatcher).await;
+    // Whatever stopped the map stops the spending. The tickets stay, for results that beat this.
+    dispatcher.cancel(&map.tickets.outstanding()).await;
+    let interrupted = interrupted?;
+    map.tickets.close();
+    Ok((map.book.close()?, interrupted))
+}
+
+/// Checks the flags, and puts them in a form that means the same on a worker and holds no token.
+fn make_portable(args: &mut MapArgs) -> Result<(), Error> {
+    let is_json = |text: &str| text.trim_start().starts_with(['{', '[']);
+    let options = &mut args.options;
+    if options.mcp_config.iter().any(|config| is_json(config)) {
+        return Err(Error::Usage(
+            "--mcp-config as text would stay in Temporal's history, with any token in it; \
+             name a file that the workers have"
+                .into(),
+        ));
+    }
+    if let Some(schema) = options.json_schema.as_mut().filter(|schema| !is_json(schema)) {
+        *schema = std::fs::read_to_string(&schema)
+            .map_err(|error| Error::Usage(format!("--json-schema {schema}: {error}")))?;
+    }
+    if options.limits.max_budget_usd.is_some_and(|dollars| !dollars.is_finite() || dollars <= 0.0) {
+        return Err(Error::Usage("--max-budget-usd must be a number above 0".into()));
+    }
+    match options.isolation.take().filter(|kind| kind != "worktree") {
+        Some(other) => Err(Error::Usage(format!("--isolation takes `worktree`, not `{other}`"))),
+        None => Ok(()),
+    }
+}
+
+struct Map {
+    /// What all orders have in common.
+    blank: Order,
+    /// Each item with its ticket, if an earlier run sent it out. Those come first.
+    left: VecDeque<(Item, Option<String>)>,
+    /// How many items may be out at once.
+    width: usize,
+    budget: Budget,
+    book: MapBook,
+    tickets: Tickets,
+    repository: Repository,
+    progress: Progress,
+}
+
+impl Map {
+    /// Returns whether a signal interrupted it.
+    async fn run(&mut self, dispatcher: &Dispatcher) -> Result<bool, Error> {
+        let mut interrupted = std::pin::pin!(interruption()?);
+        let mut unstaffed = std::pin::pin!(futures::FutureExt::fuse(dispatcher.unstaffed()));
+        let mut out = FuturesUnordered::new();
+        loop {
+            while out.len() < self.width
+                && let Some((order, is_old)) = self.next_order(out.len()).await?
+            {
+                out.push(async move { (dispatcher.send(&order, is_old).await, order, is_old) });
+            }
+            let (ending, order, is_old) = tokio::select! {
+                biased;
+                () = &mut interrupted => return Ok(true),
+                ended = out.next() => match ended {
+                    Some(ended) => ended,
+                    None => return Ok(false),
+                },
+                warning = &mut unstaffed => {
+                    self.progress.warn(&warning);
+                    continue;
+                }
+            };
+            if !is_old {
+                self.budget.release(&order.args.options.limits);
+            }
+            match ending? {
+                Ending::Result(result) => self.record(order.item, *result).await?,
+                Ending::Abandoned(_) if is_old => self.left.push_back((order.item, None)),
+                Ending::Abandoned(status) => {
+                    let result = match status {
+                        Status::Timeout => order.too_late(),
+                        _ => order.unfinished(status, "its workflow was stopped in Temporal"),
+                    };
+                    self.record(order.item, result).await?;
+                }
+            }
+            self.tickets.redeem(&order.ticket)?;
+        }
+    }
+
+    /// The next order that may go out while `out` others are, and whether an earlier run sent it.
+    /// Items that a limit keeps from starting get their lines here.
+    async fn next_order(&mut self, out: usize) -> Result<Option<(Order, bool)>, Error> {
+        while let Some((item, ticket)) = self.left.pop_front() {
+            let mut order = Order { item, ..self.blank.clone() };
+            if let Some(ticket) = ticket {
+                return Ok(Some((Order { ticket, ..order }, true)));
+            }
+            let ways = (self.width - out).min(self.left.len() + 1);
+            let result = if order.time_left().is_some_and(|time| time.is_zero()) {
+                order.too_late()
+            } else if let Some(why) = self.budget.exhausted(self.book.tally()) {
+                order.unfinished(Status::Budget, why)
+            } else if self.budget.lend(self.book.tally(), ways, &mut order.args.options.limits) {
+                order.ticket = self.tickets.issue(&order.item)?;
+                return Ok(Some((order, false)));
+            } else {
+                self.left.push_front((order.item, None));
+                break;
+            };
+            self.record(order.item, result).await?;
+        }
+        Ok(None)
+    }
+
+    async fn record(&mut self, item: Item, result: ItemResult) -> Result<(), Error> {
+        let merge = async |receipt: &Receipt| self.repository.merge(receipt, false).await;
+        let line = self.book.record(item, result, merge).await?;
+        self.progress.advance(&line, self.book.tally());
+        Ok(())
+    }
+}

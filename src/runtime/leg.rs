@@ -136,13 +136,16 @@ impl Leg {
         let warnings =
             self.definition.warnings.iter().chain(&self.chosen.warning).chain(&model.warning);
         warnings.for_each(|warning| node.recorder.warn(warning));
-        tokio::spawn(self.live(node.clone()));
+        let slot = self.slot(node);
+        tokio::spawn(self.live(node.clone(), slot));
     }
 
-    async fn live(mut self, node: Arc<Node>) {
+    fn slot(&self, node: &Node) -> Slot {
+        if node.id() == MAIN { Slot::default() } else { Slot::of(self.tree.slots.clone()) }
+    }
+
+    async fn live(mut self, node: Arc<Node>, mut slot: Slot) {
         loop {
-            let mut slot =
-                if node.id() == MAIN { Slot::default() } else { Slot::of(self.tree.slots.clone()) };
             let admitted =
                 guard(&self.above.stop, self.above.deadline, slot.take(&node.recorder).map(Ok))
                     .await;
@@ -167,6 +170,7 @@ impl Leg {
                 && !matches!(self.errand, Errand::Compact(_))
             {
                 (self.fresh, self.errand) = (false, Errand::Work);
+                slot = self.slot(&node);
                 continue;
             }
             let mut receipt = node.recorder.receipt();

@@ -34,6 +34,26 @@ fn subagents_past_the_cap_queue_and_all_run() {
 }
 
 #[test]
+fn the_queue_is_first_come_first_served() {
+    let model = delegating(many("Explore", 30), |_| Reply::text("ok"));
+    Project::new().deputize(&model).args(&["--max-parallel", "1"]).ask("go").success();
+    let served: Vec<_> = model.asked("BRIEF").iter().map(|it| it.first_user_text.clone()).collect();
+    assert_eq!(served, (0..30).map(|n| format!("BRIEF {n}.")).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_configured_cap_holds_for_background_agents_on_the_users_own_gateway() {
+    let call = json!({"description": "d", "prompt": "BRIEF", "run_in_background": true});
+    let model = delegating(Reply::calls("Agent", vec![call; 4]), |_| {
+        Reply::text("ok").when(|all| all.iter().filter(|it| it.asks("BRIEF")).count() == 4)
+    });
+    let (project, gateway) = (Project::new(), model.provider("lab", Protocol::Chat));
+    project.config(&format!("model = 'lab/any'\nlimits.max_parallel = 6\n{gateway}"));
+    let run = project.offline().args(&["--fail-on-subagent"]).ask("go").success();
+    assert_eq!(run.receipts("general-purpose").len(), 4);
+}
+
+#[test]
 fn finished_children_hold_no_slot() {
     let model = Server::new(|request| match request.turn {
         0..3 if is_main(request) => many("Explore", 2),

@@ -1,6 +1,7 @@
 //! `deputize runs`: listing, showing, counting and deleting stored conversations.
 
 mod store;
+mod versions;
 
 use crate::support::*;
 
@@ -110,6 +111,24 @@ fn list_and_stats_add_up_every_conversation() {
 }
 
 #[test]
+fn every_total_is_the_sum_over_the_tree() {
+    let project = Project::new();
+    project.config(
+        "[models.'anthropic/claude-dear']\ninput_usd_per_mtok = 1000\noutput_usd_per_mtok = 0",
+    );
+    let run = project.deputize(&team()).args(&["--model", "claude-dear"]).ask("Go").success();
+
+    // Three agents make two requests each, of 100 tokens in and 10 out.
+    let is_the_sum = |cost: f64| assert!((cost - 0.6).abs() < 1e-9, "{cost}");
+    is_the_sum(run.json()["total_cost_usd"].as_f64().unwrap());
+    is_the_sum(listed(&project)[0]["cost_usd"].as_f64().unwrap());
+    let stats = runs(&project, &["stats", "--json"]).success().json();
+    is_the_sum(stats.as_array().unwrap().iter().map(|it| it["cost_usd"].as_f64().unwrap()).sum());
+    let shown = project.run(&team(), &["-p", "Go", "--model", "claude-dear"]).success().stderr;
+    assert_has(shown, "660 tokens, $0.60 in all");
+}
+
+#[test]
 fn an_unknown_price_is_never_counted_as_nothing() {
     let project = Project::new();
     let model = echo();
@@ -149,9 +168,12 @@ fn delete_frees_the_space_and_spares_unmerged_work() {
     let run = project.deputize(&model).args(&options).ask("Make it").success();
     let (id, receipt) = (id_of(&run), run.receipt("general-purpose"));
     let branch = receipt["worktree"]["branch"].as_str().unwrap();
+    let size = || project.run(&model, &["doctor"]).stdout;
+    assert_lacks(size(), " 0.0 MB in");
 
     assert_has(runs(&project, &["delete", &id]).success().stdout, branch);
 
+    assert_has(size(), " 0.0 MB in");
     assert_eq!(listed(&project).iter().map(|it| &it["id"]).collect::<Vec<_>>(), [&json!(other)]);
     assert!(project.path(STORE).metadata().unwrap().len() < 200_000);
     assert_eq!(project.sh(&format!("grep -rl forget-me {DATA} || true")), "");

@@ -71,17 +71,19 @@ fn after_a_kill_or_ctrl_c_the_tree_goes_on_and_nothing_is_done_twice() {
 
 #[test]
 fn a_new_prompt_closes_open_calls_as_cancelled_and_the_child_can_be_continued() {
-    let (project, model) = (Project::new(), one_done_one_busy());
-    run_until_busy(&project, &model).kill();
-    project.run(&model, &["-p", "continue it", "--continue"]).success();
+    for stop in [Running::kill, Running::interrupt] {
+        let (project, model) = (Project::new(), one_done_one_busy());
+        stop(run_until_busy(&project, &model));
+        project.run(&model, &["-p", "continue it", "--continue"]).success();
 
-    let first = &model.asked("go")[1];
-    assert_eq!((first.results.len(), first.results[1].agent_id()), (3, "agent-2"));
-    assert_has(&first.results[0].text, "QUICK-REPORT");
-    assert_has(&first.results[1].text, "status: cancelled");
-    assert_eq!(model.asked("SLOW")[1].turn, 1);
-    assert_has(model.last().all_text(), "SLOW-REPORT");
-    assert_eq!(project.read("log"), "ran\n");
+        let first = &model.asked("go")[1];
+        assert_eq!((first.results.len(), first.results[1].agent_id()), (3, "agent-2"));
+        assert_has(&first.results[0].text, "QUICK-REPORT");
+        assert_has(&first.results[1].text, "status: cancelled");
+        assert_eq!(model.asked("SLOW")[1].turn, 1);
+        assert_has(model.last().all_text(), "SLOW-REPORT");
+        assert_eq!(project.read("log"), "ran\n");
+    }
 }
 
 #[test]

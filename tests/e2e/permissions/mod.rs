@@ -86,6 +86,20 @@ fn plan_mode_beats_an_allow_rule_in_a_child_too() {
 }
 
 #[test]
+fn a_childs_call_is_settled_at_once_and_its_parent_hears_of_a_refusal() {
+    for (flags, background) in [(&[][..], false), (&[], true), (BYPASS, false), (BYPASS, true)] {
+        let project = Project::new();
+        let call = json!({"description": "d", "prompt": "BRIEF", "run_in_background": background});
+        let model = crate::delegation::delegating(Reply::call("Agent", call), |request| {
+            if request.turn == 0 { write("../outside") } else { Reply::text("All is well.") }
+        });
+        project.deputize(&model).args(flags).ask("go").success();
+        assert_eq!(project.exists("../outside"), flags == BYPASS);
+        assert_eq!(model.last().all_text().contains("refused_calls: Write"), flags != BYPASS);
+    }
+}
+
+#[test]
 fn a_refusal_names_the_rule_that_would_allow_the_call() {
     let (project, call) = (Project::new(), [Reply::bash("git init -q sub && touch sub/made")]);
     let refusal = attempt(project.offline(), &[], &call).results.remove(0).text;

@@ -1,6 +1,6 @@
 //! Background agents and commands, SendMessage, TaskStop and clones.
 
-use crate::delegation::is_main;
+use crate::delegation::{delegating, is_main};
 use crate::support::*;
 use crate::tools::is_alive;
 
@@ -132,6 +132,21 @@ fn a_background_command_reports_its_end_and_can_be_stopped() {
     for once in ["ended with exit code 2:\nBUILT", "`sleep 600`, was stopped"] {
         assert_eq!(model.last().all_text().matches(once).count(), 1, "{}", model.last().all_text());
     }
+}
+
+#[test]
+fn a_detached_process_that_holds_the_output_open_does_not_hold_up_a_child() {
+    let project = Project::new();
+    project.write("stay", "");
+    // It ends with the test, whose folder is then removed.
+    let daemon = "setsid --fork sh -c 'touch begun; while [ -e stay ]; do sleep 0.1; done'; \
+                  until [ -e begun ]; do sleep 0.05; done; echo back";
+    let model = delegating(Reply::delegate("Bash", "BRIEF"), |request| match request.turn {
+        0 => Reply::bash(daemon),
+        _ => Reply::text("ok"),
+    });
+    unasked(&project, &model);
+    assert_eq!(model.asked("BRIEF")[1].result().text, "back");
 }
 
 #[test]

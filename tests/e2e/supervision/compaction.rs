@@ -92,3 +92,23 @@ fn reports_that_together_overflow_are_cut_to_fit_and_short_ones_stay_whole() {
                 && result.text.contains("full_report: "))
     );
 }
+
+#[test]
+fn the_pre_compact_hook_runs_first_and_can_prevent_it() {
+    for (code, compacted) in [(0, true), (2, false)] {
+        let project = Project::new();
+        let hook = json!([{"hooks": [{"command": format!("cat > heard; exit {code}")}]}]);
+        project
+            .write("~/.claude/settings.json", json!({"hooks": {"PreCompact": hook}}).to_string());
+        let model = Server::new(|request| match request.turn {
+            _ if is_summary(request) || request.asks("was compacted") => Reply::text("ok"),
+            0 => Reply::call("Glob", json!({"pattern": "*"})),
+            _ => Reply::context_too_long(),
+        });
+
+        project.deputize(&model).ask("go").exits(if compacted { 0 } else { 1 });
+
+        assert_has(project.read("heard"), r#""trigger":"auto""#);
+        assert_eq!(model.requests().iter().any(|request| is_summary(request)), compacted);
+    }
+}

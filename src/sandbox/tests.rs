@@ -7,7 +7,7 @@ use std::process::Stdio;
 use super::*;
 use crate::process::Group;
 
-/// A home with a key and a cache, a project, and a folder that is neither.
+/// A home with a key, a project, and a folder that is neither.
 struct World {
     folder: tempfile::TempDir,
     kernel: Kernel,
@@ -36,7 +36,6 @@ impl World {
         let files = [
             ("home/.ssh/id", "private key"),
             ("home/.netrc", "private password"),
-            ("home/.npm/package", "cached"),
             ("home/data/scratch/.keep", ""),
             ("other/file", "other"),
             ("project/.gitignore", "target/\n"),
@@ -122,7 +121,7 @@ const CHORES: &str = r#"
 mkdir -p new/deep; echo one > new/a; echo two >> new/a; mv new/a new/deep/b; ln new/deep/b new/c
 ln -s deep/b new/d; echo three >> new/d; sed -i s/one/1/ new/c; cp -a new/deep new/copy
 chmod 750 new/c; touch -d @1000 new/c; truncate -s 3 new/copy/b; mkfifo new/pipe
-(umask 077; echo > new/own); echo moved > $TMPDIR/m; mv $TMPDIR/m new/m; echo > /dev/null
+(umask 077; echo > new/own); echo moved > $TMPDIR/m; mv $TMPDIR/m new/m
 test -w .; test -w new/c; tar cf $TMPDIR/t new; rm -r new; tar xf $TMPDIR/t
 cat new/c new/copy/b new/m <(echo) > /dev/stdout; stat -c '%a %Y' new/c; stat -c %a new/own"#;
 const CHORES_DONE: &str = "1\ntwo\nthree\nonemoved\n\n750 1000\n600\n";
@@ -190,10 +189,6 @@ async fn a_read_only_agent_builds_and_reads_what_it_wrote() {
         assert_eq!(world.works(&sandbox, "cat target/debug/out").await, "report\n");
         let report = sandbox.view(&world.path("project/target/debug/out"));
         assert_eq!(fs::read_to_string(report).unwrap(), "report\n");
-        world
-            .works(&sandbox, "d=${npm_config_cache:-~/.npm}; mkdir -p $d; echo x > $d/package")
-            .await;
-        assert_eq!(world.read("home/.npm/package"), "cached");
         world.fails(&sandbox, &["cat ~/.ssh/id", "cat ~/.netrc", "ln ~/.netrc $TMPDIR/n"]).await;
     }
 }

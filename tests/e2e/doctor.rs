@@ -26,7 +26,8 @@ fn a_sound_setup_is_described_with_no_request_and_no_key_shown() {
 #[test]
 fn each_gap_comes_with_its_cure() {
     let project = Project::without_git();
-    project.config("[providers.lab]\nprotocol = 'chat'\nbase_url = 'http://127.0.0.1:9/v1'\napi_key_env = 'LAB_KEY'");
+    let lab = Server::script([]);
+    project.config(&(lab.provider("lab", Protocol::Chat) + "api_key_env = 'LAB_KEY'"));
     project.agent("bad", "---\n").agent("a", "---\npermissionMode: acceptEdits\n---\nEdit.");
     project.write(".claude/skills/s/SKILL.md", "!`date`").write("file", "");
     let program = project.offline().env("DEPUTIZE_SANDBOX", "none").env("DEPUTIZE_HOME", "file");

@@ -314,7 +314,7 @@ fn web_fetch_gives_markdown_and_keeps_off_private_addresses_unless_a_rule_names_
             fetch("/near"),
             fetch("/far"),
             fetch("/none"),
-            ("WebFetch", json!({"url": "file:///etc/passwd"})),
+            ("WebFetch", json!({"url": format!("file://{}", project.path("a").display())})),
         ],
     );
     assert_eq!(got[0], "# Title\n\nA **word**");

@@ -25,7 +25,7 @@ pub struct Deputize {
 }
 
 impl Deputize {
-    pub(super) fn new(mut command: Command) -> Self {
+    pub fn new(mut command: Command) -> Self {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         Self { command, input: None, limit: PATIENCE }
     }

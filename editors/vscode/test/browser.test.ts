@@ -295,6 +295,7 @@ step("after a crash, a restart keeps the conversation and the run goes on", asyn
   await button("Restart").click();
   await button("Continue").click();
   await shows("The outline is ready.");
+  assert.equal(await editor.chat.getByRole("combobox").inputValue(), "acceptEdits");
   await card("Plan").getByText("Add tests.").waitFor();
   await card("Verifier").getByText("first item is free").waitFor();
   await editor.idle();

@@ -11,8 +11,8 @@ import { messageOf } from "./messages.ts";
 import { detailsOf, type Listener, Program } from "./program.ts";
 import { type Details, Transcript } from "./transcript.ts";
 
-/** The key under which a workspace remembers its conversation. */
-const LAST = "conversation";
+/** The keys under which a workspace remembers its conversation, and the mode chosen for it. */
+const [LAST, MODE] = ["conversation", "mode"];
 const CANCELLED: acp.RequestPermissionResponse = { outcome: { outcome: "cancelled" } };
 const BLANK: Status = {
   phase: "closed",
@@ -128,6 +128,7 @@ export class Session implements Listener {
     try {
       await this.program.call((agent) => agent.request("session/set_mode", { sessionId, modeId }));
       modes &&= { ...modes, currentModeId: modeId };
+      await this.memory.update(MODE, modeId === "bypassPermissions" ? undefined : modeId);
     } finally {
       // After a refusal, this puts the menu back.
       this.set({ modes });
@@ -229,9 +230,13 @@ export class Session implements Listener {
       return { ...loaded, sessionId: stored };
     });
     this.id = opened.sessionId;
-    await this.memory.update(LAST, this.id);
+    const mode = this.id === this.memory.get(LAST) ? this.memory.get<string>(MODE) : undefined;
+    await Promise.all([this.memory.update(LAST, this.id), this.memory.update(MODE, mode)]);
+    this.set({ modes: opened.modes ?? undefined });
+    // A run that was read-only must not go on with more rights.
+    if (mode) await this.setMode(mode);
     const { interrupted = false }: { interrupted?: boolean } = detailsOf(opened);
-    this.set({ phase: "idle", modes: opened.modes ?? undefined, canContinue: interrupted });
+    this.set({ phase: "idle", canContinue: interrupted });
     await Promise.all([this.listAgents(), this.listWorktrees()]);
   }
 

@@ -40,6 +40,12 @@ pub fn duration(milliseconds: u64) -> String {
     }
 }
 
+/// A moment as the user's clock showed it.
+pub fn moment(milliseconds: i64) -> String {
+    let time = jiff::Timestamp::from_millisecond(milliseconds).unwrap_or_default();
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
+}
+
 /// `950`, `12.3k`, `1.2M`.
 pub fn tokens(count: u64) -> String {
     match count {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::exit;
-use crate::view::{self, count, note, say};
+use crate::view::{self, count, moment, note, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -123,12 +123,6 @@ fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; 
         };
         say(row.iter().zip(widths).map(padded).collect::<String>().trim_end());
     }
-}
-
-/// A moment as the user's clock showed it.
-fn moment(milliseconds: i64) -> String {
-    let time = jiff::Timestamp::from_millisecond(milliseconds).unwrap_or_default();
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
 }
 
 fn show(archive: &Archive, id: &str, format: &Format) -> Result<(), Error> {

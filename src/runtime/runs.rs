@@ -100,6 +100,19 @@ impl Project {
     pub fn conversations(&self) -> Result<Vec<ConversationInfo>, Error> {
         self.archive()?.database.resumable(&self.places.cwd, MAIN)
     }
+
+    /// The prompts of the twenty latest of those, the oldest first.
+    pub fn recent_prompts(&self) -> Result<Vec<String>, Error> {
+        let (database, mut prompts) = (self.archive()?.database, Vec::new());
+        for info in database.resumable(&self.places.cwd, MAIN)?.iter().take(20).rev() {
+            database.scan(&info.id, &Selection::Outline(&["run_started"]), |event| {
+                if let EventKind::RunStarted(run) = event.kind {
+                    prompts.push(run.prompt.clone());
+                }
+            })?;
+        }
+        Ok(prompts)
+    }
 }
 
 impl Archive {

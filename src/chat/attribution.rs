@@ -1,0 +1,128 @@
+//! Who was given what, what each reported, and what it all cost.
+
+use std::collections::BTreeMap;
+
+use deputize::{MAIN, Trigger};
+use ratatui::style::Stylize;
+
+use super::draw::{Block, Row, YELLOW, row};
+use super::tree::{Agent, Spent, State, Tree};
+use crate::view;
+
+const REPORT_ROWS: usize = 8;
+const SUMMARY_ROWS: usize = 12;
+
+/// An agent's name, and its parent's unless that is the main agent.
+pub fn lineage(tree: &Tree, agent: &Agent) -> Row {
+    let mut row = row![agent.name()];
+    let parent = agent.start.parent.as_deref().filter(|parent| *parent != MAIN);
+    if let Some(parent) = parent.and_then(|parent| tree.get(parent)) {
+        row.extend([" for ".dim(), parent.colored(&parent.start.name)]);
+    }
+    row
+}
+
+pub fn delegation(tree: &Tree, agent: &Agent) -> Block {
+    let (start, mut row) = (&agent.start, lineage(tree, agent));
+    let verb = match start.trigger {
+        _ if start.resumed || agent.spent.0.total() > 0 => " goes on: ",
+        Trigger::Manual => " took the task: ",
+        _ => " started: ",
+    };
+    let why = match start.reason == start.description {
+        true => format!(" ({})", start.trigger),
+        false => format!(" ({}: {})", start.trigger, start.reason),
+    };
+    row.extend([verb.into(), start.description.clone().into(), why.dim()]);
+    if start.costs_more {
+        row.push_span(format!(" on {}, dearer than its parent's", start.model).fg(YELLOW));
+    }
+    Block::wrapped(row).lead(agent.colored("→ ")).folded(3, "")
+}
+
+pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
+    let (receipt, mut title) = (&agent.receipt, lineage(tree, agent));
+    title.extend([" ".into(), agent.doing(), format!(": {}", receipt.description).into()]);
+    let mut blocks = vec![Block::single(title).lead(agent.colored("◆ ")).spaced()];
+
+    // The report of a lone agent that the user ordered is the answer itself.
+    let is_the_answer = agent.start.call_id.is_none()
+        && tree.get(MAIN).is_some_and(|main| main.receipt.turns == 0)
+        && tree.this_run().iter().filter(|branch| branch.depth == 1).count() == 1;
+    let text = Block::markdown(&receipt.report);
+    blocks.push(if is_the_answer { text } else { text.folded(REPORT_ROWS, " (Ctrl-T)") });
+
+    let used = format!("{} on {}", view::spending(receipt), receipt.model);
+    blocks.push(Block::text(used.dim()).lead(agent.colored("  └ ")));
+    for (key, value) in receipt.footer().lines().filter_map(|line| line.split_once(": ")) {
+        let fact = format!("{}: {value}", key.replace('_', " "));
+        let fact = match key {
+            "agent_id" | "status" | "worktree" | "review" | "merge" => continue,
+            "branch" => format!("{fact} (/worktrees reviews and merges it)").into(),
+            "error" | "failed_commands" | "refused_calls" => fact.fg(YELLOW),
+            _ => fact.dim(),
+        };
+        blocks.push(Block::text(fact).lead("    "));
+    }
+    blocks
+}
+
+/// Who did what, at the end of a run that had several subagents.
+pub fn summary(tree: &Tree) -> Vec<Block> {
+    let mut agents: Vec<_> = tree.this_run().into_iter().map(|branch| branch.agent).collect();
+    if agents.len() < 2 {
+        return Vec::new();
+    }
+    let receipts = agents.iter().copied().chain(tree.get(MAIN)).map(|agent| &agent.receipt);
+    let Spent(usage, cost) = Spent::sum(receipts.map(|it| Spent(it.usage, it.cost_usd)));
+    let completed = agents.iter().filter(|agent| agent.state() == State::Completed).count();
+    let totals = format!(
+        " · {completed} of {} completed · {} tokens, {} in all",
+        agents.len(),
+        view::tokens(usage.total()),
+        view::cost(cost)
+    );
+    if agents.len() > SUMMARY_ROWS {
+        agents.sort_by_key(|agent| (agent.state(), agent.receipt.files_changed.is_empty()));
+    }
+    let entry = |agent: &&Agent| {
+        let receipt = &agent.receipt;
+        let changed = match receipt.files_changed.len() {
+            0 => view::count(receipt.tool_calls as usize, "tool call"),
+            files => format!("{} changed", view::count(files, "file")),
+        };
+        let cost = view::cost(receipt.cost_usd);
+        [agent.name(), receipt.description.clone().into(), agent.doing(), changed.dim(), cost.dim()]
+            .map(Row::from)
+            .to_vec()
+    };
+    vec![
+        Block::wrapped(row!["Who did what".bold(), totals.dim()]).lead("≡ ").spaced(),
+        Block::columns(agents.iter().map(entry).collect()).folded(SUMMARY_ROWS, " (Ctrl-T)"),
+    ]
+}
+
+/// What the whole conversation has used, by agent and model.
+pub fn costs(tree: &Tree) -> Block {
+    let mut groups = BTreeMap::<_, Vec<&Agent>>::new();
+    for agent in tree.all() {
+        let start = &agent.start;
+        groups.entry((start.parent.is_some(), &start.name, &start.model)).or_default().push(agent);
+    }
+    let entry = |name: Row, model: &str, Spent(usage, cost)| {
+        let tokens = [usage.input(), usage.cache_read_input_tokens, usage.output_tokens];
+        let figures = tokens.map(view::tokens).into_iter().chain([view::cost(cost)]);
+        let figures = figures.map(|figure| row![format!("{figure:>7}")]);
+        [name, row![model.to_owned().dim()]].into_iter().chain(figures).collect::<Vec<_>>()
+    };
+    let heading = ["Agent", "Model", "  Input", " Cached", " Output", "   Cost"];
+    let mut table = vec![heading.map(|title| row![title.dim()]).to_vec()];
+    for ((.., model), agents) in groups {
+        let times = if agents.len() > 1 { format!(" ×{}", agents.len()) } else { String::new() };
+        let spent = Spent::sum(agents.iter().map(|agent| agent.spent));
+        let id = model.split_once('/').map_or(&**model, |(_, id)| id);
+        table.push(entry(row![agents[0].name(), times], id, spent));
+    }
+    table.push(entry(row!["Total".bold()], "", tree.spent()));
+    Block::columns(table).spaced()
+}

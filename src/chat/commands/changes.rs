@@ -1,0 +1,131 @@
+//! `/diff`, `/rewind` and `/worktrees`: what agents have done to files.
+
+use std::sync::Arc;
+
+use deputize::{Merge, RunStart, WorktreeInfo};
+use ratatui::style::Stylize;
+
+use crate::chat::dialog::{Answer, Dialog};
+use crate::chat::draw::{Block, row};
+use crate::chat::pager::{Pager, Topic};
+use crate::chat::state::Chat;
+use crate::view::count;
+
+impl Chat {
+    pub(super) fn show_diff(&mut self) {
+        self.attempt(
+            async |conversation| conversation.diff().await,
+            |chat, diff| {
+                let unseen = "what only shell commands changed, and unmerged /worktrees";
+                if diff.is_empty() {
+                    return chat.note(format!("No file has changed. This leaves out {unseen}."));
+                }
+                let caveat = Block::text(format!("This leaves out {unseen}.").dim()).spaced();
+                let blocks = vec![Block::diff(&diff), caveat];
+                chat.pager =
+                    Some(Pager::new(Topic::Plain, "What the agents changed".bold(), blocks));
+            },
+        );
+    }
+
+    pub(super) fn choose_rewind(&mut self) {
+        self.attempt(
+            async |conversation| conversation.prompts().await,
+            |chat, prompts| {
+                if prompts.is_empty() {
+                    return chat.note("There is no prompt to go back to.");
+                }
+                let entry = |(place, run): (usize, &Arc<RunStart>)| {
+                    (run.clone(), row![(place + 1).to_string().dim()], row![run.prompt.clone()])
+                };
+                let entries = prompts.iter().enumerate().rev().map(entry).collect();
+                let title =
+                    row!["Go back to before".bold(), " · edits since then are undone".dim()];
+                chat.choose(title, entries, Self::rewind);
+            },
+        );
+    }
+
+    fn rewind(&mut self, run: Arc<RunStart>) {
+        let number = run.number;
+        self.attempt(
+            async move |conversation| conversation.rewind(number).await,
+            move |chat, rewind| {
+                let restored = match rewind.restored.is_empty() {
+                    true => "No file was restored".to_owned(),
+                    false => format!("Restored {}", rewind.restored.join(", ")),
+                };
+                chat.note(format!(
+                    "The conversation is back to before that prompt. {restored}. \
+                     What shell commands did stays as it is."
+                ));
+                for (file, why) in &rewind.refused {
+                    chat.transcript.push(Block::warning(format!("{file} was left alone: {why}.")));
+                }
+                if chat.input.is_empty() {
+                    chat.input.set(&run.prompt);
+                }
+            },
+        );
+    }
+
+    pub(super) fn list_worktrees(&mut self) {
+        self.attempt(
+            async |conversation| conversation.worktrees().list().await,
+            |chat, worktrees| {
+                if worktrees.is_empty() {
+                    return chat.note("No agent has left a worktree in this repository.");
+                }
+                let entry = |WorktreeInfo { branch, task, running, files, error, .. }| {
+                    let files = count(files.len(), "file");
+                    let state = error.unwrap_or(if running { "running".into() } else { files });
+                    (branch.clone(), row![branch], row![format!("{state} · ").dim(), task])
+                };
+                let entries = worktrees.into_iter().map(entry).collect();
+                chat.choose("Worktrees".bold(), entries, Self::show_worktree);
+            },
+        );
+    }
+
+    pub fn show_worktree(&mut self, branch: String) {
+        let (topic, title) = (Topic::Worktree(branch.clone()), branch.clone().bold());
+        self.attempt(
+            async move |conversation| conversation.worktrees().diff(&branch).await,
+            |chat, diff| {
+                let body =
+                    if diff.is_empty() { Block::text("No change.") } else { Block::diff(&diff) };
+                chat.pager = Some(Pager::new(topic, title, vec![body]));
+            },
+        );
+    }
+
+    pub fn merge(&mut self, branch: String) {
+        (self.pager, self.selected) = (None, None);
+        let name = branch.clone();
+        self.attempt(
+            async move |conversation| conversation.merge_worktree(&branch).await,
+            move |chat, merge| match merge {
+                Merge::Conflict(files) => chat.transcript.push(Block::error(format!(
+                    "nothing was changed, since these files conflict: {}. The work stays on {name}",
+                    files.join(", ")
+                ))),
+                Merge::Applied(files) => chat.note(format!("Merged {name}: {}.", files.join(", "))),
+                _ => chat.note(format!("Merged {name}.")),
+            },
+        );
+    }
+
+    pub fn discard(&mut self, branch: String) {
+        let title = format!("Delete {branch} and its work for good?").bold();
+        self.ask(Dialog::keys(title, &[('y', "delete"), ('n', "keep")]), |chat, answer| {
+            if answer == Answer::Key('y') {
+                (chat.pager, chat.selected) = (None, None);
+                let done = format!("Discarded {branch}.");
+                chat.attempt(
+                    async move |conversation| conversation.worktrees().discard(&branch).await,
+                    |chat, ()| chat.note(done),
+                );
+            }
+        });
+    }
+}

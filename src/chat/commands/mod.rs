@@ -1,0 +1,137 @@
+//! The chat's own `/commands`.
+
+mod agents;
+mod changes;
+mod setup;
+
+use deputize::{Project, Resume};
+use ratatui::style::Stylize;
+
+use super::attribution;
+use super::dialog::{Answer, Dialog};
+use super::draw::{Block, row};
+use super::state::Chat;
+
+pub const COMMANDS: [(&str, &str); 11] = [
+    ("help", "Show the commands and keys"),
+    ("agents", "List, inspect, create and edit agents"),
+    ("model", "Change the main agent's model"),
+    ("cost", "Show tokens and cost, by agent"),
+    ("diff", "Show what the agents have changed"),
+    ("rewind", "Take the conversation and its edits back to an earlier prompt"),
+    ("worktrees", "Review, merge or discard what isolated agents left"),
+    ("compact", "Summarise the history; add what to keep"),
+    ("resume", "Go back to an earlier conversation"),
+    ("clear", "Start a new conversation"),
+    ("exit", "Leave"),
+];
+
+const KEYS: [(&str, &str); 9] = [
+    ("Ctrl-S or @", "Add a subagent or a file to the prompt"),
+    ("Ctrl-T", "Enter the subagent panel: transcript, message, stop, merge"),
+    ("Ctrl-O", "Read the main agent's transcript, with nothing folded"),
+    ("Shift-Tab", "Change the mode: default, accept edits, plan"),
+    ("Enter", "Send; while agents work, steer or queue"),
+    ("Ctrl-J", "New line (also Alt-Enter, or \\ and Enter)"),
+    ("Up, Down", "Earlier prompts"),
+    ("Esc", "Interrupt the run"),
+    ("Ctrl-C twice", "Leave; unfinished work can be carried on"),
+];
+
+impl Chat {
+    /// Carries out `text` if it is a command. If not, it is a prompt, which may name a skill.
+    pub fn command(&mut self, text: &str) -> bool {
+        let Some(line) = text.strip_prefix('/') else { return false };
+        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let rest = rest.trim();
+        let is_own = name == "quit" || COMMANDS.iter().any(|(known, _)| *known == name);
+        let is_path = name.contains(['/', '.']);
+        if !is_own && (is_path || self.conversation.skills().iter().any(|(it, _)| it == name)) {
+            return false;
+        }
+        self.transcript.push(Block::prompt(text));
+        match name {
+            "rewind" | "compact" | "resume" | "clear" if self.is_busy() => {
+                self.note(format!("/{name} must wait for the run to end. Esc interrupts it."))
+            }
+            "model" if rest.is_empty() => self.choose_model(),
+            "model" => _ = self.set_model(rest),
+            "compact" => self.compact(rest),
+            "resume" if !rest.is_empty() => self.switch(Some(Resume::Id(rest.to_owned()))),
+            _ if is_own && !rest.is_empty() => self.note(format!("/{name} takes no arguments.")),
+            "help" => self.help(),
+            "agents" => self.list_agents(),
+            "cost" => self.transcript.push(attribution::costs(&self.tree)),
+            "diff" => self.show_diff(),
+            "rewind" => self.choose_rewind(),
+            "worktrees" => self.list_worktrees(),
+            "resume" => self.choose_conversation(),
+            "clear" => self.switch(None),
+            "exit" | "quit" => self.leave(),
+            _ => self.transcript.push(Block::error(format!(
+                "there is no command or skill /{name}; /help lists the commands"
+            ))),
+        }
+        true
+    }
+
+    fn help(&mut self) {
+        let commands = COMMANDS.iter().map(|(name, about)| (format!("/{name}"), *about));
+        let skills = [("/name".to_owned(), "Use the skill of that name"), (String::new(), "")];
+        let keys = KEYS.iter().map(|(key, about)| (key.to_string(), *about));
+        let entry = |(name, about): (String, &str)| {
+            Block::text(about.to_owned()).lead(format!("  {name:<14}").bold())
+        };
+        self.transcript.blocks.extend(commands.chain(skills).chain(keys).map(entry));
+    }
+
+    fn choose_model(&mut self) {
+        let has_tiers = self.model.starts_with("anthropic/");
+        let tiers = [
+            ("sonnet", "For most work"),
+            ("opus", "For hard work"),
+            ("fable", "The most capable"),
+            ("haiku", "Fast and cheap"),
+        ];
+        let mut models = vec![(self.model.clone(), "In use".to_owned())];
+        let tiers = tiers.into_iter().filter(|_| has_tiers);
+        models.extend(tiers.map(|(tier, about)| (tier.to_owned(), about.to_owned())));
+        let download = self.project().ok().and_then(|project| project.local_model_download());
+        models.extend(download.map(|bytes| ("local".to_owned(), setup::about_local(bytes))));
+        let entry =
+            |(name, about): &(String, String)| (row![name.clone()], row![about.clone().dim()]);
+        let title = row!["The main agent's model".bold(), " · any provider/id works".dim()];
+        let dialog = Dialog::choice(title, models.iter().map(entry).collect(), false);
+        self.ask(dialog, move |chat, answer| match answer {
+            Answer::Chosen(places) => _ = chat.set_model(&models[places[0]].0),
+            Answer::Typed(name) => _ = chat.set_model(&name),
+            _ => {}
+        });
+    }
+
+    fn set_model(&mut self, name: &str) -> bool {
+        let changed = self.conversation.set_model(name).and_then(|()| self.conversation.model());
+        let Some(model) = self.check(changed) else { return false };
+        let when = if self.run.is_some() { ", from the next prompt on" } else { "" };
+        self.note(format!("The main agent runs on {model}{when}."));
+        (self.model, self.launch.options.main_model) = (model, Some(name.to_owned()));
+        true
+    }
+
+    fn choose_conversation(&mut self) {
+        let options = self.options();
+        let list = move |_: &_| Project::open(&options)?.conversations();
+        self.attempt_aside(list, |chat, mut stored| {
+            stored.retain(|info| info.id != chat.conversation.id());
+            if stored.is_empty() {
+                return chat.note("This folder has no other conversation.");
+            }
+            let entry = |info: deputize::ConversationInfo| {
+                let detail = row![info.title.clone()];
+                (info.id, row![crate::view::moment(info.updated_ms).dim()], detail)
+            };
+            let entries = stored.into_iter().map(entry).collect();
+            chat.choose("Resume".bold(), entries, |chat, id| chat.switch(Some(Resume::Id(id))));
+        });
+    }
+}

@@ -1,0 +1,154 @@
+//! The chat's state as rows.
+
+use std::time::{Duration, Instant};
+
+use deputize::{MAIN, Mode};
+use ratatui::style::Stylize;
+
+use super::draw::{BLUE, GREEN, RED, Row, YELLOW, fit, row, rule};
+use super::keys::Focus;
+use super::pager::Topic;
+use super::panel;
+use super::state::Chat;
+use crate::view;
+
+const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
+const SPINNER_STEP: Duration = Duration::from_millis(200);
+
+impl Chat {
+    /// Takes the rows that will never change.
+    pub fn finished_rows(&mut self, width: usize) -> Vec<Row> {
+        self.transcript.blocks.drain(..).flat_map(|block| block.rows(width)).collect()
+    }
+
+    /// When the live rows will change though nothing happens. An idle chat has no such time.
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        let opening = self.inbox.opens_at().filter(|opening| *opening > now);
+        opening.into_iter().chain(self.run.map(|_| now + SPINNER_STEP)).min()
+    }
+
+    /// At most `height` rows. The nearer a part is to the bottom, the better its claim to room.
+    pub fn live_rows(&mut self, (width, height): (usize, usize), now: Instant) -> Vec<Row> {
+        let focus = self.focus(now);
+        let mut rows = match &mut self.menu {
+            Some(menu) => menu.dialog.rows((width, height.saturating_sub(2)), None),
+            None if self.pager.is_some() => Vec::new(),
+            None => self.composer((width, height), focus),
+        };
+        if self.pager.is_some() {
+            rows.splice(..0, self.pager_rows((width, height.saturating_sub(rows.len()))));
+        } else {
+            let room = |rows: &Vec<Row>| height.saturating_sub(rows.len() + 1);
+            let is_request_shown = matches!(focus, Focus::Inbox | Focus::Input);
+            if is_request_shown {
+                rows.splice(..0, self.request((width, room(&rows)), focus));
+            }
+            let panel = match &self.selected {
+                Some(id) => {
+                    panel::browse(&self.tree, id, (width, room(&rows).min(height / 2)), now)
+                }
+                None => panel::glance(&self.tree, (width, room(&rows).min(height * 2 / 5)), now),
+            };
+            rows.splice(..0, panel);
+            let mut top = self.transcript.unfinished().map_or(vec![], |block| block.rows(width));
+            top.push(Row::default());
+            top.extend(self.activity(now, focus));
+            rows.splice(..0, top);
+        }
+        rows[rows.len().saturating_sub(height)..].iter().map(|row| fit(row, width)).collect()
+    }
+
+    fn pager_rows(&mut self, size: (usize, usize)) -> Vec<Row> {
+        let (mut state, alert) = (Row::default(), self.alert());
+        let Some(pager) = &mut self.pager else { return Vec::new() };
+        let keys = match &pager.topic {
+            Topic::Agent(id) => self.tree.get(id).map_or("", |agent| {
+                state.extend([" · ".dim(), agent.doing()]);
+                panel::actions(agent)
+            }),
+            Topic::Worktree(_) => "m merge · x discard · ",
+            Topic::Definition(_) => "e edit · ",
+            Topic::Plain => "",
+        };
+        state.extend(alert.map(|alert| format!(" · {alert}").fg(YELLOW).bold()));
+        pager.rows(size, state, keys)
+    }
+
+    /// What the user must not miss, wherever the keyboard is.
+    fn alert(&self) -> Option<String> {
+        match self.inbox.len() {
+            _ if self.is_leaving => Some("Ctrl-C again leaves".into()),
+            0 => None,
+            waiting => Some(format!("{} waiting", view::count(waiting, "request"))),
+        }
+    }
+
+    fn request(&mut self, size: (usize, usize), focus: Focus) -> Vec<Row> {
+        let pause = match focus {
+            Focus::Inbox => None,
+            _ if self.input.is_empty() || self.is_in_inbox => Some("One moment…"),
+            _ => Some("Keys go to your prompt. Tab comes here."),
+        };
+        self.inbox.first().map_or(Vec::new(), |dialog| dialog.rows(size, pause))
+    }
+
+    /// What the main agent is doing, and the prompts that wait for it.
+    fn activity(&self, now: Instant, focus: Focus) -> Vec<Row> {
+        let mut rows = Vec::from_iter(self.errand.map(|what| row![format!("  {what}…").dim()]));
+        if let Some(began) = self.run {
+            let elapsed = (now - began).as_millis();
+            let step = (elapsed / SPINNER_STEP.as_millis()) as usize % SPINNER.len();
+            let main = self.tree.get(MAIN).filter(|main| main.is_live());
+            let keys = if focus == Focus::Input { " · Esc interrupts" } else { "" };
+            rows.push(row![
+                format!("{} ", SPINNER[step]).fg(BLUE),
+                format!("{}{keys} · ", panel::clock(elapsed as u64)).dim(),
+                main.map_or("starting".into(), |main| main.doing()),
+            ]);
+        }
+        rows.extend(self.queue.iter().map(|text| row!["  queued: ".dim(), text.clone()]));
+        rows
+    }
+
+    /// The input between its two lines, and under them the picker or the status.
+    fn composer(&mut self, (width, height): (usize, usize), focus: Focus) -> Vec<Row> {
+        let hint = match self.run {
+            _ if focus == Focus::Panel => "Esc comes back here",
+            Some(_) => "Type to steer the main agent",
+            None => "Ask anything, or / for commands",
+        };
+        let mut rows = vec![rule(&Row::default(), width)];
+        rows.extend(self.input.rows((width, (height / 3).min(12)), hint, focus == Focus::Input));
+        let mut label = row!["Add subagent", " Ctrl-S or @".dim()];
+        if self.tree.all().len() > 1 {
+            label.extend([" ── ".dim(), "Subagents".into(), " Ctrl-T".dim()]);
+        }
+        rows.push(rule(&label, width));
+        let picks = self.picker.as_ref().map(|picker| picker.rows((width, (height / 3).min(12))));
+        rows.extend(
+            picks.filter(|rows| !rows.is_empty()).unwrap_or_else(|| vec![self.status(width)]),
+        );
+        rows
+    }
+
+    fn status(&self, width: usize) -> Row {
+        let mode = match self.conversation.mode() {
+            Mode::Plan => "plan mode".fg(BLUE).bold(),
+            Mode::AcceptEdits => "accept edits".fg(GREEN),
+            Mode::BypassPermissions => "bypass permissions".fg(RED).bold(),
+            Mode::DontAsk => "don't ask".fg(YELLOW),
+            mode => format!("{mode} mode").dim(),
+        };
+        let (context, cost) = (self.tree.context_percent(), view::cost(self.tree.spent().1));
+        let mut rest = row![mode, format!(" · {context}% context · {cost}").dim()];
+        rest.extend(self.alert().map(|alert| format!(" · {alert}").fg(YELLOW).bold()));
+        let room = width.saturating_sub(rest.width() + 5);
+        let id = self.model.split_once('/').filter(|_| self.model.len() > room);
+        let model = id.map_or(&*self.model, |(_, id)| id).to_owned();
+        let mut row = row!["  "];
+        row.extend(fit(&row![model.dim()], room));
+        row.push_span(" · ".dim());
+        row.extend(rest);
+        row
+    }
+}

@@ -1,0 +1,272 @@
+//! What each key does, which depends on where the keyboard is.
+
+use std::time::Instant;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use deputize::{Decision, MAIN};
+
+use super::attribution::lineage;
+use super::commands::COMMANDS;
+use super::inbox::{Subject, decision};
+use super::pager::{Pager, Topic};
+use super::picker::{self, Candidate, Picker};
+use super::state::{Chat, Menu, Next};
+use crate::cli::exit;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Focus {
+    Menu,
+    Pager,
+    Panel,
+    Inbox,
+    Input,
+}
+
+impl Chat {
+    /// A request never takes the keyboard from a half-written prompt, nor as soon as it appears.
+    pub fn focus(&self, now: Instant) -> Focus {
+        match () {
+            () if self.menu.is_some() => Focus::Menu,
+            () if self.pager.is_some() => Focus::Pager,
+            () if self.selected.is_some() => Focus::Panel,
+            () if self.inbox.is_open(now) && (self.input.is_empty() || self.is_in_inbox) => {
+                Focus::Inbox
+            }
+            () => Focus::Input,
+        }
+    }
+
+    pub fn key(&mut self, key: KeyEvent, now: Instant) {
+        let was_leaving = std::mem::take(&mut self.is_leaving);
+        let control = key.code.as_char().filter(|_| key.modifiers == KeyModifiers::CONTROL);
+        let focus = self.focus(now);
+        let is_wanted = self.inbox.first().is_some_and(|dialog| dialog.wants(key));
+        match (control, focus) {
+            (Some('c'), _) if was_leaving => self.leave(),
+            (Some('c'), _) => {
+                self.is_leaving = true;
+                match focus {
+                    Focus::Menu => self.menu_key(KeyCode::Esc.into()),
+                    Focus::Pager | Focus::Panel => (self.pager, self.selected) = (None, None),
+                    Focus::Inbox => {}
+                    Focus::Input => {
+                        self.picker = None;
+                        self.input.take();
+                    }
+                }
+            }
+            (Some('z'), _) => self.next = Some(Next::Pause),
+            (Some('o'), Focus::Input | Focus::Inbox) => self.open_transcript(MAIN),
+            (Some('t'), Focus::Panel) => self.selected = None,
+            (Some('t'), Focus::Input | Focus::Inbox) => self.enter_panel(),
+            (_, Focus::Panel | Focus::Inbox | Focus::Input) if key.code == KeyCode::BackTab => {
+                self.cycle_mode()
+            }
+            (_, Focus::Menu) => self.menu_key(key),
+            (_, Focus::Pager) => self.pager_key(key.code),
+            (_, Focus::Panel) => self.panel_key(key.code),
+            (_, Focus::Inbox) if is_wanted => return self.inbox_key(key, now),
+            _ if key.code == KeyCode::Tab && self.picker.is_none() && self.inbox.len() > 0 => {
+                return self.is_in_inbox = true;
+            }
+            _ => self.input_key(key, control),
+        }
+        self.is_in_inbox = false;
+        self.inbox.disturb(now);
+    }
+
+    pub fn paste(&mut self, text: &str, now: Instant) {
+        match (self.focus(now), &mut self.menu, self.inbox.first()) {
+            (_, Some(menu), _) => menu.dialog.paste(text),
+            (Focus::Inbox, _, Some(dialog)) if dialog.takes_text() => return dialog.paste(text),
+            (Focus::Pager, ..) => {}
+            _ => {
+                self.input.paste(text);
+                (self.picker, self.selected, self.is_in_inbox) = (None, None, false);
+            }
+        }
+        self.inbox.disturb(now);
+    }
+
+    pub fn leave(&mut self) {
+        let code = if self.run.is_some() { exit::INTERRUPTED } else { exit::COMPLETED };
+        self.next = Some(Next::Leave(code));
+    }
+
+    fn menu_key(&mut self, key: KeyEvent) {
+        let answer = self.menu.as_mut().and_then(|menu| menu.dialog.key(key));
+        if let Some(answer) = answer
+            && let Some(Menu { then, .. }) = self.menu.take()
+        {
+            then(self, answer);
+        }
+    }
+
+    fn inbox_key(&mut self, key: KeyEvent, now: Instant) {
+        let Some((subject, answer)) = self.inbox.key(key, now) else { return };
+        self.is_in_inbox &= self.inbox.len() > 0;
+        match subject {
+            Subject::Plan => self.answer_plan(answer),
+            Subject::Trust => self.answer_trust(answer),
+            Subject::Question(question) => {
+                let decision = decision(&question, answer);
+                if decision == Decision::Always {
+                    for other in self.inbox.covered_by(&question) {
+                        self.conversation.answer(other, Decision::Once);
+                    }
+                }
+                self.conversation.answer(question.id, decision);
+            }
+        }
+    }
+
+    fn input_key(&mut self, key: KeyEvent, control: Option<char>) {
+        let chosen = self.picker.as_ref().and_then(|it| Some((it.sign, it.chosen()?.word.clone())));
+        match (key.code, &mut self.picker, chosen) {
+            (KeyCode::Esc, _, Some(_)) => return self.picker = None,
+            (KeyCode::Esc, ..) => {
+                self.conversation.stop(MAIN);
+                return;
+            }
+            (KeyCode::Up, Some(picker), Some(_)) => return picker.step(-1),
+            (KeyCode::Down, Some(picker), Some(_)) => return picker.step(1),
+            (KeyCode::Tab | KeyCode::Enter, _, Some((sign, word))) if key.modifiers.is_empty() => {
+                let was_whole = self.input.word() == format!("{sign}{word}");
+                self.input.replace_word(&format!("{sign}{word} "));
+                let is_command = sign == '/' && COMMANDS.iter().any(|(name, _)| *name == word);
+                // A mention that stands alone still needs its task.
+                let is_complete = sign == '/' || self.input.text().trim().contains(' ');
+                if key.code == KeyCode::Enter && (is_command || (was_whole && is_complete)) {
+                    let text = self.input.take();
+                    self.submit(text);
+                }
+            }
+            _ if control == Some('d') && self.input.is_empty() => self.leave(),
+            _ if control == Some('s') => match self.input.word() {
+                word if word.starts_with('@') => {}
+                word => self.input.insert(if word.is_empty() { "@" } else { " @" }),
+            },
+            _ => {
+                if self.input.key(key) {
+                    let text = self.input.take();
+                    self.submit(text);
+                }
+            }
+        }
+        self.complete();
+    }
+
+    /// Opens, narrows or closes the picker to suit the word at the cursor.
+    fn complete(&mut self) {
+        let word = self.input.word();
+        let sign = match word.chars().next() {
+            _ if self.input.is_recalling() => return self.picker = None,
+            Some('@') => '@',
+            Some('/') if self.input.text() == word => '/',
+            _ => return self.picker = None,
+        };
+        if self.picker.as_ref().is_none_or(|picker| picker.sign != sign) {
+            self.open_picker(sign);
+        }
+        self.picker.iter_mut().for_each(|picker| picker.search(&word[1..]));
+    }
+
+    /// Its lists are read afresh each time, and join it as they arrive.
+    fn open_picker(&mut self, sign: char) {
+        let fill = move |chat: &mut Self, change: &mut dyn FnMut(&mut Picker)| {
+            if let Some(picker) = chat.picker.as_mut().filter(|picker| picker.sign == sign) {
+                change(picker);
+                chat.complete();
+            }
+        };
+        let commands = || COMMANDS.iter().map(|(name, about)| Candidate::command(name, about));
+        if sign == '/' {
+            self.picker = Some(Picker::new(sign, commands().collect()));
+            return self.attempt_aside(
+                |conversation| Ok(conversation.skills()),
+                move |chat, skills| {
+                    let skills =
+                        || skills.iter().map(|(name, about)| Candidate::command(name, about));
+                    fill(chat, &mut |picker| picker.named = commands().chain(skills()).collect())
+                },
+            );
+        }
+        self.picker = Some(Picker::new(sign, Vec::new()));
+        self.attempt_aside(
+            |conversation| Ok(conversation.agents()),
+            move |chat, agents| {
+                let offered = agents.iter().filter(|it| it.is_delegable() && !it.is_hidden());
+                let mut named: Vec<_> = offered.map(|agent| Candidate::agent(agent)).collect();
+                fill(chat, &mut |picker| picker.named = std::mem::take(&mut named))
+            },
+        );
+        self.attempt_aside(
+            |conversation| Ok(picker::files(conversation.folder())),
+            move |chat, mut files| fill(chat, &mut |it| it.files = std::mem::take(&mut files)),
+        );
+    }
+
+    fn enter_panel(&mut self) {
+        let (all, latest) = (self.tree.branches(), self.tree.this_run());
+        let first = latest.iter().min_by_key(|it| it.agent.state()).or(all.last());
+        self.selected = first.map(|branch| branch.agent.receipt.id.clone());
+        self.picker = None;
+        if self.selected.is_none() {
+            self.note("No subagent has run in this conversation yet.");
+        }
+    }
+
+    fn panel_key(&mut self, key: KeyCode) {
+        let all = self.tree.branches();
+        let is_selected = |id: &String| Some(id) == self.selected.as_ref();
+        let Some(place) = all.iter().position(|it| is_selected(&it.agent.receipt.id)) else {
+            return;
+        };
+        let id = all[place].agent.receipt.id.clone();
+        let place = match key {
+            KeyCode::Up | KeyCode::Char('k') => place.saturating_sub(1),
+            KeyCode::Down | KeyCode::Char('j') => place + 1,
+            KeyCode::PageUp => place.saturating_sub(10),
+            KeyCode::PageDown => place + 10,
+            KeyCode::Home => 0,
+            KeyCode::End => all.len(),
+            KeyCode::Esc | KeyCode::Tab | KeyCode::Char('q') => return self.selected = None,
+            KeyCode::Enter => return self.open_transcript(&id),
+            _ => return self.agent_key(id, key),
+        };
+        self.selected = Some(all[place.min(all.len() - 1)].agent.receipt.id.clone());
+    }
+
+    fn open_transcript(&mut self, id: &str) {
+        let Some(agent) = self.tree.get(id) else { return self.note("Nothing has run yet.") };
+        let mut title = lineage(&self.tree, agent);
+        title.extend((id != MAIN).then(|| format!(": {}", agent.start.description).into()));
+        self.pager = Some(Pager::new(Topic::Agent(id.to_owned()), title, Vec::new()));
+        self.load_transcript();
+    }
+
+    fn agent_key(&mut self, id: String, key: KeyCode) {
+        let worktree = self.tree.get(&id).and_then(|agent| agent.receipt.worktree.clone());
+        match (key.as_char(), worktree) {
+            (Some('m'), _) => self.write_to(id),
+            (Some('x'), _) => _ = self.conversation.stop(&id),
+            (Some('d'), Some(worktree)) => self.show_worktree(worktree.branch),
+            _ => {}
+        }
+    }
+
+    fn pager_key(&mut self, key: KeyCode) {
+        let Some(pager) = &mut self.pager else { return };
+        pager.scroll(key);
+        match (pager.topic.clone(), key) {
+            (_, KeyCode::Esc | KeyCode::Char('q')) => self.pager = None,
+            (Topic::Agent(id), _) => self.agent_key(id, key),
+            (Topic::Worktree(branch), KeyCode::Char('m')) => self.merge(branch),
+            (Topic::Worktree(branch), KeyCode::Char('x')) => self.discard(branch),
+            (Topic::Definition(file), KeyCode::Char('e')) => {
+                (self.pager, self.next) = (None, Some(Next::Edit(file)))
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Prompts, messages and runs: what the chat sends to the conversation, and when.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use deputize::{Conversation, Error, MAIN, Mode, Outcome, Project};
+use ratatui::style::Stylize;
+
+use super::dialog::{Answer, Dialog};
+use super::draw::{Block, row};
+use super::inbox::{Request, Subject};
+use super::state::Chat;
+use super::transcript::Transcript;
+
+const GO_AHEAD: &str = "The plan is accepted. Carry it out.";
+
+impl Chat {
+    /// Shows what a stored conversation holds, then starts on whatever there is to do.
+    pub fn recall(&mut self) {
+        if self.launch.resume.is_none() {
+            return self.start();
+        }
+        self.errand = Some("Reading the conversation");
+        self.spawn(
+            async |conversation| conversation.past_events(None).await,
+            |chat, events| {
+                chat.errand = None;
+                let events = chat.check(events).unwrap_or_default();
+                let (past, tree) = Transcript::recall(MAIN, &events);
+                let earlier = std::mem::replace(&mut chat.transcript, past).blocks;
+                chat.transcript.blocks.splice(..0, earlier);
+                chat.tree = tree;
+                chat.start();
+            },
+        );
+    }
+
+    fn start(&mut self) {
+        let options = self.options();
+        self.attempt_aside(
+            move |_| Project::open(&options)?.recent_prompts(),
+            |chat, prompts| chat.input.inherit(prompts),
+        );
+        if let Some(prompt) = self.launch.prompt.take().filter(|it| !it.trim().is_empty()) {
+            self.input.remember(&prompt);
+            self.submit(prompt);
+        } else if self.conversation.was_interrupted() {
+            self.note("Carrying on from where the work was interrupted.");
+            self.carry_on();
+        }
+        self.take_from_queue();
+    }
+
+    /// Takes what the user typed: a command, a prompt, or a word to the agent that is at work.
+    pub fn submit(&mut self, text: String) {
+        if text.is_empty() || self.command(&text) {
+            return;
+        }
+        // Mentions and skills count only in a prompt of their own.
+        let needs_own_run =
+            text.starts_with('/') || text.split_whitespace().any(|word| word.starts_with('@'));
+        if !self.is_busy() {
+            self.prompt(text);
+        } else if needs_own_run || !self.tree.get(MAIN).is_some_and(|main| main.is_live()) {
+            self.queue.push_back(text);
+        } else {
+            self.transcript.push(Block::prompt(&text));
+            self.send(MAIN.to_owned(), self.input.with_pastes(&text));
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.run.is_some() || self.errand.is_some()
+    }
+
+    fn prompt(&mut self, text: String) {
+        self.transcript.push(Block::prompt(&text));
+        let mut input = deputize::Input::from(&text);
+        input.attachments = self.input.pastes_in(&text);
+        self.lead(async |conversation| conversation.run(input).await, Some(text));
+    }
+
+    fn carry_on(&mut self) {
+        self.lead(async |conversation| conversation.carry_on().await, None);
+    }
+
+    pub fn compact(&mut self, wishes: &str) {
+        let wishes = wishes.to_owned();
+        self.lead(async move |conversation| conversation.compact(&wishes).await, None);
+    }
+
+    /// Sees a run through. If it cannot start, `typed` goes back into the input.
+    fn lead(
+        &mut self,
+        run: impl AsyncFnOnce(Arc<Conversation>) -> Result<Outcome, Error> + 'static,
+        typed: Option<String>,
+    ) {
+        let now = Instant::now();
+        self.run = Some(now);
+        self.inbox.withdraw(|subject| matches!(subject, Subject::Plan), now);
+        self.spawn(run, |chat, outcome| {
+            chat.run = None;
+            let owes_turn = std::mem::take(&mut chat.owes_turn);
+            match chat.check(outcome) {
+                Some(outcome) if !outcome.is_completed() => chat.give_back(None),
+                None => chat.give_back(typed),
+                Some(_) if owes_turn => chat.carry_on(),
+                Some(_) if !chat.queue.is_empty() => chat.take_from_queue(),
+                Some(outcome) if outcome.main.report.is_empty() => {}
+                Some(_) => chat.offer_plan(),
+            }
+        });
+    }
+
+    pub fn take_from_queue(&mut self) {
+        if !self.is_busy()
+            && let Some(text) = self.queue.pop_front()
+        {
+            self.prompt(text);
+        }
+    }
+
+    /// Returns unsent prompts to the input, ahead of what is being written there.
+    fn give_back(&mut self, first: Option<String>) {
+        let mut texts: Vec<_> = first.into_iter().chain(self.queue.drain(..)).collect();
+        if !texts.is_empty() {
+            texts.extend((!self.input.is_empty()).then(|| self.input.text()));
+            self.input.set(&texts.join("\n"));
+        }
+    }
+
+    pub fn send(&mut self, agent: String, text: String) {
+        self.attempt(
+            async move |conversation| conversation.send(&agent, &text).await,
+            |chat, is_on_its_way| match chat.run {
+                _ if is_on_its_way => {}
+                Some(_) => chat.owes_turn = true,
+                None => chat.carry_on(),
+            },
+        );
+    }
+
+    /// Asks what to tell a subagent, and tells it.
+    pub fn write_to(&mut self, id: String) {
+        let Some(name) = self.tree.get(&id).map(|agent| agent.name()) else { return };
+        let dialog =
+            Dialog::text(row!["Message to ", name.clone()], "It reads this at its next turn");
+        self.ask(dialog, move |chat, answer| match answer {
+            Answer::Typed(text) if !text.is_empty() => {
+                let line = row!["To ".dim(), name, ": ".dim(), text.clone().bold()];
+                chat.transcript.push(Block::wrapped(line).lead("› ".bold()).spaced());
+                chat.send(id, text);
+            }
+            _ => {}
+        });
+    }
+
+    /// Shift-Tab. It reaches the two modes that ask nothing only if the chat was started in one.
+    pub fn cycle_mode(&mut self) {
+        let given = self.launch.options.permission_mode.as_ref().and_then(|it| it.parse().ok());
+        let mut modes = vec![Mode::Default, Mode::AcceptEdits, Mode::Plan];
+        modes.extend(given.filter(|given: &Mode| !modes.contains(given)));
+        let place = modes.iter().position(|mode| *mode == self.conversation.mode());
+        let next = modes[place.map_or(0, |place| (place + 1) % modes.len())];
+        self.check(self.conversation.set_mode(next));
+        self.inbox.withdraw(|subject| matches!(subject, Subject::Plan), Instant::now());
+    }
+
+    fn offer_plan(&mut self) {
+        if self.conversation.mode() == Mode::Plan {
+            let keys = [
+                ('y', "yes, asking before edits"),
+                ('a', "yes, accepting edits"),
+                ('n', "keep planning"),
+            ];
+            let dialog = Dialog::keys("Start on this plan?".bold(), &keys);
+            self.inbox.add(Request { subject: Subject::Plan, dialog }, Instant::now());
+        }
+    }
+
+    pub fn answer_plan(&mut self, answer: Answer) {
+        let mode = match answer {
+            Answer::Key('y') => Mode::Default,
+            Answer::Key('a') => Mode::AcceptEdits,
+            _ => return self.note("Still in plan mode. Say what to change."),
+        };
+        if self.check(self.conversation.set_mode(mode)).is_some() {
+            self.prompt(GO_AHEAD.to_owned());
+        }
+    }
+}

@@ -95,7 +95,16 @@ impl Rules {
 
     /// The outermost files and folders that exist and that `Read` deny rules cover, resolved.
     pub fn hidden_paths(&self, scope: &Scope) -> Vec<PathBuf> {
-        let patterns = self.deny.iter().filter_map(|r| r.paths(Access::Read, Stance::Restrict));
+        self.denied_paths(Access::Read, scope)
+    }
+
+    /// The same, for `Edit` deny rules.
+    pub fn frozen_paths(&self, scope: &Scope) -> Vec<PathBuf> {
+        self.denied_paths(Access::Edit, scope)
+    }
+
+    fn denied_paths(&self, access: Access, scope: &Scope) -> Vec<PathBuf> {
+        let patterns = self.deny.iter().filter_map(|rule| rule.paths(access, Stance::Restrict));
         let mut paths: Vec<_> =
             patterns.flat_map(|pattern| pattern.existing(scope, Path::new("/"))).collect();
         paths.sort();

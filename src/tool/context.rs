@@ -218,12 +218,11 @@ impl Context {
                 [worktree.protected(), vec![self.commons.places.root.clone()]].concat();
         } else {
             let mut places = bounds.write_paths.clone().unwrap_or(scope.folders.clone());
+            let frozen = self.commons.rules.read().frozen_paths(&scope);
             places.retain(|place| !permission::is_protected(place, &scope));
-            spec.protected = scope
-                .folders
-                .iter()
-                .flat_map(|folder| permission::protected_paths(folder))
-                .collect();
+            places.retain(|place| !frozen.iter().any(|path| place.starts_with(path)));
+            spec.protected =
+                [frozen, permission::guarded_paths(&scope, &self.commons.places.cwd)].concat();
             spec.protected
                 .extend(scope.protected.into_iter().filter(|_| bounds.worktree.is_none()));
             spec.writable.extend(places);

@@ -132,6 +132,37 @@ fn in_accept_edits_a_command_runs_unasked_in_the_project_less_its_protected_path
 }
 
 #[test]
+fn a_script_that_runs_unasked_cannot_change_what_a_rule_denies_or_a_later_run_obeys() {
+    in_every_world(|world| {
+        let project = world.project.config("permissions.deny = ['Edit(*.lock)']");
+        project.write(".claude/settings.json", r#"{"permissions": {"deny": ["Edit(/docs)"]}}"#);
+        project.write("app/web/a.lock", "").write("docs/a", "").write("lib/.git", "gitdir: x");
+        project.write(".gitmodules", "[submodule \"lib\"]\n\tpath = lib\n");
+        let unseen = |script: &str| {
+            let root = project.root.display();
+            Reply::bash(&format!("cd '{root}' && perl -e 'exec q({script})'"))
+        };
+        let calls = [
+            "echo x > docs/a",
+            "echo x > app/web/a.lock",
+            "mkdir app/.deputize",
+            "mkdir app/web/.claude",
+            "echo x > lib/.git",
+            "mkdir -p lib/package/.vscode && echo x > app/web/a.js",
+        ]
+        .map(unseen);
+
+        let tried = attempt(world.program().cwd("app/web"), ACCEPT_EDITS, &calls);
+
+        tried.assert_worked(&[false, false, false, false, false, true]);
+        assert_eq!(tried.refused(), [false; 6], "the kernel stops them, and not a rule");
+        let tried = work(world, "scribe", ACCEPT_EDITS, &calls[..1]);
+        tried.assert_worked(&[false]);
+        assert_eq!(tried.refused(), [false]);
+    });
+}
+
+#[test]
 fn the_config_can_make_a_folder_writable() {
     in_every_world(|world| {
         world.project.config("sandbox.writable = ['~/shared']").write("~/shared/old", "");

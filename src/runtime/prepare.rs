@@ -114,11 +114,9 @@ impl Leg {
         if !start.worktree {
             return Ok((bounds.clone(), folder_in(&bounds)));
         }
-        let worktrees = &self.tree.worktrees;
-        let reopened = match node.recorder.read(|receipt| receipt.worktree.clone()) {
-            Some(earlier) => worktrees.reopen(&earlier.branch).await?,
-            None => None,
-        };
+        let (worktrees, owner) = (&self.tree.worktrees, self.tree.owner(node));
+        // A crash may have come after its worktree was made and before that was stored.
+        let reopened = if self.fresh { None } else { worktrees.reopen(&owner).await? };
         let is_new = reopened.is_none();
         let worktree = match reopened {
             Some(worktree) => worktree,
@@ -127,6 +125,7 @@ impl Leg {
                     .create(
                         &bounds.checkout,
                         &start.description,
+                        &owner,
                         sandbox::level() == Ok(Level::Namespaces),
                     )
                     .await?

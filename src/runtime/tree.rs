@@ -183,6 +183,11 @@ impl Tree {
         Ok(terms)
     }
 
+    /// The name that an agent's worktree is kept under, which no other agent ever has.
+    pub fn owner(&self, node: &Node) -> String {
+        format!("{}/{}", self.commons.journal.conversation, node.id())
+    }
+
     /// Commits what an agent left in its worktree. Suspending leaves it as it is, to go on in.
     pub async fn close_worktree(&self, node: &Node, worktree: &Worktree) -> Result<(), Error> {
         if !self.suspended.is_cancelled() {
@@ -206,8 +211,8 @@ impl Tree {
     }
 
     pub async fn close_as_cancelled(&self, node: &Node) {
-        if let Some(kept) = node.recorder.read(|receipt| receipt.worktree.clone()) {
-            let closed = match self.worktrees.reopen(&kept.branch).await {
+        if node.start().worktree {
+            let closed = match self.worktrees.reopen(&self.owner(node)).await {
                 Ok(Some(worktree)) => self.close_worktree(node, &worktree).await,
                 other => other.map(drop),
             };

@@ -3,13 +3,17 @@
 mod database;
 mod writer;
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 pub use database::{ConversationInfo, Database, Selection};
 pub use writer::Writer;
 
 use crate::error::Error;
+
+/// How long a lock may outlast its owner: a child between fork and exec has the file open too.
+const LINGERING: Duration = Duration::from_secs(3);
 
 /// The folder for a conversation's loose files: its lock, long reports and transcripts for hooks.
 pub fn folder_of(data: &Path, conversation: &str) -> PathBuf {
@@ -38,9 +42,18 @@ pub fn claim(data: &Path, conversation: &str) -> Result<File, Error> {
                 data.display()
             ))
         })?;
-    match lock.try_lock() {
+    let began = Instant::now();
+    let outcome = loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if began.elapsed() < LINGERING => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            outcome => break outcome,
+        }
+    };
+    match outcome {
         Ok(()) => Ok(lock),
-        Err(std::fs::TryLockError::WouldBlock) => Err(Error::usage(format!(
+        Err(TryLockError::WouldBlock) => Err(Error::usage(format!(
             "conversation {conversation} is in use by another deputize process; end that one first"
         ))),
         Err(error) => Err(Error::failed(format!("cannot lock {}: {error}", folder.display()))),

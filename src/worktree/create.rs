@@ -12,7 +12,7 @@ use super::{Worktree, files, git, private};
 const INCLUDE: &str = ".worktreeinclude";
 
 /// A new worktree for `task`. If that fails, nothing of it is left.
-pub async fn create(parent: &Checkout, task: &str, layered: bool) -> Result<Worktree> {
+pub async fn create(parent: &Checkout, task: &str, owner: &str, layered: bool) -> Result<Worktree> {
     let repository = &parent.repository;
     let seen = parent.snapshot(&[]).await?;
     let base = seen.commit("Uncommitted work that the agent started from").await?;
@@ -22,6 +22,7 @@ pub async fn create(parent: &Checkout, task: &str, layered: bool) -> Result<Work
         version: VERSION,
         stage: Stage::Partial,
         task: task.into(),
+        owner: owner.into(),
         created: format!("{:.0}", jiff::Timestamp::now()),
         clean: base == seen.head && parent.agent.is_none(),
         base,

@@ -146,12 +146,13 @@ impl Worktrees {
         Self { root, data, secrets: secrets.clone(), swept: Arc::default() }
     }
 
-    /// Makes a worktree for `task` from the files of the checkout at `from`. With `layered`, its
-    /// dependency folders are left for the sandbox to mount; otherwise they are copied.
+    /// Makes a worktree for the agent `owner` from the files of the checkout at `from`. With
+    /// `layered`, its dependency folders are left for the sandbox to mount, and not copied.
     pub(crate) async fn create(
         &self,
         from: &Path,
         task: &str,
+        owner: &str,
         layered: bool,
     ) -> Result<Worktree, Error> {
         reported(async {
@@ -160,20 +161,18 @@ impl Worktrees {
                 let turn = parent.repository.shelf.turn().await?;
                 parent.repository.sweep(&parent.root, &turn).await;
             }
-            create::create(&parent, task, layered).await
+            create::create(&parent, task, owner, layered).await
         })
         .await
     }
 
     /// Hands a worktree to its agent again, after a crash or a finish, unless it is gone.
-    pub(crate) async fn reopen(&self, branch: &str) -> Result<Option<Worktree>, Error> {
+    pub(crate) async fn reopen(&self, owner: &str) -> Result<Option<Worktree>, Error> {
         reported(async {
             let repository = self.open(&self.root).await?.repository;
             let turn = repository.shelf.turn().await?;
-            let Some((slot, record)) = find(&repository, branch)? else { return Ok(None) };
-            if record.stage != Stage::Ready || !slot.path().exists() {
-                return Ok(None);
-            }
+            let found = repository.shelf.owned_by(owner).filter(|it| it.0.path().exists());
+            let Some((slot, record)) = found else { return Ok(None) };
             let claim = claim(&slot, &turn)?;
             drop(turn);
             private::take_back(&repository, &slot, &record).await?;
@@ -181,6 +180,15 @@ impl Worktrees {
             let refs = private::refs(&repository.git).await?;
             private::hand_over(&repository.git, &slot, &record, &tip, &refs)?;
             Ok(Some(Worktree::new(slot, record, claim)))
+        })
+        .await
+    }
+
+    /// Whether `branch` still holds the work of the agent `owner`.
+    pub(crate) async fn is_owned_by(&self, branch: &str, owner: &str) -> Result<bool, Error> {
+        reported(async {
+            let repository = self.open(&self.root).await?.repository;
+            Ok(find(&repository, branch)?.is_some_and(|(_, record)| record.owner == owner))
         })
         .await
     }

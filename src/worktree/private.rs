@@ -53,7 +53,7 @@ pub fn hand_over(git: &Git, slot: &Slot, record: &Record, tip: &str, refs: &str)
     fs::write(draft.join("HEAD"), format!("ref: {}\n", slot.reference()))?;
     files::copy_index(&record.git_dir.join("index"), &draft.join("index"))?;
     fs::rename(&draft, &private)?;
-    files::replace(&slot.path().join(".git"), &line("gitdir: ", &private))
+    slot.replace(&slot.path().join(".git"), &line("gitdir: ", &private))
 }
 
 fn line(label: &str, path: &Path) -> Vec<u8> {
@@ -179,7 +179,7 @@ pub async fn take_back(repository: &Repository, slot: &Slot, record: &Record) ->
         let git = repository.worktree(slot, record).git;
         let (walked, state) = (path.clone(), slot.state());
         files::blocking(move || set_aside(&files::open_up(&walked)?, &state)).await?;
-        files::replace(&path.join(".git"), &line("gitdir: ", &record.git_dir))?;
+        slot.replace(&path.join(".git"), &line("gitdir: ", &record.git_dir))?;
         git.bytes(&["read-tree", "--reset", &tip]).await?;
     }
     set_aside(&[slot.private()], &slot.state())

@@ -4,7 +4,7 @@
 //! `SHELF/.state/NAME` the record and the agent's private git directory.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -37,6 +37,9 @@ pub struct Record {
     pub version: u32,
     pub stage: Stage,
     pub task: String,
+    /// Its agent. A branch's name would not do: after a merge, another agent can get it.
+    #[serde(default)]
+    pub owner: String,
     pub created: String,
     /// The commit that holds what the parent saw.
     pub base: String,
@@ -118,6 +121,14 @@ impl Shelf {
             entries.filter_map(|entry| self.slot(entry.file_name().to_str()?)).collect();
         slots.sort_by(|a, b| a.name.cmp(&b.name));
         slots
+    }
+
+    /// The worktree of the agent `owner`, unless it has been merged or discarded.
+    pub fn owned_by(&self, owner: &str) -> Option<(Slot, Record)> {
+        self.slots().into_iter().find_map(|slot| {
+            let record = slot.read().ok()??;
+            (record.owner == owner && record.stage == Stage::Ready).then_some((slot, record))
+        })
     }
 
     /// The slot of a branch, given with or without `agent/`, if that can be one of ours.
@@ -203,7 +214,20 @@ impl Slot {
     }
 
     pub fn write(&self, record: &Record) -> Result<()> {
-        files::replace(&self.state().join("record.json"), &serde_json::to_vec_pretty(record)?)
+        self.replace(&self.state().join("record.json"), &serde_json::to_vec_pretty(record)?)
+    }
+
+    /// Puts `content` at `path` in one step, in place of any file or link. The draft is not among
+    /// the agent's files, where one that a crash left would be taken for its work.
+    pub fn replace(&self, path: &Path, content: &[u8]) -> Result<()> {
+        let write = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(self.state())?;
+            file.write_all(content)?;
+            file.as_file().sync_data()?;
+            file.persist(path)?;
+            Ok(())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Agents that work in a git worktree: what they start with, what they leave, and merging it.
 
 mod merging;
+mod resuming;
 
 use std::path::Path;
 
@@ -224,48 +225,6 @@ fn a_worktree_stays_while_a_background_grandchild_works_in_it() {
 
     assert_eq!(project.git(&["show", "agent/lead:late"]), "late");
     assert!(!project.exists("late"));
-}
-
-#[test]
-fn after_a_kill_the_agent_goes_on_in_the_same_worktree() {
-    let project = Project::new();
-    let first = "echo 1 > one && git add one && git commit -m One && echo 2 > two";
-    let call = Reply::call("Agent", fork("job", first));
-    let model = Server::script([call, Reply::bash(first), Reply::never()]);
-    let running = project.deputize(&model).spawn(&["-p", "Go"]);
-    model.wait_for(|seen| seen.len() == 3);
-    assert_eq!(listed(&project)[0]["running"], true);
-    assert_has(worktrees(&project, &["merge", "job"]).exits(1).stderr, "still running");
-    assert_has(worktrees(&project, &["discard", "job"]).exits(1).stderr, "still running");
-    running.kill();
-    let left = listed(&project).remove(0);
-    assert_eq!((&left["running"], &left["files"]), (&json!(false), &json!(["one", "two"])));
-
-    let rest = Reply::bash("cat one two > both && git add . && git commit -m Both");
-    let model = Server::script([rest, Reply::text("Done"), Reply::text("All done")]);
-    project.run(&model, &["-p", "--continue"]).success();
-
-    assert_eq!(project.git(&["log", "--format=%s", "main..agent/job"]), "Both\nOne");
-    assert_eq!(project.git(&["show", "agent/job:both"]), "1\n2");
-    assert_eq!(listed(&project).len(), 1);
-}
-
-#[test]
-fn a_finished_agent_is_continued_on_its_branch() {
-    let project = Project::new();
-    let model = Server::new(|request| match (request.asks("RUN"), request.turn) {
-        (false, 0) => Reply::call("Agent", fork("job", "")),
-        (false, 1) => Reply::call(
-            "SendMessage",
-            json!({"to": request.result().agent_id(), "message": "More"}),
-        ),
-        (true, 0 | 2) => Reply::bash("echo line >> log"),
-        _ => Reply::text("Done"),
-    });
-
-    project.deputize(&model).ask("Go").success();
-
-    assert_eq!(project.git(&["show", "agent/job:log"]), "line\nline");
 }
 
 #[test]

@@ -46,8 +46,9 @@ impl Queue {
         let (connection, client) = self.server.clone();
         let address = connection.target.authority().to_owned();
         let connection = Connection::connect(connection).await.map_err(|error| {
+            let cause = anyhow::Error::new(error).root_cause().to_string();
             failed(format!(
-                "cannot reach Temporal at {address}; start it, or set TEMPORAL_ADDRESS ({error})"
+                "cannot reach Temporal at {address}: {cause}; start it, or set TEMPORAL_ADDRESS"
             ))
         })?;
         Client::new(connection, client).map_err(failed)

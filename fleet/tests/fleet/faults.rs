@@ -118,6 +118,25 @@ fn a_worker_that_dies_after_its_push_leaves_one_branch_with_the_last_try() {
 }
 
 #[test]
+fn a_worker_that_comes_back_late_does_not_move_the_branch() {
+    let (rig, gate) = (Rig::new("a\n"), Gate::default());
+    let slow = held(&gate);
+    let (frozen, map) = (rig.worker(&slow), rig.map().spawn(&[]));
+    slow.wait_for(|requests| !requests.is_empty());
+    frozen.signal(Signal::STOP);
+    let write = Reply::call("Write", json!({"file_path": "a.txt", "content": "second"}));
+    let second = Server::script([write, Reply::text("done")]);
+    let _worker = rig.worker(&second);
+    map.wait().success();
+
+    gate.open();
+    frozen.signal(Signal::CONT);
+    frozen.wait_for("-1-a: ");
+    rig.assert_branches(1);
+    assert_eq!(rig.remote(&["show", &(branch(&rig.lines()[0]).unwrap() + ":a.txt")]), "second");
+}
+
+#[test]
 fn work_that_cannot_be_pushed_is_not_completed() {
     let (rig, model) = (Rig::new("a\n"), Server::new(write_item));
     rig.project.write("../remote.git/hooks/pre-receive", "#!/bin/sh\necho frozen; exit 1\n");

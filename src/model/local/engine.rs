@@ -21,8 +21,11 @@ const BATCH: usize = 64;
 /// A prompt must leave room for this many tokens of answer.
 const LEAST_ROOM: usize = 512;
 const LONGEST_ANSWER: usize = 2048;
-/// Text that has come to the same run of this many tokens three times will never end.
+/// Text that keeps coming to the same run of this many tokens will never end.
 const RUT: usize = 24;
+/// How often that is in prose, and in a call, where code may rightly repeat itself.
+const PROSE_REPEATS: usize = 3;
+const CALL_REPEATS: usize = 12;
 /// Added to the score of the mark that opens a call, when one is [`Calling::Favoured`].
 const FAVOUR: f32 = 3.0;
 
@@ -145,7 +148,7 @@ impl Writer<'_> {
                 return Ok((answer, stop));
             }
             tokens.push(token);
-            if token == end || in_a_rut(&tokens) {
+            if token == end || in_a_rut(&tokens, PROSE_REPEATS) {
                 return Ok((answer, Stop::Finished));
             }
             bytes.extend(vocabulary.bytes(token));
@@ -159,10 +162,10 @@ impl Writer<'_> {
         Ok((answer, Stop::OutputLimit))
     }
 
-    /// The call that follows its opening mark, unless the room runs out.
+    /// The call that follows its opening mark, unless the room runs out or it would never end.
     fn call(&mut self, turn: &Turn) -> Result<Option<ToolCall>, ModelError> {
         let mut grammar = grammar::call(&self.engine.grammars, &turn.tools);
-        let mut json = Vec::new();
+        let mut call = Vec::new();
         while !grammar.is_accepting().map_err(failed)? {
             // What the grammar dictates is read in one pass instead of being chosen piece by piece.
             let mut tokens = grammar.compute_ff_tokens();
@@ -170,13 +173,15 @@ impl Writer<'_> {
                 let allowed = grammar.compute_mask().map_err(failed)?;
                 tokens.push(likeliest(&self.scores()?, allowed.iter())?);
             }
-            if self.written + tokens.len() > self.room {
+            if self.written + tokens.len() > self.room || in_a_rut(&call, CALL_REPEATS) {
                 return Ok(None);
             }
             grammar.consume_tokens(&tokens).map_err(failed)?;
-            json.extend(tokens.iter().flat_map(|&token| self.engine.vocabulary.bytes(token)));
+            call.extend(&tokens);
             self.write(&tokens);
         }
+        let json: Vec<u8> =
+            call.iter().flat_map(|&token| self.engine.vocabulary.bytes(token)).copied().collect();
         let mut call: Value = serde_json::from_slice(&json).map_err(failed)?;
         let input = call["arguments"].take();
         Ok(call["name"].as_str().map(|name| ToolCall::new(name, input)))
@@ -210,7 +215,7 @@ fn likeliest(scores: &[f32], allowed: impl Iterator<Item = u32>) -> Result<u32, 
         .ok_or_else(|| failed("no token is allowed"))
 }
 
-fn in_a_rut(tokens: &[u32]) -> bool {
+fn in_a_rut(tokens: &[u32], repeats: usize) -> bool {
     let last = tokens.last_chunk::<RUT>();
-    last.is_some_and(|last| tokens.windows(RUT).filter(|run| run == last).count() >= 3)
+    last.is_some_and(|last| tokens.windows(RUT).filter(|run| run == last).count() >= repeats)
 }

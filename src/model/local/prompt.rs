@@ -20,16 +20,26 @@ const SEARCHES: [(&str, &str, &str); 4] = [
     ("Which code retries failed uploads?", "Grep", "(?i)retr(y|ies)"),
     ("What uses send_mail?", "Grep", "send_mail"),
     (
-        "Find the definition of Invoice.",
+        "Where is Invoice defined?",
         "Grep",
         r"(class|struct|enum|trait|interface|type|def|fn|func|function|const) Invoice\b",
     ),
 ];
+/// An agent that can delegate sees these in their place, or it would search for everything itself.
+const DELEGATIONS: [(&str, &str, &str); 4] = [
+    ("What is in this repository?", "Explore", "Survey the code"),
+    ("Which code uses send_mail?", "Explore", "Find uses"),
+    ("Look for flaws in parser.c.", "Code-reviewer", "Review the parser"),
+    ("Prove that the cache works.", "Verifier", "Test the cache"),
+];
 /// Fruitless calls for one prompt, after which the model may give up.
 const LEAST_TRIES: usize = 3;
 /// What Grep and Glob say when they find nothing.
-const NOTHING_FOUND: [&str; 2] = ["No matches.", "No files match."];
+const NO_TEXT: &str = "No matches.";
+const NO_FILES: &str = "No files match.";
 const TRY_AGAIN: &str = "\nTry again with one shorter word, or another tool.";
+const TRY_GREP: &str = "\nGlob sees only file names. Grep for the name, spelled as in the request.";
+const DO_NOT_GUESS: &str = "\nIf no result above settles the request, say that you found nothing.";
 const ANSWER_BRIEFLY: &str = "\nIf this settles the request, answer briefly.";
 const ANSWER_NOW: &str = "\nCall no more tools. Answer now, from the results above.";
 
@@ -79,10 +89,14 @@ impl Turn {
                     history.open("user").result(&result.text).unseen(result.images.len());
                     if last {
                         history.text(match calling {
+                            Calling::Required if result.text == NO_FILES => TRY_GREP,
                             Calling::Required => TRY_AGAIN,
                             Calling::Forbidden => ANSWER_NOW,
                             _ => ANSWER_BRIEFLY,
                         });
+                        if calling != Calling::Required && is_empty(&result.text) {
+                            history.text(DO_NOT_GUESS);
+                        }
                     }
                 }
             }
@@ -104,7 +118,8 @@ fn calling(tools: &[ToolSpec], messages: &[Arc<Message>]) -> Calling {
             Message::Assistant(answer) => calls.extend(&answer.calls),
             Message::Result(result) => {
                 let call = calls.iter().rfind(|call| call.id == result.call_id);
-                steps.push((call.map(|call| (&call.name, &call.input)), &result.text));
+                let call = call.map(|call| (&call.name, &call.input));
+                steps.push((call, &result.text, result.is_error));
             }
         }
     }
@@ -112,7 +127,10 @@ fn calling(tools: &[ToolSpec], messages: &[Arc<Message>]) -> Calling {
     if tools.is_empty() || repeated || steps.len() >= MOST_CALLS {
         Calling::Forbidden
     } else if !steps.is_empty() {
-        let nothing = steps.iter().all(|(_, text)| NOTHING_FOUND.contains(&text.as_str()));
+        let nothing = steps.iter().all(|&(call, text, is_error)| {
+            is_empty(text)
+                || is_error && call.is_some_and(|(name, _)| ["Glob", "Grep"].contains(&&**name))
+        });
         if nothing && steps.len() < LEAST_TRIES { Calling::Required } else { Calling::Allowed }
     } else if calls.is_empty() && !offers(tools, "Agent") {
         // An agent that cannot delegate is a specialist with a task, not a partner in talk.
@@ -120,6 +138,10 @@ fn calling(tools: &[ToolSpec], messages: &[Arc<Message>]) -> Calling {
     } else {
         Calling::Favoured
     }
+}
+
+fn is_empty(result: &str) -> bool {
+    [NO_TEXT, NO_FILES].contains(&result)
 }
 
 fn offers(tools: &[ToolSpec], name: &str) -> bool {
@@ -145,7 +167,14 @@ fn system(instructions: &str, tools: &[ToolSpec]) -> Script {
         script.text("\n{\"name\": <function-name>, \"arguments\": <args-json-object>}\n");
         script.mark(Mark::CallEnd).text("\n\n");
     }
-    if offers(tools, "Grep") && offers(tools, "Glob") {
+    let is_listed = |agent: &str| instructions.contains(&format!("\n- {agent}: "));
+    if offers(tools, "Agent") && is_listed("Explore") {
+        script.text("### Examples of delegating\n\n");
+        for (prompt, agent, task) in DELEGATIONS.into_iter().filter(|it| is_listed(it.1)) {
+            let input = json!({"subagent_type": agent, "description": task, "prompt": prompt});
+            script.text(prompt).text("\n").call("Agent", &input).text("\n\n");
+        }
+    } else if offers(tools, "Grep") && offers(tools, "Glob") {
         script.text("### Examples of searches\n\n");
         for (question, tool, pattern) in SEARCHES {
             script.text(question).text("\n").call(tool, &json!({"pattern": pattern})).text("\n\n");

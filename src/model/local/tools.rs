@@ -15,6 +15,8 @@ const OPTIONAL: [(&str, &[&str]); 6] = [
 ];
 /// Always written, and first: the choice of agent should shape the brief.
 const LEADING: &str = "subagent_type";
+/// A small model can go on adding alternatives to a search pattern for ever.
+const LONGEST_PATTERN: usize = 120;
 const LONGEST_DESCRIPTION: usize = 200;
 
 /// The tool with a short description and a narrower schema. What fits this fits the original.
@@ -35,6 +37,10 @@ pub fn simplified(tool: &ToolSpec) -> ToolSpec {
             } else if offered.is_none_or(|(_, offered)| offered.contains(&name.as_str())) {
                 kept.insert(name.clone(), without_null(property));
             }
+        }
+        if let Some(Value::Object(pattern)) = kept.get_mut("pattern").filter(|_| offered.is_some())
+        {
+            pattern.insert("maxLength".into(), LONGEST_PATTERN.into());
         }
         let listed = |name: &Value| name.as_str().is_some_and(|name| kept.contains_key(name));
         if required.iter().all(listed) && !schema["additionalProperties"].is_object() {

@@ -23,16 +23,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from model_server import ModelServer, Reply, Request, ToolCall
-from peers import (
-    PROMPT,
-    Deputize,
-    Scratch,
-    base_environment,
-    child_index,
-    isolate,
-    new_scratch,
-    print_table,
-)
+from rig.agents import Deputize
+from rig.running import PROMPT, isolate
+from rig.scenarios import child_index
+from rig.scratch import Scratch, base_environment, new_scratch
+from rig.table import print_table
 
 AGENTS = 200
 KEYS = 100

@@ -15,7 +15,10 @@ import statistics
 from pathlib import Path
 
 from model_server import Json, Reply, Request, ToolCall
-from peers import Deputize, Scratch, isolate, new_scratch, print_table, run
+from rig.agents import Deputize
+from rig.running import isolate, run
+from rig.scratch import Scratch, new_scratch
+from rig.table import print_table
 from scale import LIMIT, checked, trips
 
 ROUNDS = 3

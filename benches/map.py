@@ -20,7 +20,10 @@ from collections import Counter
 from pathlib import Path
 
 from model_server import Json, Reply, Request, ToolCall
-from peers import Deputize, Scratch, git, isolate, new_scratch, print_table, run
+from rig.agents import Deputize
+from rig.running import isolate, run
+from rig.scratch import Scratch, git, new_scratch
+from rig.table import print_table
 
 LATENCY = 0.2
 WIDTH = 200

@@ -19,7 +19,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from model_server import Reply, Request, ToolCall
-from peers import Deputize, Run, Scratch, fan_out, isolate, new_scratch, print_table, run
+from rig.agents import Deputize
+from rig.running import Run, isolate, run
+from rig.scenarios import fan_out
+from rig.scratch import Scratch, new_scratch
+from rig.table import print_table
 
 LIMIT = 300  # Seconds that one run may take.
 REPEATS = 9

@@ -1,6 +1,6 @@
 //! A coding agent that delegates to subagents and vouches for their results.
-
-#![allow(dead_code, unused_imports)]
+//!
+#![doc = include_str!("../docs/library.md")]
 
 mod agent;
 mod config;
@@ -38,9 +38,15 @@ pub use mode::Mode;
 pub use model::{Model, ModelError, Progress, ProviderInfo, Reply, Request, Stop};
 pub use options::{Limits, Options};
 pub use receipt::{Check, CommandRun, Denial, ModelSource, Receipt, Status, Trigger, WorktreeRef};
+pub use runtime::inspect::{AgentList, Finding, Health, Level, ListedAgent, NewAgent, Problem};
+pub use runtime::map::{
+    Item, ItemResult, ItemStatus, LocalMap, MapArgs, MapBook, MapFormat, MapLine, Tally,
+};
+pub use runtime::runs::{
+    AgentStats, Archive, ConversationInfo, ConversationSummary, StoredRun, TranscriptEntry,
+};
 pub use runtime::{
     Batch, Builder, Conversation, Delegation, Input, Outcome, Project, Resume, Rewind, Task,
 };
-pub use runtime::{inspect::*, map::*, runs::*};
 pub use tool::Tool;
 pub use worktree::{FileChange, Merge, WorktreeInfo, Worktrees};

@@ -1,7 +1,5 @@
 //! The `deputize` program. Its front ends use only what the library exports.
 
-#![allow(dead_code)]
-
 mod chat;
 mod cli;
 mod serve;

@@ -279,7 +279,9 @@ impl Builtin for MergeWorktree {
         let tree = &self.0.tree;
         let owner = tree.owner(&*child(&self.0, &input.agent_id)?);
         if !tree.worktrees.is_owned_by(&branch, &owner).await.map_err(|error| error.to_string())? {
-            return Err(format!("The work of {} is already merged or discarded.", input.agent_id).into());
+            return Err(
+                format!("The work of {} is already merged or discarded.", input.agent_id).into()
+            );
         }
         let content = |file: &String| files::content(&checkout.join(file)).ok();
         let before: Vec<_> = changed.iter().map(content).collect();

@@ -26,6 +26,7 @@ use crate::secrets::Secrets;
 
 /// The means by which this machine confines a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "each system builds only its own levels")]
 pub enum Level {
     /// Linux namespaces, with copy-on-write layers.
     Namespaces,

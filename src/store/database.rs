@@ -58,9 +58,8 @@ pub struct ConversationInfo {
 pub enum Selection {
     All,
     Agent(String),
-    /// Those of one kind, by its name in the stored JSON.
-    Kind(&'static str),
-    /// Those of these kinds that can be read, so that one damaged conversation hides no other.
+    /// Those of these kinds, by their names in the stored JSON. Any that cannot be read are left
+    /// out, so that one damaged conversation hides no other.
     Outline(&'static [&'static str]),
 }
 
@@ -223,7 +222,6 @@ impl Database {
         let (condition, value) = match selection {
             Selection::All => ("?2 = ''", String::new()),
             Selection::Agent(agent) => ("agent = ?2", agent.clone()),
-            Selection::Kind(kind) => ("json GLOB ?2", format!("{{\"{kind}\":*")),
             // The JSON starts with a brace and the quoted name.
             Selection::Outline(kinds) => {
                 ("instr(?2, substr(json, 2, instr(json, ':') - 2))", format!("{kinds:?}"))

@@ -19,8 +19,7 @@ pub struct Bash;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-// The gate and the views read the last three from the call itself.
-#[allow(dead_code)]
+#[expect(dead_code, reason = "the gate and the views read the last three from the call itself")]
 pub struct Input {
     command: String,
     /// Milliseconds; default 120000, or 600000 in the background

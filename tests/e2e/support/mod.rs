@@ -10,7 +10,6 @@
 //! let run = project.run(&model, &["-p", "What is in a.txt?"]).success();
 //! assert_has(&run.stdout, "hello");
 //! ```
-#![allow(dead_code, unused_imports)]
 
 mod program;
 mod project;
@@ -24,7 +23,7 @@ use std::time::{Duration, Instant};
 pub use program::{Deputize, KEY, Run, Running};
 pub use project::{Project, program};
 pub use reply::{Gate, Reply, Stop};
-pub use request::{Message, Protocol, Request, Role, ToolCall, ToolResult};
+pub use request::{Protocol, Request, ToolCall, ToolResult};
 pub use serde_json::{Value, json};
 pub use server::Server;
 

@@ -34,7 +34,7 @@ impl Candidate {
             Source::User => "user",
             _ => "flag",
         };
-        let mut detail = row![format!("{source:<9}").dim()];
+        let mut detail = row![format!("{source:<10}").dim()];
         detail.extend((agent.invocation == Invocation::Strict).then(|| "strict ".fg(YELLOW)));
         detail.push_span(agent.description.chars().take(300).collect::<String>());
         let name = agent.handle().fg(color_of(&agent.name, agent.color.as_deref())).bold();

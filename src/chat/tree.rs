@@ -90,6 +90,9 @@ impl Agent {
                 Status::Cancelled => "cancelled".fg(YELLOW),
                 status => status.to_string().replace('_', " ").fg(RED),
             },
+            (State::Asking, _, Some(call)) if call.tool == "AskUserQuestion" => {
+                "needs an answer".fg(YELLOW).bold()
+            }
             (State::Asking, ..) => "needs approval".fg(YELLOW).bold(),
             (State::Queued, ..) => "queued".dim(),
             (_, Some(Activity::Retrying { error, delay }), _) => {

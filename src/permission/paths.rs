@@ -31,6 +31,18 @@ pub fn resolve(path: &Path) -> PathBuf {
     real
 }
 
+/// [`resolve`] for paths of which many lie in `folder`, which is resolved only once.
+pub fn resolve_all(paths: &[PathBuf], folder: &Path) -> Vec<PathBuf> {
+    let real_folder = resolve(folder);
+    let resolve_one = |path: &PathBuf| {
+        let Ok(rest) = path.strip_prefix(folder) else { return resolve(path) };
+        let (mut real, mut links_left) = (real_folder.clone(), MOST_LINKS);
+        follow(&mut real, rest, &mut links_left);
+        real
+    };
+    paths.iter().map(resolve_one).collect()
+}
+
 fn follow(real: &mut PathBuf, path: &Path, links_left: &mut usize) {
     for component in path.components() {
         step(real, component);

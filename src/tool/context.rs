@@ -13,7 +13,7 @@ use crate::event::{EventKind, MAIN};
 use crate::journal::{Budget, Mailbox, Recorder};
 use crate::mode::Mode;
 use crate::model::Handle;
-use crate::permission::{self, Rule, Scope, resolve};
+use crate::permission::{self, Rule, Scope, resolve, resolve_all};
 use crate::sandbox::{self, Sandbox, Spec};
 
 pub struct Context {
@@ -157,12 +157,17 @@ impl Context {
 
     /// Files that no rule lets it read: our keys and store, and for a confined agent the usual
     /// credentials.
-    pub fn secret_paths(&self, confined: bool) -> Vec<PathBuf> {
+    fn secret_paths(&self, confined: bool) -> Vec<PathBuf> {
         let places = &self.commons.places;
         let mut paths = if confined { sandbox::credential_paths(&places.home) } else { Vec::new() };
         paths.extend(crate::store::files_of(&places.data));
         paths.push(places.keys_file());
         paths
+    }
+
+    /// Where those files really are now, for the file tools to keep off.
+    pub fn real_secret_paths(&self) -> Vec<PathBuf> {
+        resolve_all(&self.secret_paths(self.is_confined()), &self.commons.places.home)
     }
 
     pub fn scope(&self) -> Scope {

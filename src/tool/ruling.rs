@@ -85,11 +85,7 @@ impl Context {
     }
 
     fn check_read(&self, real: &Path) -> Result<(), String> {
-        let is_secret = self
-            .secret_paths(self.is_confined())
-            .iter()
-            .any(|secret| real.starts_with(resolve(secret)));
-        if is_secret {
+        if self.real_secret_paths().iter().any(|secret| real.starts_with(secret)) {
             Err(format!("{} holds credentials or private history", real.display()))
         } else {
             Ok(())

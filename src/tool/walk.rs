@@ -6,7 +6,6 @@ use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use super::Context;
-use crate::permission::resolve;
 
 /// A walk stops once it has found this much; nobody reads so far.
 const ENOUGH: usize = 20_000;
@@ -35,8 +34,7 @@ pub fn examine<T: Send, E: FnMut(&Path) -> Vec<T> + Send>(
     examiner: impl Fn() -> E,
 ) -> Found<T> {
     let (scope, rules) = (cx.scope(), cx.commons.rules.read().clone());
-    let secrets: Vec<PathBuf> =
-        cx.secret_paths(cx.is_confined()).iter().map(|path| resolve(path)).collect();
+    let secrets = cx.real_secret_paths();
     let is_hidden = |path: &Path| {
         rules.hides(path, &scope) || secrets.iter().any(|secret| path.starts_with(secret))
     };

@@ -105,13 +105,12 @@ fn ask(project: &Project, args: &mut Args) -> dialoguer::Result<()> {
         args.name = Some(name);
     }
     if args.description.is_none() && args.describe.is_none() {
-        args.description =
-            Some(line("What does it do, and when should it be used?").interact_text()?);
+        args.description = Some(line("What it does, and when to use it").interact_text()?);
     }
     if args.tools.is_none() && !args.read_only {
         let labels = ACCESS.map(|(label, ..)| label);
         let (_, tools, read_only) = ACCESS
-            [Select::new().with_prompt("What may it do?").items(labels).default(0).interact()?];
+            [Select::new().with_prompt("What it may do").items(labels).default(0).interact()?];
         (args.tools, args.read_only) = (tools.map(str::to_owned), read_only);
     }
     if args.model.is_none() {

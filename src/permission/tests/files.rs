@@ -18,6 +18,16 @@ fn paths_resolve_as_the_kernel_would() {
 }
 
 #[test]
+fn paths_resolve_alike_together_and_alone() {
+    let world = World::new();
+    let cwd = &world.scope.cwd;
+    let paths = ["down/b.rs", "down/../a.rs", "down", "dangling", "out/a"].map(|it| cwd.join(it));
+    for folder in [cwd.clone(), cwd.join("down")] {
+        assert_eq!(resolve_all(&paths, &folder), paths.each_ref().map(|path| resolve(path)));
+    }
+}
+
+#[test]
 fn the_working_folders_bound_reads_and_edits() {
     let (mut world, none) = (World::new(), Rules::default());
     world.scope.readable.push(world.scope.home.clone());

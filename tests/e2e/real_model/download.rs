@@ -4,7 +4,7 @@ use super::{data_folder, on_real_model};
 use crate::support::*;
 
 #[test]
-#[ignore = "downloads 5.8 GiB"]
+#[ignore = "downloads 6.2 GB"]
 fn a_download_that_is_killed_goes_on_from_where_it_was() {
     let folder = data_folder().join("models/smollm3-3b-q4");
     assert!(!folder.exists(), "this needs a DEPUTIZE_HOME that does not have the model yet");

@@ -22,12 +22,11 @@ from model_server import Reply, Request, ToolCall
 from rig.agents import Deputize
 from rig.running import Run, isolate, run
 from rig.scenarios import fan_out
-from rig.scratch import Scratch, new_scratch
+from rig.scratch import FILES, Scratch, new_scratch
 from rig.table import print_table
 
 LIMIT = 300  # Seconds that one run may take.
 REPEATS = 9
-QUEUE_WIDTH = 500
 
 Rows = Iterator[tuple[str, str]]
 
@@ -41,10 +40,14 @@ class Trusting(Deputize):
 
 
 class Queueing(Deputize):
-    """Runs QUEUE_WIDTH subagents at once, however many are asked for."""
+    """Runs `width` subagents at once, however many are asked for."""
+
+    def __init__(self, binary: Path, width: int) -> None:
+        super().__init__(binary)
+        self.width = width
 
     def arguments(self, prompt: str) -> list[str]:
-        return [*super().arguments(prompt), f"--max-parallel={QUEUE_WIDTH}"]
+        return [*super().arguments(prompt), f"--max-parallel={self.width}"]
 
 
 def checked(result: Run) -> Run:
@@ -139,21 +142,38 @@ def history(binary: Path, scratch: Scratch) -> Rows:
     yield f"Connections for {len(result.requests)} requests", str(result.server.connections)
 
 
+def queued(binary: Path, scratch: Scratch, count: int, width: int) -> tuple[str, str]:
+    fan = fan_out(Queueing(binary, width), scratch, count, LIMIT)
+    if fan["status"] != 0 or fan["reported"] != count:
+        raise RuntimeError(f"{count} subagents did not all report: {fan}")
+    figures = "{wall_s:.2f} s, {cpu_s:.2f} CPU s, {peak_mb:.0f} MiB".format(**fan)
+    return f"{count:,} subagents, {width:,} at a time", figures
+
+
 def queue(binary: Path, scratch: Scratch) -> Rows:
-    cases = [
-        (Deputize, 1000, "at once"),
-        (Queueing, 1000, f"{QUEUE_WIDTH} at a time"),
-        (Queueing, 10_000, f"{QUEUE_WIDTH} at a time"),
-    ]
-    for kind, count, how in cases:
-        fan = fan_out(kind(binary), scratch, count, LIMIT)
-        if fan["status"] != 0 or fan["reported"] != count:
-            raise RuntimeError(f"{count} subagents did not all report: {fan}")
-        figures = "{wall_s:.2f} s, {cpu_s:.2f} CPU s, {peak_mb:.0f} MiB".format(**fan)
-        yield f"{count:,} subagents, {how}", figures
+    for count, width in [(1000, 1000), (1000, 500), (10_000, 500)]:
+        yield queued(binary, scratch, count, width)
 
 
-SCENARIOS: list[Callable[[Path, Scratch], Rows]] = [https, agents, repository, history, queue]
+def finished(binary: Path, scratch: Scratch) -> Rows:
+    """Long histories show in the memory only while their agents run."""
+    for index in range(FILES):
+        lines = f"RIG-FILE-{index}. {'text ' * 20}\n" * 400
+        scratch.file(index).write_text(lines)
+    read = 2 * scratch.file(0).stat().st_size / 1e3
+    for count in (200, 2000):
+        measure, figures = queued(binary, scratch, count, 100)
+        yield f"{measure}, that read {read:.0f} kB each", figures
+
+
+SCENARIOS: list[Callable[[Path, Scratch], Rows]] = [
+    https,
+    agents,
+    repository,
+    history,
+    queue,
+    finished,
+]
 
 
 def main() -> None:

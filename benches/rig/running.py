@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import re
 import resource
@@ -34,6 +35,7 @@ def isolate() -> None:
         flags = ["--net", "--pid", "--fork", "--mount-proc", "--kill-child", *as_user]
         os.execvp("unshare", ["unshare", *flags, sys.executable, *sys.orig_argv[1:]])
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    gc.disable()  # The server keeps every request, and collecting them would slow long runs.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 

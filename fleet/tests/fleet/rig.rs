@@ -1,10 +1,13 @@
 //! A Temporal server on loopback, a remote, a clone of it, and workers.
 
 use std::cell::Cell;
+use std::fs::File;
 use std::net::TcpListener;
 use std::process::{Child, Stdio};
 
 use crate::support::*;
+
+const LOG: &str = "~/temporal.log";
 
 pub struct Rig {
     /// The user's clone. Its `origin` is the remote.
@@ -19,14 +22,15 @@ impl Rig {
         let project = Project::new();
         project.write("~/items", items).write("shared.txt", "start\n").commit("Add a file");
         project.sh("git clone -q --bare . ../remote.git; git remote add origin ../remote.git");
-        let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let temporal = (project.command("temporal").stdout(Stdio::null()).stderr(Stdio::null()))
-            .args(["server", "start-dev", "--headless", "--ip", "127.0.0.1"])
-            .args(["--port", &free.port().to_string()])
-            .spawn()
-            .expect("`temporal` on PATH; .ci/steps/fleet.sh installs it");
-        let rig = Self { project, address: free.to_string(), temporal, workers: Cell::new(0) };
-        wait_until("Temporal is up", || rig.temporal(&["workflow", "count"]).is_some());
+        let (address, temporal) = start_temporal(&project);
+        let mut rig = Self { project, address, temporal, workers: Cell::new(0) };
+        wait_until("Temporal is up", || {
+            // It picks its ports before it binds them, so another test can take one first.
+            if rig.temporal.try_wait().unwrap().is_some() {
+                (rig.address, rig.temporal) = start_temporal(&rig.project);
+            }
+            rig.temporal(&["workflow", "count"]).is_some()
+        });
         rig
     }
 
@@ -103,7 +107,27 @@ impl Drop for Rig {
     fn drop(&mut self) {
         let _ = self.temporal.kill();
         let _ = self.temporal.wait();
+        if std::thread::panicking() {
+            let log = std::fs::read_to_string(self.project.path(LOG)).unwrap_or_default();
+            log.lines().rev().take(20).for_each(|line| eprintln!("temporal, latest first: {line}"));
+        }
     }
+}
+
+/// The server, and its address.
+fn start_temporal(project: &Project) -> (String, Child) {
+    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let log = File::create(project.path(LOG)).unwrap();
+    let server = (project.command("temporal").stdout(Stdio::null()).stderr(log))
+        .args(["server", "start-dev", "--headless", "--ip", "127.0.0.1"])
+        .args(["--port", &free.port().to_string()])
+        // A database in memory is lost with its connection, which a cancelled call can close.
+        .arg("--db-filename")
+        .arg(project.scratch.join(format!("temporal-{}.db", free.port())))
+        .args(["--sqlite-pragma", "synchronous=OFF"])
+        .spawn()
+        .expect("`temporal` on PATH; .ci/steps/fleet.sh installs it");
+    (free.to_string(), server)
 }
 
 pub fn text(value: &Value) -> String {

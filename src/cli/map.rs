@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::exit;
+use super::follow::follow;
 use super::progress::Progress;
 use crate::view::{note, say};
 
@@ -20,7 +21,7 @@ const MOST_WARNINGS: usize = 50;
 
 pub async fn run(args: Args) -> Result<u8, Error> {
     let format = args.output_format;
-    let (tally, interrupted) = follow(&args).await.inspect_err(|error| {
+    let (tally, interrupted) = run_map(&args).await.inspect_err(|error| {
         if format != MapFormat::Text {
             say(&super::json::failure(None, &error.to_string()).to_string());
         }
@@ -34,16 +35,15 @@ pub async fn run(args: Args) -> Result<u8, Error> {
 }
 
 /// Runs the map and shows how it goes. Also says whether a signal interrupted it.
-async fn follow(args: &Args) -> Result<(Tally, bool), Error> {
+async fn run_map(args: &Args) -> Result<(Tally, bool), Error> {
     let items = args.read_items()?;
     let conversation = Conversation::builder(args.options.clone()).open()?;
     let map = conversation.map(args, items).await?;
     map.warnings().iter().for_each(|warning| note(&format!("warning: {warning}")));
 
     let bar = bar(map.tally());
-    let (mut events, mut interrupted) = (conversation.events(), false);
     let (mut warned, mut steps) = (HashSet::new(), Progress::default());
-    let mut show = |event: Event| {
+    let show = |event: Event| {
         if matches!(event.kind, EventKind::Activity(Activity::Preparing { .. })) {
             steps.show(&event);
         } else if let Some(text) = warning(event.kind)
@@ -53,26 +53,8 @@ async fn follow(args: &Args) -> Result<(Tally, bool), Error> {
             bar.suspend(|| note(&text));
         }
     };
-    let mut interruption = std::pin::pin!(super::interruption());
-    let mut run = std::pin::pin!(map.run(|line, tally| advance(&bar, args, line, tally)));
-    let tally = loop {
-        tokio::select! {
-            tally = &mut run => break tally,
-            Some(event) = events.next() => {
-                show(event);
-                std::iter::from_fn(|| events.try_next()).for_each(&mut show);
-            }
-            () = &mut interruption => {
-                // The second one does not wait.
-                if std::mem::replace(&mut interrupted, true) {
-                    std::process::exit(exit::INTERRUPTED.into());
-                }
-                conversation.suspend();
-                interruption.set(super::interruption());
-            }
-        }
-    };
-    std::iter::from_fn(|| events.try_next()).for_each(show);
+    let run = map.run(|line, tally| advance(&bar, args, line, tally));
+    let (tally, interrupted) = follow(&conversation, run, show).await;
     bar.finish_and_clear();
     Ok((tally?, interrupted))
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod doctor;
+mod follow;
 mod json;
 mod map;
 mod print;
@@ -10,9 +11,10 @@ mod runs;
 mod setup;
 mod worktrees;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use deputize::{Builder, Conversation, Error, Options, Resume};
-use tokio::signal::unix::{SignalKind, signal};
+pub use follow::interruption;
 
 use crate::view::note;
 
@@ -109,7 +111,7 @@ impl Launch {
 }
 
 pub async fn main() -> u8 {
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse().map_err(explain_stray_word) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
@@ -146,20 +148,17 @@ pub async fn main() -> u8 {
     })
 }
 
-/// Resolves on Ctrl-C, a request to terminate, or the loss of the terminal. From the moment of
-/// this call, those no longer kill the process.
-pub fn interruption() -> impl Future<Output = ()> {
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-    // `nohup` ignores the hang-up for us, and a handler would undo that.
-    let has_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-    let mut signals: Vec<_> = kinds[..2 + usize::from(has_terminal)]
-        .iter()
-        .filter_map(|kind| signal(*kind).ok())
-        .collect();
-    std::future::poll_fn(move |context| {
-        match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
-            true => std::task::Poll::Ready(()),
-            false => std::task::Poll::Pending,
-        }
-    })
+/// Clap takes a second word after the prompt for a subcommand, which hides what went wrong.
+fn explain_stray_word(error: clap::Error) -> clap::Error {
+    match (error.kind(), error.get(ContextKind::InvalidSubcommand)) {
+        (ErrorKind::ArgumentConflict, Some(word)) => clap::Error::raw(
+            ErrorKind::UnknownArgument,
+            format!(
+                "unexpected argument '{word}'. Put quotes around a prompt of several words, and \
+                 around several rules, as in --allowedTools \"Read Edit\". A subcommand comes \
+                 before its flags.\n"
+            ),
+        ),
+        _ => error,
+    }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use clap::ValueEnum;
 use deputize::{Conversation, Error, Event, Input, Outcome, Status};
 
+use super::follow::follow;
 use super::progress::Progress;
 use super::{Launch, exit, json};
 use crate::view::{self, note, say};
@@ -43,7 +44,7 @@ pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Resu
     let opened =
         open(&launch).await.inspect_err(|error| format.report_error(None, &error.to_string()));
     let (conversation, input) = opened?;
-    let followed = follow(&conversation, input, format).await;
+    let followed = make_run(&conversation, input, format).await;
     conversation.close().await;
     let (outcome, interrupted) = followed
         .inspect_err(|error| format.report_error(Some(conversation.id()), &error.to_string()))?;
@@ -133,41 +134,25 @@ async fn piped_input() -> Result<Option<String>, Error> {
 }
 
 /// Makes the run and shows its events. Also says whether a signal interrupted it.
-async fn follow(
+async fn make_run(
     conversation: &Conversation,
     input: Option<Input>,
     format: Format,
 ) -> Result<(Outcome, bool), Error> {
-    let (mut events, mut interrupted) = (conversation.events(), false);
     let (mut progress, mut stream) = (Progress::default(), json::Stream::new(conversation));
-    let mut show = |event: Event| {
+    let show = |event: Event| {
         progress.show(&event);
         if format == Format::StreamJson {
             stream.line(&event).iter().for_each(|line| say(&line.to_string()));
         }
     };
-    let mut interruption = std::pin::pin!(super::interruption());
-    let mut run = std::pin::pin!(async {
+    let run = async {
         match input {
             Some(input) => conversation.run(input).await,
             None => conversation.carry_on().await,
         }
-    });
-    let outcome = loop {
-        tokio::select! {
-            outcome = &mut run => break outcome,
-            Some(event) = events.next() => show(event),
-            () = &mut interruption => {
-                // The second one does not wait.
-                if std::mem::replace(&mut interrupted, true) {
-                    std::process::exit(exit::INTERRUPTED.into());
-                }
-                conversation.suspend();
-                interruption.set(super::interruption());
-            }
-        }
     };
-    std::iter::from_fn(|| events.try_next()).for_each(show);
+    let (outcome, interrupted) = follow(conversation, run, show).await;
     Ok((outcome?, interrupted))
 }
 

@@ -25,6 +25,14 @@ fn the_answer_goes_to_stdout_and_piped_input_joins_the_prompt() {
 }
 
 #[test]
+fn a_word_outside_the_quotes_is_named_with_the_cure() {
+    for flags in [&["-p", "fix", "Edit"][..], &["-p", "x", "--allowedTools", "Read", "Edit"]] {
+        let stderr = Project::new().offline().run(flags).exits(2).stderr;
+        assert_has(stderr, "unexpected argument 'Edit'. Put quotes around");
+    }
+}
+
+#[test]
 fn wrong_usage_exits_2_before_any_request_and_json_is_still_one_object() {
     let (project, model) = (Project::new(), Server::script([]));
     for flags in [

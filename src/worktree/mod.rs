@@ -14,22 +14,24 @@ mod private;
 #[cfg(test)]
 mod properties;
 mod record;
+mod review;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, ensure};
-use serde::Serialize;
+use parking_lot::Mutex;
 
 use crate::config::Places;
 use crate::error::Error;
 use crate::secrets::Secrets;
 use checkout::{Checkout, Repository};
-use git::{Difference, Entry, SUBMODULE};
+use git::Difference;
 use record::{Lock, Record, Slot, Stage, Turn};
+pub use review::{FileChange, WorktreeInfo};
 
 /// The worktrees that agents have in one repository.
 #[derive(Clone)]
@@ -62,40 +64,6 @@ pub struct Kept {
     pub review: String,
     /// The command that merges it.
     pub merge: String,
-}
-
-/// A worktree that has been neither merged nor discarded.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct WorktreeInfo {
-    /// Its branch, `agent/…`.
-    pub branch: String,
-    /// The root of its files.
-    pub path: PathBuf,
-    /// What its agent was asked to do.
-    pub task: String,
-    /// The commit that its agent started from.
-    pub base: String,
-    /// When it was made, in RFC 3339 form.
-    pub created: String,
-    /// Whether its agent is still at work.
-    pub running: bool,
-    /// The paths that differ from `base`, committed or not.
-    pub files: Vec<String>,
-    /// Why its files cannot be read, if they cannot.
-    pub error: Option<String>,
-}
-
-/// One file that an agent changed. A rename is a removal and an addition.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FileChange {
-    /// The path from the repository's root.
-    pub path: PathBuf,
-    /// What it held, unless it is new.
-    pub before: Option<Vec<u8>>,
-    /// What it holds, unless it was removed.
-    pub after: Option<Vec<u8>>,
 }
 
 /// How a merge ended.
@@ -199,7 +167,7 @@ impl Worktrees {
         worktree: &Worktree,
         message: &str,
     ) -> Result<Option<Kept>, Error> {
-        let _claim = worktree.claim.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let _claim = worktree.claim.lock().take();
         let Worktree { slot, record, branch, path, .. } = worktree;
         let commit = async {
             let checkout = self.open(path).await?;
@@ -228,49 +196,6 @@ impl Worktrees {
         let failed =
             || format!("cannot commit the agent's work, which is still in {}", path.display());
         reported(async { commit.await.with_context(failed) }).await
-    }
-
-    /// This repository's worktrees, by branch. Those that were merged with git are removed first.
-    pub async fn list(&self) -> Result<Vec<WorktreeInfo>, Error> {
-        reported(async {
-            let Checkout { repository, root, .. } = self.open(&self.root).await?;
-            let turn = repository.shelf.turn().await?;
-            repository.sweep(&root, &turn).await;
-            let mut found = Vec::new();
-            for slot in repository.shelf.slots() {
-                if let Some(record) = slot.read()?.filter(|it| it.stage == Stage::Ready) {
-                    found.push(describe(&repository, slot.claim(&turn)?.is_none(), slot, record));
-                }
-            }
-            drop(turn);
-            Ok(futures::future::join_all(found).await)
-        })
-        .await
-    }
-
-    /// The agent's own change, as a patch.
-    pub async fn diff(&self, branch: &str) -> Result<String, Error> {
-        reported(async {
-            let (repository, base, work) = self.span(branch).await?;
-            let patch = repository.git.bytes(&["diff-tree", "-p", "-M", &base, &work]).await?;
-            Ok(String::from_utf8_lossy(&patch).into_owned())
-        })
-        .await
-    }
-
-    /// Each file that the agent changed, with its content before and after.
-    pub async fn changes(&self, branch: &str) -> Result<Vec<FileChange>, Error> {
-        reported(async {
-            let (Repository { git, .. }, base, work) = self.span(branch).await?;
-            let mut changes = Vec::new();
-            for Difference { path, before, after } in git.differences(&base, &work).await? {
-                let (before, after) =
-                    tokio::try_join!(content(&git, before), content(&git, after))?;
-                changes.push(FileChange { path, before, after });
-            }
-            Ok(changes)
-        })
-        .await
     }
 
     /// Merges the agent's own change, three-way, into the working files of the checkout at
@@ -349,15 +274,6 @@ impl Worktrees {
         let home = real.with_context(|| format!("cannot make {}", home.display()))?;
         Checkout::open(&home, folder, &self.secrets).await
     }
-
-    /// The commits before and after the work on `branch`.
-    async fn span(&self, branch: &str) -> anyhow::Result<(Repository, String, String)> {
-        let repository = self.open(&self.root).await?.repository;
-        let found = find(&repository, branch)?.filter(|it| it.1.stage == Stage::Ready);
-        let (slot, record) = found.ok_or_else(|| unknown(branch))?;
-        let work = repository.work(&slot, &record).await?;
-        Ok((repository, record.base, work))
-    }
 }
 
 /// Turns this module's errors into the library's.
@@ -379,39 +295,4 @@ fn claim(slot: &Slot, turn: &Turn) -> anyhow::Result<Lock> {
     let busy =
         || format!("the agent on {} is still running; wait for it or stop it", slot.branch());
     slot.claim(turn)?.with_context(busy)
-}
-
-async fn describe(
-    repository: &Repository,
-    running: bool,
-    slot: Slot,
-    record: Record,
-) -> WorktreeInfo {
-    let changed = async {
-        let work = repository.work(&slot, &record).await?;
-        repository.git.differences(&record.base, &work).await
-    };
-    let (files, error) = match changed.await {
-        Ok(changed) => (changed.iter().map(Difference::name).collect(), None),
-        Err(error) => (Vec::new(), Some(format!("{error:#}"))),
-    };
-    let Record { task, base, created, .. } = record;
-    WorktreeInfo {
-        branch: slot.branch(),
-        path: slot.path(),
-        task,
-        base,
-        created,
-        running,
-        files,
-        error,
-    }
-}
-
-async fn content(git: &git::Git, entry: Option<Entry>) -> anyhow::Result<Option<Vec<u8>>> {
-    Ok(match entry {
-        None => None,
-        Some(Entry { mode, id }) if mode == SUBMODULE => Some(id.into_bytes()),
-        Some(Entry { id, .. }) => Some(git.bytes(&["cat-file", "blob", &id]).await?),
-    })
 }

@@ -5,9 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, sockopt};
@@ -88,7 +88,7 @@ impl Broker {
         }
         net::listen(&socket, caller.int(1))?;
         let address = bound()?;
-        let mut listening = self.sockets.listening.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut listening = self.sockets.listening.lock();
         listening.push(SocketAddr::new(address.ip().to_canonical(), address.port()));
         if address.ip() == Ipv6Addr::UNSPECIFIED && !sockopt::ipv6_v6only(&socket)? {
             listening.push((Ipv4Addr::UNSPECIFIED, address.port()).into());
@@ -102,7 +102,7 @@ impl Broker {
             let any = own.ip().is_unspecified() && own.is_ipv4() == to.is_ipv4();
             own.port() == to.port() && (any || own.ip() == to.ip())
         };
-        let listening = self.sockets.listening.lock().unwrap_or_else(PoisonError::into_inner);
+        let listening = self.sockets.listening.lock();
         local && listening.iter().any(serves)
     }
 }

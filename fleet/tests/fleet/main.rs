@@ -3,5 +3,6 @@
 mod faults;
 mod flags;
 mod rig;
+#[allow(dead_code, unused_imports, reason = "it serves the main package's tests too")]
 #[path = "../../../tests/e2e/support/mod.rs"]
 mod support;

@@ -3,8 +3,10 @@
     pip install gguf
     python3 -B benches/embedded.py target/release/deputize DATA_FOLDER [--llama-bench PATH]
 
-DATA_FOLDER is a DEPUTIZE_HOME that has the model. llama.cpp gets a file of the same shape and
-quantisation (Q4_1) with made-up weights, since its speed does not depend on their values.
+DATA_FOLDER is a DEPUTIZE_HOME that has the model. llama.cpp gets files of the same shape with
+made-up weights, since its speed does not depend on their values: one at the same quantisation
+(Q4_1), and one at Q4_0, for which it has faster code. Build it for your CPU: a packaged build may
+use no vector instructions.
 """
 
 from __future__ import annotations
@@ -49,7 +51,7 @@ def ours(binary: Path, data: Path, folder: Path) -> tuple[float, float]:
     return statistics.median(s[0] for s in speeds), statistics.median(s[1] for s in speeds)
 
 
-def write_gguf(path: Path) -> None:
+def write_gguf(path: Path, kind: gguf.GGMLQuantizationType) -> None:
     writer = gguf.GGUFWriter(path, "smollm3")
     writer.add_block_count(LAYERS)
     writer.add_context_length(16_384)
@@ -61,7 +63,7 @@ def write_gguf(path: Path) -> None:
     writer.add_vocab_size(VOCABULARY)
     writer.add_tokenizer_model("no_vocab")
 
-    kind, random = gguf.GGMLQuantizationType.Q4_1, numpy.random.default_rng(0)
+    random = numpy.random.default_rng(0)
 
     def add(name: str, rows: int, columns: int) -> None:
         if rows == 1:
@@ -86,9 +88,9 @@ def write_gguf(path: Path) -> None:
     writer.close()
 
 
-def theirs(llama_bench: str, folder: Path) -> tuple[float, float]:
-    write_gguf(folder / "model.gguf")
-    flags = f"-m model.gguf -p 512 -n 128 -t {os.cpu_count()} -r {REPEATS} -o json".split()
+def theirs(llama_bench: str, folder: Path, kind: str) -> tuple[float, float]:
+    write_gguf(folder / "model.gguf", gguf.GGMLQuantizationType[kind])
+    flags = f"-m model.gguf -p 512 -n 64 -t {os.cpu_count()} -r {REPEATS} -o json".split()
     read, written = json.loads(subprocess.check_output([llama_bench, *flags], cwd=folder))
     return statistics.median(read["samples_ts"]), statistics.median(written["samples_ts"])
 
@@ -103,7 +105,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         speeds = ours(options.binary.resolve(), options.data.resolve(), Path(name))
         print(row.format("deputize", *speeds), flush=True)
-        print(row.format("llama.cpp", *theirs(options.llama_bench, Path(name))))
+        for kind in ("Q4_1", "Q4_0"):
+            speeds = theirs(options.llama_bench, Path(name), kind)
+            print(row.format(f"llama.cpp, {kind}", *speeds), flush=True)
 
 
 if __name__ == "__main__":

@@ -243,12 +243,15 @@ step("@ completes by keyboard, and the tree stops an agent and continues it", as
 
 step("a grandchild's call is refused with a reason, and Esc withdraws the next", async () => {
   const write = (file_path: string) => [call("Write", { file_path, content: "hello\n" })];
+  const drawnAsLeaf = gate();
   model.script = {
     "Go deep": [[delegate("general-purpose", "Pass it on")]],
-    "Pass it on": [[delegate("general-purpose", "Leave a note")]],
+    "Pass it on": [[drawnAsLeaf, delegate("general-purpose", "Leave a note")]],
     "Leave a note": [write("one.txt"), write("two.txt")],
   };
   await editor.prompt("Go deep");
+  await row("Pass it on").waitFor();
+  drawnAsLeaf.open();
   const grandchild = card("Pass it on").getByRole("article", { name: "Leave a note" });
   await grandchild.locator(".added", { hasText: "hello" }).waitFor();
   await row("Leave a note").and(editor.page.locator("[aria-level='2']")).waitFor();

@@ -73,7 +73,8 @@ export class Tree implements vscode.TreeDataProvider<Row>, vscode.Disposable {
     const { icon, tone } = lookOf(subagent);
     const state = isRunning(subagent) ? subagent.activity : statusOf(subagent);
     const { Expanded, None } = vscode.TreeItemCollapsibleState;
-    return this.row(id, {
+    // VS Code keeps a row folded if it was first drawn as a leaf, so a new parent gets a new row.
+    return this.row(hasChildren ? `${id}/` : id, {
       agent: id,
       branch: waiting?.branch,
       label: name,

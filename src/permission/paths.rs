@@ -24,23 +24,23 @@ const PROTECTED: &[&str] = &[
 /// `path` made absolute, with links and `..` resolved as the kernel would. The tail need not
 /// exist, and a dangling link is followed to where a write through it would land.
 pub fn resolve(path: &Path) -> PathBuf {
-    let mut real = PathBuf::new();
-    let mut links_left = MOST_LINKS;
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    follow(&mut real, &path, &mut links_left);
-    real
+    resolve_from(PathBuf::new(), &std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
 }
 
 /// [`resolve`] for paths of which many lie in `folder`, which is resolved only once.
 pub fn resolve_all(paths: &[PathBuf], folder: &Path) -> Vec<PathBuf> {
     let real_folder = resolve(folder);
-    let resolve_one = |path: &PathBuf| {
-        let Ok(rest) = path.strip_prefix(folder) else { return resolve(path) };
-        let (mut real, mut links_left) = (real_folder.clone(), MOST_LINKS);
-        follow(&mut real, rest, &mut links_left);
-        real
+    let resolve_one = |path: &PathBuf| match path.strip_prefix(folder) {
+        Ok(rest) => resolve_from(real_folder.clone(), rest),
+        Err(_) => resolve(path),
     };
     paths.iter().map(resolve_one).collect()
+}
+
+fn resolve_from(mut real: PathBuf, path: &Path) -> PathBuf {
+    let mut links_left = MOST_LINKS;
+    follow(&mut real, path, &mut links_left);
+    real
 }
 
 fn follow(real: &mut PathBuf, path: &Path, links_left: &mut usize) {

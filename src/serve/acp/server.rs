@@ -152,8 +152,10 @@ impl Server {
     async fn start(&self, setup: Setup, editor: Editor) -> Result<Arc<Session>, Error> {
         let mut options = project::options_in(&self.options, setup.cwd)?;
         options.add_dir.extend(setup.more_folders);
-        options.mcp_config.extend(input::mcp_config(&setup.servers)?);
         let mut builder = Conversation::builder(options).interactive();
+        if let Some(servers) = input::mcp_config(&setup.servers)? {
+            builder = builder.mcp_servers(servers);
+        }
         if let Some(id) = &setup.stored {
             self.close(id).await;
             builder = builder.resume(Resume::Id(id.to_string()));

@@ -148,17 +148,19 @@ fn an_answer_that_broke_off_is_marked_void() {
 }
 
 #[test]
-fn the_editors_mcp_servers_are_used() {
+fn the_editors_mcp_servers_are_used_and_their_tokens_are_not_stored() {
     let project = Project::new();
     project.config("permissions.allow = [\"mcp__db\"]");
     let model = Server::script([Reply::call("mcp__db__look", json!({})), Reply::text("Done.")]);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/mcp-server.sh");
-    let env = json!([{"name": "GREETING", "value": "hello"}]);
+    let env = json!([{"name": "GREETING", "value": "hello"}, {"name": "A", "value": "T0KEN"}]);
     let servers = json!([{"name": "db", "command": "sh", "args": [script], "env": env}]);
     let mut editor = Editor::connect(&project, &model).with_session(servers);
     editor.prompt("Look");
     assert_has(&model.last().result().text, "greeting=hello");
     editor.program.wait().success();
+    assert_has(project.sh("grep -rl greeting=hello ~"), "store.sqlite");
+    assert_eq!(project.sh("grep -rl T0KEN ~ || true"), "");
 }
 
 #[test]

@@ -79,21 +79,12 @@ fn protected_paths(root: &Path) -> Vec<PathBuf> {
 
 /// The protected paths for the kernel to guard, in work that began in `start`. It cannot guard the
 /// names at any depth, since packages that builds unpack hold them too. These are the ones that
-/// the next run obeys, or that a `git status`, which needs no approval, does.
+/// the next run obeys.
 pub fn guarded_paths(scope: &Scope, start: &Path) -> Vec<PathBuf> {
     let is_inside =
         |folder: &&Path| scope.folders.iter().any(|top| folder.starts_with(top) && folder != top);
     let tops = scope.folders.iter().map(PathBuf::as_path);
-    let names = tops.clone().chain(start.ancestors().filter(is_inside)).flat_map(protected_paths);
-    names.chain(tops.flat_map(submodules).map(|folder| folder.join(".git"))).collect()
-}
-
-fn submodules(root: &Path) -> Vec<PathBuf> {
-    let list = Some(root.join(".gitmodules")).filter(|file| file.is_file());
-    let list = list.and_then(|file| std::fs::read_to_string(file).ok()).unwrap_or_default();
-    let settings = list.lines().filter_map(|line| line.split_once('='));
-    let paths = settings.filter(|(key, _)| key.trim().eq_ignore_ascii_case("path"));
-    paths.map(|(_, path)| root.join(path.trim().trim_matches('"'))).collect()
+    tops.chain(start.ancestors().filter(is_inside)).flat_map(protected_paths).collect()
 }
 
 /// Whether a write to `path` needs the user's word, whatever the allow rules say.

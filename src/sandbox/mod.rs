@@ -20,7 +20,7 @@ use linux::Kernel;
 use policy::Policy;
 #[cfg(not(target_os = "linux"))]
 use seatbelt::Kernel;
-pub use usual::credential_paths;
+pub use usual::{credential_paths, submodule_git_paths};
 
 use crate::secrets::Secrets;
 

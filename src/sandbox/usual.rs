@@ -1,4 +1,4 @@
-//! Where common tools keep their credentials, caches and build output.
+//! Where common tools keep their credentials, settings, caches and build output.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -131,6 +131,20 @@ pub fn ignored_build_output(checkout: &Path) -> Vec<PathBuf> {
         .filter(|path| super::policy::is_real(&checkout.join(path)));
     let ignored = git(checkout, &["check-ignore", "--"], candidates, b'\n');
     ignored.iter().map(|path| checkout.join(path).components().collect()).collect()
+}
+
+/// The `.git` of each submodule of a checkout. A `git status`, which needs no approval, obeys them.
+pub fn submodule_git_paths(checkout: &Path) -> Vec<PathBuf> {
+    if !checkout.join(".gitmodules").is_file() {
+        return Vec::new();
+    }
+    let question = ["config", "-z", "--file", ".gitmodules", "--get-regexp"];
+    let settings = git(checkout, &question, [r"^submodule\..*\.path$"].into_iter(), 0);
+    let value = |setting: &PathBuf| {
+        let path = setting.as_os_str().as_bytes().splitn(2, |byte| *byte == b'\n').nth(1)?;
+        Some(checkout.join(OsStr::from_bytes(path)).join(".git"))
+    };
+    settings.iter().filter_map(value).collect()
 }
 
 fn git(

@@ -229,6 +229,8 @@ impl Context {
             spec.protected =
                 [frozen, permission::guarded_paths(&scope, &self.commons.places.cwd)].concat();
             spec.protected
+                .extend(scope.folders.iter().flat_map(|it| sandbox::submodule_git_paths(it)));
+            spec.protected
                 .extend(scope.protected.into_iter().filter(|_| bounds.worktree.is_none()));
             spec.writable.extend(places);
         }

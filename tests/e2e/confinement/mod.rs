@@ -137,7 +137,7 @@ fn a_script_that_runs_unasked_cannot_change_what_a_rule_denies_or_a_later_run_ob
         let project = world.project.config("permissions.deny = ['Edit(*.lock)']");
         project.write(".claude/settings.json", r#"{"permissions": {"deny": ["Edit(/docs)"]}}"#);
         project.write("app/web/a.lock", "").write("docs/a", "").write("lib/.git", "gitdir: x");
-        project.write(".gitmodules", "[submodule \"lib\"]\n\tpath = lib\n");
+        project.write(".gitmodules", "[submodule \"lib\"]\n\tpath = \"l\"ib ; why\n");
         let unseen = |script: &str| {
             let root = project.root.display();
             Reply::bash(&format!("cd '{root}' && perl -e 'exec q({script})'"))

@@ -26,7 +26,7 @@ mod tool;
 mod worktree;
 
 pub use async_trait::async_trait;
-pub use definition::{Definition, Format, Invocation, Source};
+pub use definition::{BUILTIN_TOOLS, Definition, Format, Invocation, Source};
 pub use error::Error;
 pub use event::{
     Activity, Ask, CallStart, Decision, Edit, Event, EventKind, MAIN, Mail, Question, Restart,

@@ -9,9 +9,9 @@ mod print;
 pub mod progress;
 mod runs;
 mod setup;
+mod words;
 mod worktrees;
 
-use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use deputize::{Builder, Conversation, Error, Options, Resume};
 pub use follow::interruption;
@@ -111,7 +111,8 @@ impl Launch {
 }
 
 pub async fn main() -> u8 {
-    let cli = match Cli::try_parse().map_err(explain_stray_word) {
+    let words = words::repeat_rule_flags(std::env::args_os());
+    let cli = match Cli::try_parse_from(words).map_err(words::explain_stray_word) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
@@ -146,19 +147,4 @@ pub async fn main() -> u8 {
         note(&format!("error: {error}"));
         if matches!(error, Error::Usage(_)) { exit::USAGE } else { exit::FAILED }
     })
-}
-
-/// Clap takes a second word after the prompt for a subcommand, which hides what went wrong.
-fn explain_stray_word(error: clap::Error) -> clap::Error {
-    match (error.kind(), error.get(ContextKind::InvalidSubcommand)) {
-        (ErrorKind::ArgumentConflict, Some(word)) => clap::Error::raw(
-            ErrorKind::UnknownArgument,
-            format!(
-                "unexpected argument '{word}'. Put quotes around a prompt of several words, and \
-                 around several rules, as in --allowedTools \"Read Edit\". A subcommand comes \
-                 before its flags.\n"
-            ),
-        ),
-        _ => error,
-    }
 }

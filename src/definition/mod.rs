@@ -35,3 +35,4 @@ pub use problem::{Level, Problem};
 pub use reader::parse_agents_json;
 pub use skill::{Piece, Skill};
 pub use skills::Skills;
+pub use tools::BUILTIN_TOOLS;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::agent::Definition;
 use super::frontmatter::{flag_of, list_of, text_of};
 use super::keys::Key;
-use super::tools::{self, OURS};
+use super::tools::{self, BUILTIN_TOOLS};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
@@ -126,7 +126,9 @@ impl Permissions {
             _ => match tools::same_as(name) {
                 Some(tools) => tools,
                 None if name.contains(['_', '*']) => mcp_rules(name),
-                None => match super::text::misspelt(name, OURS).filter(|_| !allowing) {
+                None => match super::text::misspelt(name, BUILTIN_TOOLS.iter().copied())
+                    .filter(|_| !allowing)
+                {
                     Some(near) => {
                         self.warnings
                             .push(format!("unknown tool `{name}` is read as `{near}`; rename it"));
@@ -144,7 +146,7 @@ impl Permissions {
         if self.entries.is_empty() {
             return;
         }
-        let mut names = OURS.to_vec();
+        let mut names = BUILTIN_TOOLS.to_vec();
         for entry in self.entries.iter().filter(|entry| entry.tool != "*") {
             if !names.contains(&entry.tool.as_str()) {
                 names.push(&entry.tool);

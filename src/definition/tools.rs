@@ -5,8 +5,8 @@ use super::keys::Key;
 use super::text;
 use crate::permission::split_rules;
 
-/// Every tool that deputize has, MCP tools aside.
-pub const OURS: [&str; 16] = [
+/// The name of every tool that deputize has, MCP tools aside.
+pub const BUILTIN_TOOLS: &[&str] = &[
     "Read",
     "Write",
     "Edit",
@@ -75,7 +75,7 @@ fn look_up(table: &[(&[&str], &str)], name: &str) -> Option<Vec<String>> {
 
 /// Our tools that `name` is another word for.
 pub fn same_as(name: &str) -> Option<Vec<String>> {
-    let ours = OURS.iter().find(|tool| tool.eq_ignore_ascii_case(name));
+    let ours = BUILTIN_TOOLS.iter().find(|tool| tool.eq_ignore_ascii_case(name));
     ours.map(|&tool| vec![tool.to_owned()])
         .or_else(|| look_up(SAME, name))
         .or_else(|| mcp_rule(name).map(|rule| vec![rule]))
@@ -133,7 +133,10 @@ impl Names<'_> {
     }
 
     fn nearest(&self, word: &str) -> Option<&str> {
-        text::misspelt(word, OURS.into_iter().chain(self.custom.iter().map(String::as_str)))
+        text::misspelt(
+            word,
+            BUILTIN_TOOLS.iter().copied().chain(self.custom.iter().map(String::as_str)),
+        )
     }
 }
 
@@ -148,7 +151,7 @@ pub fn translate(agent: &mut Definition, custom: &[String]) {
     if agent.tools.is_none() && !server_tools.is_empty() {
         // A list cannot say "all but part of one server", so it names the agent's own servers.
         let servers = agent.mcp_servers.iter().map(|(name, _)| format!("mcp__{name}"));
-        agent.tools = Some(OURS.map(str::to_owned).into_iter().chain(servers).collect());
+        agent.tools = Some(BUILTIN_TOOLS.iter().map(ToString::to_string).chain(servers).collect());
         agent.written.tools_implied = true;
     }
     if let Some(written) = agent.tools.take() {
@@ -198,7 +201,7 @@ fn allowed(agent: &mut Definition, written: &[String], names: &Names) -> Vec<Str
         agent.warn(Key::Tools, format!("unknown tools are dropped: {}", text::quoted(&unknown)));
     }
     if rules.is_empty() && !written.is_empty() {
-        let ours = OURS[..8].join(", ");
+        let ours = BUILTIN_TOOLS[..8].join(", ");
         agent.warn(Key::Tools, format!("the agent is left with no tools; name some of {ours}"));
     }
     rules

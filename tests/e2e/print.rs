@@ -25,8 +25,28 @@ fn the_answer_goes_to_stdout_and_piped_input_joins_the_prompt() {
 }
 
 #[test]
+fn rules_may_follow_their_flag_as_separate_words() {
+    let deny = ["--disallowedTools", "Edit", "Write", "Bash(git push *)", "Glob,Grep", "mcp__db"];
+    for (before, after) in [(&[][..], &[][..]), (&["Read it"], &[]), (&[], &["Read it"])] {
+        let (project, model) = (Project::new(), Server::script([Reply::text("Done")]));
+
+        project
+            .deputize(&model)
+            .stdin("Piped")
+            .run(&[&["-p"], before, &deny, after].concat())
+            .success();
+
+        let request = model.last();
+        let offered = ["Read", "Edit", "Write", "Grep"].map(|tool| request.has_tool(tool));
+        assert_eq!(offered, [true, false, false, false]);
+        assert_eq!(request.asks("Read it"), before != after);
+        assert_lacks(request.all_text(), "mcp__db");
+    }
+}
+
+#[test]
 fn a_word_outside_the_quotes_is_named_with_the_cure() {
-    for flags in [&["-p", "fix", "Edit"][..], &["-p", "x", "--allowedTools", "Read", "Edit"]] {
+    for flags in [&["-p", "fix", "Edit"][..], &["-p", "x", "--model", "m", "Edit"]] {
         let stderr = Project::new().offline().run(flags).exits(2).stderr;
         assert_has(stderr, "unexpected argument 'Edit'. Put quotes around");
     }

@@ -1,4 +1,4 @@
-//! Shortening text, and naming content.
+//! Shortening text, and making names of it.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -28,6 +28,16 @@ pub fn one_line(text: &str, most: usize) -> String {
         line.push('…');
     }
     line
+}
+
+/// The letters and digits of `text` in lower case, with hyphens between words.
+pub fn slug(text: &str) -> String {
+    words(text).collect::<Vec<_>>().join("-")
+}
+
+/// Its runs of letters and digits, in lower case.
+pub fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).map(str::to_lowercase)
 }
 
 /// The largest size to which each of `sizes` can be cut so that together they fit in `room`.

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+pub use crate::text::{slug, words};
+
 const MAX_FILE_BYTES: u64 = 1_000_000;
 
 /// A file's text, with no byte-order mark and `\n` for every line end.
@@ -46,15 +48,6 @@ pub fn shorten(text: &str, bytes: usize) -> String {
     let head = &line[..line.floor_char_boundary(bytes)];
     let last_space = head.rfind(' ').filter(|&space| space > bytes / 2);
     format!("{}...", &head[..last_space.unwrap_or(head.len())])
-}
-
-/// The letters and digits of `text` in lower case, with hyphens between words.
-pub fn slug(text: &str) -> String {
-    words(text).collect::<Vec<_>>().join("-")
-}
-
-pub fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).map(str::to_lowercase)
 }
 
 /// The candidate that `word` is most likely a misspelling of.

@@ -20,7 +20,6 @@ use crate::options::Options;
 use crate::receipt::Status;
 use crate::store::Selection;
 use crate::tool::hooks;
-use crate::worktree::Worktrees;
 
 /// A main agent, its subagents and their stored histories.
 ///
@@ -240,11 +239,6 @@ impl Conversation {
             .filter(|skill| skill.user_invocable)
             .map(|skill| (skill.name.clone(), skill.description.clone()))
             .collect()
-    }
-
-    /// The worktrees that agents have left in this repository.
-    pub fn worktrees(&self) -> &Worktrees {
-        &self.tree.worktrees
     }
 
     /// Runs the SessionEnd hooks, if a run was made.

@@ -12,8 +12,7 @@ use crate::agent::Terms;
 use crate::event::Start;
 use crate::permission::Action;
 use crate::text::one_line;
-use crate::tool::{Builtin, Callable, Context, Fault, Job, Order, Output, blocking, files};
-use crate::worktree::Merge;
+use crate::tool::{Builtin, Callable, Context, Fault, Job, Order, Output, blocking};
 
 const DEFAULT_TYPE: &str = "general-purpose";
 
@@ -275,28 +274,9 @@ impl Builtin for MergeWorktree {
     }
 
     async fn run(&self, input: MergeInput, Job { cx, call, .. }: Job<'_>) -> Result<Output, Fault> {
-        let ((branch, changed), checkout) = (self.work(&input)?, &cx.bounds.checkout);
-        let tree = &self.0.tree;
-        let owner = tree.owner(&*child(&self.0, &input.agent_id)?);
-        if !tree.worktrees.is_owned_by(&branch, &owner).await.map_err(|error| error.to_string())? {
-            return Err(
-                format!("The work of {} is already merged or discarded.", input.agent_id).into()
-            );
-        }
-        let content = |file: &String| files::content(&checkout.join(file)).ok();
-        let before: Vec<_> = changed.iter().map(content).collect();
-        match self.0.tree.worktrees.merge(&branch, checkout).await.map_err(|error| error.to_string())? {
-            Merge::Conflict(files) => Err(format!(
-                "Nothing was changed, since these files conflict: {}. The work stays on the branch {branch}.",
-                files.join(", ")
-            )
-            .into()),
-            Merge::Applied(applied) => {
-                for (file, before) in changed.iter().zip(before) {
-                    files::record(&cx.recorder, &call.id, &checkout.join(file), file, before.flatten(), content(file).flatten());
-                }
-                Ok(format!("Merged {branch}: {}", applied.join(", ")).into())
-            }
-        }
+        let ((branch, _), by) = (self.work(&input)?, Some((&*cx.recorder, &*call.id)));
+        let merged = self.0.tree.merge(&branch, &cx.bounds.checkout, by).await;
+        let files = merged.map_err(|error| error.to_string())?;
+        Ok(format!("Merged {branch}: {}", files.join(", ")).into())
     }
 }

@@ -20,6 +20,7 @@ mod prompting;
 mod rewind;
 pub mod runs;
 mod tree;
+mod worktrees;
 
 pub use batch::{Batch, Delegation, Task};
 pub use builder::{Builder, Resume};

@@ -12,7 +12,6 @@ use crate::permission::resolve;
 use crate::store::Selection;
 use crate::text::hash;
 use crate::tool::files;
-use crate::worktree::{FileChange, Merge};
 
 /// What going back did.
 #[derive(Clone, Debug, Default)]
@@ -88,27 +87,6 @@ impl Conversation {
             }
         }
         Ok(diff)
-    }
-
-    /// Merges a worktree into the user's files as [`Worktrees::merge`](crate::Worktrees::merge)
-    /// does, and records the change, so that it is in the diff and can be taken back.
-    pub async fn merge_worktree(&self, branch: &str) -> Result<Merge, Error> {
-        let (root, main) = (&self.tree.commons.places.root, self.tree.main());
-        let content = |file: &Path| files::content(&root.join(file)).ok();
-        let changes = self.worktrees().changes(branch).await?;
-        let before: Vec<_> = changes.iter().map(|change| content(&change.path)).collect();
-        let merge = self.worktrees().merge(branch, root).await?;
-        // A conversation with no run has no prompt to go back to.
-        if self.tree.last_run.lock().is_some() {
-            for (FileChange { path, .. }, before) in changes.iter().zip(before) {
-                if let Some((before, after)) = before.zip(content(path)).filter(|(a, b)| a != b) {
-                    let shown = path.to_string_lossy();
-                    files::record(&main.recorder, "", &root.join(path), &shown, before, after);
-                }
-            }
-            self.tree.commons.journal.store.flush(true).await?;
-        }
-        Ok(merge)
     }
 
     /// The prompts that [`rewind`](Self::rewind) can go back to before, oldest first.

@@ -16,13 +16,13 @@ use super::node::Node;
 use crate::agent::{Check, Setup, Terms};
 use crate::definition::{Catalog, Definition, Instructions, Invocation, Level, Skills, Source};
 use crate::error::Error;
-use crate::event::{EventKind, MAIN, RunStart};
+use crate::event::{MAIN, RunStart};
 use crate::journal::Budget;
 use crate::model::Handle;
 use crate::options::Options;
 use crate::receipt::{Receipt, Status};
 use crate::tool::{Commons, Knowledge};
-use crate::worktree::{Worktree, Worktrees};
+use crate::worktree::Worktrees;
 
 pub struct Tree {
     pub commons: Arc<Commons>,
@@ -181,26 +181,6 @@ impl Tree {
             ));
         }
         Ok(terms)
-    }
-
-    /// The name that an agent's worktree is kept under, which no other agent ever has.
-    pub fn owner(&self, node: &Node) -> String {
-        format!("{}/{}", self.commons.journal.conversation, node.id())
-    }
-
-    /// Commits what an agent left in its worktree. Suspending leaves it as it is, to go on in.
-    pub async fn close_worktree(&self, node: &Node, worktree: &Worktree) -> Result<(), Error> {
-        if !self.suspended.is_cancelled() {
-            let start = node.start();
-            let kept = self
-                .worktrees
-                .finish(worktree, &format!("{}: {}", start.name, start.description))
-                .await?;
-            let (files, commands) =
-                kept.map(|kept| (kept.files, [kept.review, kept.merge])).unzip();
-            node.recorder.emit(EventKind::WorktreeClosed(files.unwrap_or_default(), commands));
-        }
-        Ok(())
     }
 
     /// Ends, as cancelled, the agents below `parent` that an earlier process left unfinished.

@@ -40,6 +40,12 @@ impl Repository {
         files::blocking(move || files::remove(&state)).await
     }
 
+    /// Removes a worktree whose work is merged or discarded, for good.
+    pub async fn retire(&self, slot: &Slot, stage: Stage, turn: &Turn) -> Result<()> {
+        slot.retire()?;
+        self.remove(slot, stage, turn).await
+    }
+
     /// Takes back the worktrees of agents that died, and removes what is merged or half made.
     pub async fn sweep(&self, spare: &std::path::Path, turn: &Turn) {
         for slot in self.shelf.slots().iter().filter(|slot| slot.path() != spare) {
@@ -66,6 +72,6 @@ impl Repository {
                 self.git.text(&unmerged).await?.is_empty() && self.work(slot, &record).await? == tip
             }
         };
-        if spent { self.remove(slot, Stage::Merged, turn).await } else { Ok(()) }
+        if spent { self.retire(slot, Stage::Merged, turn).await } else { Ok(()) }
     }
 }

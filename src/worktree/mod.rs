@@ -152,15 +152,6 @@ impl Worktrees {
         .await
     }
 
-    /// Whether `branch` still holds the work of the agent `owner`.
-    pub(crate) async fn is_owned_by(&self, branch: &str, owner: &str) -> Result<bool, Error> {
-        reported(async {
-            let repository = self.open(&self.root).await?.repository;
-            Ok(find(&repository, branch)?.is_some_and(|(_, record)| record.owner == owner))
-        })
-        .await
-    }
-
     /// Commits what the agent left. If it changed nothing, removes the worktree and its branch.
     pub(crate) async fn finish(
         &self,
@@ -208,8 +199,7 @@ impl Worktrees {
             let target = self.open(into).await?;
             let repository = &target.repository;
             let turn = repository.shelf.turn().await?;
-            let found = find(repository, branch)?.filter(|it| it.1.stage != Stage::Partial);
-            let (slot, record) = found.ok_or_else(|| unknown(branch))?;
+            let (slot, record) = find(repository, branch, &[Stage::Ready, Stage::Merged])?;
             let _claim = claim(&slot, &turn)?;
             ensure!(
                 slot.path() != target.root,
@@ -224,7 +214,7 @@ impl Worktrees {
                 outcome = merge::merge(&target, &change).await?;
             }
             if let Merge::Applied(_) = outcome {
-                let removed = repository.remove(&slot, Stage::Merged, &turn).await;
+                let removed = repository.retire(&slot, Stage::Merged, &turn).await;
                 removed.context("the change is merged, but its worktree is not removed")?;
             }
             Ok(outcome)
@@ -260,9 +250,10 @@ impl Worktrees {
         reported(async {
             let repository = self.open(&self.root).await?.repository;
             let turn = repository.shelf.turn().await?;
-            let (slot, _) = find(&repository, branch)?.ok_or_else(|| unknown(branch))?;
+            let (slot, _) =
+                find(&repository, branch, &[Stage::Partial, Stage::Ready, Stage::Merged])?;
             let _claim = claim(&slot, &turn)?;
-            repository.remove(&slot, Stage::Partial, &turn).await
+            repository.retire(&slot, Stage::Partial, &turn).await
         })
         .await
     }
@@ -282,13 +273,18 @@ async fn reported<T>(work: impl Future<Output = anyhow::Result<T>>) -> Result<T,
     outcome.map_err(|error| error.downcast().unwrap_or_else(|it| Error::failed(format!("{it:#}"))))
 }
 
-fn find(repository: &Repository, branch: &str) -> anyhow::Result<Option<(Slot, Record)>> {
-    let Some(slot) = repository.shelf.slot(branch) else { return Ok(None) };
-    Ok(slot.read()?.map(|record| (slot, record)))
-}
-
-fn unknown(branch: &str) -> Error {
-    Error::usage(format!("no worktree has the branch {branch}; see `deputize worktrees list`"))
+/// The worktree of `branch`, which must be at one of `stages`.
+fn find(repository: &Repository, branch: &str, stages: &[Stage]) -> anyhow::Result<(Slot, Record)> {
+    let slot = repository.shelf.slot(branch);
+    let record = slot.as_ref().map(Slot::read).transpose()?.flatten();
+    let why = match (slot, record.filter(|it| stages.contains(&it.stage))) {
+        (Some(slot), Some(record)) => return Ok((slot, record)),
+        (Some(slot), None) if slot.is_retired() => {
+            format!("{} is already merged or discarded", slot.branch())
+        }
+        _ => format!("no worktree has the branch {branch}"),
+    };
+    Err(Error::usage(format!("{why}; see `deputize worktrees list`")).into())
 }
 
 fn claim(slot: &Slot, turn: &Turn) -> anyhow::Result<Lock> {

@@ -112,7 +112,7 @@ async fn diverged(rng: &mut Rng, base: &Tree, ours: &Tree, theirs: &Tree) -> Fix
 /// Does what a merge does until it is killed, at a random step.
 async fn interrupt(rng: &mut Rng, it: &Fixture) {
     let target = it.worktrees.open(&it.root).await.unwrap();
-    let (slot, record) = find(&target.repository, "agent/fix-it").unwrap().unwrap();
+    let (slot, record) = find(&target.repository, "agent/fix-it", &[Stage::Ready]).unwrap();
     let change = merge::Change::of(&target.repository, &slot, &record).await.unwrap();
     let plan = merge::plan(&target, &change).await.unwrap().unwrap();
     for step in &plan.steps[..rng.usize(..=plan.steps.len())] {

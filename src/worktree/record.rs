@@ -1,7 +1,8 @@
 //! What is stored about each worktree, and the locks that say who may change it.
 //!
 //! One repository's worktrees share a folder, its shelf. `SHELF/NAME` holds an agent's files, and
-//! `SHELF/.state/NAME` the record and the agent's private git directory.
+//! `SHELF/.state/NAME` the record and the agent's private git directory. An empty file,
+//! `SHELF/.retired/NAME`, says that its work has been merged or discarded.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -10,14 +11,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::files;
+use crate::text;
 
 /// The format of a record. Add fields with defaults; raise this only if old releases would err.
 pub const VERSION: u32 = 1;
 const STATE: &str = ".state";
+const RETIRED: &str = ".retired";
 const PREFIX: &str = "agent/";
 
 /// Where a worktree is in its life.
@@ -37,7 +39,7 @@ pub struct Record {
     pub version: u32,
     pub stage: Stage,
     pub task: String,
-    /// Its agent. A branch's name would not do: after a merge, another agent can get it.
+    /// Its agent, which a crash may have kept from learning the branch's name.
     #[serde(default)]
     pub owner: String,
     pub created: String,
@@ -99,9 +101,8 @@ impl Shelf {
     pub fn of(home: &Path, common: &Path) -> Self {
         let folder = if common.ends_with(".git") { common.parent() } else { Some(common) };
         let name = folder.and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-        let hash = Sha256::digest(common.as_os_str().as_bytes());
-        let hash: String = hash[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-        Self(home.join(format!("{}-{hash}", slug(&name))))
+        let hash = text::hash(common.as_os_str().as_bytes());
+        Self(home.join(format!("{}-{hash:.12}", slug(&name))))
     }
 
     /// Waits until no other task or process is changing the shelf.
@@ -138,13 +139,14 @@ impl Shelf {
         valid.then(|| Slot { shelf: self.clone(), name: name.into() })
     }
 
-    /// A slot named after `task` that is free here and among `refs`.
+    /// A slot named after `task` that is free here and among `refs`, and was never retired.
     pub fn free_slot(&self, task: &str, refs: &str) -> Slot {
         let (stem, refs) = (slug(task), refs.to_lowercase());
         let mut slot = Slot { shelf: self.clone(), name: stem.clone() };
         for number in 2.. {
             let has_ref = |end| refs.contains(&format!("{}{end}", slot.reference()));
-            if !(has_ref('\n') || has_ref('/') || slot.state().exists() || slot.path().exists()) {
+            let is_used = slot.is_retired() || slot.state().exists() || slot.path().exists();
+            if !(is_used || has_ref('\n') || has_ref('/')) {
                 break;
             }
             slot.name = format!("{stem}-{number}");
@@ -185,6 +187,18 @@ impl Slot {
     /// The git directory that the agent writes to. It exists only until the work is taken in.
     pub fn private(&self) -> PathBuf {
         self.state().join("git")
+    }
+
+    /// Keeps its name from other work, since receipts and printed commands go on naming it.
+    pub fn retire(&self) -> Result<()> {
+        let folder = self.shelf.0.join(RETIRED);
+        let mark =
+            fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(&self.name), ""));
+        mark.with_context(|| format!("cannot write to {}", folder.display()))
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.shelf.0.join(RETIRED).join(&self.name).exists()
     }
 
     /// Takes the worktree for this process, unless an agent is working in it.
@@ -233,8 +247,6 @@ impl Slot {
 
 /// `text` as a short name that is safe in a branch, a path and a shell command.
 fn slug(text: &str) -> String {
-    let text = text.to_lowercase();
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let slug: String = words.collect::<Vec<_>>().join("-").chars().take(40).collect();
+    let slug: String = text::slug(text).chars().take(40).collect();
     if slug.is_empty() { "task".into() } else { slug.trim_end_matches('-').into() }
 }

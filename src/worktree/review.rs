@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::checkout::{Checkout, Repository};
 use super::git::{Difference, Entry, Git, SUBMODULE};
 use super::record::{Record, Slot, Stage};
-use super::{Worktrees, find, reported, unknown};
+use super::{Worktrees, find, reported};
 use crate::error::Error;
 
 /// A worktree that has been neither merged nor discarded.
@@ -88,11 +88,19 @@ impl Worktrees {
         .await
     }
 
+    /// The paths that the agent changed.
+    pub(crate) async fn changed_paths(&self, branch: &str) -> Result<Vec<PathBuf>, Error> {
+        reported(async {
+            let (Repository { git, .. }, base, work) = self.span(branch).await?;
+            Ok(git.differences(&base, &work).await?.into_iter().map(|it| it.path).collect())
+        })
+        .await
+    }
+
     /// The commits before and after the work on `branch`.
     async fn span(&self, branch: &str) -> anyhow::Result<(Repository, String, String)> {
         let repository = self.open(&self.root).await?.repository;
-        let found = find(&repository, branch)?.filter(|it| it.1.stage == Stage::Ready);
-        let (slot, record) = found.ok_or_else(|| unknown(branch))?;
+        let (slot, record) = find(&repository, branch, &[Stage::Ready])?;
         let work = repository.work(&slot, &record).await?;
         Ok((repository, record.base, work))
     }

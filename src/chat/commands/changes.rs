@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use deputize::{Merge, RunStart, WorktreeInfo};
+use deputize::{RunStart, WorktreeInfo};
 use ratatui::style::Stylize;
 
 use crate::chat::dialog::{Answer, Dialog};
@@ -104,14 +104,7 @@ impl Chat {
         let name = branch.clone();
         self.attempt(
             async move |conversation| conversation.merge_worktree(&branch).await,
-            move |chat, merge| match merge {
-                Merge::Conflict(files) => chat.transcript.push(Block::error(format!(
-                    "nothing was changed, since these files conflict: {}. The work stays on {name}",
-                    files.join(", ")
-                ))),
-                Merge::Applied(files) => chat.note(format!("Merged {name}: {}.", files.join(", "))),
-                _ => chat.note(format!("Merged {name}.")),
-            },
+            move |chat, files| chat.note(format!("Merged {name}: {}.", files.join(", "))),
         );
     }
 

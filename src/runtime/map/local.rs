@@ -40,10 +40,8 @@ impl Conversation {
             let found = self.worktrees().list().await.map_err(Error::usage)?.into_iter();
             earlier.extend(found.filter(|it| !it.running).map(|it| (it.branch.clone(), it)));
         }
-        // Once a branch is gone, other work can take its name.
         let is_there = |receipt: &Receipt| {
-            let found = receipt.worktree.as_ref().and_then(|kept| earlier.get(&kept.branch));
-            found.is_some_and(|found| found.task == receipt.description)
+            receipt.worktree.as_ref().is_some_and(|kept| earlier.contains_key(&kept.branch))
         };
         let (book, left) = MapBook::open(args, items, async |receipt| match is_there(receipt) {
             true => self.merge(receipt).await,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use agent_client_protocol::v1::schema::{
     AvailableCommand, AvailableCommandInput, UnstructuredCommandInput,
 };
-use deputize::{Conversation, Error, Input, Merge, Outcome};
+use deputize::{Conversation, Error, Input, Outcome};
 
 use super::blocking;
 use crate::view::count;
@@ -81,18 +81,6 @@ async fn worktrees(conversation: &Conversation) -> Result<String, Error> {
 }
 
 async fn merge(conversation: &Conversation, branch: &str) -> Result<String, Error> {
-    let files = merge_branch(conversation, branch).await?;
+    let files = conversation.merge_worktree(branch).await?;
     Ok(format!("Merged `{branch}`: {} changed.", count(files.len(), "file")))
-}
-
-/// Applies a worktree's change to the working files, and names them.
-pub async fn merge_branch(conversation: &Conversation, branch: &str) -> Result<Vec<String>, Error> {
-    match conversation.worktrees().merge(branch, conversation.folder()).await? {
-        Merge::Applied(files) => Ok(files),
-        Merge::Conflict(files) => Err(Error::Failed(format!(
-            "{branch} conflicts with your changes in {}. Nothing was changed, and the branch is kept",
-            files.join(", ")
-        ))),
-        _ => Err(Error::Failed(format!("{branch} was not merged"))),
-    }
 }

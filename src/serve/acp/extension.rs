@@ -7,7 +7,6 @@ use deputize::{Error, FileChange};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::commands;
 use super::project::{self, Draft};
 use super::server::Server;
 
@@ -60,8 +59,7 @@ pub async fn call(server: &Server, request: &ExtRequest) -> Result<Value, Error>
             json!({"files": changes.iter().map(change).collect::<Value>()})
         }
         Call::Merge { session_id, branch } => {
-            let files = commands::merge_branch(&*conversation(session_id)?, &branch).await?;
-            json!({"files": files})
+            json!({"files": conversation(session_id)?.merge_worktree(&branch).await?})
         }
     })
 }

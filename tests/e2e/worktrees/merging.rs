@@ -105,6 +105,26 @@ fn a_branch_that_no_agent_made_is_left_alone() {
 }
 
 #[test]
+fn the_name_of_work_that_is_gone_never_leads_to_other_work() {
+    for ending in ["merge", "discard", "git"] {
+        let project = Project::new();
+        job(&project, ".", "touch first");
+        match ending {
+            "git" => drop(project.git(&["merge", "agent/job"])),
+            verb => drop(worktrees(&project, &[verb, "job"]).success()),
+        }
+
+        assert_eq!(job(&project, ".", "touch second")["worktree"]["branch"], "agent/job-2");
+
+        for verb in ["diff", "merge", "discard"] {
+            assert_has(worktrees(&project, &[verb, "job"]).exits(2).stderr, "already merged");
+        }
+        assert!(!project.exists("second"));
+        assert_eq!(listed(&project)[0]["files"], json!(["second"]));
+    }
+}
+
+#[test]
 fn a_parent_merges_only_where_it_may_edit() {
     for (mode, script, merged) in [
         ("default", "touch made", false),

@@ -47,7 +47,7 @@ fn a_finished_agent_is_continued_on_its_branch() {
 }
 
 #[test]
-fn an_agent_whose_branch_name_has_passed_to_another_gets_none_of_that_ones_work() {
+fn an_agent_whose_work_is_merged_gets_none_of_a_later_one_with_the_same_task() {
     let project = Project::new();
     let merge = || Reply::call("MergeWorktree", json!({"agent_id": "agent-1"}));
     let model = Server::new(move |request| match (request.asks("RUN"), request.turn) {

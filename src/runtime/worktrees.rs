@@ -1,0 +1,82 @@
+//! The tree's worktrees: whose they are, closing them, and merging them on the record.
+
+use std::path::{Path, PathBuf};
+
+use super::Conversation;
+use super::node::Node;
+use super::tree::Tree;
+use crate::error::Error;
+use crate::event::EventKind;
+use crate::journal::Recorder;
+use crate::tool::files;
+use crate::worktree::{Merge, Worktree, Worktrees};
+
+impl Conversation {
+    /// The worktrees that agents have left in this repository.
+    pub fn worktrees(&self) -> &Worktrees {
+        &self.tree.worktrees
+    }
+
+    /// Merges a worktree into the user's files as [`Worktrees::merge`] does, and records the
+    /// change, so that it is in the diff and can be taken back. Returns the files that it changed.
+    /// A conflict is an error that names the files.
+    pub async fn merge_worktree(&self, branch: &str) -> Result<Vec<String>, Error> {
+        let (tree, main) = (&self.tree, self.tree.main());
+        // A conversation with no run has no prompt to go back to.
+        let by = tree.last_run.lock().is_some().then_some((&*main.recorder, ""));
+        let files = tree.merge(branch, &tree.commons.places.root, by).await?;
+        tree.commons.journal.store.flush(true).await?;
+        Ok(files)
+    }
+}
+
+impl Tree {
+    /// The name that an agent's worktree is kept under, which no other agent ever has.
+    pub fn owner(&self, node: &Node) -> String {
+        format!("{}/{}", self.commons.journal.conversation, node.id())
+    }
+
+    /// Commits what an agent left in its worktree. Suspending leaves it as it is, to go on in.
+    pub async fn close_worktree(&self, node: &Node, worktree: &Worktree) -> Result<(), Error> {
+        if !self.suspended.is_cancelled() {
+            let start = node.start();
+            let kept = self
+                .worktrees
+                .finish(worktree, &format!("{}: {}", start.name, start.description))
+                .await?;
+            let (files, commands) =
+                kept.map(|kept| (kept.files, [kept.review, kept.merge])).unzip();
+            node.recorder.emit(EventKind::WorktreeClosed(files.unwrap_or_default(), commands));
+        }
+        Ok(())
+    }
+
+    /// Merges `branch` into a checkout, and records its edits as those of an agent's call.
+    pub async fn merge(
+        &self,
+        branch: &str,
+        checkout: &Path,
+        by: Option<(&Recorder, &str)>,
+    ) -> Result<Vec<String>, Error> {
+        let content = |path: &PathBuf| files::content(&checkout.join(path)).ok();
+        let paths = self.worktrees.changed_paths(branch).await?;
+        let before: Vec<_> = paths.iter().map(content).collect();
+        let merged = match self.worktrees.merge(branch, checkout).await? {
+            Merge::Applied(files) => files,
+            Merge::Conflict(files) => {
+                return Err(Error::failed(format!(
+                    "nothing was changed, since these files conflict: {}. The work stays on {branch}",
+                    files.join(", ")
+                )));
+            }
+        };
+        let Some((agent, call_id)) = by else { return Ok(merged) };
+        for (path, before) in paths.iter().zip(before) {
+            if let Some((before, after)) = before.zip(content(path)).filter(|(a, b)| a != b) {
+                let shown = path.to_string_lossy();
+                files::record(agent, call_id, &checkout.join(path), &shown, before, after);
+            }
+        }
+        Ok(merged)
+    }
+}

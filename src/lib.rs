@@ -5,6 +5,7 @@
 mod agent;
 mod config;
 mod definition;
+mod disk;
 mod error;
 mod event;
 mod http;
@@ -14,6 +15,7 @@ mod message;
 mod mode;
 mod model;
 mod options;
+mod path;
 mod permission;
 mod process;
 mod receipt;

@@ -77,7 +77,7 @@ impl Merge<'_> {
             Some(rest) => self.places.home.join(rest),
             None => self.places.root.join(text),
         };
-        written.into_iter().map(|text| crate::permission::resolve(&absolute(text))).collect()
+        written.into_iter().map(|text| crate::path::resolve(&absolute(text))).collect()
     }
 
     fn settings(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::paths::{resolve, tidy};
+use crate::path::{resolve, tidy};
 
 /// What a tool call would do. Paths are absolute, and not yet resolved.
 #[derive(Clone, Debug)]

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::call::{Action, Call, Scope, Verdict};
-use super::paths::{is_protected, resolve};
+use super::paths::is_protected;
 use super::pattern::Stance;
 use super::rule::{Access, Rule};
 use super::shell::{Plan, Step, Touch};
+use crate::path::resolve;
 
 /// Rules from every source. They are tried deny first, then ask, then allow.
 #[derive(Clone, Debug, Default)]

@@ -12,7 +12,7 @@ mod tests;
 
 pub use call::{Action, Call, Scope, Verdict};
 pub use judge::{Rules, catches, permits};
-pub use paths::{guarded_paths, is_protected, resolve, resolve_all};
+pub use paths::{guarded_paths, is_protected};
 pub use rule::{Anchors, Rule, valid_tool_name};
 pub use suggest::suggest_rules;
 

@@ -1,12 +1,9 @@
-//! Where a path really leads, and which paths are protected.
+//! Which paths are protected.
 
 use std::ffi::OsStr;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::call::Scope;
-
-/// More links than any kernel follows, so a path that is given up on cannot be opened either.
-const MOST_LINKS: usize = 64;
 
 /// Files and folders whose content some program runs or obeys without being asked.
 #[rustfmt::skip]
@@ -20,57 +17,6 @@ const PROTECTED: &[&str] = &[
     ".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
     ".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout",
 ];
-
-/// `path` made absolute, with links and `..` resolved as the kernel would. The tail need not
-/// exist, and a dangling link is followed to where a write through it would land.
-pub fn resolve(path: &Path) -> PathBuf {
-    resolve_from(PathBuf::new(), &std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
-}
-
-/// [`resolve`] for paths of which many lie in `folder`, which is resolved only once.
-pub fn resolve_all(paths: &[PathBuf], folder: &Path) -> Vec<PathBuf> {
-    let real_folder = resolve(folder);
-    let resolve_one = |path: &PathBuf| match path.strip_prefix(folder) {
-        Ok(rest) => resolve_from(real_folder.clone(), rest),
-        Err(_) => resolve(path),
-    };
-    paths.iter().map(resolve_one).collect()
-}
-
-fn resolve_from(mut real: PathBuf, path: &Path) -> PathBuf {
-    let mut links_left = MOST_LINKS;
-    follow(&mut real, path, &mut links_left);
-    real
-}
-
-fn follow(real: &mut PathBuf, path: &Path, links_left: &mut usize) {
-    for component in path.components() {
-        step(real, component);
-        if matches!(component, Component::Normal(_))
-            && *links_left > 0
-            && let Ok(target) = real.read_link()
-        {
-            *links_left -= 1;
-            real.pop();
-            follow(real, &target, links_left);
-        }
-    }
-}
-
-/// `path` without `.` and `..`, whatever is on the disk.
-pub(super) fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    path.components().for_each(|component| step(&mut tidy, component));
-    tidy
-}
-
-fn step(path: &mut PathBuf, component: Component<'_>) {
-    match component {
-        Component::CurDir => {}
-        Component::ParentDir => _ = path.pop(),
-        other => path.push(other),
-    }
-}
 
 /// The protected names at a project's root, whether or not they exist.
 fn protected_paths(root: &Path) -> Vec<PathBuf> {

@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
 use super::call::{Scope, Target};
-use super::paths::{resolve, tidy};
 use super::rule::Anchors;
+use crate::path::{resolve, tidy};
 
 /// Whether a rule grants or restricts. Where there is doubt, a restriction matches.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::call::{Action, Call};
 use super::pattern::{PathPattern, Stance, Wildcard};
@@ -260,8 +259,7 @@ fn is_valid_in_name(c: char) -> bool {
 pub fn valid_tool_name(name: &str) -> String {
     let mut valid = name.replace(|c| !is_valid_in_name(c), "_");
     if valid.len() > LONGEST_NAME {
-        let digest = Sha256::digest(&valid);
-        let tail = format!("_{:02x}{:02x}{:02x}", digest[0], digest[1], digest[2]);
+        let tail = format!("_{:.6}", crate::text::hash(valid.as_bytes()));
         valid.replace_range(LONGEST_NAME - tail.len().., &tail);
     }
     valid

@@ -6,7 +6,8 @@ use super::Input;
 use super::mention::Mentions;
 use super::tree::{Run, Tree};
 use crate::message::Prompt;
-use crate::permission::{Scope, resolve};
+use crate::path::resolve;
+use crate::permission::Scope;
 use crate::tool::read_for_prompt;
 
 impl Tree {

@@ -9,10 +9,11 @@ use serde_json::Value;
 use super::node::Node;
 use super::parent::{Brief, Parent};
 use crate::agent::Terms;
+use crate::disk::blocking;
 use crate::event::Start;
 use crate::permission::Action;
 use crate::text::one_line;
-use crate::tool::{Builtin, Callable, Context, Fault, Job, Order, Output, blocking};
+use crate::tool::{Builtin, Callable, Context, Fault, Job, Order, Output};
 
 const DEFAULT_TYPE: &str = "general-purpose";
 

@@ -15,11 +15,12 @@ use super::parent::Parent;
 use super::tree::{Deadline, Run, Tree};
 use crate::agent::{Agent, Halt, Report, Slot, Terms};
 use crate::definition::Definition;
+use crate::disk::blocking;
 use crate::error::Error;
 use crate::event::{MAIN, Start};
 use crate::journal::Budget;
 use crate::receipt::Status;
-use crate::tool::{Bounds, blocking};
+use crate::tool::Bounds;
 
 /// What an agent inherits from its parent, or from its run if it has none.
 #[derive(Clone)]
@@ -221,7 +222,7 @@ impl Leg {
             cx.sandboxes.iter().any(|sandbox| sandbox.get().is_some()) || node.start().resumed;
         if has_scratch && !self.tree.suspended.is_cancelled() {
             let scratch = cx.scratch();
-            blocking(move || crate::sandbox::remove_scratch(&scratch)).await;
+            blocking(move || _ = crate::disk::remove_folder(&scratch)).await;
         }
         if let Some(worktree) = cx.bounds.worktree.as_ref().filter(|_| node.start().worktree) {
             self.tree.close_worktree(node, worktree).await?;

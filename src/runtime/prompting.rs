@@ -13,12 +13,13 @@ use super::tree::{Run, Tree};
 use crate::agent::Terms;
 use crate::config::HookEvent;
 use crate::definition::{Catalog, Definition, Invocation};
+use crate::disk::blocking;
 use crate::error::Error;
 use crate::event::{EventKind, MAIN, Mail, RunStart, Start};
 use crate::message::{Image, Prompt};
 use crate::receipt::Status;
 use crate::text::one_line;
-use crate::tool::{Role, blocking, hooks};
+use crate::tool::{Role, hooks};
 
 const MAIN_PROMPT: &str = include_str!("../../agents/prompts/main.md");
 

@@ -8,7 +8,7 @@ use super::Conversation;
 use crate::agent::History;
 use crate::error::Error;
 use crate::event::{Edit, Event, EventKind, MAIN, Restart, RunStart};
-use crate::permission::resolve;
+use crate::path::resolve;
 use crate::store::Selection;
 use crate::text::hash;
 use crate::tool::files;

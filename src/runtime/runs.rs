@@ -212,7 +212,7 @@ impl Archive {
             }
         })?;
         // Scratch space goes first: on a full disk, the store needs room in order to shrink.
-        crate::sandbox::remove_scratch(&store::scratch_of(&self.data, &id));
+        let _ = crate::disk::remove_folder(&store::scratch_of(&self.data, &id));
         self.database.delete(&id)?;
         let folder = store::folder_of(&self.data, &id);
         std::fs::remove_dir_all(&folder).map_err(|error| {

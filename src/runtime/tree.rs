@@ -228,6 +228,6 @@ impl Run {
             return Ok(found);
         }
         let (run, name) = (self.clone(), name.to_owned());
-        crate::tool::blocking(move || run.catalog.find(&name)).await
+        crate::disk::blocking(move || run.catalog.find(&name)).await
     }
 }

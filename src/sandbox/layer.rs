@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ignore::gitignore::Gitignore;
-use sha2::{Digest, Sha256};
 
-use super::policy::{Policy, children, real, resolve, within};
+use super::policy::{Policy, within};
+use crate::disk::children;
+use crate::path::{read_link, resolve, walk};
+use crate::text::hash;
 
 const MOST_CHANGES: usize = 40;
 
@@ -33,7 +35,7 @@ impl Layer {
     ) -> io::Result<Self> {
         // Named after its paths, so that a resumed agent finds what it wrote.
         let paths = [&source, &point].map(|path| path.as_os_str().as_bytes()).join(&0);
-        let name: String = Sha256::digest(paths)[..8].iter().map(|b| format!("{b:02x}")).collect();
+        let name = format!("{:.16}", hash(&paths));
         let folder = scratch.join("layers").join(&name);
         let upper = folder.join("upper");
         fs::create_dir_all(&upper)?;
@@ -114,8 +116,8 @@ pub fn backing(policy: &Policy, path: &Path) -> PathBuf {
 
 /// The file that a command finds at `path`, if that is in a layer.
 pub fn view(policy: &Policy, path: &Path) -> Option<PathBuf> {
-    let layer = policy.layer_of(&real(path))?;
-    let seen = resolve("/".into(), path, true, |link| backing(policy, link).read_link().ok())?;
+    let layer = policy.layer_of(&resolve(path))?;
+    let seen = walk("/".into(), path, true, |link| read_link(&backing(policy, link)))?;
     // The caller has judged `path` only, so a link made in a layer must not lead far.
     let near = seen.starts_with(&layer.point) || within(&seen, &policy.granted);
     (near && !within(&seen, &policy.unreadable)).then(|| backing(policy, &seen))

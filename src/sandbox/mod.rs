@@ -10,10 +10,9 @@ mod seatbelt;
 mod tests;
 mod usual;
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 #[cfg(target_os = "linux")]
 use linux::Kernel;
@@ -161,19 +160,4 @@ impl Sandbox {
             if network { "" } else { offline }
         )
     }
-}
-
-/// Deletes a scratch folder, whatever modes the kernel or a command left in it.
-pub fn remove_scratch(folder: &Path) {
-    if fs::remove_dir_all(folder).is_ok() {
-        return;
-    }
-    let mut pending = vec![folder.to_owned()];
-    while let Some(path) = pending.pop() {
-        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            let _ = fs::set_permissions(&path, fs::Permissions::from_mode(0o700));
-            pending.extend(policy::children(&path));
-        }
-    }
-    let _ = fs::remove_dir_all(folder);
 }

@@ -1,10 +1,12 @@
 //! A [`Spec`] with its links resolved and the usual paths added: what every level enforces.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::layer::Layer;
 use super::{Level, Spec, usual};
+use crate::disk::children;
+use crate::path::{read_link, resolve, walk};
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
 
@@ -33,11 +35,15 @@ impl Policy {
         let (tmp, cache) = (scratch.join("tmp"), scratch.join("cache"));
         fs::create_dir_all(&tmp)?;
         fs::create_dir_all(&cache)?;
-        let granted: Vec<_> = spec.writable.iter().map(|path| real(path)).collect();
+        let granted: Vec<_> = spec.writable.iter().map(|path| resolve(path)).collect();
         let mut policy = Self {
             writable: [&granted[..], &[tmp.clone(), cache.clone()]].concat(),
-            sockets: spec.sockets.iter().map(|path| real(path)).collect(),
-            throwaway: spec.throwaway.as_deref().map(real).filter(|path| !granted.contains(path)),
+            sockets: spec.sockets.iter().map(|path| resolve(path)).collect(),
+            throwaway: spec
+                .throwaway
+                .as_deref()
+                .map(resolve)
+                .filter(|path| !granted.contains(path)),
             variables: vec![("TMPDIR", tmp)],
             granted,
             scratch,
@@ -73,7 +79,7 @@ impl Policy {
             replaceable: true,
         }));
         for usual::Cache { variable, folder, .. } in movable {
-            if !policy.takes_writes(&real(&folder)) {
+            if !policy.takes_writes(&resolve(&folder)) {
                 policy.variables.push((variable, cache.join(variable.to_lowercase())));
             }
         }
@@ -82,15 +88,15 @@ impl Policy {
 
     fn add_layers(&mut self, spec: &Spec) -> io::Result<()> {
         for (source, point) in &spec.layers {
-            self.layers.push(Layer::new(&self.scratch, real(source), real(point), true)?);
+            self.layers.push(Layer::new(&self.scratch, resolve(source), resolve(point), true)?);
         }
         if let Some(checkout) = &self.throwaway {
             self.layers.push(Layer::new(&self.scratch, checkout.clone(), checkout.clone(), true)?);
         }
-        let temporary = ["/tmp", SHARED_MEMORY].map(|folder| real(Path::new(folder)));
+        let temporary = ["/tmp", SHARED_MEMORY].map(|folder| resolve(Path::new(folder)));
         let sources = self.layers.iter().map(|layer| &layer.source);
         let named = [&spec.home, &self.scratch].into_iter().chain(sources);
-        for path in named.chain(&self.granted).chain(&spec.protected).map(|path| real(path)) {
+        for path in named.chain(&self.granted).chain(&spec.protected).map(|path| resolve(path)) {
             let top =
                 path.ancestors().find(|top| temporary.iter().any(|t| top.parent() == Some(t)));
             self.unlayered.extend(top.map(Path::to_owned));
@@ -100,7 +106,7 @@ impl Policy {
 
         let caches = usual::caches(&spec.home).map(|cache| cache.folder);
         for folder in caches.chain(usual::shared_build_folder()).chain(["/tmp".into()]) {
-            let folder = real(&folder);
+            let folder = resolve(&folder);
             if folder.is_dir() && !self.takes_writes(&folder) {
                 self.layers.push(Layer::new(&self.scratch, folder.clone(), folder, false)?);
             }
@@ -111,7 +117,7 @@ impl Policy {
     fn hide(&mut self, spec: &Spec) {
         let needed = [&self.writable[..], self.throwaway.as_slice()].concat();
         for path in spec.unreadable.iter().chain(&usual::credential_paths(&spec.home)) {
-            let path = real(path);
+            let path = resolve(path);
             let inside = |kept: &&PathBuf| kept.starts_with(&path) && **kept != path;
             let kept: Vec<_> = needed.iter().filter(inside).cloned().collect();
             let moved = self.layers.iter().filter(|layer| layer.source != layer.point);
@@ -153,10 +159,6 @@ fn nearest<'a>(path: &Path, roots: &'a [PathBuf]) -> Option<&'a PathBuf> {
     roots.iter().filter(|root| path.starts_with(root)).max_by_key(|root| root.as_os_str().len())
 }
 
-pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
 /// The fewest existing paths that cover all of `root` but `exceptions`.
 pub fn all_but(root: &Path, exceptions: &[PathBuf]) -> Vec<PathBuf> {
     let inside: Vec<_> = exceptions.iter().filter(|path| path.starts_with(root)).cloned().collect();
@@ -170,49 +172,12 @@ pub fn all_but(root: &Path, exceptions: &[PathBuf]) -> Vec<PathBuf> {
     unlinked.flat_map(|child| all_but(&child, &inside)).collect()
 }
 
-/// `path` without links or `..`. Its end need not exist.
-pub fn real(path: &Path) -> PathBuf {
-    resolve("/".into(), path, true, |link| link.read_link().ok()).unwrap_or_else(|| path.to_owned())
-}
-
 pub fn is_real(path: &Path) -> bool {
-    real(path) == path
+    resolve(path) == path
 }
 
 /// What `path` leads to and, if it is a link, the link itself.
 fn names(path: &Path) -> Vec<PathBuf> {
-    let link = resolve("/".into(), path, false, |link| link.read_link().ok());
-    link.filter(|link| link.is_symlink()).into_iter().chain([real(path)]).collect()
-}
-
-/// Walks `path` from the real folder `at` as the kernel would. `None` if its links form a loop.
-pub fn resolve(
-    mut at: PathBuf,
-    path: &Path,
-    follow_last: bool,
-    read_link: impl Fn(&Path) -> Option<PathBuf>,
-) -> Option<PathBuf> {
-    const MOST_LINKS: usize = 40;
-    let mut rest = path.to_owned();
-    'links: for _ in 0..=MOST_LINKS {
-        let mut parts = rest.components();
-        while let Some(part) = parts.next() {
-            match part {
-                Component::CurDir | Component::Prefix(_) => {}
-                Component::RootDir => at = "/".into(),
-                Component::ParentDir => _ = at.pop(),
-                Component::Normal(name) => {
-                    at.push(name);
-                    let follow = follow_last || parts.clone().next().is_some();
-                    if follow && let Some(target) = read_link(&at) {
-                        at.pop();
-                        rest = target.join(parts.as_path());
-                        continue 'links;
-                    }
-                }
-            }
-        }
-        return Some(at);
-    }
-    None
+    let link = walk("/".into(), path, false, read_link);
+    link.filter(|link| link.is_symlink()).into_iter().chain([resolve(path)]).collect()
 }

@@ -1,5 +1,6 @@
 //! Real commands in real sandboxes, at every level that this machine has.
 
+use std::fs;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::process::Stdio;
@@ -15,7 +16,7 @@ struct World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        remove_scratch(self.folder.path());
+        let _ = crate::disk::remove_folder(self.folder.path());
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::definition::Definition;
 use crate::mode::Mode;
-use crate::permission::resolve;
+use crate::path::resolve;
 use crate::worktree::Worktree;
 
 #[derive(Clone, Debug, Default)]

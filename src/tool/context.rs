@@ -13,7 +13,8 @@ use crate::event::{EventKind, MAIN};
 use crate::journal::{Budget, Mailbox, Recorder};
 use crate::mode::Mode;
 use crate::model::Handle;
-use crate::permission::{self, Rule, Scope, resolve, resolve_all};
+use crate::path::{resolve, resolve_all};
+use crate::permission::{self, Rule, Scope};
 use crate::sandbox::{self, Sandbox, Spec};
 
 pub struct Context {

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 
-use super::{Context, Fault, Job, Output, blocking};
+use super::{Context, Fault, Job, Output};
+use crate::disk::blocking;
 use crate::event::{Edit, EventKind};
 use crate::journal::Recorder;
-use crate::permission::resolve;
+use crate::path::resolve;
 use crate::text::{clip, hash};
 
 /// Larger files can be read in parts, but not edited.

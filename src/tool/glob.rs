@@ -5,8 +5,10 @@ use std::path::{Component, Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, blocking, walk};
-use crate::permission::{Action, resolve};
+use super::{Builtin, Context, Fault, Job, Order, Output, walk};
+use crate::disk::blocking;
+use crate::path::resolve;
+use crate::permission::Action;
 
 pub struct Glob;
 

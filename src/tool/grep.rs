@@ -8,8 +8,10 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, blocking, walk};
-use crate::permission::{Action, resolve};
+use super::{Builtin, Context, Fault, Job, Order, Output, walk};
+use crate::disk::blocking;
+use crate::path::resolve;
+use crate::permission::Action;
 use crate::text::head;
 
 const LONGEST_LINE: usize = 300;

@@ -167,13 +167,3 @@ impl<T: Builtin> Callable for T {
         self.run(schema::parse(&job.call.input)?, job).await
     }
 }
-
-/// Runs file work off the threads that drive the agents.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and drops this task next.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}

@@ -8,10 +8,12 @@ use base64::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, blocking, files};
+use super::{Builtin, Context, Fault, Job, Order, Output, files};
+use crate::disk::blocking;
 use crate::event::EventKind;
 use crate::message::Image;
-use crate::permission::{Action, resolve};
+use crate::path::resolve;
+use crate::permission::Action;
 use crate::text::{hash, head};
 
 const LINES: usize = 2000;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::Commons;
 use crate::definition::{Definition, Format, Memory};
-use crate::permission::{self, Action, Call, Rule, resolve};
+use crate::path::resolve;
+use crate::permission::{self, Action, Call, Rule};
 
 pub struct Role {
     /// `None` gives every tool.

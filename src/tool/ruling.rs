@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::Context;
 use super::shell::Reach;
 use crate::mode::Mode;
-use crate::permission::{Action, Call, Verdict, resolve};
+use crate::path::resolve;
+use crate::permission::{Action, Call, Verdict};
 use crate::sandbox;
 
 /// The terms on which a call may run.

@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::{Context, blocking};
+use super::Context;
+use crate::disk::blocking;
 use crate::process::{self, Group};
 
 /// Runs `$1` with both its outputs on stdout, and uses stderr to say where it ended up.

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, blocking};
+use super::{Builtin, Context, Fault, Job, Order, Output};
+use crate::disk::blocking;
 use crate::http;
 use crate::permission::Action;
 use crate::text::head;

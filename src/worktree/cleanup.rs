@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::checkout::Repository;
 use super::record::{Record, Slot, Stage, Turn};
 use super::{files, private};
+use crate::disk;
 
 impl Repository {
     /// A commit with all that is in a worktree now, committed or not. No ref moves.
@@ -23,7 +24,7 @@ impl Repository {
         if let Some(record) = slot.read()? {
             slot.write(&Record { stage, ..record })?;
             let folder = path.clone();
-            files::blocking(move || files::remove(&folder)).await?;
+            disk::blocking(move || files::remove(&folder)).await?;
             // This fails if the user has pruned it already.
             let forget = ["worktree", "remove", "--force", "--force"].map(OsStr::new);
             self.git.output(&[&forget[..], &[path.as_os_str()]].concat(), b"").await?;
@@ -37,7 +38,7 @@ impl Repository {
                 self.git.bytes(&["branch", "--quiet", "-D", &slot.branch()]).await?;
             }
         }
-        files::blocking(move || files::remove(&state)).await
+        disk::blocking(move || files::remove(&state)).await
     }
 
     /// Removes a worktree whose work is merged or discarded, for good.

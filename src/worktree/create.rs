@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::checkout::{Checkout, Repository, Snapshot, is_dependency};
 use super::record::{Record, Slot, Stage, VERSION};
 use super::{Worktree, files, git, private};
+use crate::disk;
 
 const INCLUDE: &str = ".worktreeinclude";
 
@@ -77,7 +78,7 @@ async fn fill(
     git.bytes(&["read-tree", "--reset", "-u", &record.base]).await?;
     record.stage = Stage::Ready;
     let (slot, record, refs) = (slot.clone(), record.clone(), refs.to_owned());
-    files::blocking(move || {
+    disk::blocking(move || {
         let root = slot.path();
         for (source, path) in copies {
             let is_free = files::inspect(&root, &path).is_none_or(|found| found.is_dir());

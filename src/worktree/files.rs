@@ -8,12 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::{Mode, OFlags};
 
-/// Runs slow file work off the async threads.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}
+use crate::disk::remove_folder;
 
 /// What is at `path` under `root`, unless the way there leads through a link.
 pub fn inspect(root: &Path, path: &Path) -> Option<Metadata> {
@@ -110,11 +105,6 @@ pub fn open_up(root: &Path) -> Result<Vec<PathBuf>> {
     Ok(hazards)
 }
 
-/// Removes a folder if it is there, even one with read-only folders inside.
 pub fn remove(folder: &Path) -> Result<()> {
-    if fs::remove_dir_all(folder).is_ok() || folder.symlink_metadata().is_err() {
-        return Ok(());
-    }
-    open_up(folder)?;
-    fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))
+    remove_folder(folder).with_context(|| format!("cannot remove {}", folder.display()))
 }

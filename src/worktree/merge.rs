@@ -14,6 +14,7 @@ use super::checkout::{Checkout, Repository, Snapshot};
 use super::git::{self, Difference, Git, SUBMODULE};
 use super::record::{Record, Slot};
 use super::{Merge, apply, files};
+use crate::disk;
 
 /// The commits before and after an agent's work.
 pub struct Change {
@@ -51,7 +52,7 @@ pub async fn merge(target: &Checkout, change: &Change) -> Result<Merge> {
         Err(conflicts) => return Ok(Merge::Conflict(conflicts)),
     };
     let root = target.root.clone();
-    files::blocking(move || {
+    disk::blocking(move || {
         let plan = plan;
         plan.steps.iter().try_for_each(|step| apply::step(&root, &plan.staged, step))?;
         Ok(Merge::Applied(plan.names))

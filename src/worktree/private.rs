@@ -15,6 +15,7 @@ use super::checkout::Repository;
 use super::files;
 use super::git::Git;
 use super::record::{Record, Slot};
+use crate::disk;
 
 /// The parts that decide which programs git runs.
 pub const PROTECTED: [&str; 3] = ["config", "hooks", "commondir"];
@@ -124,7 +125,7 @@ fn read_ref(private: &Path, name: &str) -> Option<String> {
 /// Brings in what `heads` need beyond `known`.
 async fn fetch(git: &Git, slot: &Slot, heads: &[String], known: &str) -> Result<()> {
     let (private, state) = (slot.private(), slot.state());
-    let objects = files::blocking(move || plain_objects(&private, &state)).await?;
+    let objects = disk::blocking(move || plain_objects(&private, &state)).await?;
     let wanted: String = heads.iter().map(|head| format!("{head}^{{commit}}\n")).collect();
     let wanted = format!("{wanted}^{known}\n");
     // Quoted, since a colon would divide the path.
@@ -178,7 +179,7 @@ pub async fn take_back(repository: &Repository, slot: &Slot, record: &Record) ->
     if path.exists() {
         let git = repository.worktree(slot, record).git;
         let (walked, state) = (path.clone(), slot.state());
-        files::blocking(move || set_aside(&files::open_up(&walked)?, &state)).await?;
+        disk::blocking(move || set_aside(&files::open_up(&walked)?, &state)).await?;
         slot.replace(&path.join(".git"), &line("gitdir: ", &record.git_dir))?;
         git.bytes(&["read-tree", "--reset", &tip]).await?;
     }

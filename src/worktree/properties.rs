@@ -7,6 +7,7 @@ use std::path::Path;
 
 use fastrand::Rng;
 
+use super::record::Stage;
 use super::tests::Fixture;
 use super::{Merge, apply, find, merge};
 

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::files;
+use crate::disk;
 use crate::text;
 
 /// The format of a record. Add fields with defaults; raise this only if old releases would err.
@@ -111,7 +111,7 @@ impl Shelf {
         static QUEUE: Mutex<()> = Mutex::const_new(());
         let queue = QUEUE.lock().await;
         let file = lock_file(&self.0.join(STATE))?;
-        let file = files::blocking(move || Ok(file.lock().map(|()| Lock(file))?)).await?;
+        let file = disk::blocking(move || file.lock().map(|()| Lock(file))).await?;
         Ok(Turn { _file: file, _queue: queue })
     }
 

@@ -66,7 +66,8 @@ impl Fixture {
     pub fn assert_no_trace(&self) {
         assert_eq!(self.sh("git for-each-ref refs/heads/agent refs/deputize"), "");
         assert_eq!(self.sh("git worktree list").lines().count(), 1);
-        assert_eq!(self.sh("find ../da:ta/worktrees -mindepth 2 ! -name .state ! -name .lock"), "");
+        let left = "find ../da:ta/worktrees -mindepth 2 ! -name .state ! -name .lock";
+        assert_eq!(self.sh(&format!("{left} ! -path '*/.retired*'")), "");
     }
 }
 

@@ -14,7 +14,7 @@ const LAYERS: [&str; 12] = [
     "receipt event",
     "process options",
     "message",
-    "error http mode secrets",
+    "disk error http mode path secrets",
     "text",
 ];
 

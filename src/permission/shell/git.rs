@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::programs::{Options, operands};
-use crate::permission::paths::resolve;
+use crate::path::resolve;
 
 const HISTORY: Options = Options(
     "pubwsrziMCRn:U:S:G:L:",

@@ -7,8 +7,8 @@ use super::parse::{Script, parse};
 use super::programs::{self, exists};
 use super::word::Word;
 use super::wrappers::{self, Inner, MOST_INNER};
+use crate::path::{resolve, tidy};
 use crate::permission::call::{Action, Call, Scope};
-use crate::permission::paths::{resolve, tidy};
 use crate::permission::rule::Access;
 
 /// The most working folders that one script is followed into.

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::git;
-use crate::permission::paths::resolve;
+use crate::path::resolve;
 
 /// What one command does. Paths are relative to its working folder.
 #[derive(Default)]

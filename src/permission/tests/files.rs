@@ -11,7 +11,7 @@ fn paths_resolve_as_the_kernel_would() {
         ("down/../a.rs", "project/src/a.rs"),
         ("dangling", "new"),
         ("missing/../out/a/b", "outside/a/b"),
-        ("loop/a", "project/loop/a"),
+        ("loop/a", "/dev/null/(a loop of links)"),
     ] {
         assert_eq!(resolve(&cwd.join(path)), cwd.parent().unwrap().join(real));
     }

@@ -62,7 +62,7 @@ impl Kernel {
     fn trial(self) -> Result<Self, String> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
         let outcome = self.try_in(folder.path());
-        super::remove_scratch(folder.path());
+        let _ = crate::disk::remove_folder(folder.path());
         outcome.map(|()| self).map_err(|error| error.to_string())
     }
 

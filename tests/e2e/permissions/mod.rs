@@ -173,6 +173,19 @@ fn add_dir_widens_the_working_folders_and_a_link_does_not() {
 }
 
 #[test]
+fn a_loop_of_links_does_not_hide_a_link_that_leads_outside() {
+    let project = Project::new();
+    project.write("../outside/a", "swordfish").sh("ln -s loop loop; ln -s ../outside link");
+    let grep = json!({"pattern": "sword", "path": "loop/../link", "output_mode": "content"});
+    let detour = write("../outside/b/../../project/loop/b");
+    let calls =
+        [read("loop/../link/a"), Reply::call("Grep", grep), write("loop/../link/b"), detour];
+    let tried = attempt(project.offline(), &["--permission-mode", "acceptEdits"], &calls);
+    assert_lacks(tried.request.all_text(), "swordfish");
+    assert!(!project.exists("../outside/b"));
+}
+
+#[test]
 fn a_tool_list_with_a_pattern_holds_in_any_mode() {
     let project = Project::new();
     project.agent("differ", "---\ndescription: Diffs\ntools: Bash(git diff:*)\n---\nDiff.");

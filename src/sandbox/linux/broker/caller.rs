@@ -12,7 +12,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::errno;
-use crate::sandbox::policy::resolve;
+use crate::path::walk;
 
 pub struct Caller {
     pub number: libc::c_long,
@@ -72,7 +72,7 @@ impl Caller {
                 None => root.join(link.strip_prefix("/").ok()?).read_link().ok(),
             }
         };
-        resolve(start, path, follow, read_link).ok_or(Errno::LOOP)
+        walk(start, path, follow, read_link).ok_or(Errno::LOOP)
     }
 
     /// A handle on what a link in its `/proc` folder leads to, such as `root` or `fd/3`.

@@ -50,7 +50,7 @@ pub fn start(plan: Plan) -> io::Result<OwnedFd> {
             Arc::new(Broker { plan, listener, keeper, sockets }).serve();
         }
         // Here nobody waits for it: this takes milliseconds.
-        crate::sandbox::remove_scratch(&work);
+        let _ = crate::disk::remove_folder(&work);
     })?;
     Ok(theirs.into())
 }

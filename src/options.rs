@@ -86,7 +86,7 @@ pub struct Options {
 #[non_exhaustive]
 pub struct Limits {
     /// Subagents that run at once; the rest queue [default: 16]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = positive::<NonZeroUsize>)]
     pub max_parallel: Option<NonZeroUsize>,
     /// Levels of subagents [default: 3]
     #[arg(long, value_name = "N")]
@@ -95,16 +95,16 @@ pub struct Limits {
     #[arg(long, value_name = "N")]
     pub max_agents: Option<usize>,
     /// Model requests of the main agent
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = positive::<NonZeroU32>)]
     pub max_turns: Option<NonZeroU32>,
     /// Tokens, in and out, over all agents
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = positive::<NonZeroU64>)]
     pub max_tokens: Option<NonZeroU64>,
     /// Dollars over all agents
     #[arg(long, value_name = "USD")]
     pub max_budget_usd: Option<f64>,
     /// Time for the run, such as 90s or 10m
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
     #[serde(with = "optional_duration")]
     pub timeout: Option<Duration>,
 }
@@ -194,6 +194,14 @@ impl Options {
     }
 }
 
+fn positive<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
+    text.parse().map_err(|_| "give a whole number above 0")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).map_err(|_| "give a time with its unit, such as 90s or 10m")
+}
+
 /// Durations as people write them: `90s`, `10m`.
 pub(crate) mod optional_duration {
     use std::time::Duration;
@@ -205,7 +213,7 @@ pub(crate) mod optional_duration {
     }
 
     pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Option<Duration>, D::Error> {
-        let parse = |text: String| humantime::parse_duration(&text).map_err(Error::custom);
+        let parse = |text: String| super::duration(&text).map_err(Error::custom);
         Option::deserialize(from)?.map(parse).transpose()
     }
 }

@@ -127,21 +127,25 @@ impl Receipt {
         }
     }
 
+    pub(crate) fn add_changes(&mut self, other: &Self) {
+        other.files_changed.iter().for_each(|file| push_new(&mut self.files_changed, file));
+        self.files_changed_complete &= other.files_changed_complete;
+    }
+
+    /// Its changed files in words, unless it is known to have changed none.
+    pub(crate) fn changes(&self) -> Option<String> {
+        const UNSEEN: &str = "may be incomplete: a command or MCP tool could have changed more";
+        match listed(self.files_changed.iter().map(|file| one_line(file, 200))) {
+            files if self.files_changed_complete => files,
+            files => Some(format!("{} ({UNSEEN})", files.as_deref().unwrap_or("none"))),
+        }
+    }
+
     /// The facts that a parent reads under the report, one `key: value` a line.
     pub fn footer(&self) -> String {
         let mut lines = vec![format!("agent_id: {}", self.id), format!("status: {}", self.status)];
         lines.extend(self.error.as_ref().map(|error| format!("error: {}", one_line(error, 600))));
-        let unseen = if self.files_changed_complete {
-            ""
-        } else {
-            " (may be incomplete: a command or MCP tool could have changed more)"
-        };
-        match listed(self.files_changed.iter().map(|file| one_line(file, 200))) {
-            None if self.files_changed_complete => {}
-            files => {
-                lines.push(format!("files_changed: {}{unseen}", files.as_deref().unwrap_or("none")))
-            }
-        }
+        lines.extend(self.changes().map(|files| format!("files_changed: {files}")));
         let failed = self.commands.iter().filter(|ran| ran.exit_code != 0);
         let failed =
             failed.map(|ran| format!("`{}` (exit {})", one_line(&ran.command, 100), ran.exit_code));
@@ -152,11 +156,11 @@ impl Receipt {
         lines.extend(listed(refused).map(|list| format!("refused_calls: {list}")));
         lines.extend(self.check.as_ref().map(|Check { command, exit_code, attempts }| {
             let result = match exit_code {
-                Some(0) => "passed".to_owned(),
-                Some(code) => format!("failed with exit {code}"),
+                Some(0) => format!("passed on attempt {attempts}"),
+                Some(code) => format!("failed with exit {code} on attempt {attempts}"),
                 None => "did not run".to_owned(),
             };
-            format!("check: `{}` {result} on attempt {attempts}", one_line(command, 100))
+            format!("check: `{}` {result}", one_line(command, 100))
         }));
         if let Some(WorktreeRef { path, branch }) = &self.worktree {
             lines.push(format!("worktree: {path}\nbranch: {branch}"));
@@ -171,7 +175,7 @@ impl Receipt {
 }
 
 /// The first of `items`, and a count of the rest.
-fn listed(items: impl Iterator<Item = String>) -> Option<String> {
+pub(crate) fn listed(items: impl Iterator<Item = String>) -> Option<String> {
     const MOST: usize = 20;
     let mut items: Vec<String> = items.collect();
     if items.len() > MOST {

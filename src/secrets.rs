@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ffi::OsString;
 
+/// What stands in a key's place.
+const MASK: &str = "[masked key]";
 /// Shorter values are placeholders such as `none`; masking them would mangle ordinary text.
 const SHORTEST_KEY: usize = 8;
 
@@ -32,10 +34,16 @@ impl Secrets {
         &self.variables
     }
 
+    /// Whether `after` has the mask where `before` had a key, as when a model writes back what it read.
+    pub fn would_be_lost(&self, before: &str, after: &str) -> bool {
+        self.keys.iter().any(|key| before.contains(key))
+            && after.matches(MASK).count() > before.matches(MASK).count()
+    }
+
     /// `text` with every known key replaced.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.keys.iter().fold(Cow::Borrowed(text), |text, key| {
-            if text.contains(key) { text.replace(key, "[masked key]").into() } else { text }
+            if text.contains(key) { text.replace(key, MASK).into() } else { text }
         })
     }
 }

@@ -43,7 +43,9 @@ struct Queue {
 
 impl Queue {
     async fn connect(&self) -> Result<Client, Error> {
-        let (connection, client) = self.server.clone();
+        let (mut connection, client) = self.server.clone();
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        connection.identity = format!("{}@{host}", std::process::id());
         let address = connection.target.authority().to_owned();
         let connection = Connection::connect(connection).await.map_err(|error| {
             let cause = anyhow::Error::new(error).root_cause().to_string();

@@ -48,8 +48,9 @@ impl Agent {
             format!("# Your task\n{}", clip(&self.history.task, window / 2)),
             format!("# Summary so far\n{summary}"),
         ];
-        if !self.history.todos.is_empty() {
-            sections.push(format!("# Your to-do list\n{}", json!(self.history.todos)));
+        let todos = self.cx.workplace.lock().todos.clone();
+        if !todos.is_empty() {
+            sections.push(format!("# Your to-do list\n{}", json!(todos)));
         }
         let awaited: Vec<String> =
             self.cx.mailbox.awaited().iter().map(|(id, what)| format!("- {id}: {what}")).collect();

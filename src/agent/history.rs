@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::notes;
-use crate::event::{EventKind, Todo};
+use crate::event::EventKind;
 use crate::message::{Answer, Message, ToolCall};
 
 /// About what a picture costs, in bytes of text.
@@ -21,7 +21,6 @@ pub struct History {
     pub failed_checks: u32,
     /// What it was given to do, which compaction keeps word for word.
     pub task: String,
-    pub todos: Vec<Todo>,
     /// Background commands that have not reported.
     pub jobs: BTreeSet<String>,
     /// What it was last told of plan mode.
@@ -78,7 +77,6 @@ impl History {
             EventKind::Checked(check) => {
                 self.failed_checks += u32::from(check.exit_code != Some(0))
             }
-            EventKind::Todos(todos) => self.todos.clone_from(todos),
             EventKind::JobStarted(id) => drop(self.jobs.insert(id.clone())),
             EventKind::JobEnded(id) => drop(self.jobs.remove(id)),
             _ => {}

@@ -9,6 +9,7 @@ mod notes;
 mod prompt;
 mod slot;
 mod terms;
+mod verdict;
 
 use std::sync::Arc;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Agent, Halt, Report, notes};
 use crate::config::HookEvent;
-use crate::event::{Activity, EventKind};
+use crate::event::{Activity, CallStart, EventKind};
 use crate::message::{Message, ToolCall};
 use crate::receipt::{self, Status};
 use crate::text::{clip, one_line};
@@ -92,27 +92,6 @@ impl Terms {
         } else {
             Err(format!("it does not match the schema: {}", errors.join("; ")))
         }
-    }
-
-    /// Why the report does not pass the gate, if it does not.
-    pub fn verdict(&self, report: &str) -> Option<String> {
-        if let Some(text) = self.fail_if.as_ref().filter(|text| report.contains(*text)) {
-            return Some(format!("the gate is closed: the report says `{text}`"));
-        }
-        let wanted = self.pass_if.as_ref()?;
-        let last = report.lines().rev().find(|line| !line.trim().is_empty()).unwrap_or_default();
-        let bare = |text: &str| {
-            text.trim_matches(|c: char| c.is_whitespace() || "*_`".contains(c)).to_owned()
-        };
-        let unlabelled = last.split_once(':').map(|(_, rest)| rest);
-        let passes =
-            [Some(last), unlabelled].into_iter().flatten().any(|line| bare(line) == bare(wanted));
-        (!passes).then(|| {
-            format!(
-                "the gate is closed: the report ends on `{}`, not `{wanted}`",
-                one_line(last, 80)
-            )
-        })
     }
 }
 
@@ -220,7 +199,17 @@ impl Agent {
         let cx = &self.cx;
         let mut call = ToolCall::new("Bash", json!({"command": check.command}));
         let reach = match check.trusted {
-            true => cx.trusted_reach(check.network),
+            true => {
+                let (call_id, tool, summary) = (call.id.clone(), call.name.clone(), call.summary());
+                let writes_unseen = !cx.is_read_only();
+                cx.emit(EventKind::CallStarted(CallStart {
+                    call_id,
+                    tool,
+                    summary,
+                    writes_unseen,
+                }));
+                cx.trusted_reach(check.network)
+            }
             false => match gate::admit(cx, &Bash, &mut call).await {
                 Ok((reach, _)) => reach,
                 Err(fault) => return Err(gate::record(cx, &call, fault)),

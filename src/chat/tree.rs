@@ -124,6 +124,7 @@ impl Agent {
                 self.turn_to(None, now);
             }
             EventKind::Text(_) => self.activity = None,
+            EventKind::Checked(_) => self.calls.clear(),
             EventKind::Message(message) => {
                 if let Message::Result(result) = &**message {
                     self.calls.retain(|call| call.call_id != result.call_id);

@@ -82,6 +82,7 @@ enum Command {
     /// Run one subagent for each line of a file
     Map(Box<map::Args>),
     /// Serve the Agent tool to other agents, over MCP on stdio
+    #[command(mut_arg("agent", |flag| flag.help("The agent of a call that names none")))]
     Mcp(Box<Options>),
     /// Serve an editor, over the Agent Client Protocol on stdio
     Acp(Box<Options>),
@@ -112,7 +113,7 @@ impl Launch {
 
 pub async fn main() -> u8 {
     let words = words::repeat_rule_flags(std::env::args_os());
-    let cli = match Cli::try_parse_from(words).map_err(words::explain_stray_word) {
+    let cli = match Cli::try_parse_from(words).map_err(words::explain) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();

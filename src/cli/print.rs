@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
-use deputize::{Conversation, Error, Event, Input, Outcome, Status};
+use deputize::{Conversation, Error, Event, Input, Outcome, Receipt, Status};
 
 use super::follow::follow;
 use super::progress::Progress;
@@ -81,10 +81,11 @@ pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Resu
         return Ok(code);
     }
     for receipt in unfinished {
-        note(&format!(
-            "warning: the subagent {} ({}) did not complete: {}",
-            receipt.name, receipt.id, receipt.status
-        ));
+        let Receipt { name, id, status, error, .. } = receipt;
+        // Its own line may be in the output of an earlier process.
+        let why = error.iter().flat_map(|it| it.lines().next()).map(|line| format!(": {line}"));
+        let why: String = why.collect();
+        note(&format!("warning: the subagent {name} ({id}) did not complete: {status}{why}"));
     }
     if let Some(error) = &outcome.main.error {
         note(&format!("error: {error}"));

@@ -1,6 +1,6 @@
 //! A run's progress on stderr: each subagent, why it was chosen, what it does and how it ends.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
 
 use deputize::{Activity, Event, EventKind, MAIN, Receipt, Start};
@@ -12,6 +12,8 @@ use crate::view::{self, note};
 pub struct Progress {
     /// Each running agent's label and depth.
     agents: HashMap<String, (String, usize)>,
+    /// Many agents may meet one warning. Their receipts all hold it.
+    warned: HashSet<String>,
     /// The long step under way, and how many tenths of it were reported.
     step: Option<(String, u64, ProgressBar)>,
 }
@@ -31,13 +33,17 @@ impl Progress {
                 format!("{} {}", call.tool, call.summary)
             }
             EventKind::Denied(denial) => format!("refused {}: {}", denial.tool_name, denial.reason),
-            EventKind::Warning(text) => format!("warning: {text}"),
+            EventKind::Warning(text) if self.warned.insert(text.clone()) => {
+                format!("warning: {text}")
+            }
+            EventKind::JobStarted(id) => format!("the run will wait for {id}, in the background"),
             EventKind::Checked(check) => {
-                format!(
-                    "check `{}` {}",
-                    check.command,
-                    if check.exit_code == Some(0) { "passed" } else { "failed" }
-                )
+                let result = match check.exit_code {
+                    Some(0) => "passed",
+                    Some(_) => "failed",
+                    None => "did not run",
+                };
+                format!("check `{}` {result}", check.command)
             }
             EventKind::Finished(receipt) => return self.finished(receipt),
             _ => return,

@@ -109,6 +109,8 @@ pub(super) struct Written {
     pub primary: bool,
     pub hidden: bool,
     pub disabled: bool,
+    /// Why its file did not load. It holds its name, so that no wider agent runs in its place.
+    pub fault: Option<Problem>,
 }
 
 impl Definition {
@@ -139,6 +141,10 @@ impl Definition {
     /// Whether pickers and completions leave it out. A model can still choose it.
     pub fn is_hidden(&self) -> bool {
         self.written.hidden
+    }
+
+    pub(crate) fn is_gate(&self) -> bool {
+        self.pass_if.is_some() || self.fail_if.is_some()
     }
 
     /// Whether its lists leave it any use of the tool of this name.

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use super::agent::{Definition, Format, Source};
 use super::keys::Key;
+use super::markdown::{self, Part};
 use super::policy;
 use super::problem::Problem;
-use super::text::{self, Part};
+use super::text;
 
 pub const FILE_NAME: &str = "AGENTS.md";
 
@@ -57,7 +58,7 @@ fn agent(name: &str, body: &[&str], path: &Path, line: usize) -> Definition {
     let prompt = body.join("\n");
     let mut agent = Definition {
         name: name.to_owned(),
-        description: text::first_paragraph(&prompt),
+        description: markdown::first_paragraph(&prompt),
         prompt,
         path: Some(path.to_owned()),
         format: Format::AgentsMd,
@@ -93,7 +94,7 @@ fn sections(text: &str) -> Vec<Section<'_>> {
     let mut sections = Vec::new();
     let mut open: Option<Section> = None;
     let mut titled = false;
-    for (index, (part, line)) in text::markdown_lines(text).enumerate() {
+    for (index, (part, line)) in markdown::lines(text).enumerate() {
         match heading(line).filter(|_| part == Part::Prose) {
             Some(("#", title)) => {
                 sections.extend(open.take());

@@ -2,45 +2,20 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use super::agent::{Definition, Format, Source};
+use super::agent::{Definition, Source};
+use super::builtin::{ALIAS, BUILTINS};
 use super::check::Available;
 use super::discover::{self, Found};
+use super::files::link_out;
 use super::keys::Key;
 use super::listing::{self, Listing};
-use super::problem::{Level, Problem};
+use super::problem::Problem;
 use super::settle::{self, Context};
 use super::walk::Walk;
-use super::{check, reader, text};
+use super::{check, text};
 use crate::config::Places;
-
-pub(super) static BUILTINS: LazyLock<Vec<Arc<Definition>>> = LazyLock::new(|| {
-    let files = [
-        include_str!("../../agents/explore.md"),
-        include_str!("../../agents/plan.md"),
-        include_str!("../../agents/general-purpose.md"),
-        include_str!("../../agents/bash.md"),
-        include_str!("../../agents/verifier.md"),
-        include_str!("../../agents/code-reviewer.md"),
-    ];
-    let read = |text| {
-        let agent = reader::read_text(text, Path::new(""), Format::Deputize, Source::Builtin);
-        let mut agent = Definition { path: None, ..agent.ok()?? };
-        settle::mark_read_only(&mut agent);
-        Some(Arc::new(agent))
-    };
-    files.into_iter().filter_map(read).collect()
-});
-
-const ALIAS: (&str, &str) = ("explorer", "explore");
-
-/// The built-in that answers to `name`.
-pub(super) fn builtin(name: &str) -> Option<&'static Definition> {
-    let name = text::slug(name);
-    let name = if name == ALIAS.0 { ALIAS.1 } else { &name };
-    BUILTINS.iter().find(|agent| agent.name.eq_ignore_ascii_case(name)).map(|agent| &**agent)
-}
 
 /// The agents given to the program, the project's, the user's and the built-in ones.
 #[derive(Debug)]
@@ -98,44 +73,59 @@ impl Catalog {
         }
     }
 
-    /// The agent with this name, handle or alias, in any letter case, among those found so far.
-    pub fn get(&self, name: &str) -> Option<Arc<Definition>> {
+    /// The holder of this name, handle or alias, in any letter case, among those found so far.
+    fn holder(&self, name: &str) -> Option<&Arc<Definition>> {
         let (shelf, name) = (self.shelf(), name.trim().to_lowercase());
-        let agent = shelf.names.get(&name).or_else(|| shelf.aliases.get(&name));
-        agent.filter(|agent| !agent.written.disabled).cloned()
+        shelf.names.get(&name).or_else(|| shelf.aliases.get(&name))
+    }
+
+    /// The agent with this name, if it can run.
+    pub fn get(&self, name: &str) -> Option<Arc<Definition>> {
+        self.holder(name).filter(|agent| !agent.written.disabled).cloned()
+    }
+
+    /// Why the agent with this name cannot start, if its file did not load.
+    pub fn fault(&self, name: &str) -> Option<String> {
+        let holder = self.holder(name)?;
+        let fault = holder.written.fault.as_ref()?;
+        Some(format!("`{}` cannot start, since its file did not load: {fault}", holder.name))
     }
 
     /// Like [`Self::get`], but waits for the search of subfolders. The error lists near names.
     pub fn find(&self, name: &str) -> Result<Arc<Definition>, String> {
+        self.find_among(name, &|_| true)
+    }
+
+    /// The same, with an error that names only agents that are `offered`.
+    pub fn find_among(
+        &self,
+        name: &str,
+        offered: &dyn Fn(&Definition) -> bool,
+    ) -> Result<Arc<Definition>, String> {
         let after_walk = || {
             self.walk.wait();
             self.get(name)
         };
-        self.get(name).or_else(after_walk).ok_or_else(|| {
-            let name = text::shorten(name, 100);
-            let wanted = name.to_lowercase();
-            let likeness =
-                |agent: &Definition| strsim::jaro_winkler(&wanted, &agent.name.to_lowercase());
-            let mut near: Vec<_> =
-                self.shelf().agents.iter().map(|agent| (likeness(agent), &agent.name)).collect();
-            near.sort_by(|a, b| b.0.total_cmp(&a.0));
-            let near: Vec<_> = near.into_iter().take(8).map(|(_, name)| name.as_str()).collect();
-            let unread = self.unread_file(&wanted).map(|problem| format!(". See {problem}"));
-            let (near, unread) = (near.join(", "), unread.unwrap_or_default());
-            format!("there is no agent named `{name}`; the nearest are {near}{unread}")
-        })
+        let unknown = || self.fault(name).unwrap_or_else(|| self.unknown(name, offered));
+        self.get(name).or_else(after_walk).ok_or_else(unknown)
     }
 
-    /// The file that may have been meant to define `name`: one named so, else one that failed.
-    fn unread_file(&self, name: &str) -> Option<&Problem> {
-        let problems = &self.shelf().problems;
+    fn unknown(&self, name: &str, offered: &dyn Fn(&Definition) -> bool) -> String {
+        let (name, shelf) = (text::shorten(name, 100), self.shelf());
+        let wanted = name.to_lowercase();
+        let likeness =
+            |agent: &Definition| strsim::jaro_winkler(&wanted, &agent.name.to_lowercase());
+        let agents = shelf.agents.iter().filter(|agent| offered(agent));
+        let mut near: Vec<_> = agents.map(|agent| (likeness(agent), &agent.name)).collect();
+        near.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let near: Vec<_> = near.into_iter().take(8).map(|(_, name)| name.as_str()).collect();
         let is_named = |problem: &&Problem| {
-            problem.path.file_prefix().is_some_and(|stem| stem.eq_ignore_ascii_case(name))
+            problem.path.file_prefix().is_some_and(|stem| stem.eq_ignore_ascii_case(&name))
         };
-        problems
-            .iter()
-            .find(is_named)
-            .or_else(|| problems.iter().find(|problem| problem.level == Level::Error))
+        let skipped =
+            shelf.problems.iter().find(is_named).map(|problem| format!(". See {problem}"));
+        let (near, skipped) = (near.join(", "), skipped.unwrap_or_default());
+        format!("there is no agent named `{name}`; the nearest are {near}{skipped}")
     }
 
     /// The agents found so far, in order of precedence.
@@ -184,7 +174,7 @@ impl Catalog {
         let shelf = self.shelf();
         let of_agents =
             shelf.agents.iter().chain(&shelf.shadowed).flat_map(|agent| &agent.written.problems);
-        let links = shelf.links_out.iter().map(|link| discover::link_out(link));
+        let links = shelf.links_out.iter().map(|link| link_out(link));
         shelf.problems.iter().chain(of_agents).cloned().chain(links).collect()
     }
 
@@ -228,11 +218,13 @@ impl Found {
 }
 
 impl Shelf {
-    fn of(Found { agents, mut problems, links_out }: Found) -> Self {
+    fn of(Found { mut agents, mut problems, links_out }: Found) -> Self {
         // A memory file may lie among the agents, and is not a failed one.
         let memories: Vec<_> =
             agents.iter().filter_map(|agent| Some(agent.memory.as_ref()?.file())).collect();
         problems.retain(|problem| !memories.contains(&problem.path));
+        let is_memory = |fault: &Problem| memories.contains(&fault.path);
+        agents.retain(|agent| !agent.written.fault.as_ref().is_some_and(is_memory));
         let mut shelf = Self { problems, links_out, ..Self::default() };
         agents
             .into_iter()
@@ -247,21 +239,21 @@ impl Shelf {
 
     fn add(&mut self, agent: Arc<Definition>) {
         let name = agent.name.to_lowercase();
+        let fault = agent.written.fault.clone();
+        self.problems.extend(fault.clone());
         if self.names.contains_key(&name) {
-            return self.shadowed.push(agent);
+            return self.shadowed.extend(fault.is_none().then_some(agent));
         }
         let handle = agent.handle().to_lowercase();
         if handle != name {
             self.aliases.entry(handle).or_insert_with(|| Arc::clone(&agent));
         }
         self.names.insert(name, Arc::clone(&agent));
-        if agent.written.disabled {
-            self.problems.push(agent.problem(
-                Key::Disabled,
-                format!("`{}` is disabled, so it is not offered", agent.name),
-            ));
-        } else {
+        if !agent.written.disabled {
             self.agents.push(agent);
+        } else if fault.is_none() {
+            let message = format!("`{}` is disabled, so it is not offered", agent.name);
+            self.problems.push(agent.problem(Key::Disabled, message));
         }
     }
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::discover::{Files, link_out};
+use super::files::{Files, link_out};
+use super::markdown::{self, Part};
 use super::settle::{expand_home, is_within};
-use super::text::{self, Part};
+use super::text;
 use super::{agents_md, frontmatter};
 use crate::config::Places;
 
@@ -126,7 +127,7 @@ impl<'a> Reader<'a> {
 
     fn add(&mut self, path: &Path, text: &str, fence: Option<&Path>, hops: usize) {
         let lines: Vec<_> =
-            text::markdown_lines(text).filter(|(part, _)| *part != Part::Comment).collect();
+            markdown::lines(text).filter(|(part, _)| *part != Part::Comment).collect();
         let text =
             lines.iter().map(|(_, line)| *line).collect::<Vec<_>>().join("\n").trim().to_owned();
         if self.files.iter().map(|(_, text)| text.len()).sum::<usize>() + text.len()

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::agent::{Definition, Invocation, Source};
-use super::{catalog, text};
+use super::builtin::builtin;
+use super::{markdown, text};
 
 /// The bytes that all agents but the built-ins may add to a request.
 const BUDGET: usize = 6400;
@@ -27,7 +28,7 @@ pub fn list(agents: Vec<&Definition>, root: &Path) -> Listing {
         agents.into_iter().partition(|agent| agent.source == Source::Builtin);
     // A strict agent is offered because the user named it, so it must not be the one left out.
     others.sort_by_cached_key(|agent| {
-        (agent.invocation != Invocation::Strict, catalog::builtin(&agent.name).is_none())
+        (agent.invocation != Invocation::Strict, builtin(&agent.name).is_none())
     });
     let mut fitting = Vec::new();
     for length in LENGTHS {
@@ -54,7 +55,7 @@ pub fn list(agents: Vec<&Definition>, root: &Path) -> Listing {
 
 fn entry(agent: &Definition, length: usize, root: &Path) -> String {
     let description = match agent.description.as_str() {
-        "" => &text::first_paragraph(&agent.prompt),
+        "" => &markdown::first_paragraph(&agent.prompt),
         description => description,
     };
     let mut entry = format!("- {}: {}", agent.name, text::shorten(description, length));
@@ -83,7 +84,7 @@ pub fn search(agents: &[&Definition], query: &str, root: &Path) -> String {
     let indexed = agents.iter().map(|agent| {
         let folder = folder_of(agent, root).unwrap_or_default();
         let opening = if agent.description.is_empty() {
-            text::first_paragraph(&agent.prompt)
+            markdown::first_paragraph(&agent.prompt)
         } else {
             String::new()
         };

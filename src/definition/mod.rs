@@ -2,15 +2,18 @@
 
 mod agent;
 mod agents_md;
+mod builtin;
 mod catalog;
 mod check;
 mod describe;
 mod discover;
 mod fields;
+mod files;
 mod frontmatter;
 mod instructions;
 mod keys;
 mod listing;
+mod markdown;
 mod memory;
 mod opencode;
 mod policy;
@@ -33,6 +36,7 @@ pub use listing::Listing;
 pub(crate) use memory::Memory;
 pub use problem::{Level, Problem};
 pub use reader::parse_agents_json;
+pub use settle::DEFAULT_MAX_TURNS;
 pub use skill::{Piece, Skill};
 pub use skills::Skills;
 pub use tools::BUILTIN_TOOLS;

@@ -1,7 +1,8 @@
 //! The lines of a prompt that speak to the parent: the invocation policy and "When to use".
 
 use super::agent::{Definition, Invocation};
-use super::text::{self, Part};
+use super::markdown::{self, Part};
+use super::text;
 
 const POLICY: &str = "invocation policy";
 const WHEN: &str = "when to use";
@@ -10,8 +11,8 @@ const WHEN_NOT: &str = "when not to use";
 /// Reads those lines from the agent's prompt, which starts at `first_line` of its file.
 pub fn read(agent: &mut Definition, first_line: usize) {
     let prompt = std::mem::take(&mut agent.prompt);
-    let lines = text::markdown_lines(&prompt)
-        .map(|(part, line)| if part == Part::Prose { line } else { "" });
+    let lines =
+        markdown::lines(&prompt).map(|(part, line)| if part == Part::Prose { line } else { "" });
     let lines: Vec<_> = lines.collect();
     for (index, line) in lines.iter().enumerate() {
         let below = &lines[index + 1..];

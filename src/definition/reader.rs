@@ -47,6 +47,16 @@ pub fn read_file(
     read_text(&text, path, format, source)
 }
 
+/// The name of the agent that a file which did not load was meant to define.
+pub fn intended_name(path: &Path) -> String {
+    let text = text::read(path).unwrap_or_default();
+    let written = text.lines().find_map(|line| {
+        let value = line.strip_prefix("name")?.trim_start().strip_prefix([':', '='])?;
+        Some(text::one_line(value.trim().trim_matches(['"', '\''])))
+    });
+    written.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(path))
+}
+
 pub fn read_text(
     text: &str,
     path: &Path,
@@ -83,7 +93,7 @@ pub fn read_text(
     }
     fields::apply(&mut agent, &document.fields)?;
     if agent.name.is_empty() {
-        agent.name = text::one_line(stem(path).trim_end_matches(".agent"));
+        agent.name = name_from(path);
     }
     policy::read(&mut agent, document.body_line + blank_lines);
     Ok(Some(agent))
@@ -116,6 +126,10 @@ fn skip(text: &str, path: &Path) -> Result<Option<Definition>, Problem> {
         .any(|line| line.starts_with("name:") || line.starts_with("description:"));
     Err(if was_meant { Problem::error(path, message) } else { Problem::warning(path, message) }
         .at(1))
+}
+
+fn name_from(path: &Path) -> String {
+    text::one_line(stem(path).trim_end_matches(".agent"))
 }
 
 fn stem(path: &Path) -> String {

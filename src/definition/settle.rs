@@ -4,15 +4,16 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::agent::{Definition, Source};
+use super::builtin::builtin;
 use super::keys::Key;
 use super::memory::Memory;
-use super::{catalog, tools};
+use super::tools;
 use crate::config::Places;
 use crate::mode::Mode;
 use crate::permission::{Anchors, Rule};
 
 /// A subagent's turn limit when its definition sets none.
-const DEFAULT_MAX_TURNS: u32 = 200;
+pub const DEFAULT_MAX_TURNS: u32 = 200;
 
 /// What loading depends on.
 #[derive(Clone, Debug)]
@@ -114,7 +115,7 @@ fn hold_back(agent: &mut Definition, root: &Path) {
             held.push((Key::WritePaths, format!("write path `{}`", path.display())));
         }
     }
-    let replaced = catalog::builtin(&agent.name).filter(|_| agent.folder.is_none());
+    let replaced = builtin(&agent.name).filter(|_| agent.folder.is_none());
     if !agent.read_only && replaced.is_some_and(|builtin| builtin.read_only) {
         agent.read_only = true;
         if ["Edit", "Write", "Bash"].iter().any(|tool| agent.has_tool(tool)) {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::frontmatter::{self, Document, flag_of, list_of, text_of};
-use super::text;
+use super::{markdown, text};
 use crate::permission::split_rules;
 
 /// Keys that describe a skill and ask for nothing.
@@ -94,7 +94,7 @@ impl Skill {
             }
         }
         skill.description = if about.is_empty() {
-            text::first_paragraph(&skill.body)
+            markdown::first_paragraph(&skill.body)
         } else {
             text::one_line(&about.join(" "))
         };

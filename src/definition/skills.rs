@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::discover::{Files, link_out, project_folders};
+use super::discover::project_folders;
+use super::files::{Files, link_out};
 use super::settle::is_within;
 use super::skill::Skill;
 use super::text;

@@ -59,6 +59,8 @@ pub enum Verdict {
     Routine,
     /// It changes only unprotected files in the working folders.
     LocalEdit,
+    /// It changes these protected paths, which no rule can allow.
+    Protected(Vec<PathBuf>),
     /// Nothing allows it.
     Open(String),
 }

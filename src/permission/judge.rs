@@ -30,9 +30,11 @@ impl Rules {
         if let Some((rule, why)) = doubt {
             return Verdict::AskRule(format!("the rule `{rule}` cannot be ruled out: {why}"));
         }
-        let mut edits = plan.touches().filter(|touch| touch.access == Access::Edit);
-        if let Some(touch) = edits.find(|touch| is_protected(&touch.path, call.scope)) {
-            return Verdict::Open(format!("{} is a protected path", touch.path.display()));
+        let edits = plan.touches().filter(|touch| touch.access == Access::Edit);
+        let paths = edits.map(|touch| touch.path.clone());
+        let protected: Vec<_> = paths.filter(|path| is_protected(path, call.scope)).collect();
+        if !protected.is_empty() {
+            return Verdict::Protected(protected);
         }
         let usable = self.allow.iter().filter(|rule| rule.why_it_cannot_allow().is_none());
         let allow: Vec<Rule> = usable.cloned().collect();
@@ -193,6 +195,7 @@ fn grants_file(rules: &[Rule], touch: &Touch, call: &Call<'_>) -> bool {
     let tools: &[&str] = match (call.action, touch.access) {
         (Action::Shell(_), Access::Read) => &["Read"],
         (Action::Shell(_), Access::Edit) => &["Edit", "Write"],
+        (Action::Edit(_), _) if call.tool == "MergeWorktree" => &["Edit"],
         _ => &[],
     };
     rules.iter().any(|rule| match rule.paths(touch.access, Stance::Grant) {
@@ -217,7 +220,7 @@ fn strictest(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
         Verdict::Routine => 0,
         Verdict::Allowed => 1,
         Verdict::LocalEdit => 2,
-        Verdict::Open(_) => 3,
+        Verdict::Open(_) | Verdict::Protected(_) => 3,
         Verdict::AskRule(_) => 4,
         Verdict::Denied(_) => 5,
     };

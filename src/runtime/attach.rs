@@ -6,8 +6,6 @@ use super::Input;
 use super::mention::Mentions;
 use super::tree::{Run, Tree};
 use crate::message::Prompt;
-use crate::path::resolve;
-use crate::permission::Scope;
 use crate::tool::read_for_prompt;
 
 impl Tree {
@@ -19,20 +17,13 @@ impl Tree {
         run: &Run,
         warnings: &mut Vec<String>,
     ) -> Prompt {
-        let (facts, places) = (&run.main_model.facts, &self.commons.places);
+        let facts = &run.main_model.facts;
         let (mut texts, mut images) = (input.attachments.clone(), input.images.clone());
-        let scope = Scope {
-            cwd: places.cwd.clone(),
-            home: places.home.clone(),
-            folders: vec![places.root.clone()],
-            ..Scope::default()
-        };
         for (typed, path) in &mentions.files {
-            let is_hidden = [path.clone(), resolve(path)]
-                .iter()
-                .any(|path| self.commons.rules.read().hides(path, &scope));
             let read = match path.is_dir() {
-                _ if is_hidden => Err(std::io::Error::other("a deny rule covers it")),
+                _ if self.commons.hides(path) => {
+                    Err(std::io::Error::other("a deny rule covers it"))
+                }
                 true => names_in(path).map(Into::into),
                 false => read_for_prompt(
                     path,

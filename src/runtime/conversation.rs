@@ -74,7 +74,8 @@ impl Conversation {
     /// An error means that no request was sent; how agents fared is in the outcome. Work that an
     /// earlier process left unfinished is closed as cancelled. Dropping the future cancels the run.
     pub async fn run(&self, input: impl Into<Input>) -> Result<Outcome, Error> {
-        let (_busy, input) = (self.occupy()?, input.into());
+        let (_busy, mut input) = (self.occupy()?, input.into());
+        input.text = self.tree.commons.secrets.mask(&input.text).into_owned();
         let all_text =
             [std::slice::from_ref(&input.text), &input.attachments].concat().join("\n\n");
         if all_text.trim().is_empty() && input.images.is_empty() {

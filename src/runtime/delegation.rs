@@ -12,6 +12,7 @@ use crate::agent::Terms;
 use crate::disk::blocking;
 use crate::event::Start;
 use crate::permission::Action;
+use crate::receipt::listed;
 use crate::text::one_line;
 use crate::tool::{Builtin, Callable, Context, Fault, Job, Order, Output};
 
@@ -52,15 +53,10 @@ fn child(parent: &Parent, id: &str) -> Result<Arc<Node>, String> {
     let mut by_name =
         children.iter().filter(|child| child.start().name.eq_ignore_ascii_case(id.trim()));
     by_id.or(by_name.next().filter(|_| by_name.next().is_none())).cloned().ok_or_else(|| {
-        let latest = children
-            .iter()
-            .rev()
-            .take(20)
-            .map(|child| format!("{} ({})", child.id(), child.start().name));
-        format!(
-            "You have no subagent with the id `{id}`. Yours are: {}.",
-            latest.collect::<Vec<_>>().join(", ")
-        )
+        let latest =
+            children.iter().rev().map(|child| format!("{} ({})", child.id(), child.start().name));
+        let yours = listed(latest).unwrap_or("none".into());
+        format!("You have no subagent with the id `{id}`. Yours are: {yours}.")
     })
 }
 
@@ -132,10 +128,13 @@ impl Builtin for Delegate {
             check: given(input.check.as_ref()),
             ..Start::default()
         };
-        let child = self
-            .0
-            .start_child(Brief { prompt: input.prompt.into(), start, terms: Terms::default() })
-            .await?;
+        let (parent, catalog) = (&self.0, &self.0.run.catalog);
+        let exists = |name| catalog.get(name).is_some() || catalog.fault(name).is_some();
+        let (prompt, terms) = (input.prompt.into(), Terms::default());
+        let child = match parent.start_child(Brief { prompt, start: start.clone(), terms }).await {
+            Err(Fault::Failed(why)) if exists(&start.name) => parent.fail_child(start.clone(), why),
+            started => started?,
+        };
         Ok(child.call_result().await)
     }
 }
@@ -218,12 +217,11 @@ impl Builtin for TaskStop {
         let id = child(&self.0, &task_id).map_or(task_id, |child| child.id().to_owned());
         let mailbox = &job.cx.mailbox;
         if !mailbox.stop(&id) {
-            let running: Vec<String> = mailbox.awaited().into_iter().map(|(id, _)| id).collect();
-            return Err(format!(
-                "`{id}` is not running in your background. These are: [{}].",
-                running.join(", ")
-            )
-            .into());
+            let running = listed(mailbox.awaited().into_iter().map(|(id, _)| id));
+            let running = running.unwrap_or("none".into());
+            return Err(
+                format!("`{id}` is not running in your background. These are: {running}.").into()
+            );
         }
         mailbox.reported(&id).await;
         Ok(format!("Stopped {id}. What it had done follows as a message.").into())

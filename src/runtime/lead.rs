@@ -58,7 +58,7 @@ impl Lead {
             let mut skipped = std::mem::take(&mut self.mentions.agents);
             skipped.retain(|agent| !started.iter().any(|start| start.name == agent.name));
             if skipped.is_empty() {
-                return Ok(report);
+                return keep_to_gates(parent, report);
             }
             for definition in skipped {
                 self.order(parent, &definition, &run.typed, Terms::default()).await?;
@@ -104,6 +104,22 @@ fn pass_on(child: &Node) -> Result<Report, Halt> {
             report: Some(receipt.report),
         }),
     }
+}
+
+/// A gate that the user ordered is the run's, whatever the main agent makes of its verdict.
+fn keep_to_gates(parent: &Parent, report: Report) -> Result<Report, Halt> {
+    let (run, family) = (&parent.run, parent.node.family());
+    let mentioned = run.mentioned.iter().filter_map(|name| run.catalog.get(name));
+    for gate in mentioned.filter(|agent| agent.is_gate()) {
+        let is_its = |start: Arc<Start>| start.run == run.number && start.name == gate.name;
+        let tries = family.iter().skip(1).filter(|node| is_its(node.start()));
+        let mut receipts = tries.map(|node| node.recorder.receipt());
+        if let Some(closed) = receipts.find(|receipt| receipt.status != Status::Completed) {
+            let error = format!("@{}: {}", gate.handle(), closed.error.unwrap_or_default());
+            return Err(Halt { status: Status::CheckFailed, error, report: Some(report.text) });
+        }
+    }
+    Ok(report)
 }
 
 /// The system prompt never changes, so later edits to agents and skills come as a message.

@@ -35,11 +35,16 @@ impl Mentions {
                     .filter(|start| start.eq_ignore_ascii_case("agent-"))
                     .map(|_| &name[6..]),
             ];
-            let mut names = names.into_iter().flatten().filter(|name| !name.is_empty());
+            let names = names.into_iter().flatten().filter(|name| !name.is_empty());
             let path = |word: &str| {
                 word.strip_prefix("~/").map_or(places.cwd.join(word), |rest| places.home.join(rest))
             };
-            let file = [word, name]
+            // As in `@src/main.rs:12` and `@src/main.rs#L12`.
+            let before_line = name
+                .rsplit_once([':', '#'])
+                .filter(|(_, line)| is_line(line))
+                .map_or(name, |(file, _)| file);
+            let file = [word, name, before_line]
                 .into_iter()
                 .find(|word| word.contains(char::is_alphanumeric) && path(word).exists());
 
@@ -48,9 +53,14 @@ impl Mentions {
                     mentions.files.push((file.to_owned(), path(file)));
                     continue;
                 }
-                (known, _) => known.or_else(|| names.find_map(|name| catalog.find(name).ok())),
+                (known, _) => {
+                    known.or_else(|| names.clone().find_map(|name| catalog.find(name).ok()))
+                }
             };
             let Some(agent) = agent else {
+                if let Some(why) = names.clone().find_map(|name| catalog.fault(name)) {
+                    return Err(Error::usage(why));
+                }
                 if leads {
                     check_spelling(name, catalog)?;
                 }
@@ -102,6 +112,10 @@ fn words(typed: &str) -> impl Iterator<Item = (usize, &str)> {
             )
         },
     )
+}
+
+fn is_line(text: &str) -> bool {
+    text.trim_start_matches('L').starts_with(|c: char| c.is_ascii_digit())
 }
 
 fn check_spelling(word: &str, catalog: &Catalog) -> Result<(), Error> {

@@ -137,11 +137,40 @@ impl Node {
 
     /// Its report and footer, as its parent gets them.
     pub fn result(&self) -> Output {
-        self.recorder.read(|receipt| Output {
-            is_error: receipt.status != Status::Completed,
-            footer: Some(receipt.footer()),
-            ..receipt.report.clone().into()
-        })
+        let receipt = self.recorder.receipt();
+        let (mut text, mut footer) = (receipt.report.clone(), receipt.footer());
+        let is_error = receipt.status != Status::Completed;
+        if is_error && text.trim().is_empty() {
+            // It stopped before it could pass their work on.
+            let told = |child: Arc<Self>| {
+                let Receipt { name, status, report, .. } = child.recorder.receipt();
+                let heading = format!("From its subagent {name} ({status}):");
+                (!report.trim().is_empty()).then(|| format!("{heading}\n{report}"))
+            };
+            text = self.helpers().into_iter().filter_map(told).collect::<Vec<_>>().join("\n\n");
+        }
+        // In a worktree, git's list has their changes too.
+        if !self.start().worktree {
+            let mut below = Receipt::new("");
+            self.add_changes_below(&mut below);
+            footer.extend(below.changes().map(|files| format!("\nfiles_changed_below: {files}")));
+        }
+        Output { is_error, footer: Some(footer), ..text.into() }
+    }
+
+    /// Its children in the run that it is in.
+    fn helpers(&self) -> Vec<Arc<Self>> {
+        let (mut children, run) = (self.children(), self.start().run);
+        children.retain(|child| child.start().run == run);
+        children
+    }
+
+    /// Adds what those below it changed in its own checkout.
+    fn add_changes_below(&self, sum: &mut Receipt) {
+        for child in self.helpers().iter().filter(|child| !child.start().worktree) {
+            child.recorder.read(|receipt| sum.add_changes(receipt));
+            child.add_changes_below(sum);
+        }
     }
 
     /// The result of the Agent call that started it.

@@ -131,7 +131,7 @@ impl Parent {
         let count = |started| (started < most).then_some(started + 1);
         if self.below.started.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_err() {
             return Err(Fault::Refused(format!(
-                "this run has had its {most} subagents (--max-agents); do the rest yourself"
+                "this run has started all the subagents that it may (--max-agents is {most}); do the rest yourself"
             )));
         }
         let child = self.tree.add_node();
@@ -141,6 +141,18 @@ impl Parent {
             child.mailbox.post(Mail { prompt, footer: None });
         });
         Ok(child)
+    }
+
+    /// Gives a child that could not start the receipt of one that failed.
+    pub fn fail_child(&self, start: Start, why: String) -> Arc<Node> {
+        let (parent, run) = (Some(self.node.id().to_owned()), self.run.number);
+        let start = Start { parent, run, trigger: Trigger::Auto, background: false, ..start };
+        let (child, _step) = (self.tree.add_node(), self.cx.commons.journal.store.step());
+        self.node.adopt(&child, start.call_id.as_deref());
+        child.begin(start, self.below.stop.child_token());
+        let (status, error) = (Status::Failed, Some(why));
+        child.finish(Receipt { status, error, ..child.recorder.receipt() }, None);
+        child
     }
 
     /// The events that give a clone this agent's prompt, tools and history.

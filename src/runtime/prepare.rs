@@ -1,6 +1,6 @@
 //! Getting an agent ready to work: its place, its history, its tools and its prompt.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use super::parent::Parent;
 use super::tree::Deadline;
 use crate::agent::{Agent, Halt, History, Setup, Slot, Surroundings};
 use crate::config::HookEvent;
+use crate::definition::DEFAULT_MAX_TURNS;
 use crate::error::Error;
 use crate::event::EventKind;
 use crate::mode::Mode;
@@ -26,7 +27,6 @@ use crate::text::clip;
 use crate::tool::shell::{self, Reach};
 use crate::tool::{Bounds, Context, Role, Toolbox, Workplace, hooks, skill_text};
 
-const SUBAGENT_TURNS: u32 = 200;
 const LONGEST_SETUP: Duration = Duration::from_secs(1800);
 
 impl Leg {
@@ -121,13 +121,10 @@ impl Leg {
         let worktree = match reopened {
             Some(worktree) => worktree,
             None => {
+                let layered = sandbox::level() == Ok(Level::Namespaces);
+                let hidden = |path: &Path| self.tree.commons.hides(&root.join(path));
                 worktrees
-                    .create(
-                        &bounds.checkout,
-                        &start.description,
-                        &owner,
-                        sandbox::level() == Ok(Level::Namespaces),
-                    )
+                    .create(&bounds.checkout, &start.description, &owner, layered, &hidden)
                     .await?
             }
         };
@@ -174,7 +171,7 @@ impl Leg {
             ));
         }
 
-        let own_turns = self.definition.max_turns.or((!cx.is_main()).then_some(SUBAGENT_TURNS));
+        let own_turns = self.definition.max_turns.or((!cx.is_main()).then_some(DEFAULT_MAX_TURNS));
         let flag_turns = cx.commons.config.limits.max_turns.filter(|_| self.above.parent.is_none());
         let family = node.clone();
         Ok(Agent {

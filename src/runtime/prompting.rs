@@ -84,7 +84,8 @@ impl Tree {
         };
         mentions.lines.take_if(|_| direct == 0);
         if matches!(opening, Opening::Again(_)) {
-            mentions.agents.clear();
+            // They have had their turn. Only a gate must open again for the run to complete.
+            mentions.agents.retain(|agent| agent.is_gate() && main.status() != Status::Completed);
         }
         let mentioned = mentions.agents.iter().map(|agent| agent.name.clone()).collect();
         let run = Arc::new(Run {
@@ -96,7 +97,7 @@ impl Tree {
         // The flags' terms bind whoever gives the answer. A mistake in them is found now.
         let above = Above::root(self, &run);
         let given = if direct == 1 { Terms::default() } else { self.terms.clone() };
-        for (agent, _) in mentions.lines.iter().flatten() {
+        for agent in &mentions.agents {
             let chosen = self.choice.for_child(agent, &chosen.model, &chosen.model)?;
             Leg::new((self, &run), above.clone(), agent.clone(), chosen, self.terms.clone())?;
         }

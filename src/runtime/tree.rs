@@ -141,7 +141,7 @@ impl Tree {
         let trust = (!held_back.is_empty()).then(|| {
             format!(
                 "this folder is not trusted, so these are held back: {}. Run `deputize trust`, or pass --trust",
-                held_back.join(", ")
+                held_back.join("; ")
             )
         });
         let mut unloaded = run.catalog.problems();
@@ -228,6 +228,7 @@ impl Run {
             return Ok(found);
         }
         let (run, name) = (self.clone(), name.to_owned());
-        crate::disk::blocking(move || run.catalog.find(&name)).await
+        crate::disk::blocking(move || run.catalog.find_among(&name, &|agent| run.admits(agent)))
+            .await
     }
 }

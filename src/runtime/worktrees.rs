@@ -8,6 +8,7 @@ use super::tree::Tree;
 use crate::error::Error;
 use crate::event::EventKind;
 use crate::journal::Recorder;
+use crate::receipt::listed;
 use crate::tool::files;
 use crate::worktree::{Merge, Worktree, Worktrees};
 
@@ -39,7 +40,12 @@ impl Tree {
     /// Commits what an agent left in its worktree. Suspending leaves it as it is, to go on in.
     pub async fn close_worktree(&self, node: &Node, worktree: &Worktree) -> Result<(), Error> {
         if !self.suspended.is_cancelled() {
-            let start = node.start();
+            let (start, written) = (node.start(), node.recorder.receipt().files_changed);
+            // What cannot be told must not keep the rest from being committed.
+            let unkept = self.worktrees.unkept(worktree, &written).await.unwrap_or_default();
+            if let Some(lost) = listed(unkept.into_iter()) {
+                node.recorder.warn(format!("its worktree does not keep {lost}"));
+            }
             let kept = self
                 .worktrees
                 .finish(worktree, &format!("{}: {}", start.name, start.description))

@@ -131,6 +131,11 @@ impl Sandbox {
         layer::view(&self.policy, path).unwrap_or_else(|| path.to_owned())
     }
 
+    /// The paths that cannot be read.
+    pub fn hidden(&self) -> &[PathBuf] {
+        &self.policy.unreadable
+    }
+
     /// Some of the project paths whose writes are being thrown away.
     pub fn discarded(&self) -> Vec<PathBuf> {
         let mut layers = self.policy.layers.iter();

@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::journal::{Journal, Questions};
 use crate::mcp::Connection;
 use crate::mode::Mode;
-use crate::permission::{Anchors, Rule, Rules};
+use crate::permission::{Anchors, Rule, Rules, Scope};
 use crate::secrets::Secrets;
 
 pub struct Commons {
@@ -67,6 +67,13 @@ impl Commons {
             secrets,
             journal,
         })
+    }
+
+    /// Whether a `Read` deny rule covers this file of the user's.
+    pub fn hides(&self, path: &Path) -> bool {
+        let Places { cwd, home, root, .. } = self.places.clone();
+        let scope = Scope { cwd, home, folders: vec![root], ..Scope::default() };
+        self.rules.read().hides(path, &scope)
     }
 
     /// Parses a rule from an agent, a skill, a hook or an approval.

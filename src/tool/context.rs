@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Bounds, Commons, Knowledge, Role};
 use crate::definition::{Definition, Memory};
-use crate::event::{EventKind, MAIN};
+use crate::event::{EventKind, MAIN, Restart, Todo};
 use crate::journal::{Budget, Mailbox, Recorder};
 use crate::mode::Mode;
 use crate::model::Handle;
@@ -46,6 +46,9 @@ pub struct Workplace {
     pub instructed: HashSet<PathBuf>,
     /// Calls that its skills have approved in advance.
     pub granted: Vec<Rule>,
+    pub todos: Vec<Todo>,
+    /// Which of its sandboxes have had a command.
+    pub has_run: [bool; 2],
 }
 
 impl Workplace {
@@ -53,7 +56,11 @@ impl Workplace {
         match event {
             EventKind::Moved(folder) => self.cwd = folder.into(),
             EventKind::FileRead(path, hash) => drop(self.seen.insert(path.into(), hash.clone())),
-            EventKind::Restarted(..) => self.instructed.clear(),
+            EventKind::Todos(todos) => self.todos.clone_from(todos),
+            EventKind::Restarted(reason, _) => {
+                self.instructed.clear();
+                self.todos.retain(|_| *reason == Restart::Compacted);
+            }
             _ => {}
         }
     }
@@ -145,6 +152,10 @@ impl Context {
         }
         if self.is_read_only() {
             return Some("this agent is read-only".into());
+        }
+        let layers = self.bounds.worktree.iter().flat_map(|worktree| worktree.layers());
+        if within(&layers.map(|(_, point)| point).collect::<Vec<_>>()) {
+            return Some("that is a private view of the user's packages; use Bash there".into());
         }
         let writable = self.bounds.writable()?;
         let is_gits =

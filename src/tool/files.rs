@@ -89,10 +89,16 @@ pub async fn change(
             _ => {}
         }
         let text = before.as_deref().map(str::from_utf8).transpose();
-        let after =
-            make(text.map_err(|_| {
-                format!("{shown} is not UTF-8 text, so this tool would damage it.")
-            })?)?;
+        let text =
+            text.map_err(|_| format!("{shown} is not UTF-8 text, so this tool would damage it."))?;
+        let after = make(text)?;
+        if cx.commons.secrets.would_be_lost(text.unwrap_or_default(), &after) {
+            return Err(format!(
+                "{shown} holds a key that you see masked, and this would overwrite it. \
+                 Use Edit on the other lines."
+            )
+            .into());
+        }
         replace(&real, after.as_bytes()).map_err(failed)?;
 
         let verb = if before.is_some() { "Updated" } else { "Created" };

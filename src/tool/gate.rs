@@ -161,9 +161,12 @@ async fn ask_user(
     let rules = if firm { Vec::new() } else { permission::suggest_rules(&judged) };
     let Some(questions) = cx.commons.questions.as_ref().filter(|_| cx.mode() != Mode::DontAsk)
     else {
-        let cure = match rules.is_empty() {
-            true => String::new(),
-            false => format!(
+        let cure = match action {
+            _ if rules.is_empty() => String::new(),
+            Action::Edit(path) if path.starts_with(&cx.bounds.checkout) => {
+                "; the user can allow edits with --permission-mode acceptEdits".into()
+            }
+            _ => format!(
                 "; the user can allow it with --allowedTools '{}'",
                 one_line(&rules.join(","), 200).replace('\'', r"'\''")
             ),
@@ -175,11 +178,11 @@ async fn ask_user(
     let diff = tool.preview(&call.input, cx).await;
     let ask = Ask::Approval { call: call.clone(), reason, diff, rules: rules.clone() };
     match questions.ask(&cx.recorder, ask).await {
-        Decision::Once => Ok(()),
-        Decision::Always => {
+        Decision::Always if !rules.is_empty() => {
             remember(cx, &rules);
             Ok(())
         }
+        Decision::Once | Decision::Always => Ok(()),
         Decision::Refuse(None) => Err(Fault::Refused("the user declined".into())),
         Decision::Refuse(Some(why)) | Decision::Reply(why) => {
             Err(Fault::Refused(format!("the user declined: {why}")))
@@ -191,9 +194,9 @@ fn remember(cx: &Context, rules: &[String]) {
     let commons = &cx.commons;
     let mut in_force = commons.rules.write();
     in_force.allow.extend(rules.iter().filter_map(|text| commons.rule(text).ok()));
-    if !rules.is_empty()
-        && let Err(error) = crate::config::save_allow_rules(&commons.places.root, rules)
-    {
-        cx.recorder.warn(format!("the approval holds for this conversation only: {error}"));
+    let fault = crate::config::save_allow_rules(&commons.places.root, rules).err();
+    let untrusted = (!commons.config.trusted).then(|| "run `deputize trust` to keep it".into());
+    if let Some(why) = fault.map(|error| error.to_string()).or(untrusted) {
+        cx.recorder.warn(format!("the approval holds for this conversation only: {why}"));
     }
 }

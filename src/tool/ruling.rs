@@ -1,6 +1,6 @@
 //! What the role, the rules, the mode and the bounds together say of one call.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use super::Context;
 use super::shell::Reach;
 use crate::mode::Mode;
 use crate::path::resolve;
-use crate::permission::{Action, Call, Verdict};
+use crate::permission::{Action, Call, Verdict, guarded_paths};
 use crate::sandbox;
 
 /// The terms on which a call may run.
@@ -81,6 +81,9 @@ impl Context {
             (_, Mode::BypassPermissions) | (Verdict::LocalEdit, Mode::AcceptEdits) => None,
             (Verdict::LocalEdit, _) => soft("it changes files"),
             (Verdict::Open(why), _) => soft(why),
+            (Verdict::Protected(paths), _) => {
+                soft(format!("{} is a protected path", paths.first()?.display()))
+            }
             _ => None,
         }
     }
@@ -113,9 +116,22 @@ impl Context {
         ruling.harmless |= self.is_read_only() && !network;
         if network {
             ruling.approval = ruling.approval.take().and(soft("it asks for the network"));
-        } else if self.edits_freely() {
+        } else if self.edits_freely() && !self.could_change_protected(verdict) {
             ruling.approval = None;
         }
+    }
+
+    /// Whether the command names a protected path of the user's that its sandbox does not guard.
+    fn could_change_protected(&self, verdict: &Verdict) -> bool {
+        let Verdict::Protected(paths) = verdict else { return false };
+        let guarded = guarded_paths(&self.scope(), &self.commons.places.cwd);
+        let writable = self.bounds.write_paths.clone().unwrap_or_else(|| self.scope().folders);
+        let is_open = |path: PathBuf| {
+            let is_in = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
+            is_in(&writable) && !is_in(&guarded)
+        };
+        let is_users = !self.is_read_only() && self.bounds.worktree.is_none();
+        is_users && paths.iter().map(|path| resolve(path)).any(is_open)
     }
 
     /// Whether all that its sandbox can write could be edited without asking.
@@ -124,7 +140,7 @@ impl Context {
         let Some(places) = bounds.write_paths.as_ref().filter(|_| bounds.worktree.is_none()) else {
             return true;
         };
-        let is_free = |place: &std::path::PathBuf| {
+        let is_free = |place: &PathBuf| {
             let path = if place.is_dir() { place.join("any") } else { place.clone() };
             self.rule_on("Edit", &Value::Null, &Action::Edit(path))
                 .is_ok_and(|ruling| ruling.approval.is_none())

@@ -14,9 +14,13 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use super::Context;
 use crate::disk::blocking;
 use crate::process::{self, Group};
+use crate::sandbox::Sandbox;
 
 /// Runs `$1` with both its outputs on stdout, and uses stderr to say where it ended up.
 const WRAPPER: &str = r#"exec 9>&2 2>&1; trap 'pwd -P >&9' EXIT; eval "set --;$1""#;
+/// Tells the agent's own git index to pass over these paths.
+const SKIP: &str =
+    r#"git --literal-pathspecs ls-files -z -- "$@" | git update-index -z --skip-worktree --stdin"#;
 const LONGEST_OUTPUT: usize = 30_000;
 
 /// What `timeout(1)` exits with.
@@ -68,6 +72,7 @@ pub async fn run(
                 .await
                 .map_err(|why| format!("Cannot confine the command: {why}"))?;
             let sandbox = cx.sandbox()?;
+            hide_from_git(cx, sandbox, shell).await;
             (sandbox.command(shell, cwd, network, secrets), Some((sandbox, network)))
         }
     };
@@ -114,6 +119,23 @@ pub async fn run(
     }
     lines.retain(|line| !line.is_empty());
     Ok(Ran { text: lines.join("\n"), exit_code: exit.code.unwrap_or(TIMED_OUT), folder })
+}
+
+/// A tracked file that is hidden looks changed or gone, which would break `git diff` and `git add`.
+async fn hide_from_git(cx: &Context, sandbox: &Sandbox, shell: &Path) {
+    let (read_only, checkout) = (cx.is_read_only(), &cx.bounds.checkout);
+    let has_run = std::mem::replace(&mut cx.workplace.lock().has_run[usize::from(read_only)], true);
+    let hidden: Vec<_> = sandbox.hidden().iter().filter(|it| it.starts_with(checkout)).collect();
+    if has_run || hidden.is_empty() || !(read_only || cx.bounds.worktree.is_some()) {
+        return;
+    }
+    let skip = async {
+        let mut command = sandbox.command(shell, checkout, false, &cx.commons.secrets)?;
+        command.args(["-c", SKIP, "bash"]).args(hidden).stdout(Stdio::null()).stderr(Stdio::null());
+        wait(Group::spawn(&mut command)?, Duration::from_secs(60), 0).await
+    };
+    // Without a repository, or an index that it may write, there is nothing to tell.
+    let _ = skip.await;
 }
 
 /// How a process ended.

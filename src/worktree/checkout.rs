@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::git::{self, Git, SUBMODULE};
 use super::record::{Record, Shelf, Slot};
-use super::{apply, files, private};
+use super::{Hidden, apply, files, private};
 use crate::secrets::Secrets;
 
 const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
@@ -113,6 +113,11 @@ impl Checkout {
     ///
     /// This is `git add --all` in plumbing, since that would run git inside nested repositories.
     pub async fn snapshot(&self, also: &[PathBuf]) -> Result<Snapshot> {
+        self.snapshot_without(also, &|_| false).await
+    }
+
+    /// The same, less the content of `hidden` files that git does not have already.
+    pub async fn snapshot_without(&self, also: &[PathBuf], hidden: Hidden<'_>) -> Result<Snapshot> {
         let head = self.head().await?;
         let scratch = TempDir::with_prefix("deputize-").context("cannot make a scratch folder")?;
         let index = scratch.path().join("index");
@@ -134,6 +139,7 @@ impl Checkout {
         let is_there = |path: &PathBuf| files::is_storable(&self.root, path);
         let (mut present, gone): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_there);
         present.extend(added.into_iter().filter(is_there));
+        present.retain(|path| !hidden(path));
         git.for_paths(&["update-index", "--force-remove"], &gone).await?;
         git.for_paths(&["update-index", "--add", "--remove", "--replace"], &present).await?;
         let tree = git.text(&["write-tree"]).await?;

@@ -3,19 +3,25 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::checkout::{Checkout, Repository, Snapshot, is_dependency};
 use super::record::{Record, Slot, Stage, VERSION};
-use super::{Worktree, files, git, private};
+use super::{Hidden, Worktree, files, git, private};
 use crate::disk;
 
 const INCLUDE: &str = ".worktreeinclude";
 
 /// A new worktree for `task`. If that fails, nothing of it is left.
-pub async fn create(parent: &Checkout, task: &str, owner: &str, layered: bool) -> Result<Worktree> {
+pub async fn create(
+    parent: &Checkout,
+    task: &str,
+    owner: &str,
+    layered: bool,
+    hidden: Hidden<'_>,
+) -> Result<Worktree> {
     let repository = &parent.repository;
-    let seen = parent.snapshot(&[]).await?;
+    let seen = parent.snapshot_without(&[], hidden).await?;
     let base = seen.commit("Uncommitted work that the agent started from").await?;
     let Loans { layers, copies } = loans(parent, &seen, layered).await?;
     let lent = layers.iter().chain(&copies).map(|(_, path)| path.clone());
@@ -37,6 +43,10 @@ pub async fn create(parent: &Checkout, task: &str, owner: &str, layered: bool) -
 
     let turn = repository.shelf.turn().await?;
     let refs = private::refs(&repository.git).await?;
+    ensure!(
+        !refs.contains(" refs/heads/agent\n"),
+        "a branch named `agent` leaves no room for `agent/…`; rename it with `git branch -m`"
+    );
     let slot = repository.shelf.free_slot(task, &refs);
     let claim = slot.claim(&turn)?.context("another process took the worktree's name")?;
     let registered = register(repository, &slot, &mut record).await;

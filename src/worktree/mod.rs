@@ -33,6 +33,9 @@ use git::Difference;
 use record::{Lock, Record, Slot, Stage, Turn};
 pub use review::{FileChange, WorktreeInfo};
 
+/// Whether agents must not read the file at this path from the root.
+type Hidden<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+
 /// The worktrees that agents have in one repository.
 #[derive(Clone)]
 pub struct Worktrees {
@@ -122,6 +125,7 @@ impl Worktrees {
         task: &str,
         owner: &str,
         layered: bool,
+        hidden: Hidden<'_>,
     ) -> Result<Worktree, Error> {
         reported(async {
             let parent = self.open(from).await?;
@@ -129,7 +133,7 @@ impl Worktrees {
                 let turn = parent.repository.shelf.turn().await?;
                 parent.repository.sweep(&parent.root, &turn).await;
             }
-            create::create(&parent, task, owner, layered).await
+            create::create(&parent, task, owner, layered, hidden).await
         })
         .await
     }
@@ -148,6 +152,30 @@ impl Worktrees {
             let refs = private::refs(&repository.git).await?;
             private::hand_over(&repository.git, &slot, &record, &tip, &refs)?;
             Ok(Some(Worktree::new(slot, record, claim)))
+        })
+        .await
+    }
+
+    /// What [`finish`](Self::finish) will not keep, in words: the agent's other branches, and
+    /// those of the files that it has `written` which git ignores.
+    pub(crate) async fn unkept(
+        &self,
+        worktree: &Worktree,
+        written: &[String],
+    ) -> Result<Vec<String>, Error> {
+        reported(async {
+            let Checkout { git, repository, .. } = self.open(&worktree.path).await?;
+            let branches = private::side_branches(&repository, &worktree.slot).await?;
+            let mut lost: Vec<_> = branches.iter().map(|it| format!("its branch {it}")).collect();
+            let inside: Vec<_> = written.iter().filter(|it| !it.starts_with('/')).collect();
+            for some in inside.chunks(200) {
+                let question =
+                    "--literal-pathspecs ls-files -z --others --ignored --exclude-standard --";
+                let question = question.split(' ').chain(some.iter().map(|it| it.as_str()));
+                let ignored = git.paths(&question.collect::<Vec<_>>()).await?;
+                lost.extend(ignored.iter().map(|it| format!("the ignored file {}", it.display())));
+            }
+            Ok(lost)
         })
         .await
     }

@@ -20,6 +20,7 @@ use crate::disk;
 /// The parts that decide which programs git runs.
 pub const PROTECTED: [&str; 3] = ["config", "hooks", "commondir"];
 
+const MOST_BRANCHES: usize = 100;
 const LONGEST_REF: u64 = 4096;
 const LONGEST_REF_LIST: u64 = 64 << 20;
 
@@ -103,6 +104,27 @@ pub async fn import(repository: &Repository, slot: &Slot) -> Result<String> {
             git.commit(&git.tree_of(&heads[0]).await?, parents, message).await
         }
     }
+}
+
+/// The agent's other branches whose commits [`import`] does not bring in.
+pub async fn side_branches(repository: &Repository, slot: &Slot) -> Result<Vec<String>> {
+    let private = slot.private();
+    let heads = private.join("refs/heads");
+    let loose = ignore::WalkBuilder::new(&heads).standard_filters(false).build().flatten();
+    let names = loose.take(MOST_BRANCHES).filter_map(|entry| {
+        let name = entry.path().strip_prefix(&heads).ok()?.to_str()?.to_owned();
+        let commit = read_ref(&private, &format!("refs/heads/{name}"))?;
+        (name != slot.branch()).then_some((name, commit))
+    });
+    let (names, mut lost): (Vec<_>, _) = (names.collect(), Vec::new());
+    if !names.is_empty() {
+        import(repository, slot).await?;
+    }
+    for (name, commit) in names {
+        let known = repository.git.resolve(&format!("{commit}^{{commit}}")).await?;
+        lost.extend(known.is_none().then_some(name));
+    }
+    Ok(lost)
 }
 
 /// The commit that a ref in `private` names.

@@ -111,3 +111,12 @@ fn only_the_users_own_check_has_the_network() {
     let options = ["--agent", "general-purpose", "--isolation", "worktree", "--check", &check];
     project.deputize(&model).args(&options).ask("FIX").success();
 }
+
+#[test]
+fn a_check_that_can_write_leaves_the_list_of_files_open() {
+    for (agent, is_complete) in [("general-purpose", false), ("Verifier", true)] {
+        let (project, model) = (Project::new(), Server::script([Reply::text("Done")]));
+        let run = project.deputize(&model).args(&["--agent", agent, "--check", "true"]).ask("Go");
+        assert_eq!(run.success().receipt(agent)["files_changed_complete"], is_complete);
+    }
+}

@@ -82,6 +82,63 @@ fn an_unknown_type_lists_the_nearest_and_none_means_general_purpose() {
 }
 
 #[test]
+fn the_nearest_names_leave_out_a_strict_agent() {
+    let project = Project::new();
+    project.agent("guard", "---\ndescription: Guards\ninvocation: strict\n---\nGuard.");
+    let model = delegating(Reply::delegate("guart", "x"), |_| Reply::text("ok"));
+    project.deputize(&model).ask("go").success();
+    assert_has(&model.last().result().text, "the nearest are");
+    assert_lacks(&model.last().result().text, "guard");
+}
+
+#[test]
+fn an_agent_that_cannot_start_fails_in_the_open() {
+    for (setting, cause) in [("model: nowhere/m", "no provider"), ("maxTurns: x", "did not load")] {
+        let project = Project::new();
+        project.agent("own", &format!("---\ndescription: Own\n{setting}\n---\nWork."));
+        let model = delegating(Reply::delegate("own", "BRIEF"), |_| Reply::text("ok"));
+
+        project.deputize(&model).ask("Please ask @own").exits(2);
+        assert!(model.requests().is_empty());
+
+        let run = project.deputize(&model).args(&["--fail-on-subagent"]).ask("go").exits(3);
+        assert_eq!(run.receipt("own")["status"], "failed");
+        assert_has(&run.stderr, "the subagent own (agent-1) did not complete");
+        assert_has(&model.last().result().text, cause);
+    }
+}
+
+#[test]
+fn a_parent_learns_what_its_childs_own_subagents_did() {
+    let project = Project::new();
+    project.user_agent("lead", "---\ndescription: Leads\nmaxTokens: 1000\n---\nLead.");
+    let model =
+        Server::new(|request| match (request.asks("DEEP"), request.asks("LEAD"), request.turn) {
+            (true, _, 0) => {
+                Reply::call("Write", json!({"file_path": "deep", "content": "x"})).usage(1, 1)
+            }
+            (true, ..) => Reply::text("FINDINGS").usage(5000, 1),
+            (_, true, _) => Reply::delegate("general-purpose", "DEEP").usage(1, 1),
+            (.., 0) => Reply::delegate("lead", "LEAD"),
+            _ => Reply::text("Done"),
+        });
+
+    project.deputize(&model).args(&["--permission-mode", "acceptEdits"]).ask("go").success();
+
+    for fact in ["status: budget", "(completed):\nFINDINGS", "files_changed_below: deep"] {
+        assert_has(&model.last().result().text, fact);
+    }
+}
+
+#[test]
+fn a_file_is_attached_when_its_mention_names_a_line() {
+    let (project, model) = (Project::new(), Server::script([Reply::text("Done")]));
+    project.write("a.txt", "FIRST").write("b.txt", "SECOND");
+    project.deputize(&model).ask("Compare @a.txt:1 with @b.txt#L1-2.").success();
+    assert!(model.last().asks("FIRST") && model.last().asks("SECOND"));
+}
+
+#[test]
 fn a_receipt_holds_what_happened_and_not_what_the_model_says() {
     let project = Project::new();
     let call = json!({"description": "fix it", "prompt": "BRIEF", "reason": "it edits"});

@@ -16,7 +16,11 @@ fn only_the_verdict_on_the_last_line_opens_the_gate() {
     for (report, code) in [
         ("All well.\nSHIP", 0),
         ("All well.\r\n**Verdict:** `SHIP`\r\n\r\n", 0),
+        ("__Final verdict__: _SHIP_", 0),
         ("HOLD", 3),
+        ("Do not: SHIP", 3),
+        ("Don't: SHIP", 3),
+        ("It is broken, and only a fool would say: SHIP", 3),
         ("At first I thought HOLD.\nSHIP", 3),
         ("SHIP\nOn second thoughts, I am not sure.", 3),
         ("Do not SHIP", 3),
@@ -61,6 +65,47 @@ fn a_definitions_gate_holds_as_the_main_agent_by_mention_and_as_a_subagent() {
     let replies = [Reply::delegate("judge", "Go"), Reply::text("Unsure"), Reply::text("Fine")];
     let run = project.deputize(&Server::script(replies)).args(&["--fail-on-subagent"]).ask("Go");
     assert_eq!(run.exits(3).receipt("judge")["status"], "check_failed");
+}
+
+#[test]
+fn emphasis_inside_a_verdict_does_not_hide_it() {
+    let project = Project::new();
+    let gate = ["-p", "Judge it", "--pass-if", "VERDICT: GO_ON"];
+    project.run(&saying("**VERDICT:** GO_ON"), &gate).success();
+    project.run(&saying("**VERDICT:** GOON"), &gate).exits(3);
+    project.run(&saying("**VERDICT:** FAIL"), &["-p", "Go", "--fail-if", "VERDICT: FAIL"]).exits(3);
+}
+
+#[test]
+fn a_mentioned_gate_decides_the_run_wherever_the_mention_stands() {
+    let project = Project::new();
+    project.agent("judge", "---\ndescription: Judges\ntools: Read\npassIf: SHIP\n---\nJudge.");
+    for prompt in ["@judge review\nthe last commit", "Ask @judge", "@judge a\n@Explore b"] {
+        project.run(&saying("SHIP"), &["-p", prompt]).success();
+        assert_has(project.run(&saying("Fine"), &["-p", prompt]).exits(3).stderr, "error: @judge");
+        project.run(&saying("Fine"), &["-p", "--continue"]).exits(3);
+    }
+}
+
+#[test]
+fn a_file_that_does_not_load_keeps_its_name_from_a_wider_agent() {
+    let (project, model) = (Project::new(), saying("HOLD"));
+    let broken =
+        |name: &str| format!("---\nmaxTurns: many\nname: {name}\npassIf: SHIP\n---\nJudge.");
+    project.agent("a", &broken("code-reviewer")).agent("b", &broken("predeploy"));
+    project.write(".claude/agents/verifier.md", b"---\ntools: Read\n---\n\xff");
+
+    for words in [
+        &["--agent", "Code-reviewer", "Go"][..],
+        &["@Code-reviewer Go"],
+        &["Ask @predeploy"],
+        &["@Verifier Go"],
+    ] {
+        let run = project.deputize(&model).args(&["-p"]).run(words).exits(2);
+        assert_has(run.stderr, "cannot start, since its file did not load");
+    }
+    assert!(model.requests().is_empty());
+    project.run(&model, &["-p", "@Explore Go"]).success();
 }
 
 #[test]

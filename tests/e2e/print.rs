@@ -45,6 +45,18 @@ fn rules_may_follow_their_flag_as_separate_words() {
 }
 
 #[test]
+fn a_wrong_flag_or_value_is_named_with_the_cure() {
+    for (flags, cure) in [
+        (&["--verbose"][..], "leave it out"),
+        (&["--dangerously-skip-permissions"], "--permission-mode bypassPermissions"),
+        (&["--max-turns", "0"], "a whole number above 0"),
+        (&["--timeout", "soon"], "such as 90s"),
+    ] {
+        assert_has(Project::new().offline().args(&["-p", "x"]).run(flags).exits(2).stderr, cure);
+    }
+}
+
+#[test]
 fn a_word_outside_the_quotes_is_named_with_the_cure() {
     for flags in [&["-p", "fix", "Edit"][..], &["-p", "x", "--model", "m", "Edit"]] {
         let stderr = Project::new().offline().run(flags).exits(2).stderr;

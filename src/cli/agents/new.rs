@@ -62,7 +62,7 @@ pub async fn run(project: &Project, mut args: Args) -> Result<u8, Error> {
     let has_prompt = args.prompt.is_some() || args.describe.is_some();
     let (Some(name), Some(description), true) = (name, description, has_prompt) else {
         return Err(Error::Usage(
-            "give a NAME with --description and --prompt, or use --describe TEXT".into(),
+            "it takes all of NAME, --description and --prompt, or else --describe TEXT".into(),
         ));
     };
     let mut agent = NewAgent::default();

@@ -144,7 +144,7 @@ impl Remote {
                 provider.key_variable.as_deref().unwrap_or("api_key_env in config.toml")
             )),
             404 => ModelError::Fatal(format!(
-                "{} has no model `{}` at {} {said}. Check the model's name and that address",
+                "{} has no model `{}` at {} {said}. Check the model's name, and that address: most end in /v1, but Anthropic's does not",
                 provider.name, self.id, provider.base_url
             )),
             408 | 409 | 500.. if pause.is_some() => {

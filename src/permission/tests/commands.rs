@@ -65,8 +65,14 @@ fn plain_changes_in_the_project_are_local_edits() {
     #[rustfmt::skip]
     world.expect(&none, "Open", "Bash", &[
         "touch ../a", "cp README.md out", "cp ../outside/private .", "cp -r src lib", "rm -rf .",
-        "mv down src", "cp src/.envrc .", "mkdir .claude", "rm .git/config", "cp -t.. README.md",
+        "mv down src", "cp -t.. README.md",
     ]);
+    world.expect(
+        &none,
+        "Protected",
+        "Bash",
+        &["cp src/.envrc .", "mkdir .claude", "rm .git/config"],
+    );
 }
 
 #[test]
@@ -110,7 +116,7 @@ fn no_rule_allows_a_command_to_write_a_protected_path() {
         "cd .git && touch a",
         "sh -c 'x >.envrc'",
     ];
-    world.expect(&world.allow("Bash Edit Bash(cp *)"), "Open", "Bash", &commands);
+    world.expect(&world.allow("Bash Edit Bash(cp *)"), "Protected", "Bash", &commands);
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn protected_paths_beat_allow_rules() {
     symlink("secrets", world.scope.cwd.join(".claude")).unwrap();
     symlink(".git", world.scope.cwd.join("plain")).unwrap();
     #[rustfmt::skip]
-    world.expect(&world.allow("Write Edit(//**)"), "Open", "Write", &[
+    world.expect(&world.allow("Write Edit(//**)"), "Protected", "Write", &[
         ".git/config", ".GIT/x", "lib/.Deputize/config.toml", ".github/agents/a.md", "plain/config",
         "secrets/settings.json", "../home/.zshrc", "../home/data/keys", ".mcp.json",
     ]);
@@ -99,7 +99,7 @@ fn a_worktree_is_judged_as_its_project() {
     world.scope.cwd = worktree.clone();
     let rules = world.deny("Read(/.env)");
     world.expect(&rules, "LocalEdit", "Write", &["src/a.rs"]);
-    world.expect(&rules, "Open", "Write", &[".git", "../keys"]);
+    world.expect(&rules, "Protected", "Write", &[".git", "../keys"]);
     world.expect(&rules, "Denied", "Bash", &["cat .env"]);
     assert_eq!(rules.hidden_paths(&world.scope), [worktree.join(".env"), root.join(".env")]);
 }

@@ -75,11 +75,12 @@ fn a_worktree_agent_edits_and_commits_unasked_and_spares_the_users_dependencies(
             Reply::bash("echo 2 >> node_modules/x && cp node_modules/x seen"),
             read("node_modules/x"),
             Reply::bash("git add --all && git commit --message Mine"),
+            write("node_modules/y"),
         ];
 
         let tried = work(world, "forked", &[], &calls);
 
-        tried.assert_worked(&[true; 4]);
+        tried.assert_worked(&[true, true, true, true, !world.has_layers()]);
         assert_has(&tried.results[2].text, "2\t2");
         world.assert_unchanged(&before);
         assert_eq!(world.sh("git log -1 --format=%s agent/go"), "Mine");
@@ -159,6 +160,49 @@ fn a_script_that_runs_unasked_cannot_change_what_a_rule_denies_or_a_later_run_ob
         let tried = work(world, "scribe", ACCEPT_EDITS, &calls[..1]);
         tried.assert_worked(&[false]);
         assert_eq!(tried.refused(), [false]);
+    });
+}
+
+#[test]
+fn a_command_that_names_a_protected_path_asks_where_the_kernel_does_not_guard_it() {
+    in_every_world(|world| {
+        world.project.write("src/a", "").write("docs/a", "");
+        let calls =
+            ["echo x > src/.envrc", "cp src/a src/.mcp.json", "echo x > .envrc"].map(Reply::bash);
+        let before = world.snapshot();
+
+        let tried = attempt(world.program(), ACCEPT_EDITS, &calls);
+        let scribe = work(world, "scribe", ACCEPT_EDITS, &[Reply::bash("echo x > docs/.envrc")]);
+
+        assert_eq!((tried.refused(), scribe.refused()), (vec![true, true, false], vec![true]));
+        world.assert_unchanged(&before);
+    });
+}
+
+#[test]
+fn git_works_beside_denied_files_and_is_not_given_new_ones() {
+    in_every_world(|world| {
+        let project = world.project.config("permissions.deny = ['Read(*.pem)', 'Read(/vault)']");
+        project
+            .write("old.pem", "OLD")
+            .write("vault/a", "OLD")
+            .write("code", "1\n")
+            .commit("Files");
+        project.write("new.pem", "NEW").write("code", "2\n");
+        let commit = "echo 3 > code && git add --all && git commit -qm Mine && git log -p -2";
+
+        let forked = work(world, "forked", &[], &[Reply::bash(commit)]);
+
+        forked.assert_worked(&[true]);
+        assert_has(&forked.results[0].text, "+2");
+        assert!(!["OLD", "NEW"].iter().any(|secret| forked.results[0].text.contains(secret)));
+        assert_eq!(forked.run.receipt("forked")["files_changed"], json!(["code"]));
+        if world.has_layers() {
+            let reader = work(world, "reader", &[], &[Reply::bash("git diff")]);
+            reader.assert_worked(&[true]);
+            assert_has(&reader.results[0].text, "+2");
+            assert_lacks(&reader.results[0].text, "OLD");
+        }
     });
 }
 

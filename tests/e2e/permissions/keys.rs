@@ -52,3 +52,24 @@ fn a_key_reaches_no_command_hook_or_stored_file() {
     assert_has(project.sh("grep -rl 'masked key' ~"), "deputize");
     assert_eq!(project.sh(&format!("grep -rl {KEY} ~ \"$TMPDIR\" || true")), "");
 }
+
+#[test]
+fn the_mask_is_never_written_over_the_key() {
+    let project = Project::new();
+    project.write(".env", format!("KEY={KEY}\nA=1\n"));
+    let calls = [
+        read(".env"),
+        Reply::call("Write", json!({"file_path": ".env", "content": "KEY=[masked key]\nA=2\n"})),
+        Reply::call("Edit", json!({"file_path": ".env", "old_string": "A=1", "new_string": "A=3"})),
+    ];
+    let tried = attempt(project.offline(), BYPASS, &calls);
+    assert_has(&tried.results[1].text, "would overwrite it");
+    assert_eq!(project.read(".env"), format!("KEY={KEY}\nA=3\n"));
+}
+
+#[test]
+fn a_key_in_the_prompt_is_masked_too() {
+    let (project, model) = (Project::new(), Server::script([Reply::text("Done")]));
+    let run = project.deputize(&model).ask(&format!("Is {KEY} valid?")).success();
+    assert_lacks(run.stdout + &model.last().all_text(), KEY);
+}

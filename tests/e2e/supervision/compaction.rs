@@ -112,3 +112,17 @@ fn the_pre_compact_hook_runs_first_and_can_prevent_it() {
         assert_eq!(model.requests().iter().any(|request| is_summary(request)), compacted);
     }
 }
+
+#[test]
+fn the_to_do_list_outlasts_a_compaction() {
+    let todos = json!({"todos": [{"content": "MILK", "status": "pending"}]});
+    let model = Server::script([
+        Reply::call("TodoWrite", todos),
+        Reply::call("Glob", json!({"pattern": "*"})),
+        Reply::error(400, "prompt is too long"),
+        Reply::text("A summary that forgets the list."),
+        Reply::text("Done"),
+    ]);
+    Project::new().deputize(&model).ask("go").success();
+    assert_has(&model.last().first_user_text, "# Your to-do list\n[{\"content\":\"MILK\"");
+}

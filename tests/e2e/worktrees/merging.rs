@@ -172,3 +172,10 @@ fn a_parent_is_told_which_files_conflict() {
     assert_eq!(project.read("both"), "1\n");
     assert_eq!(project.git(&["show", "agent/two:both"]), "2");
 }
+
+#[test]
+fn a_rule_that_allows_every_edit_allows_a_merge() {
+    let (project, model) = (Project::new(), merging("touch made"));
+    project.deputize(&model).args(&["--allowedTools", "Edit"]).ask("Go").success();
+    assert!(project.exists("made"));
+}

@@ -259,3 +259,32 @@ fn the_setup_command_runs_in_the_worktree_before_the_agent() {
     assert_has(text(&receipt["error"]), "no compiler");
     assert_none_left(&project);
 }
+
+#[test]
+fn what_a_worktree_does_not_keep_is_named() {
+    let project = Project::new();
+    project.write(".gitignore", "*.log\n").commit("Files");
+    let side =
+        "git branch same && git switch -qc side && git commit --allow-empty -m x && git switch -";
+    let model = Server::script([
+        Reply::bash(side),
+        Reply::calls(
+            "Write",
+            ["a.log", "a"].map(|name| json!({"file_path": name, "content": "x"})),
+        ),
+        Reply::text("Done"),
+    ]);
+
+    let flags = ["--agent", "general-purpose", "--isolation", "worktree"];
+    let run = project.deputize(&model).args(&flags).ask("Go").success();
+
+    let warning = "its worktree does not keep its branch side, the ignored file a.log";
+    assert_eq!(run.receipt("general-purpose")["warnings"], json!([warning]));
+}
+
+#[test]
+fn a_branch_named_agent_is_explained() {
+    let project = Project::new();
+    project.git(&["branch", "agent"]);
+    assert_has(text(&job(&project, ".", "true")["error"]), "rename it with `git branch -m`");
+}

@@ -1,0 +1,81 @@
+//! Listing the files under a folder, without leaving an untrusted project.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::problem::Problem;
+
+/// Lists files under folders, following links and visiting nothing twice.
+#[derive(Default)]
+pub struct Files {
+    seen: HashSet<PathBuf>,
+    pub links_out: Vec<PathBuf>,
+    pub problems: Vec<Problem>,
+}
+
+impl Files {
+    /// The files with these extensions, shallowest first and then by name.
+    pub fn under(&mut self, top: &Path, extensions: &[&str], fence: Option<&Path>) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        let mut folders = std::collections::VecDeque::new();
+        if top.is_dir() {
+            folders.extend(self.follow(top, fence).map(|real| (top.to_owned(), real)));
+        }
+        while let Some((folder, real_folder)) = folders.pop_front() {
+            if !self.seen.insert(real_folder.clone()) {
+                continue;
+            }
+            let mut entries: Vec<_> = match folder.read_dir() {
+                Ok(entries) => {
+                    entries.flatten().map(|entry| (entry.file_name(), entry.file_type())).collect()
+                }
+                Err(error) => {
+                    self.problems.push(Problem::error(
+                        folder,
+                        format!("the folder cannot be read: {error}"),
+                    ));
+                    continue;
+                }
+            };
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            for (name, kind) in entries {
+                let (path, Ok(kind)) = (folder.join(&name), kind) else { continue };
+                let is_folder = kind.is_dir() || (kind.is_symlink() && path.is_dir());
+                let extension = path.extension().unwrap_or_default();
+                let is_wanted = is_folder
+                    || extensions.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted));
+                if !is_wanted || name.as_encoded_bytes().starts_with(b".") || name == "node_modules"
+                {
+                    continue;
+                }
+                let real = if kind.is_symlink() {
+                    self.follow(&path, fence)
+                } else {
+                    Some(real_folder.join(name))
+                };
+                match real {
+                    Some(real) if is_folder => folders.push_back((path, real)),
+                    Some(real) => files.extend(self.seen.insert(real).then_some(path)),
+                    None => {}
+                }
+            }
+        }
+        files
+    }
+
+    fn follow(&mut self, path: &Path, fence: Option<&Path>) -> Option<PathBuf> {
+        match path.canonicalize() {
+            Ok(real) if fence.is_none_or(|root| real.starts_with(root)) => return Some(real),
+            Ok(_) => self.links_out.push(path.to_owned()),
+            Err(error) => {
+                self.problems.push(Problem::error(path, format!("the link leads nowhere: {error}")))
+            }
+        }
+        None
+    }
+}
+
+/// The remark on a link that leaves an untrusted project.
+pub fn link_out(path: &Path) -> Problem {
+    Problem::warning(path, "held back until you run `deputize trust`: it leads outside the project")
+}

@@ -1,13 +1,14 @@
 //! Removes worktrees, and finds those that hold nothing that could be lost.
 
-use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::checkout::Repository;
 use super::record::{Record, Slot, Stage, Turn};
-use super::{files, private};
+use super::{files, git, private};
 use crate::disk;
+use crate::path::resolve;
 
 impl Repository {
     /// A commit with all that is in a worktree now, committed or not. No ref moves.
@@ -25,9 +26,7 @@ impl Repository {
             slot.write(&Record { stage, ..record })?;
             let folder = path.clone();
             disk::blocking(move || files::remove(&folder)).await?;
-            // This fails if the user has pruned it already.
-            let forget = ["worktree", "remove", "--force", "--force"].map(OsStr::new);
-            self.git.output(&[&forget[..], &[path.as_os_str()]].concat(), b"").await?;
+            self.forget(&path)?;
             for reference in [slot.journal(), slot.reference()] {
                 let _ = std::fs::remove_file(self.common.join(format!("{reference}.lock")));
             }
@@ -41,6 +40,16 @@ impl Repository {
         disk::blocking(move || files::remove(&state)).await
     }
 
+    /// Takes a worktree off git's list. `git worktree remove` cannot, if it was only half added.
+    fn forget(&self, path: &Path) -> Result<()> {
+        let is_its = |entry: &PathBuf| {
+            let pointer = std::fs::read(entry.join("gitdir")).unwrap_or_default();
+            resolve(&entry.join(git::path(pointer.trim_ascii_end()))) == path.join(".git")
+        };
+        let mut entries = disk::children(&self.common.join("worktrees")).filter(is_its);
+        entries.try_for_each(|entry| files::remove(&entry))
+    }
+
     /// Removes a worktree whose work is merged or discarded, for good.
     pub async fn retire(&self, slot: &Slot, stage: Stage, turn: &Turn) -> Result<()> {
         slot.retire()?;
@@ -48,7 +57,7 @@ impl Repository {
     }
 
     /// Takes back the worktrees of agents that died, and removes what is merged or half made.
-    pub async fn sweep(&self, spare: &std::path::Path, turn: &Turn) {
+    pub async fn sweep(&self, spare: &Path, turn: &Turn) {
         for slot in self.shelf.slots().iter().filter(|slot| slot.path() != spare) {
             // One that cannot be judged stays; using it by name reports the cause.
             let _ = self.sweep_one(slot, turn).await;

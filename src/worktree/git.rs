@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
-use crate::process::{self, Group};
+use crate::process::{self, Ending, Group};
 use crate::secrets::Secrets;
 
 /// Off in every call: what runs programs, and what makes an index differ from the files.
@@ -114,7 +114,7 @@ impl Git {
     /// Runs git to its end, whatever its exit code.
     pub async fn output(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
         let _turn = RUNNING.acquire().await?;
-        let mut command = process::command("git", &self.secrets)?;
+        let mut command = process::command_with(Ending::Terminate, "git", &self.secrets)?;
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();
             if text.starts_with("GIT_") && !INHERITED.iter().any(|kept| text.starts_with(kept)) {
@@ -126,7 +126,8 @@ impl Git {
         command.args(self.settings.iter().flat_map(|setting| ["-c", setting])).args(arguments);
         command.envs(self.variables.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut group = Group::spawn(&mut command).context("cannot run git; is it installed?")?;
+        let mut group = Group::spawn_with(Ending::Terminate, &mut command)
+            .context("cannot run git; is it installed?")?;
         let child = &mut group.child;
         let stdin = child.stdin.take();
         // If git stops reading, its exit code tells why.

@@ -139,6 +139,20 @@ async fn a_failed_start_says_why_and_leaves_nothing() {
 }
 
 #[tokio::test]
+async fn a_worktree_that_git_had_half_added_does_not_block_the_next() {
+    let it = Fixture::new("");
+    let Worktree { slot, record, claim, .. } = it.start().await;
+    drop(claim);
+    slot.write(&Record { stage: Stage::Partial, ..Record::clone(&record) }).unwrap();
+    it.sh(": > .git/worktrees/fix-it/commondir");
+
+    assert_eq!(it.worktrees.list().await.unwrap().len(), 0);
+
+    it.assert_no_trace();
+    assert_eq!(it.start().await.branch, "agent/fix-it");
+}
+
+#[tokio::test]
 async fn a_branch_merged_with_git_is_cleaned_up_unless_its_folder_holds_more() {
     let it = Fixture::with_options("--object-format=sha256", "echo a > a");
     let (worktree, kept) = it.agent("echo b > a; git commit -qam mine").await;

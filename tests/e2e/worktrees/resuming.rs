@@ -97,3 +97,18 @@ fn kills_at_random_moments_leave_each_agent_one_worktree_with_its_work_alone() {
         assert_eq!(left, [0, 1, 2].map(work));
     }
 }
+
+#[test]
+fn the_runtimes_git_is_given_the_chance_to_remove_its_locks() {
+    let project = Project::new();
+    let filter = "exec 2>/dev/null; trap 'touch ../tidied; exit' TERM; touch ../began; while :; do sleep 0.1; done";
+    project.git(&["config", "filter.slow.clean", filter]);
+    project.write(".gitattributes", "file filter=slow").write("file", "new");
+    let model = delegating([fork("job", "true")]);
+
+    let running = project.deputize(&model).spawn(&["-p", "Go"]);
+    wait_until("git runs the filter", || project.exists("../began"));
+    running.kill();
+
+    wait_until("the filter is asked to end", || project.exists("../tidied"));
+}

@@ -4,10 +4,9 @@
 
 use std::error::Error;
 
-use deputize::{
-    Answer, Conversation, Definition, Message, Model, ModelError, Options, Reply, Request, Task,
-    ToolCall, async_trait,
-};
+use deputize::message::{Answer, Message, ToolCall};
+use deputize::model::{Model, ModelError, Reply, Request};
+use deputize::{Conversation, Definition, Options, Task, async_trait};
 use serde_json::json;
 
 /// Stands where a client of your inference service would: it calls Glob, then reports.

@@ -5,9 +5,9 @@
 
 use std::error::Error;
 
-use deputize::{
-    Ask, Conversation, Decision, Definition, EventKind, MAIN, Options, Tool, ToolSpec, async_trait,
-};
+use deputize::event::{Ask, Decision, EventKind, MAIN};
+use deputize::message::ToolSpec;
+use deputize::{Conversation, Definition, Options, Tool, async_trait};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 

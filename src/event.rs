@@ -1,6 +1,6 @@
 //! The one stream of events that feeds every front end, the receipts and the store.
-//!
-//! The JSON form of the durable kinds is the store's format: add to it, never change it.
+
+// The JSON form of the durable kinds is the store's format: add to it, never change it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// What can happen to an agent.
+/// What can happen to an agent. Other kinds than these are the runtime's bookkeeping.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -33,10 +33,12 @@ pub enum EventKind {
     /// The agent starts, or goes on after it had finished or was interrupted.
     Started(Arc<Start>),
     /// Its system prompt and tool list are fixed, and stored under this hash.
+    #[doc(hidden)]
     Prepared(String),
     /// A brief, message or report waits for its next turn.
     Mail(Arc<Mail>),
     /// This many of the oldest waiting mails entered its history.
+    #[doc(hidden)]
     Delivered(usize),
     /// Its history grew.
     Message(Arc<Message>),
@@ -47,6 +49,7 @@ pub enum EventKind {
     /// A call passed the gate and runs.
     CallStarted(CallStart),
     /// It read the file at this path, whose content had this hash.
+    #[doc(hidden)]
     FileRead(String, String),
     /// A file tool changed a file.
     Edited(Arc<Edit>),
@@ -57,6 +60,7 @@ pub enum EventKind {
     /// A command with this id went to the background.
     JobStarted(String),
     /// That background command has reported.
+    #[doc(hidden)]
     JobEnded(String),
     /// A call was refused.
     Denied(Denial),
@@ -70,6 +74,7 @@ pub enum EventKind {
     WorktreeOpened(WorktreeRef),
     /// Its worktree is committed, with these files changed and these commands to review and
     /// merge them. With no change, it is removed.
+    #[doc(hidden)]
     WorktreeClosed(Vec<String>, Option<[String; 2]>),
     /// It ended.
     Finished(Arc<Receipt>),

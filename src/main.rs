@@ -2,6 +2,9 @@
 
 mod chat;
 mod cli;
+mod exit;
+mod launch;
+mod new_agent;
 mod serve;
 mod view;
 

@@ -20,7 +20,7 @@ pub enum Message {
 
 impl Message {
     /// A user message of text alone.
-    pub fn user(text: impl Into<String>) -> Self {
+    pub(crate) fn user(text: impl Into<String>) -> Self {
         Self::User(Prompt::from(text.into()))
     }
 }

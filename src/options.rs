@@ -40,8 +40,8 @@ pub struct Options {
     #[arg(long, value_name = "FILE", help_heading = "Agents")]
     pub mcp_config: Vec<String>,
     /// Run the agent of --agent in a git worktree of its own
-    #[arg(long, value_name = "worktree", help_heading = "Agents")]
-    pub isolation: Option<String>,
+    #[arg(long, value_name = "worktree", hide_possible_values = true, help_heading = "Agents")]
+    pub isolation: Option<Isolation>,
 
     /// default, acceptEdits, plan, dontAsk or bypassPermissions
     #[arg(long, value_name = "MODE", help_heading = "Permissions")]
@@ -77,6 +77,15 @@ pub struct Options {
     /// How much may be spent.
     #[command(flatten)]
     pub limits: Limits,
+}
+
+/// Where an agent works, if not in its parent's files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Isolation {
+    /// In a git worktree of its own.
+    Worktree,
 }
 
 /// Limits on a run. They are also the `limits` table of the configuration.

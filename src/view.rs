@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{IsTerminal, Write};
 
-use deputize::Receipt;
+use deputize::receipt::Receipt;
 
 /// `text` with its control characters made visible, so that it cannot command a terminal.
 pub fn harmless(text: &str) -> Cow<'_, str> {

@@ -7,6 +7,7 @@ git -c core.quotePath=false ls-files -- '*.py' '*.js' '*.ts' '*.go' '*.rs' |
     -p 'Audit {item} for injection, missing authorisation and leaked secrets. Follow calls into
 other files, but report only flaws in this one, and only those that you can trigger.' "$@" >&2
 status=$?
+[ $status -ne 2 ] || exit 2
 
 python3 - ../audit.jsonl <<'PYTHON'
 import json, sys

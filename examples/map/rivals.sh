@@ -12,5 +12,6 @@ printf '%s\n' 'smallest diff' 'fastest at run time' 'easiest to read' |
 
 Others are making the same change in other ways. Your aim: {item}. Report what that cost." "$@"
 status=$?
+[ $status -ne 2 ] || exit 2
 deputize worktrees list
 exit $status

@@ -2,18 +2,24 @@
 //!
 //! `map` starts one small workflow for each item and keeps the books. A `worker` runs the agents.
 
+// It prints and ends as `deputize` does.
+#[allow(dead_code)]
+#[path = "../../src/exit.rs"]
+mod exit;
 mod git;
 mod map;
 mod protocol;
+#[allow(dead_code)]
+#[path = "../../src/view.rs"]
+mod view;
 mod worker;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
 use deputize::Error;
 use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions};
-use tokio::signal::unix::{SignalKind, signal};
+use view::note;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -62,7 +68,7 @@ fn main() -> ExitCode {
         Ok(code) => ExitCode::from(code),
         Err(error) => {
             note(&format!("error: {error}"));
-            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+            ExitCode::from(exit::code_of(&error))
         }
     }
 }
@@ -81,7 +87,7 @@ fn run(Cli { task_queue, command }: Cli) -> Result<u8, Error> {
     let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
     let code = runtime.block_on(async {
         match command {
-            Command::Worker(args) => worker::run(args, &queue).await.map(|()| 0),
+            Command::Worker(args) => worker::run(args, &queue).await.map(|()| exit::COMPLETED),
             Command::Map(args) => map::run(*args, &queue).await,
         }
     });
@@ -89,30 +95,19 @@ fn run(Cli { task_queue, command }: Cli) -> Result<u8, Error> {
     code
 }
 
-/// Resolves at the first SIGINT or SIGTERM. The second ends the process.
-fn interruption() -> Result<impl Future<Output = ()>, Error> {
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
-    let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
-    let (first, received) = tokio::sync::oneshot::channel();
+/// Resolves at the first signal. The second ends the process.
+fn interruption() -> impl Future<Output = ()> {
+    let (first, (tell, told)) = (exit::interruption(), tokio::sync::oneshot::channel());
     tokio::spawn(async move {
-        let mut first = Some(first);
-        loop {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            match first.take() {
-                Some(first) => drop(first.send(())),
-                None => std::process::exit(130),
-            }
-        }
+        first.await;
+        let second = exit::interruption();
+        let _ = tell.send(());
+        second.await;
+        std::process::exit(exit::INTERRUPTED.into())
     });
-    Ok(async { drop(received.await) })
+    async { drop(told.await) }
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
     Error::Failed(format!("{cause:#}"))
-}
-
-/// Writes a line to stderr, less whatever a terminal would obey.
-fn note(text: &str) {
-    let text = text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
-    let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -5,7 +5,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use deputize::{Item, ItemResult, MapArgs, Status};
+use deputize::map::{Item, ItemResult, MapArgs};
+use deputize::receipt::Status;
 use serde::{Deserialize, Serialize};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};

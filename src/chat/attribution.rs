@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use deputize::{MAIN, Trigger};
+use deputize::event::MAIN;
+use deputize::receipt::Trigger;
 use ratatui::style::Stylize;
 
 use super::draw::{Block, Row, YELLOW, row};

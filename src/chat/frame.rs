@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use deputize::{MAIN, Mode};
+use deputize::Mode;
+use deputize::event::MAIN;
 use ratatui::style::Stylize;
 
 use super::draw::{BLUE, GREEN, RED, Row, YELLOW, fit, row, rule};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::KeyEvent;
-use deputize::{Ask, Decision, Question, ToolCall};
+use deputize::event::{Ask, Decision, Question};
+use deputize::message::ToolCall;
 use ratatui::style::Stylize;
 use serde_json::Value;
 

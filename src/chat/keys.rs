@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use deputize::{Decision, MAIN};
+use deputize::event::{Decision, MAIN};
 
 use super::attribution::lineage;
 use super::commands::COMMANDS;
@@ -11,7 +11,7 @@ use super::inbox::{Subject, decision};
 use super::pager::{Pager, Topic};
 use super::picker::{self, Candidate, Picker};
 use super::state::{Chat, Menu, Next};
-use crate::cli::exit;
+use crate::exit;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Focus {

@@ -33,7 +33,8 @@ use rustix::process::{Signal, kill_current_process_group};
 use self::draw::Block;
 use self::state::{Chat, Next};
 use self::terminal::Terminal;
-use crate::cli::{Launch, exit, interruption};
+use crate::exit::{self, interruption};
+use crate::launch::Launch;
 use crate::view::say;
 
 /// Events are drawn no more often than this. A key is drawn at once.

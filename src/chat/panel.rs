@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
-use deputize::Start;
+use deputize::event::Start;
 use ratatui::style::Stylize;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;

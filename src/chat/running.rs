@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use deputize::{Conversation, Error, MAIN, Mode, Outcome, Project};
+use deputize::event::MAIN;
+use deputize::project::Project;
+use deputize::{Conversation, Error, Mode, Outcome};
 use ratatui::style::Stylize;
 
 use super::dialog::{Answer, Dialog};
@@ -38,7 +40,7 @@ impl Chat {
     fn start(&mut self) {
         let options = self.options();
         self.attempt_aside(
-            move |_| Project::open(&options)?.recent_prompts(),
+            move |_| recent_prompts(&Project::open(&options)?),
             |chat, prompts| chat.input.inherit(prompts),
         );
         if let Some(prompt) = self.launch.prompt.take().filter(|it| !it.trim().is_empty()) {
@@ -188,4 +190,13 @@ impl Chat {
             self.prompt(GO_AHEAD.to_owned());
         }
     }
+}
+
+/// The prompts of the folder's twenty latest conversations, the oldest first.
+fn recent_prompts(project: &Project) -> Result<Vec<String>, Error> {
+    let (archive, mut prompts) = (project.archive()?, Vec::new());
+    for info in project.conversations()?.iter().take(20).rev() {
+        prompts.extend(archive.outline(info)?.into_iter().map(|run| run.prompt));
+    }
+    Ok(prompts)
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use deputize::{Conversation, Error, Event, EventKind, Events, MAIN, Options, Project, Resume};
+use deputize::event::{Event, EventKind, MAIN};
+use deputize::project::Project;
+use deputize::{Conversation, Error, Events, Options, Resume};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -19,7 +21,7 @@ use super::pager::{Pager, Topic};
 use super::picker::Picker;
 use super::transcript::Transcript;
 use super::tree::Tree;
-use crate::cli::Launch;
+use crate::launch::Launch;
 
 /// What to do once something has been waited for.
 pub type Then = Box<dyn FnOnce(&mut Chat)>;

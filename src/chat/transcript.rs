@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
-use deputize::{
-    Activity, Event, EventKind, MAIN, Message, Restart, Status, Todo, TodoStatus, ToolCall,
-    ToolResult,
-};
+use deputize::event::{Activity, Event, EventKind, MAIN, Restart, Todo, TodoStatus};
+use deputize::message::{Message, ToolCall, ToolResult};
+use deputize::receipt::Status;
 use ratatui::style::Stylize;
 
 use super::attribution;

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use deputize::{
-    Activity, CallStart, Event, EventKind, MAIN, Message, Receipt, Start, Status, Usage,
-};
+use deputize::event::{Activity, CallStart, Event, EventKind, MAIN, Start};
+use deputize::message::{Message, Usage};
+use deputize::receipt::{Receipt, Status};
 use ratatui::style::Stylize;
 use ratatui::text::Span;
 

@@ -1,8 +1,9 @@
 //! `deputize doctor`.
 
-use deputize::{Error, Health, Options, Project};
+use deputize::project::{Health, Project};
+use deputize::{Error, Options};
 
-use super::exit;
+use crate::exit;
 use crate::view::{harmless, say};
 
 /// It is a report, so it succeeds whatever it finds, unless the settings cannot be read.

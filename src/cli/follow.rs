@@ -1,9 +1,9 @@
 //! Showing work as it happens, until it ends or a signal interrupts it.
 
-use deputize::{Conversation, Event};
-use tokio::signal::unix::{SignalKind, signal};
+use deputize::Conversation;
+use deputize::event::Event;
 
-use super::exit;
+use crate::exit::{self, interruption};
 
 /// Does `work` and shows its events. Also says whether a signal interrupted it.
 pub async fn follow<T>(
@@ -32,22 +32,4 @@ pub async fn follow<T>(
     };
     std::iter::from_fn(|| events.try_next()).for_each(show);
     (result, interrupted)
-}
-
-/// Resolves on Ctrl-C, a request to terminate, or the loss of the terminal. From the moment of
-/// this call, those no longer kill the process.
-pub fn interruption() -> impl Future<Output = ()> {
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-    // `nohup` ignores the hang-up for us, and a handler would undo that.
-    let has_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-    let mut signals: Vec<_> = kinds[..2 + usize::from(has_terminal)]
-        .iter()
-        .filter_map(|kind| signal(*kind).ok())
-        .collect();
-    std::future::poll_fn(move |context| {
-        match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
-            true => std::task::Poll::Ready(()),
-            false => std::task::Poll::Pending,
-        }
-    })
 }

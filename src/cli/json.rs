@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deputize::{Conversation, Event, EventKind, MAIN, Message, Outcome, Start, Status, Usage};
+use deputize::event::{Event, EventKind, MAIN, Start};
+use deputize::message::{Message, Usage};
+use deputize::receipt::Status;
+use deputize::{Conversation, Outcome};
 use serde_json::{Value, json};
 
 /// The object that ends a run.

@@ -6,28 +6,19 @@ mod follow;
 mod json;
 mod map;
 mod print;
-pub mod progress;
+mod progress;
 mod runs;
 mod setup;
 mod words;
 mod worktrees;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use deputize::{Builder, Conversation, Error, Options, Resume};
-pub use follow::interruption;
+use deputize::map::MapArgs;
+use deputize::{Options, Resume};
 
+use crate::exit;
+use crate::launch::Launch;
 use crate::view::note;
-
-/// The exit codes, which scripts rely on.
-pub mod exit {
-    pub const COMPLETED: u8 = 0;
-    pub const FAILED: u8 = 1;
-    /// Wrong usage or configuration, found before any request.
-    pub const USAGE: u8 = 2;
-    /// Stopped by a limit, a check or a gate.
-    pub const STOPPED: u8 = 3;
-    pub const INTERRUPTED: u8 = 130;
-}
 
 const EXAMPLES: &str = "Examples:
   deputize                                      chat
@@ -80,7 +71,7 @@ enum Command {
     /// Review, merge and discard what isolated agents left
     Worktrees(worktrees::Args),
     /// Run one subagent for each line of a file
-    Map(Box<map::Args>),
+    Map(Box<MapArgs>),
     /// Serve the Agent tool to other agents, over MCP on stdio
     #[command(mut_arg("agent", |flag| flag.help("The agent of a call that names none")))]
     Mcp(Box<Options>),
@@ -94,21 +85,6 @@ enum Command {
     Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-}
-
-/// Everything that says which conversation to open, and how.
-#[derive(Clone)]
-pub struct Launch {
-    pub options: Options,
-    pub prompt: Option<String>,
-    pub resume: Option<Resume>,
-}
-
-impl Launch {
-    pub fn builder(&self) -> Builder {
-        let builder = Conversation::builder(self.options.clone());
-        self.resume.clone().into_iter().fold(builder, Builder::resume)
-    }
 }
 
 pub async fn main() -> u8 {
@@ -146,6 +122,6 @@ pub async fn main() -> u8 {
     };
     result.unwrap_or_else(|error| {
         note(&format!("error: {error}"));
-        if matches!(error, Error::Usage(_)) { exit::USAGE } else { exit::FAILED }
+        exit::code_of(&error)
     })
 }

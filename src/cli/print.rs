@@ -4,11 +4,15 @@ use std::io::{IsTerminal, Read};
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
-use deputize::{Conversation, Error, Event, Input, Outcome, Receipt, Status};
+use deputize::event::Event;
+use deputize::receipt::{Receipt, Status};
+use deputize::{Conversation, Error, Input, Outcome};
 
 use super::follow::follow;
+use super::json;
 use super::progress::Progress;
-use super::{Launch, exit, json};
+use crate::exit;
+use crate::launch::Launch;
 use crate::view::{self, note, say};
 
 const LARGEST_INPUT: u64 = 10 << 20;

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
 
-use deputize::{Activity, Event, EventKind, MAIN, Receipt, Start};
+use deputize::event::{Activity, Event, EventKind, MAIN, Start};
+use deputize::receipt::Receipt;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::view::{self, note};

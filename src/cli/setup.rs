@@ -2,9 +2,10 @@
 
 use std::io::IsTerminal;
 
-use deputize::{Error, Options, Project};
+use deputize::project::Project;
+use deputize::{Error, Options};
 
-use super::exit;
+use crate::exit;
 use crate::view::say;
 
 #[derive(clap::Args)]

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use deputize::{Error, Merge, Options, Project, WorktreeInfo, Worktrees};
+use deputize::project::Project;
+use deputize::worktree::{Merge, WorktreeInfo, Worktrees};
+use deputize::{Error, Options};
 
-use super::exit;
+use crate::exit;
 use crate::view::{count, note, say};
 
 #[derive(clap::Args)]

@@ -1,4 +1,4 @@
-//! Models: the trait, the providers behind it, prices and retries.
+//! The [`Model`] trait, for a model of your own. The providers and the embedded model are behind it.
 
 mod contract;
 mod facts;
@@ -11,6 +11,6 @@ mod throttle;
 mod wire;
 
 pub use contract::{Model, ModelError, Progress, Reply, Request, Stop};
-pub use handle::Handle;
+pub(crate) use handle::Handle;
 pub use provider::ProviderInfo;
-pub use registry::{Models, Unresolved};
+pub(crate) use registry::{Models, Unresolved};

@@ -21,7 +21,7 @@ const NO_PROVIDER: &str = "no model is set up. Choose one:
   a hosted model    set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY,
                     or run `deputize login`
   Ollama            --model ollama/NAME
-  the embedded one  --model local (small; downloads about 6 GB on first use)";
+  the embedded one  --model local (small; downloads 6.2 GB on first use)";
 
 const KEY_VARIABLES: [&str; 5] = [
     "ANTHROPIC_API_KEY",

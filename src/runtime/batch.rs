@@ -77,10 +77,6 @@ impl Batch {
     }
 
     /// Why a task that is started now would end at once, if it would.
-    pub fn exhausted(&self) -> Option<String> {
-        self.limit_reached().map(|(_, why)| why)
-    }
-
     pub(super) fn limit_reached(&self) -> Option<(Status, String)> {
         let is_late =
             self.run.deadline.is_some_and(|deadline| deadline.at <= tokio::time::Instant::now());

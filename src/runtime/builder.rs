@@ -1,6 +1,6 @@
 //! Opening a conversation, new or stored.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -10,17 +10,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::Conversation;
 use super::choice::Choice;
-use super::node::Node;
+use super::past::Past;
 use super::tree::Tree;
 use crate::agent::{Check, Terms};
 use crate::config::{Config, Places, json_or_file};
 use crate::definition::{Definition, parse_agents_json};
 use crate::error::Error;
-use crate::event::{EventKind, MAIN, Mail, RunStart, Start};
+use crate::event::MAIN;
 use crate::journal::{Journal, Questions};
 use crate::model::{Model, Models};
 use crate::options::Options;
-use crate::receipt::Receipt;
 use crate::store::{self, ConversationInfo, Database, Selection, Writer};
 use crate::tool::{Commons, Tool};
 use crate::worktree::Worktrees;
@@ -178,12 +177,6 @@ fn find(database: &Database, which: &Resume, places: &Places) -> Result<Conversa
 
 /// What the flags ask of a run's report.
 fn terms(options: &Options, places: &Places) -> Result<Terms, Error> {
-    match options.isolation.as_deref() {
-        Some("worktree") | None => {}
-        Some(other) => {
-            return Err(Error::usage(format!("--isolation takes `worktree`, not `{other}`")));
-        }
-    }
     for (flag, text) in [
         ("--check", &options.check),
         ("--pass-if", &options.pass_if),
@@ -230,56 +223,4 @@ fn slot_count(config: &mut Config) -> usize {
         ));
     }
     possible
-}
-
-/// A stored conversation's tree, folded from its events.
-#[derive(Default)]
-struct Past {
-    agents: HashMap<String, PastAgent>,
-    last_run: Option<Arc<RunStart>>,
-    run_count: u32,
-}
-
-struct PastAgent {
-    rank: usize,
-    receipt: Receipt,
-    start: Arc<Start>,
-    mail: Vec<Arc<Mail>>,
-}
-
-impl Past {
-    fn apply(&mut self, id: String, event: &EventKind) {
-        let rank = self.agents.len();
-        let new = |id: &String| PastAgent {
-            rank,
-            receipt: Receipt::new(id),
-            start: Arc::default(),
-            mail: Vec::new(),
-        };
-        let agent = self.agents.entry(id).or_insert_with_key(new);
-        agent.receipt.apply(event);
-        match event {
-            EventKind::RunStarted(run) => self.last_run = Some(run.clone()),
-            EventKind::Started(start) => {
-                (agent.start, self.run_count) = (start.clone(), self.run_count.max(start.run))
-            }
-            EventKind::Mail(mail) => agent.mail.push(mail.clone()),
-            EventKind::Delivered(count) => drop(agent.mail.drain(..agent.mail.len().min(*count))),
-            _ => {}
-        }
-    }
-
-    fn into_nodes(self, journal: &Arc<Journal>) -> HashMap<String, Arc<Node>> {
-        let node = |(id, past): (String, PastAgent)| {
-            (id, Node::new(journal, past.rank, past.receipt, past.start, past.mail))
-        };
-        let nodes: HashMap<String, Arc<Node>> = self.agents.into_iter().map(node).collect();
-        for child in nodes.values() {
-            let start = child.start();
-            if let Some(parent) = start.parent.as_ref().and_then(|id| nodes.get(id)) {
-                parent.adopt(child, start.call_id.as_deref());
-            }
-        }
-        nodes
-    }
 }

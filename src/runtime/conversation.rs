@@ -179,7 +179,7 @@ impl Conversation {
         Ok(node.is_running())
     }
 
-    /// Answers a [`Question`](crate::Question). False if it is no longer open.
+    /// Answers a [`Question`](crate::event::Question). False if it is no longer open.
     pub fn answer(&self, question: u64, decision: Decision) -> bool {
         self.tree
             .commons

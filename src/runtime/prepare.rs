@@ -147,7 +147,7 @@ impl Leg {
         let (cx, node) = (&parent.cx, &parent.node);
         self.warn_of_unused_fields(cx);
         if node.start().worktree {
-            set_up_worktree(cx).await?;
+            self.set_up_worktree(cx, history.setup.is_none()).await?;
         }
         let mut toolbox = Toolbox::assemble(cx, delegation::tools(parent)).await;
         let setup = match &history.setup {
@@ -249,24 +249,22 @@ impl Leg {
         }
         setup
     }
-}
 
-/// Runs `worktree.setup`. It runs in the agent's sandbox, since an agent may have written what it runs.
-async fn set_up_worktree(cx: &Arc<Context>) -> Result<(), String> {
-    let Some(command) = &cx.commons.config.worktree_setup else { return Ok(()) };
-    let ran = shell::run(
-        cx,
-        command,
-        &cx.bounds.checkout,
-        Reach::Confined { network: true },
-        LONGEST_SETUP,
-    )
-    .await?;
-    match ran.exit_code {
-        0 => Ok(()),
-        _ => Err(format!(
-            "worktree.setup (`{command}`) failed:\n{}",
-            clip(&cx.commons.secrets.mask(&ran.text), 2000)
-        )),
+    /// Runs `worktree.setup` in the agent's sandbox, since an agent may have written what it runs.
+    async fn set_up_worktree(&self, cx: &Arc<Context>, is_new: bool) -> Result<(), Halt> {
+        let Some(command) = &cx.commons.config.worktree_setup else { return Ok(()) };
+        let reach = Reach::Confined { network: true };
+        let ran = shell::run(cx, command, &cx.bounds.checkout, reach, LONGEST_SETUP).await?;
+        if let Some(worktree) = cx.bounds.worktree.as_ref().filter(|_| is_new) {
+            self.tree.worktrees.start_from_here(worktree).await?;
+            // It may have a new git index.
+            cx.workplace.lock().has_run = Default::default();
+        }
+        if ran.exit_code != 0 {
+            let output = cx.commons.secrets.mask(&ran.text);
+            let why = format!("worktree.setup (`{command}`) failed:\n{}", clip(&output, 2000));
+            return Err(why.into());
+        }
+        Ok(())
     }
 }

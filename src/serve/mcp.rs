@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deputize::{Activity, Conversation, Error, Event, EventKind, Options, Outcome, Task, Trigger};
+use deputize::event::{Activity, Event, EventKind};
+use deputize::receipt::Trigger;
+use deputize::{Conversation, Error, Options, Outcome, Task};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     JsonObject, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
@@ -19,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::{exit, interruption};
+use crate::exit::{self, interruption};
 use crate::view::note;
 
 /// Clients give up on a call that shows no progress, commonly after a minute.

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::tenancy::Kept;
 use super::*;
 
 pub struct Fixture {

@@ -3,8 +3,13 @@
 use std::path::Path;
 
 /// From the top. A module may use those on later lines, and none on its own.
-const LAYERS: [&str; 12] = [
-    "runtime",
+const LAYERS: [&str; 15] = [
+    // The program, which the compiler keeps to what the library exports.
+    "main cli",
+    "chat serve",
+    "exit launch new_agent view",
+    // The library.
+    "lib runtime",
     "agent",
     "tool",
     "model definition journal mcp",
@@ -18,41 +23,37 @@ const LAYERS: [&str; 12] = [
     "text",
 ];
 
-/// In the program, so the compiler already keeps them to what the library exports.
-const FRONT_ENDS: [&str; 6] = ["main", "cli", "chat", "serve", "view", "lib"];
-
 fn layer(module: &str) -> usize {
     let found = LAYERS.iter().position(|line| line.split(' ').any(|name| name == module));
     found.unwrap_or_else(|| panic!("`{module}` is in no layer"))
 }
 
+/// The modules that `text` names as `crate::a` or in `crate::{a, b}`.
+fn imports(text: &str) -> impl Iterator<Item = &str> {
+    let paths = text.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
+        Some(group) => group.split('}').next().unwrap().split(',').map(str::trim).collect(),
+        None => vec![rest],
+    });
+    let names =
+        paths.filter_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_').next());
+    names.filter(|name| name.starts_with(char::is_lowercase))
+}
+
 #[test]
 fn no_module_imports_from_a_layer_above_it() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let mut imports = 0;
-    for file in ignore::Walk::new(&source)
-        .flatten()
-        .filter(|file| file.path().extension().is_some_and(|it| it == "rs"))
-    {
-        let top = file.path().strip_prefix(&source).unwrap().iter().next().unwrap();
+    let files = ignore::Walk::new(&source).flatten().map(ignore::DirEntry::into_path);
+    let mut seen = 0;
+    for file in files.filter(|file| file.extension().is_some_and(|it| it == "rs")) {
+        let top = file.strip_prefix(&source).unwrap().iter().next().unwrap();
         let module = top.to_str().unwrap().trim_end_matches(".rs");
-        if FRONT_ENDS.contains(&module) {
-            continue;
-        }
-        let text = std::fs::read_to_string(file.path()).unwrap();
-        for rest in
-            text.split("crate::").skip(1).filter(|rest| rest.starts_with(char::is_lowercase))
-        {
-            let used = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
+        for used in imports(&std::fs::read_to_string(&file).unwrap()) {
             // An event holds a receipt, and a receipt is folded from events.
             let is_pair = [module, used].map(layer) == [layer("event"); 2];
-            assert!(
-                used == module || is_pair || layer(used) > layer(module),
-                "{} uses {used}",
-                file.path().display()
-            );
-            imports += 1;
+            let goes_down = used == module || is_pair || layer(used) > layer(module);
+            assert!(goes_down, "{} uses {used}", file.display());
+            seen += 1;
         }
     }
-    assert!(imports > 100);
+    assert!(seen > 100);
 }

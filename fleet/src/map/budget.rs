@@ -5,7 +5,8 @@
 
 use std::num::NonZeroU64;
 
-use deputize::{Limits, Tally};
+use deputize::Limits;
+use deputize::map::Tally;
 
 const MICRODOLLARS: f64 = 1e6;
 

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use deputize::{Error, ItemResult, Status};
+use deputize::Error;
+use deputize::map::ItemResult;
+use deputize::receipt::Status;
 use futures::StreamExt;
 use temporalio_client::errors::{WorkflowGetResultError as NoResult, WorkflowStartError};
 use temporalio_client::tonic::Request;

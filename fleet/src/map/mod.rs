@@ -2,6 +2,7 @@
 
 mod budget;
 mod dispatch;
+#[path = "../../../src/cli/map/progress.rs"]
 mod progress;
 mod repository;
 mod tickets;
@@ -10,16 +11,17 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::time::SystemTime;
 
-use deputize::{Error, Item, ItemResult, MapArgs, MapBook, MapFormat, Receipt, Status, Tally};
+use deputize::Error;
+use deputize::map::{Item, ItemResult, MapArgs, MapBook, Tally};
+use deputize::receipt::{Receipt, Status};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use serde_json::json;
 
 use crate::protocol::{LARGEST_PAYLOAD, Order, size};
 use crate::{Queue, interruption};
 use budget::Budget;
 use dispatch::{Dispatcher, Ending};
-use progress::{Progress, say};
+use progress::Progress;
 use repository::Repository;
 use tickets::Tickets;
 
@@ -37,19 +39,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, queue: &Queue) -> Result<u8, Error> {
-    let format = args.map.output_format;
-    let (tally, interrupted) = follow(args, queue).await.inspect_err(|error| {
-        if format != MapFormat::Text {
-            let error = error.to_string();
-            say(&json!({"type": "result", "is_error": true, "result": error}).to_string());
-        }
-    })?;
-    say(&if format == MapFormat::Text { tally.summary() } else { json!(tally).to_string() });
-    Ok(match (tally.is_completed(), interrupted) {
-        (true, _) => 0,
-        (false, true) => 130,
-        (false, false) => 3,
-    })
+    progress::conclude(args.map.output_format, follow(args, queue).await)
 }
 
 /// Runs the map. Also says whether a signal interrupted it.
@@ -112,10 +102,9 @@ fn make_portable(args: &mut MapArgs) -> Result<(), Error> {
     if options.limits.max_budget_usd.is_some_and(|dollars| !dollars.is_finite() || dollars <= 0.0) {
         return Err(Error::Usage("--max-budget-usd must be a number above 0".into()));
     }
-    match options.isolation.take().filter(|kind| kind != "worktree") {
-        Some(other) => Err(Error::Usage(format!("--isolation takes `worktree`, not `{other}`"))),
-        None => Ok(()),
-    }
+    // Every item has a worktree, so the flag must not make an order look new.
+    options.isolation = None;
+    Ok(())
 }
 
 struct Map {
@@ -135,7 +124,7 @@ struct Map {
 impl Map {
     /// Returns whether a signal interrupted it.
     async fn run(&mut self, dispatcher: &Dispatcher) -> Result<bool, Error> {
-        let mut interrupted = std::pin::pin!(interruption()?);
+        let mut interrupted = std::pin::pin!(interruption());
         let mut unstaffed = std::pin::pin!(futures::FutureExt::fuse(dispatcher.unstaffed()));
         let mut out = FuturesUnordered::new();
         loop {

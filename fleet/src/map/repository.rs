@@ -1,7 +1,10 @@
 //! The user's own checkout: where the commit is named, and where results are merged.
 
 use anyhow::{Context, ensure};
-use deputize::{Error, Merge, Options, Project, Receipt, Worktrees};
+use deputize::project::Project;
+use deputize::receipt::Receipt;
+use deputize::worktree::{Merge, Worktrees};
+use deputize::{Error, Options};
 
 use super::Args;
 use crate::git::Git;

@@ -8,7 +8,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use deputize::{Error, Item, Limits};
+use deputize::map::Item;
+use deputize::{Error, Limits};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 

@@ -4,7 +4,9 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use deputize::{Conversation, Delegation, ItemResult, Receipt, Status, WorktreeRef};
+use deputize::map::ItemResult;
+use deputize::receipt::{Receipt, Status, WorktreeRef};
+use deputize::{Conversation, Delegation, Isolation};
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
@@ -112,7 +114,7 @@ impl Attempts {
             _ => checkout.tip(&self.checkouts.remote, &order.branch()).await?,
         };
         let mut options = order.args.options.clone();
-        (options.folder, options.isolation) = (Some(folder), Some("worktree".into()));
+        (options.folder, options.isolation) = (Some(folder), Some(Isolation::Worktree));
         options.limits.timeout = order.time_left();
         let conversation = Conversation::builder(options).open()?;
         let batch = conversation.batch(&format!("fleet: {}", order.ticket))?;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use deputize::{Options, Project};
+use deputize::Options;
+use deputize::project::Project;
 use tokio::sync::Mutex;
 
 use crate::git::Git;

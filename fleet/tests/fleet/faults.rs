@@ -60,7 +60,7 @@ fn a_killed_map_collects_what_was_out_and_pays_for_nothing_twice() {
     gate.open();
     rig.map().run(&[]).success();
     rig.assert_branches(4);
-    assert_has(rig.map().run(&[]).success().stdout, "4 done before");
+    assert_has(rig.map().run(&[]).success().stdout, "4 from earlier runs");
     assert_eq!(model.requests().len(), 8);
 
     // Temporal's history has the result, and no key.

@@ -1,6 +1,6 @@
 //! `/agents`: the list, one agent in full, and the steps that make a new one.
 
-use deputize::{Definition, NewAgent};
+use deputize::Definition;
 use ratatui::style::Stylize;
 
 use crate::chat::dialog::{Answer, Dialog};
@@ -8,6 +8,7 @@ use crate::chat::draw::{Block, row};
 use crate::chat::pager::{Pager, Topic};
 use crate::chat::picker::Candidate;
 use crate::chat::state::{Chat, Next};
+use crate::new_agent::{NewAgent, REACHES};
 
 impl Chat {
     pub(super) fn list_agents(&mut self) {
@@ -47,9 +48,7 @@ impl Chat {
             (true, row!["All my projects"], row!["~/.config/deputize/agents".dim()]),
         ];
         self.choose("New agent, 1 of 6: where is it for?".bold(), places, |chat, for_user| {
-            let mut agent = NewAgent::default();
-            agent.for_user = for_user;
-            chat.ask_name(agent);
+            chat.ask_name(NewAgent { for_user, ..NewAgent::default() })
         });
     }
 
@@ -58,7 +57,7 @@ impl Chat {
         self.ask(dialog, |chat, answer| {
             let Answer::Typed(name) = answer else { return };
             agent.name = name;
-            let path = chat.project().and_then(|project| project.new_agent_path(&agent));
+            let path = chat.project().and_then(|project| agent.path(&project));
             match chat.check(path) {
                 Some(_) => chat.ask_description(agent),
                 None => chat.ask_name(agent),
@@ -81,16 +80,7 @@ impl Chat {
     }
 
     fn ask_reach(&mut self, mut agent: NewAgent) {
-        let reaches = [
-            (Some("Read, Glob, Grep"), "Read", "Read and search files"),
-            (
-                Some("Read, Glob, Grep, Bash"),
-                "Read and run",
-                "Commands too, but it cannot change files",
-            ),
-            (None, "Everything", "Every tool, within your permission mode"),
-        ];
-        let entries = reaches.map(|(tools, name, about)| (tools, row![name], row![about.dim()]));
+        let entries = REACHES.map(|(name, about, tools)| (tools, row![name], row![about.dim()]));
         self.choose("New agent, 4 of 6: what may it do?".bold(), entries.into(), |chat, tools| {
             (agent.tools, agent.read_only) = (tools.map(str::to_owned), tools.is_some());
             chat.ask_policy(agent);
@@ -116,12 +106,13 @@ impl Chat {
             let Some(project) = chat.check(chat.project()) else { return };
             agent.prompt = prompt;
             chat.errand = Some("Writing the agent");
+            let options = chat.options();
             let create = async move |_| {
                 let created = async {
                     if agent.prompt.is_empty() {
-                        agent.prompt = project.draft_prompt(&agent, &agent.description).await?;
+                        agent.prompt = agent.draft_prompt(options, &agent.description).await?;
                     }
-                    project.create_agent(&agent)
+                    agent.save(&project)
                 };
                 (created.await, agent)
             };

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use deputize::{RunStart, WorktreeInfo};
+use deputize::event::RunStart;
+use deputize::worktree::WorktreeInfo;
 use ratatui::style::Stylize;
 
 use crate::chat::dialog::{Answer, Dialog};

@@ -4,7 +4,8 @@ mod agents;
 mod changes;
 mod setup;
 
-use deputize::{Project, Resume};
+use deputize::Resume;
+use deputize::project::Project;
 use ratatui::style::Stylize;
 
 use super::attribution;
@@ -126,7 +127,7 @@ impl Chat {
             if stored.is_empty() {
                 return chat.note("This folder has no other conversation.");
             }
-            let entry = |info: deputize::ConversationInfo| {
+            let entry = |info: deputize::project::ConversationInfo| {
                 let detail = row![info.title.clone()];
                 (info.id, row![crate::view::moment(info.updated_ms).dim()], detail)
             };

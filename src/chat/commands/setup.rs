@@ -9,7 +9,7 @@ use crate::chat::dialog::{Answer, Dialog};
 use crate::chat::draw::{Block, row};
 use crate::chat::inbox::{Request, Subject};
 use crate::chat::state::{Chat, Next};
-use crate::cli::exit;
+use crate::exit;
 use crate::view::provider_of;
 
 pub fn about_local(download: u64) -> String {

@@ -1,6 +1,7 @@
 //! Text in, styled rows of a given width out. Nothing here knows of agents or of the terminal.
 
 mod block;
+mod diff;
 mod markdown;
 mod table;
 #[cfg(test)]

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use deputize::{Error, Level, Problem, Project};
+use deputize::Error;
+use deputize::project::{Level, Problem, Project};
 
-use super::{exit, short_path};
+use super::short_path;
+use crate::exit;
 use crate::view::{count, harmless, say};
 
 const LONGEST_QUOTE: usize = 100;

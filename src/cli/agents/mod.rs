@@ -5,9 +5,10 @@ mod new;
 
 use std::path::{Path, PathBuf};
 
-use deputize::{Definition, Error, Invocation, Level, ListedAgent, Options, Project, Source};
+use deputize::project::{AgentList, Level, Project};
+use deputize::{Definition, Error, Invocation, Options, Source};
 
-use super::exit;
+use crate::exit;
 use crate::view::{count, harmless, note, say};
 
 #[derive(clap::Args)]
@@ -52,17 +53,16 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         Command::List { json } => list(&project, json),
         Command::Show { name } => show(&project, &name),
         Command::Check { paths, json } => check::run(&project, &paths, json),
-        Command::New(args) => new::run(&project, args).await,
+        Command::New(args) => new::run(&project, options, args).await,
     }
 }
 
 fn list(project: &Project, json: bool) -> Result<u8, Error> {
     let list = project.agents()?;
     if json {
-        let definitions: Vec<_> = list.agents.iter().map(|agent| &agent.definition).collect();
-        say(&format!("{:#}", serde_json::json!(definitions)));
+        say(&format!("{:#}", serde_json::json!(list.agents)));
     } else {
-        let entries: Vec<_> = list.agents.iter().map(entry).collect();
+        let entries: Vec<_> = list.agents.iter().map(|agent| entry(agent, &list)).collect();
         say(&harmless(&entries.join("\n\n")));
     }
     let (errors, warnings): (Vec<_>, Vec<_>) =
@@ -74,7 +74,7 @@ fn list(project: &Project, json: bool) -> Result<u8, Error> {
     Ok(exit::COMPLETED)
 }
 
-fn entry(ListedAgent { definition: agent, shadows, .. }: &ListedAgent) -> String {
+fn entry(agent: &Definition, list: &AgentList) -> String {
     let marks = [
         (true, agent.models.first().map_or("parent's model", String::as_str)),
         (agent.read_only, "read-only"),
@@ -94,8 +94,10 @@ fn entry(ListedAgent { definition: agent, shadows, .. }: &ListedAgent) -> String
         format!("tools: {}", agent.tool_summary()),
         format!("from: {}", origin(agent)),
     ];
-    if !shadows.is_empty() {
-        let places: Vec<_> = shadows.iter().map(|lost| place(lost)).collect();
+    let name = agent.name.to_lowercase();
+    let shadows = list.shadowed.iter().filter(|lost| lost.name.to_lowercase() == name);
+    let places: Vec<_> = shadows.map(|lost| place(lost)).collect();
+    if !places.is_empty() {
         lines.push(format!("shadows {}", places.join(", ")));
     }
     lines.retain(|line| !line.is_empty());

@@ -2,18 +2,13 @@
 
 use std::io::IsTerminal;
 
-use deputize::{Error, NewAgent, Project};
+use deputize::project::Project;
+use deputize::{Error, Options};
 use dialoguer::{Confirm, Input, Select};
 
 use super::{check, short_path};
+use crate::new_agent::{NewAgent, REACHES};
 use crate::view::{harmless, note, say};
-
-/// Starting points for a tool list: label, tools, and whether it is read-only.
-const ACCESS: [(&str, Option<&str>, bool); 3] = [
-    ("Read files", Some("Read, Glob, Grep"), true),
-    ("Read files and run commands, changing nothing", Some("Read, Glob, Grep, Bash"), true),
-    ("Everything, as far as your permission mode allows", None, false),
-];
 
 #[derive(clap::Args)]
 #[command(after_help = "On a terminal, it asks for what the flags leave open, \
@@ -47,7 +42,7 @@ pub struct Args {
     user: bool,
 }
 
-pub async fn run(project: &Project, mut args: Args) -> Result<u8, Error> {
+pub async fn run(project: &Project, options: Options, mut args: Args) -> Result<u8, Error> {
     let is_complete = args.name.is_some() && (args.prompt.is_some() || args.describe.is_some());
     if !is_complete && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
         ask(project, &mut args)
@@ -65,19 +60,23 @@ pub async fn run(project: &Project, mut args: Args) -> Result<u8, Error> {
             "it takes all of NAME, --description and --prompt, or else --describe TEXT".into(),
         ));
     };
-    let mut agent = NewAgent::default();
-    (agent.name, agent.description) = (name, description);
-    (agent.tools, agent.model, agent.prompt) =
-        (args.tools, args.model, args.prompt.unwrap_or_default());
-    (agent.read_only, agent.strict, agent.for_user) = (args.read_only, args.strict, args.user);
-
-    project.new_agent_path(&agent)?;
+    let mut agent = NewAgent {
+        name,
+        description,
+        prompt: args.prompt.unwrap_or_default(),
+        tools: args.tools,
+        model: args.model,
+        read_only: args.read_only,
+        strict: args.strict,
+        for_user: args.user,
+    };
+    agent.path(project)?;
     if let Some(wish) = &args.describe {
         note("Drafting its prompt…");
-        agent.prompt = project.draft_prompt(&agent, wish).await?;
+        agent.prompt = agent.draft_prompt(options, wish).await?;
         say(&format!("{}\n", harmless(&agent.prompt)));
     }
-    let (path, problems) = project.create_agent(&agent)?;
+    let (path, problems) = agent.save(project)?;
     say(&format!("Wrote {}. Try it: deputize -p \"@{} …\"", short_path(&path), agent.name));
     check::print(&problems);
     Ok(check::status(&problems))
@@ -94,9 +93,8 @@ fn ask(project: &Project, args: &mut Args) -> dialoguer::Result<()> {
     args.user = args.user || confirm("Is it for all your projects, not just this one?")?;
     if args.name.is_none() {
         let is_free = |name: &String| {
-            let mut agent = NewAgent::default();
-            (agent.name, agent.for_user) = (name.clone(), args.user);
-            project.new_agent_path(&agent).map(drop)
+            let agent = NewAgent { name: name.clone(), for_user: args.user, ..NewAgent::default() };
+            agent.path(project).map(drop)
         };
         let name = Input::new()
             .with_prompt("Name, such as test-runner")
@@ -108,10 +106,10 @@ fn ask(project: &Project, args: &mut Args) -> dialoguer::Result<()> {
         args.description = Some(line("What it does, and when to use it").interact_text()?);
     }
     if args.tools.is_none() && !args.read_only {
-        let labels = ACCESS.map(|(label, ..)| label);
-        let (_, tools, read_only) = ACCESS
-            [Select::new().with_prompt("What it may do").items(labels).default(0).interact()?];
-        (args.tools, args.read_only) = (tools.map(str::to_owned), read_only);
+        let labels = REACHES.map(|(name, about, _)| format!("{name}: {about}"));
+        let chosen = Select::new().with_prompt("What it may do").items(labels).default(0);
+        let (.., tools) = REACHES[chosen.interact()?];
+        (args.tools, args.read_only) = (tools.map(str::to_owned), tools.is_some());
     }
     if args.model.is_none() {
         args.model = optional("Model (Enter for its parent's)")?;

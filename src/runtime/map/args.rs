@@ -86,7 +86,7 @@ impl MapArgs {
     }
 
     /// A name for the agent and the prompt, which marks each line of the out file.
-    pub fn job(&self) -> String {
+    pub(super) fn job(&self) -> String {
         hash(format!("{}\0{}", self.agent().to_lowercase(), self.prompt).as_bytes())[..16].into()
     }
 

@@ -83,7 +83,7 @@ pub struct MapLine {
     pub structured_output: Option<Value>,
     /// Its agent's receipt, which names no worktree once that is merged.
     pub receipt: Receipt,
-    /// See [`MapArgs::job`](super::MapArgs::job).
+    /// A hash of the agent's name and the prompt.
     pub job: String,
 }
 

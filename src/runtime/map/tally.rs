@@ -47,17 +47,6 @@ impl Tally {
         self.statuses.get(&Status::Completed.to_string()).unwrap_or(&0) == &self.items
     }
 
-    /// The closing words: conflicts, totals, and what to do next.
-    pub fn summary(&self) -> String {
-        let mut lines = self.conflicts.clone();
-        lines.extend(self.stopped.iter().map(|why| format!("Some items did not start: {why}")));
-        lines.push(self.to_string());
-        if !self.is_completed() {
-            lines.push("The same command again runs the items that did not complete.".into());
-        }
-        lines.join("\n")
-    }
-
     pub(super) fn spend(&mut self, result: &ItemResult) {
         self.usage += result.usage;
         self.total_cost_usd = self.total_cost_usd.zip(result.cost_usd).map(|(sum, it)| sum + it);
@@ -82,7 +71,7 @@ impl fmt::Display for Tally {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(to, "{} of {} items", self.ended(), self.items)?;
         let statuses = self.statuses.iter().map(|(status, count)| (*count, status.as_str()));
-        let others = [(self.skipped, "done before"), (self.merged, "merged")];
+        let others = [(self.skipped, "from earlier runs"), (self.merged, "merged")];
         for (count, what) in statuses.chain(others).filter(|(count, _)| *count > 0) {
             write!(to, ", {count} {what}")?;
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use agent_client_protocol::v1::schema::{
     Diff, ToolCallContent, ToolCallLocation, ToolCallUpdateFields, ToolKind,
 };
-use deputize::ToolCall;
+use deputize::message::ToolCall;
 
 use crate::view::harmless;
 

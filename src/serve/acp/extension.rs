@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::{ExtRequest, SessionId};
-use deputize::{Error, FileChange};
+use deputize::Error;
+use deputize::worktree::FileChange;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! What the editor sends, in the library's terms.
 
 use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource, McpServer};
-use deputize::{Error, Image, Input};
+use deputize::message::Image;
+use deputize::{Error, Input};
 use serde_json::{Map, Value, json};
 use url::Url;
 

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::{ListSessionsRequest, ListSessionsResponse, SessionInfo};
-use deputize::{Error, NewAgent, Options, Project};
+use deputize::project::Project;
+use deputize::{Error, Options};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::blocking;
+use crate::new_agent::NewAgent;
 
 /// The answers to an editor's questions about a new agent.
 #[derive(Deserialize)]
@@ -39,15 +41,15 @@ pub fn options_in(options: &Options, cwd: PathBuf) -> Result<Options, Error> {
 
 pub async fn agents(options: Options) -> Result<Value, Error> {
     let all = blocking(move || Project::open(&options)?.agents()).await??.agents;
-    let all = all.iter().map(|listed| &listed.definition);
-    let described = all.filter(|agent| agent.is_delegable() && !agent.is_hidden()).map(|agent| {
-        json!({
-            "name": agent.name,
-            "handle": agent.handle(),
-            "description": agent.description,
-            "source": agent.source,
-        })
-    });
+    let described =
+        all.iter().filter(|agent| agent.is_delegable() && !agent.is_hidden()).map(|agent| {
+            json!({
+                "name": agent.name,
+                "handle": agent.handle(),
+                "description": agent.description,
+                "source": agent.source,
+            })
+        });
     Ok(json!({"agents": described.collect::<Value>()}))
 }
 
@@ -65,19 +67,18 @@ pub async fn problems(options: Options) -> Result<Value, Error> {
 }
 
 pub async fn create(options: Options, draft: Draft) -> Result<Value, Error> {
-    let project = blocking(move || Project::open(&options)).await??;
-    let mut agent = NewAgent::default();
-    (agent.name, agent.description) = (draft.name, draft.description);
-    (agent.tools, agent.model) = (draft.tools, draft.model);
-    (agent.read_only, agent.strict, agent.for_user) =
-        (draft.read_only, draft.strict, draft.for_user);
+    let Draft { name, description, prompt, tools, model, read_only, strict, for_user } = draft;
+    let (is_drafted, prompt) = (prompt.is_none(), prompt.unwrap_or_default());
+    let mut agent =
+        NewAgent { name, description, prompt, tools, model, read_only, strict, for_user };
+    let settings = options.clone();
+    let project = blocking(move || Project::open(&settings)).await??;
     // A name that cannot be used is refused before the model is paid.
-    project.new_agent_path(&agent)?;
-    agent.prompt = match draft.prompt {
-        Some(prompt) => prompt,
-        None => project.draft_prompt(&agent, &agent.description).await?,
-    };
-    let (path, _) = blocking(move || project.create_agent(&agent)).await??;
+    agent.path(&project)?;
+    if is_drafted {
+        agent.prompt = agent.draft_prompt(options, &agent.description).await?;
+    }
+    let (path, _) = blocking(move || agent.save(&project)).await??;
     Ok(json!({"path": path.to_string_lossy()}))
 }
 

@@ -7,7 +7,8 @@ use agent_client_protocol::v1::schema::{
     RequestPermissionRequest, RequestPermissionResponse, ToolCallContent, ToolCallUpdate,
     ToolCallUpdateFields,
 };
-use deputize::{Ask, Decision, Question, ToolCall};
+use deputize::event::{Ask, Decision, Question};
+use deputize::message::ToolCall;
 use serde_json::{Value, json};
 
 use super::feed::Feed;

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use agent_client_protocol::v1::schema::{
     AvailableCommandsUpdate, ContentBlock, PromptResponse, SessionUpdate, StopReason,
 };
-use deputize::{Conversation, Error, EventKind, Events, MAIN, Outcome, Status};
+use deputize::event::{EventKind, MAIN};
+use deputize::receipt::Status;
+use deputize::{Conversation, Error, Events, Outcome};
 use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use agent_client_protocol::v1::schema::{
     ToolCallId, ToolCallStatus, ToolCallUpdateFields, ToolKind,
 };
-use deputize::{Activity, EventKind, Receipt, Start, Status};
+use deputize::event::{Activity, EventKind, Start};
+use deputize::receipt::{Receipt, Status};
 use serde_json::{Value, json};
 
 use super::calls::verbatim;

@@ -101,7 +101,7 @@ fn the_same_command_runs_only_what_did_not_complete() {
     assert_eq!(statuses(&project), ["a completed", "b completed", "b failed", "c completed"]);
 
     let model = echo();
-    assert_has(map(&project, &model).run(&[]).success().stdout, "3 done before");
+    assert_has(map(&project, &model).run(&[]).success().stdout, "3 from earlier runs");
     map(&project, &model).run(&[]).success();
     assert_eq!(asked(&model), ["b"]);
     assert_eq!(statuses(&project), ["a completed", "b completed", "b completed", "c completed"]);

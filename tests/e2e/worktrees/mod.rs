@@ -288,3 +288,18 @@ fn a_branch_named_agent_is_explained() {
     project.git(&["branch", "agent"]);
     assert_has(text(&job(&project, ".", "true")["error"]), "rename it with `git branch -m`");
 }
+
+#[test]
+fn what_the_setup_changed_is_not_the_agents_change() {
+    let project = Project::new();
+    project.write("lock", "1\n").commit("Files");
+    project.config("worktree.setup = 'echo 2 >> lock; touch made'");
+
+    assert_eq!(job(&project, ".", "cat made")["worktree"], Value::Null);
+    let receipt = job(&project, ".", "git status --short > mine; git add .; git commit -m Mine");
+
+    assert_eq!(receipt["files_changed"], json!(["mine"]));
+    worktrees(&project, &["merge", "job"]).success();
+    assert_eq!(project.git(&["status", "--short"]), "?? mine");
+    assert_eq!(project.read("mine"), "?? mine\n");
+}

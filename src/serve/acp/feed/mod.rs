@@ -15,9 +15,9 @@ use agent_client_protocol::v1::schema::{
     Cost, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionId, SessionNotification,
     SessionUpdate, ToolCallId, UsageUpdate,
 };
-use deputize::{
-    Activity, Event, EventKind, MAIN, Message, Receipt, Restart, Start, Status, Todo, TodoStatus,
-};
+use deputize::event::{Activity, Event, EventKind, MAIN, Restart, Start, Todo, TodoStatus};
+use deputize::message::Message;
+use deputize::receipt::{Receipt, Status};
 use serde_json::{Value, json};
 
 use super::subagent::{self, Card};

@@ -1,6 +1,7 @@
 //! Showing a stored conversation again.
 
-use deputize::{Event, EventKind, MAIN, Status};
+use deputize::event::{Event, EventKind, MAIN};
+use deputize::receipt::Status;
 
 use super::Feed;
 use super::text::Level;

@@ -1,7 +1,7 @@
 //! Messages: streamed answers, what an agent was told, and notices from the runtime.
 
 use agent_client_protocol::v1::schema::{ContentChunk, MessageId, SessionUpdate};
-use deputize::MAIN;
+use deputize::event::MAIN;
 use serde::Serialize;
 use serde_json::json;
 

@@ -5,7 +5,8 @@ use std::path::Path;
 use agent_client_protocol::v1::schema::{
     self, SessionUpdate, ToolCallId, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
 };
-use deputize::{Edit, MAIN, ToolCall, ToolResult};
+use deputize::event::{Edit, MAIN};
+use deputize::message::{ToolCall, ToolResult};
 
 use super::Feed;
 use crate::serve::acp::calls;

@@ -1,7 +1,18 @@
-//! What can be done in a project without a conversation.
+//! What can be done without a conversation: agent files, trust, keys and stored runs.
+
+mod agents;
+mod archive;
+mod health;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+pub use agents::AgentList;
+pub use archive::{Archive, StoredRun, TranscriptEntry};
+pub use health::{Finding, Health};
+
+pub use crate::definition::{Level, Problem};
+pub use crate::store::ConversationInfo;
 
 use crate::config::{Config, Places};
 use crate::definition::{Catalog, Skills};
@@ -12,10 +23,10 @@ use crate::worktree::Worktrees;
 
 /// A working folder and the settings in force there.
 pub struct Project {
-    pub(crate) places: Places,
-    pub(crate) config: Config,
-    pub(crate) models: Models,
-    pub(crate) options: Options,
+    places: Places,
+    config: Config,
+    models: Models,
+    options: Options,
 }
 
 impl Project {

@@ -1,13 +1,18 @@
 //! `deputize runs`.
 
+mod sums;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
-use deputize::{Archive, Error, Options, Project, Receipt, Restart, StoredRun, TranscriptEntry};
+use deputize::event::Restart;
+use deputize::project::{Archive, ConversationInfo, Project, StoredRun, TranscriptEntry};
+use deputize::receipt::Receipt;
+use deputize::{Error, Options};
 use serde::Serialize;
 use serde_json::json;
 
-use super::exit;
+use crate::exit;
 use crate::view::{self, count, moment, note, say};
 
 #[derive(clap::Args)]
@@ -78,7 +83,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
 }
 
 fn list(archive: &Archive, format: &Format) -> Result<(), Error> {
-    let all = archive.list()?;
+    let all = sums::summaries(archive)?;
     let rows = all.iter().map(|it| {
         [
             format!("{:.8}", it.info.id),
@@ -96,7 +101,7 @@ fn list(archive: &Archive, format: &Format) -> Result<(), Error> {
 }
 
 fn stats(archive: &Archive, format: &Format) -> Result<(), Error> {
-    let all = archive.stats()?;
+    let all = sums::stats(archive)?;
     let rows = all.iter().map(|it| {
         [
             it.name.clone(),
@@ -184,7 +189,7 @@ fn told(entry: &TranscriptEntry) -> String {
 }
 
 fn delete(archive: &Archive, id: Option<String>, age: Option<Duration>) -> Result<(), Error> {
-    let old = age.map(|age| archive.older_than(age)).transpose()?.unwrap_or_default();
+    let old = age.map(|age| older_than(archive, age)).transpose()?.unwrap_or_default();
     let mut deleted = 0;
     for id in old.into_iter().map(|info| info.id).chain(id) {
         match archive.delete(&id) {
@@ -200,4 +205,12 @@ fn delete(archive: &Archive, id: Option<String>, age: Option<Duration>) -> Resul
     }
     say(&format!("Deleted {}.", count(deleted, "conversation")));
     Ok(())
+}
+
+fn older_than(archive: &Archive, age: Duration) -> Result<Vec<ConversationInfo>, Error> {
+    let age = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
+    let cutoff = jiff::Timestamp::now().as_millisecond().saturating_sub(age);
+    let mut found = archive.conversations()?;
+    found.retain(|info| info.updated_ms < cutoff);
+    Ok(found)
 }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use super::Project;
 use crate::config::Places;
 use crate::definition::{Definition, Instructions, Level, Skills};
 use crate::error::Error;
 use crate::options::Options;
-use crate::runtime::Project;
 use crate::{sandbox, store};
 
 const OLDEST_GIT: [u32; 2] = [2, 38];

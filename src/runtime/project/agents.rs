@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::Project;
 use crate::config::Config;
 use crate::definition::{
     Available, Catalog, Definition, Format, Problem, Skills, parse_agents_json,
@@ -12,7 +13,6 @@ use crate::error::Error;
 use crate::model::{Models, Unresolved};
 use crate::options::Options;
 use crate::receipt::ModelSource;
-use crate::runtime::Project;
 use crate::runtime::choice::Choice;
 
 /// What a project's agent files come to.
@@ -20,19 +20,11 @@ use crate::runtime::choice::Choice;
 #[non_exhaustive]
 pub struct AgentList {
     /// The winner of each name, in order of precedence.
-    pub agents: Vec<ListedAgent>,
+    pub agents: Vec<Arc<Definition>>,
+    /// The definitions that lost their name to one of those.
+    pub shadowed: Vec<Arc<Definition>>,
     /// What went wrong in reading the files.
     pub problems: Vec<Problem>,
-}
-
-/// An agent that can run.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ListedAgent {
-    /// What it is.
-    pub definition: Arc<Definition>,
-    /// The definitions that lost their name to it.
-    pub shadows: Vec<Arc<Definition>>,
 }
 
 impl Project {
@@ -50,12 +42,17 @@ impl Project {
     /// Every agent. In a large project this blocks while it searches the subfolders.
     pub fn agents(&self) -> Result<AgentList, Error> {
         let catalog = self.catalog()?;
-        let listed = |definition: Arc<Definition>| ListedAgent {
-            shadows: catalog.shadowed_by(&definition),
-            definition,
-        };
-        let agents = catalog.all().into_iter().map(listed).collect();
-        Ok(AgentList { agents, problems: catalog.problems() })
+        let agents = catalog.all();
+        let shadowed = agents.iter().flat_map(|agent| catalog.shadowed_by(agent)).collect();
+        Ok(AgentList { agents, shadowed, problems: catalog.problems() })
+    }
+
+    /// Where new agent files go: the user's own, or the project's.
+    pub fn agents_folder(&self, for_user: bool) -> PathBuf {
+        match for_user {
+            true => self.places.config.join("agents"),
+            false => self.places.root.join(".deputize/agents"),
+        }
     }
 
     /// The agent with this name or handle. The error lists the nearest names.

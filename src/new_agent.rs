@@ -1,23 +1,28 @@
-//! Writing an agent file.
+//! Writing an agent file, for `agents new`, the chat and editors.
 
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::definition::{Definition, Problem};
-use crate::error::Error;
-use crate::runtime::{Conversation, Project, Task};
+use deputize::project::{Problem, Project};
+use deputize::{Conversation, Definition, Error, Options, Task};
 
-const DRAFTER: &str = include_str!("../../../agents/prompts/drafter.md");
+const DRAFTER: &str = include_str!("../agents/prompts/drafter.md");
+
+/// Starting points for a tool list: what it may do, and its tools. One with a list is read-only.
+pub const REACHES: [(&str, &str, Option<&str>); 3] = [
+    ("Read", "Read and search files", Some("Read, Glob, Grep")),
+    ("Read and run", "Commands too, but it cannot change files", Some("Read, Glob, Grep, Bash")),
+    ("Everything", "Every tool, within your permission mode", None),
+];
 
 /// What goes in a new agent file.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct NewAgent {
     /// Its name, which is also its file's: letters, digits, `-` and `_`.
     pub name: String,
     /// When a parent should delegate to it.
     pub description: String,
-    /// Its system prompt. [`Project::draft_prompt`] can write one.
+    /// Its system prompt. [`Self::draft_prompt`] can write one.
     pub prompt: String,
     /// Its tools, as in `Read, Bash(git diff:*)`. `None` means all.
     pub tools: Option<String>,
@@ -45,6 +50,74 @@ impl NewAgent {
         let header: String = settings.into_iter().filter_map(line).collect();
         format!("---\n{header}---\n{}\n", self.prompt.trim())
     }
+
+    /// Where it would be saved. An error if its name cannot be a file's, or the file exists.
+    pub fn path(&self, project: &Project) -> Result<PathBuf, Error> {
+        let name = &self.name;
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        if !is_plain || !name.starts_with(char::is_alphanumeric) || name.len() > 100 {
+            return Err(Error::Usage(format!(
+                "`{name}` cannot name an agent; use up to 100 letters, digits and hyphens, as in test-runner"
+            )));
+        }
+        let path = project.agents_folder(self.for_user).join(format!("{name}.md"));
+        if path.symlink_metadata().is_ok() {
+            return Err(Error::Usage(format!(
+                "{} already exists; edit it, or choose another name",
+                path.display()
+            )));
+        }
+        Ok(path)
+    }
+
+    /// Saves it, never over another file. Returns the file and what a check of it finds.
+    pub fn save(&self, project: &Project) -> Result<(PathBuf, Vec<Problem>), Error> {
+        let path = self.path(project)?;
+        if self.description.trim().is_empty() || self.prompt.trim().is_empty() {
+            return Err(Error::Usage("an agent needs a description and a prompt".into()));
+        }
+        let write = || {
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::File::create_new(&path)?.write_all(self.text().as_bytes())
+        };
+        write()
+            .map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
+        // The check of all files also tells whether this one has won its name, or taken another's.
+        let name = format!("`{}` in ", self.name.to_lowercase());
+        let mut problems = project.check_agents(&[])?;
+        problems.retain(|problem| {
+            problem.path == path || problem.message.to_lowercase().contains(&name)
+        });
+        Ok((path, problems))
+    }
+
+    /// Has the main model write a system prompt for the job that `wish` describes.
+    pub async fn draft_prompt(&self, options: Options, wish: &str) -> Result<String, Error> {
+        let mut drafter = Definition::new("prompt-drafter", "Drafts an agent's prompt.", DRAFTER);
+        drafter.tools = Some(Vec::new());
+        let tools = self.tools.as_deref().unwrap_or("all");
+        let access = if self.read_only { "; it is read-only" } else { "" };
+        let task = Task::new(
+            &drafter.name,
+            format!("Job: {wish}\nName: {}\nTools: {tools}{access}", self.name),
+        );
+
+        let conversation = Conversation::builder(options).agent(drafter).open()?;
+        let outcome = conversation
+            .batch(&format!("Draft the agent {}", self.name))?
+            .start(task)
+            .await?
+            .outcome()
+            .await;
+        if !outcome.is_completed() {
+            let why = outcome.main.error.unwrap_or_default();
+            return Err(Error::Failed(format!("the model wrote no prompt: {why}")));
+        }
+        let draft = outcome.main.report.trim();
+        let fenced =
+            draft.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
+        Ok(fenced.unwrap_or(draft).trim().to_owned())
+    }
 }
 
 /// `text` as a YAML value on one line: bare if it reads back so, else quoted as JSON is.
@@ -58,80 +131,5 @@ fn yaml(text: &str) -> String {
         text.into()
     } else {
         serde_json::json!(text).to_string()
-    }
-}
-
-impl Project {
-    /// Where `agent` would be saved. An error if its name cannot be a file's, or the file exists.
-    pub fn new_agent_path(&self, agent: &NewAgent) -> Result<PathBuf, Error> {
-        let name = &agent.name;
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-        if !is_plain || !name.starts_with(char::is_alphanumeric) || name.len() > 100 {
-            return Err(Error::usage(format!(
-                "`{name}` cannot name an agent; use up to 100 letters, digits and hyphens, as in test-runner"
-            )));
-        }
-        let base = if agent.for_user {
-            self.places.config.clone()
-        } else {
-            self.places.root.join(".deputize")
-        };
-        let path = base.join(format!("agents/{name}.md"));
-        if path.symlink_metadata().is_ok() {
-            return Err(Error::usage(format!(
-                "{} already exists; edit it, or choose another name",
-                path.display()
-            )));
-        }
-        Ok(path)
-    }
-
-    /// Saves `agent`, never over another file. Returns the file and what a check of it finds.
-    pub fn create_agent(&self, agent: &NewAgent) -> Result<(PathBuf, Vec<Problem>), Error> {
-        let path = self.new_agent_path(agent)?;
-        if agent.description.trim().is_empty() || agent.prompt.trim().is_empty() {
-            return Err(Error::usage("an agent needs a description and a prompt"));
-        }
-        let write = || {
-            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::File::create_new(&path)?.write_all(agent.text().as_bytes())
-        };
-        write()
-            .map_err(|error| Error::failed(format!("cannot write {}: {error}", path.display())))?;
-        // The check of all files also tells whether this one has won its name, or taken another's.
-        let name = format!("`{}` in ", agent.name.to_lowercase());
-        let mut problems = self.check_agents(&[])?;
-        problems.retain(|problem| {
-            problem.path == path || problem.message.to_lowercase().contains(&name)
-        });
-        Ok((path, problems))
-    }
-
-    /// Has the main model write a system prompt for `agent`, whose job is `wish`.
-    pub async fn draft_prompt(&self, agent: &NewAgent, wish: &str) -> Result<String, Error> {
-        let mut drafter = Definition::new("prompt-drafter", "Drafts an agent's prompt.", DRAFTER);
-        drafter.tools = Some(Vec::new());
-        let tools = agent.tools.as_deref().unwrap_or("all");
-        let access = if agent.read_only { "; it is read-only" } else { "" };
-        let task = Task::new(
-            &drafter.name,
-            format!("Job: {wish}\nName: {}\nTools: {tools}{access}", agent.name),
-        );
-
-        let conversation = Conversation::builder(self.options.clone()).agent(drafter).open()?;
-        let outcome = conversation
-            .batch(&format!("Draft the agent {}", agent.name))?
-            .start(task)
-            .await?
-            .outcome()
-            .await;
-        if !outcome.is_completed() {
-            let why = outcome.main.error.unwrap_or_default();
-            return Err(Error::failed(format!("the model wrote no prompt: {why}")));
-        }
-        let draft = outcome.main.report.trim();
-        let fenced =
-            draft.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
-        Ok(fenced.unwrap_or(draft).trim().to_owned())
     }
 }

@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use super::Project;
 use crate::error::Error;
 use crate::event::{EventKind, MAIN, Restart};
-use crate::message::{Message, ToolCall, Usage};
-use crate::receipt::{Receipt, Status, WorktreeRef};
-pub use crate::store::ConversationInfo;
-use crate::store::{self, Database, Selection};
+use crate::message::{Message, ToolCall};
+use crate::receipt::{Receipt, WorktreeRef};
+use crate::store::{self, ConversationInfo, Database, Selection};
 
 /// Enough to tell how each agent ended and what it spent, without reading its history.
 const OUTLINE: Selection = Selection::Outline(&["run_started", "started", "spent", "finished"]);
@@ -23,23 +21,6 @@ const OUTLINE: Selection = Selection::Outline(&["run_started", "started", "spent
 pub struct Archive {
     database: Database,
     data: PathBuf,
-}
-
-/// A stored conversation in brief.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct ConversationSummary {
-    /// Which one it is.
-    #[serde(flatten)]
-    pub info: ConversationInfo,
-    /// How its last run ended. For a batch, the first status that is not `completed`.
-    pub status: Status,
-    /// How many subagents ran.
-    pub subagents: usize,
-    /// The tokens of all its agents.
-    pub usage: Usage,
-    /// Their cost, unless a price is unknown.
-    pub cost_usd: Option<f64>,
 }
 
 /// The work that one prompt of a stored conversation caused.
@@ -72,24 +53,6 @@ pub enum TranscriptEntry {
     Restart { reason: Restart },
 }
 
-/// What the agents of one name did, over all stored runs.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct AgentStats {
-    /// The name of their definition.
-    pub name: String,
-    /// How many times one ran.
-    pub runs: usize,
-    /// How many of those completed.
-    pub completed: usize,
-    /// The median time of those that ended.
-    pub median_duration_ms: Option<u64>,
-    /// Their own tokens, without their children's.
-    pub usage: Usage,
-    /// Their own cost, unless a price is unknown.
-    pub cost_usd: Option<f64>,
-}
-
 impl Project {
     /// Opens the store.
     pub fn archive(&self) -> Result<Archive, Error> {
@@ -100,40 +63,12 @@ impl Project {
     pub fn conversations(&self) -> Result<Vec<ConversationInfo>, Error> {
         self.archive()?.database.resumable(&self.places.cwd, MAIN)
     }
-
-    /// The prompts of the twenty latest of those, the oldest first.
-    pub fn recent_prompts(&self) -> Result<Vec<String>, Error> {
-        let (database, mut prompts) = (self.archive()?.database, Vec::new());
-        for info in database.resumable(&self.places.cwd, MAIN)?.iter().take(20).rev() {
-            database.scan(&info.id, &Selection::Outline(&["run_started"]), |event| {
-                if let EventKind::RunStarted(run) = event.kind {
-                    prompts.push(run.prompt.clone());
-                }
-            })?;
-        }
-        Ok(prompts)
-    }
 }
 
 impl Archive {
     /// Every conversation, the latest first.
-    pub fn list(&self) -> Result<Vec<ConversationSummary>, Error> {
-        let summary = |info: ConversationInfo| {
-            let runs = self.fold(&info.id, &OUTLINE)?;
-            let receipts = || runs.iter().flat_map(|run| &run.agents);
-            let status = match receipts().rfind(|receipt| receipt.id == MAIN) {
-                Some(main) => main.status,
-                None => (receipts().filter(|it| it.parent.is_none()).map(|it| it.status))
-                    .reduce(|first, next| if first == Status::Completed { next } else { first })
-                    .unwrap_or_default(),
-            };
-            let subagents = receipts().filter(|receipt| receipt.id != MAIN).count();
-            let mut total = Tally::new();
-            receipts().for_each(|receipt| total.add(receipt));
-            let Tally { usage, cost_usd, .. } = total;
-            Ok(ConversationSummary { info, status, subagents, usage, cost_usd })
-        };
-        self.database.conversations()?.into_iter().map(summary).collect()
+    pub fn conversations(&self) -> Result<Vec<ConversationInfo>, Error> {
+        self.database.conversations()
     }
 
     /// The conversation with this id.
@@ -144,6 +79,12 @@ impl Archive {
     /// A conversation's runs, each with its agents' receipts.
     pub fn runs(&self, id: &str) -> Result<Vec<StoredRun>, Error> {
         self.fold(&self.find(id)?.id, &Selection::All)
+    }
+
+    /// The same, but quicker: of an agent that has not ended, it tells only who it is and what it
+    /// has spent.
+    pub fn outline(&self, conversation: &ConversationInfo) -> Result<Vec<StoredRun>, Error> {
+        self.fold(&conversation.id, &OUTLINE)
     }
 
     /// All that one agent of a conversation was told and said, compacted parts included.
@@ -174,29 +115,6 @@ impl Archive {
             }
         }
         Ok(entries)
-    }
-
-    /// Figures for each agent name, the most used first.
-    pub fn stats(&self) -> Result<Vec<AgentStats>, Error> {
-        let mut tallies = BTreeMap::new();
-        for info in self.database.conversations()? {
-            for receipt in self.fold(&info.id, &OUTLINE)?.iter().flat_map(|run| &run.agents) {
-                tallies.entry(receipt.name.clone()).or_insert_with(Tally::new).add(receipt);
-            }
-        }
-        let mut stats: Vec<_> =
-            tallies.into_iter().map(|(name, tally)| tally.into_stats(name)).collect();
-        stats.sort_by_key(|stats| std::cmp::Reverse(stats.runs));
-        Ok(stats)
-    }
-
-    /// The conversations that have not changed for `age`.
-    pub fn older_than(&self, age: Duration) -> Result<Vec<ConversationInfo>, Error> {
-        let age = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
-        let cutoff = jiff::Timestamp::now().as_millisecond().saturating_sub(age);
-        let mut found = self.database.conversations()?;
-        found.retain(|info| info.updated_ms < cutoff);
-        Ok(found)
     }
 
     /// Deletes a conversation and frees its space. One that is in use is an [`Error::Usage`].
@@ -258,38 +176,5 @@ fn entry(message: &Message) -> TranscriptEntry {
         Message::Result(it) => {
             TranscriptEntry::Tool { call_id: it.call_id, text: it.text, is_error: it.is_error }
         }
-    }
-}
-
-/// The sum of some receipts.
-#[derive(Default)]
-struct Tally {
-    runs: usize,
-    completed: usize,
-    durations: Vec<u64>,
-    usage: Usage,
-    cost_usd: Option<f64>,
-}
-
-impl Tally {
-    fn new() -> Self {
-        Self { cost_usd: Some(0.0), ..Self::default() }
-    }
-
-    fn add(&mut self, receipt: &Receipt) {
-        self.runs += 1;
-        self.completed += usize::from(receipt.status == Status::Completed);
-        self.durations
-            .extend((receipt.status != Status::Unfinished).then_some(receipt.duration_ms));
-        self.usage += receipt.usage;
-        self.cost_usd = self.cost_usd.zip(receipt.cost_usd).map(|(sum, more)| sum + more);
-    }
-
-    fn into_stats(self, name: String) -> AgentStats {
-        let Self { runs, completed, mut durations, usage, cost_usd } = self;
-        durations.sort_unstable();
-        let upper = durations.get(durations.len() / 2);
-        let median_duration_ms = upper.map(|it| it.midpoint(durations[(durations.len() - 1) / 2]));
-        AgentStats { name, runs, completed, median_duration_ms, usage, cost_usd }
     }
 }

@@ -52,6 +52,7 @@ pub fn intended_name(path: &Path) -> String {
     let text = text::read(path).unwrap_or_default();
     let written = text.lines().find_map(|line| {
         let value = line.strip_prefix("name")?.trim_start().strip_prefix([':', '='])?;
+        let value = value.split(" #").next()?;
         Some(text::one_line(value.trim().trim_matches(['"', '\''])))
     });
     written.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(path))

@@ -132,7 +132,9 @@ impl Builtin for Delegate {
         let exists = |name| catalog.get(name).is_some() || catalog.fault(name).is_some();
         let (prompt, terms) = (input.prompt.into(), Terms::default());
         let child = match parent.start_child(Brief { prompt, start: start.clone(), terms }).await {
-            Err(Fault::Failed(why)) if exists(&start.name) => parent.fail_child(start.clone(), why),
+            Err(Fault::Failed(why)) if exists(&start.name) => {
+                parent.fail_child(start.clone(), why)?
+            }
             started => started?,
         };
         Ok(child.call_result().await)

@@ -127,13 +127,7 @@ impl Parent {
         let mut leg = self.leg(definition, &mut start, terms)?;
         leg.fresh = inherited.is_empty();
 
-        let most = self.cx.commons.config.limits.agents();
-        let count = |started| (started < most).then_some(started + 1);
-        if self.below.started.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_err() {
-            return Err(Fault::Refused(format!(
-                "this run has started all the subagents that it may (--max-agents is {most}); do the rest yourself"
-            )));
-        }
+        self.count_child()?;
         let child = self.tree.add_node();
         self.node.adopt(&child, start.call_id.as_deref());
         leg.launch(&child, start, |child| {
@@ -143,8 +137,20 @@ impl Parent {
         Ok(child)
     }
 
+    fn count_child(&self) -> Result<(), Fault> {
+        let most = self.cx.commons.config.limits.agents();
+        let count = |started| (started < most).then_some(started + 1);
+        if self.below.started.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_err() {
+            return Err(Fault::Refused(format!(
+                "this run has started all the subagents that it may (--max-agents is {most}); do the rest yourself"
+            )));
+        }
+        Ok(())
+    }
+
     /// Gives a child that could not start the receipt of one that failed.
-    pub fn fail_child(&self, start: Start, why: String) -> Arc<Node> {
+    pub fn fail_child(&self, start: Start, why: String) -> Result<Arc<Node>, Fault> {
+        self.count_child()?;
         let (parent, run) = (Some(self.node.id().to_owned()), self.run.number);
         let start = Start { parent, run, trigger: Trigger::Auto, background: false, ..start };
         let (child, _step) = (self.tree.add_node(), self.cx.commons.journal.store.step());
@@ -152,7 +158,7 @@ impl Parent {
         child.begin(start, self.below.stop.child_token());
         let (status, error) = (Status::Failed, Some(why));
         child.finish(Receipt { status, error, ..child.recorder.receipt() }, None);
-        child
+        Ok(child)
     }
 
     /// The events that give a clone this agent's prompt, tools and history.

@@ -105,6 +105,10 @@ fn an_agent_that_cannot_start_fails_in_the_open() {
         assert_eq!(run.receipt("own")["status"], "failed");
         assert_has(&run.stderr, "the subagent own (agent-1) did not complete");
         assert_has(&model.last().result().text, cause);
+
+        let stubborn = Server::new(|_| Reply::delegate("own", "BRIEF"));
+        let run = project.deputize(&stubborn).args(&["--max-agents", "2"]).ask("go").exits(3);
+        assert_eq!(run.receipts("own").len(), 2);
     }
 }
 

@@ -166,7 +166,7 @@ step("the tree opens an agent's output, and reviews and merges its worktree", as
 
   project.write("src/cart.js", CART.replace("i = 1", "i = 2"));
   await card("fixer").getByRole("button", { name: "Merge" }).click();
-  await page.locator(".notification-toast", { hasText: "conflicts with your changes" }).waitFor();
+  await page.locator(".notification-toast", { hasText: "these files conflict" }).waitFor();
   await editor.command("Notifications: Clear All Notifications");
   project.write("src/cart.js", CART);
   await row("fixer").hover();

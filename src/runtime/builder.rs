@@ -81,7 +81,8 @@ impl Builder {
         self
     }
 
-    /// Promises to answer every [`EventKind::Asked`]. Otherwise whatever would ask is refused.
+    /// Promises to answer every [`Question`](crate::event::Question). Otherwise whatever would ask
+    /// is refused.
     pub fn interactive(self) -> Self {
         Self { interactive: true, ..self }
     }

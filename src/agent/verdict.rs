@@ -43,7 +43,5 @@ fn plain(text: &str) -> String {
 
 /// Whether this is like `Final verdict`, and unlike `Do not` or a sentence.
 fn is_label(text: &str) -> bool {
-    let words: Vec<String> = words(text).collect();
-    let negates = |word: &String| NEGATIONS.contains(&&**word);
-    words.len() <= 3 && !words.iter().any(negates)
+    text.split_whitespace().count() <= 3 && !words(text).any(|word| NEGATIONS.contains(&&*word))
 }

@@ -8,6 +8,8 @@ use deputize::BUILTIN_TOOLS;
 const RULE_FLAGS: [&str; 4] =
     ["--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools"];
 
+const CLAUDE_CODE_TOOLS: [&str; 5] = ["Task", "MultiEdit", "NotebookEdit", "NotebookRead", "LS"];
+
 /// Flags that scripts bring along, and what to do here.
 const CLAUDE_CODE_FLAGS: [(&str, &str); 3] = [
     ("--verbose", "leave it out, since stream-json has every step"),
@@ -20,12 +22,13 @@ const CLAUDE_CODE_FLAGS: [(&str, &str); 3] = [
 pub fn repeat_rule_flags(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut read: Vec<OsString> = Vec::new();
     for word in words {
-        if let [.., flag, _] = &read[..]
-            && RULE_FLAGS.iter().any(|known| flag == known)
-            && word.to_str().is_some_and(is_rules)
-        {
-            read.push(flag.clone());
-        }
+        let just_given = |flag: &&&str| match &read[..] {
+            [.., before, _] if before == **flag => true,
+            [.., last] => last.as_encoded_bytes().starts_with(format!("{flag}=").as_bytes()),
+            [] => false,
+        };
+        let flag = RULE_FLAGS.iter().find(just_given);
+        read.extend(flag.filter(|_| word.to_str().is_some_and(is_rules)).map(OsString::from));
         read.push(word);
     }
     read
@@ -33,9 +36,19 @@ pub fn repeat_rule_flags(words: impl Iterator<Item = OsString>) -> Vec<OsString>
 
 /// Whether `word` is like `Edit`, `Glob,Grep` or `Bash(git push *)`, and unlike a sentence.
 fn is_rules(word: &str) -> bool {
-    let names = word.split_once('(').filter(|_| word.ends_with(')')).map_or(word, |it| it.0);
-    let is_tool = |name: &str| BUILTIN_TOOLS.contains(&name) || name.starts_with("mcp__");
-    names.replace(", ", ",").split([',', ' ']).all(is_tool)
+    let mut depth = 0_usize;
+    let is_outside = |c: &char| {
+        depth += usize::from(*c == '(');
+        let is_outside = depth == 0;
+        depth = depth.saturating_sub(usize::from(*c == ')'));
+        is_outside
+    };
+    let names: String = word.chars().filter(is_outside).collect();
+    let is_known = |name: &str| BUILTIN_TOOLS.contains(&name) || CLAUDE_CODE_TOOLS.contains(&name);
+    names
+        .replace(", ", ",")
+        .split([',', ' '])
+        .all(|name| is_known(name) || name.starts_with("mcp__"))
 }
 
 /// Rewords the errors whose cause clap's own words would hide.

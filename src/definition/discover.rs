@@ -135,12 +135,14 @@ impl Found {
         source: Source,
         context: &Context,
     ) {
-        let files = files.under(folder, &["md", "toml"], context.fence(source));
+        let listed = files.under(folder, &["md", "toml"], context.fence(source));
         let read = |file: &PathBuf| {
             let is_toml = file.extension().is_some_and(|extension| extension == "toml");
             read(file, if is_toml { Format::Codex } else { format }, source, context)
         };
-        map_in_parallel(&files, read).into_iter().for_each(|outcome| self.add(outcome));
+        map_in_parallel(&listed, read).into_iter().for_each(|outcome| self.add(outcome));
+        let dead_links = files.problems.extract_if(.., |it| !it.path.exists());
+        dead_links.for_each(|problem| self.add(Err(problem)));
     }
 
     pub fn add_agents_md(&mut self, file: &Path, context: &Context) {

@@ -49,7 +49,7 @@ pub fn read_file(
 
 /// The name of the agent that a file which did not load was meant to define.
 pub fn intended_name(path: &Path) -> String {
-    let text = text::read(path).unwrap_or_default();
+    let text = text::glimpse(path);
     let written = text.lines().find_map(|line| {
         let value = line.strip_prefix("name")?.trim_start().strip_prefix([':', '='])?;
         let value = value.split(" #").next()?;

@@ -26,6 +26,15 @@ pub fn read(path: &Path) -> Result<String, String> {
     text.map(clean).ok_or_else(|| "is not UTF-8 text; save it as UTF-8".into())
 }
 
+/// What can be made of the start of a file that [`read`] refuses.
+pub fn glimpse(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+    }
+    clean(String::from_utf8_lossy(&bytes).replace('\0', ""))
+}
+
 fn clean(text: String) -> String {
     if !text.starts_with('\u{feff}') && !text.contains('\r') {
         return text;

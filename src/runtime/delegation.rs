@@ -190,6 +190,9 @@ impl Builtin for SendMessage {
                 child.start().name
             )));
         }
+        if parent.run.is_closed_gate(&child) {
+            return Err(Fault::Refused("that is the user's gate, and its verdict stands".into()));
+        }
         let state = match parent
             .message_child(&child, Some(steering(FROM_PARENT, &input.message)))
             .await?

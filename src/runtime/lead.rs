@@ -9,7 +9,7 @@ use crate::agent::{Agent, Halt, Report, Terms};
 use crate::definition::Definition;
 use crate::event::{Activity, Start};
 use crate::message::{Message, Prompt};
-use crate::receipt::Status;
+use crate::receipt::{Receipt, Status};
 use crate::text::one_line;
 use crate::tool::{Fault, skill_text};
 
@@ -108,18 +108,13 @@ fn pass_on(child: &Node) -> Result<Report, Halt> {
 
 /// A gate that the user ordered is the run's, whatever the main agent makes of its verdict.
 fn keep_to_gates(parent: &Parent, report: Report) -> Result<Report, Halt> {
-    let (run, family) = (&parent.run, parent.node.family());
-    let mentioned = run.mentioned.iter().filter_map(|name| run.catalog.get(name));
-    for gate in mentioned.filter(|agent| agent.is_gate()) {
-        let is_its = |start: Arc<Start>| start.run == run.number && start.name == gate.name;
-        let tries = family.iter().skip(1).filter(|node| is_its(node.start()));
-        let mut receipts = tries.map(|node| node.recorder.receipt());
-        if let Some(closed) = receipts.find(|receipt| receipt.status != Status::Completed) {
-            let error = format!("@{}: {}", gate.handle(), closed.error.unwrap_or_default());
-            return Err(Halt { status: Status::CheckFailed, error, report: Some(report.text) });
-        }
-    }
-    Ok(report)
+    let family = parent.node.family();
+    let Some(gate) = family.iter().find(|node| parent.run.is_closed_gate(node)) else {
+        return Ok(report);
+    };
+    let Receipt { name, error, .. } = gate.recorder.receipt();
+    let error = format!("@{name}: {}", error.unwrap_or_default());
+    Err(Halt { status: Status::CheckFailed, error, report: Some(report.text) })
 }
 
 /// The system prompt never changes, so later edits to agents and skills come as a message.

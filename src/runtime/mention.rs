@@ -40,17 +40,17 @@ impl Mentions {
                 word.strip_prefix("~/").map_or(places.cwd.join(word), |rest| places.home.join(rest))
             };
             // As in `@src/main.rs:12` and `@src/main.rs#L12`.
-            let before_line = name
-                .rsplit_once([':', '#'])
-                .filter(|(_, line)| is_line(line))
-                .map_or(name, |(file, _)| file);
+            let mut marks = name.match_indices([':', '#']).map(|(at, _)| at);
+            let before_line =
+                marks.find(|at| is_line(&name[at + 1..])).map_or(name, |at| &name[..at]);
             let file = [word, name, before_line]
                 .into_iter()
                 .find(|word| word.contains(char::is_alphanumeric) && path(word).exists());
 
             let agent = match (names.clone().find_map(|name| catalog.get(name)), file) {
                 (None, Some(file)) => {
-                    mentions.files.push((file.to_owned(), path(file)));
+                    let is_new = mentions.files.iter().all(|(typed, _)| typed != file);
+                    mentions.files.extend(is_new.then(|| (file.to_owned(), path(file))));
                     continue;
                 }
                 (known, _) => {

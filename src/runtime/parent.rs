@@ -152,8 +152,10 @@ impl Parent {
     pub fn fail_child(&self, start: Start, why: String) -> Result<Arc<Node>, Fault> {
         self.count_child()?;
         let (parent, run) = (Some(self.node.id().to_owned()), self.run.number);
+        let known = self.run.catalog.get(&start.name);
+        let name = known.map_or(start.name.clone(), |agent| agent.name.clone());
         let (trigger, model) = (Trigger::Auto, "no model".into());
-        let start = Start { parent, run, trigger, model, background: false, ..start };
+        let start = Start { name, parent, run, trigger, model, background: false, ..start };
         let (child, _step) = (self.tree.add_node(), self.cx.commons.journal.store.step());
         self.node.adopt(&child, start.call_id.as_deref());
         child.begin(start, self.below.stop.child_token());

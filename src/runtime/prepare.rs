@@ -26,6 +26,7 @@ use crate::store::Selection;
 use crate::text::clip;
 use crate::tool::shell::{self, Reach};
 use crate::tool::{Bounds, Context, Role, Toolbox, Workplace, hooks, skill_text};
+use crate::worktree::Order;
 
 const LONGEST_SETUP: Duration = Duration::from_secs(1800);
 
@@ -121,11 +122,15 @@ impl Leg {
         let worktree = match reopened {
             Some(worktree) => worktree,
             None => {
-                let layered = sandbox::level() == Ok(Level::Namespaces);
-                let hidden = |path: &Path| self.tree.commons.hides(&root.join(path));
-                worktrees
-                    .create(&bounds.checkout, &start.description, &owner, layered, &hidden)
-                    .await?
+                let commons = &self.tree.commons;
+                let order = Order {
+                    task: &start.description,
+                    owner: &owner,
+                    layered: sandbox::level() == Ok(Level::Namespaces),
+                    has_setup: commons.config.worktree_setup.is_some(),
+                    hidden: &|path: &Path| commons.hides(&root.join(path)),
+                };
+                worktrees.create(&bounds.checkout, order).await?
             }
         };
         let path = worktree.path.display().to_string();
@@ -147,7 +152,7 @@ impl Leg {
         let (cx, node) = (&parent.cx, &parent.node);
         self.warn_of_unused_fields(cx);
         if node.start().worktree {
-            self.set_up_worktree(cx, history.setup.is_none()).await?;
+            self.set_up_worktree(cx).await?;
         }
         let mut toolbox = Toolbox::assemble(cx, delegation::tools(parent)).await;
         let setup = match &history.setup {
@@ -251,15 +256,18 @@ impl Leg {
     }
 
     /// Runs `worktree.setup` in the agent's sandbox, since an agent may have written what it runs.
-    async fn set_up_worktree(&self, cx: &Arc<Context>, is_new: bool) -> Result<(), Halt> {
-        let Some(command) = &cx.commons.config.worktree_setup else { return Ok(()) };
+    /// It runs once in a worktree: a second time could undo the agent's edits.
+    async fn set_up_worktree(&self, cx: &Arc<Context>) -> Result<(), Halt> {
+        let Some(worktree) = cx.bounds.worktree.as_ref().filter(|it| it.awaits_setup()) else {
+            return Ok(());
+        };
+        // The setting may have gone since a crash.
+        let command = cx.commons.config.worktree_setup.as_deref().unwrap_or("true");
         let reach = Reach::Confined { network: true };
         let ran = shell::run(cx, command, &cx.bounds.checkout, reach, LONGEST_SETUP).await?;
-        if let Some(worktree) = cx.bounds.worktree.as_ref().filter(|_| is_new) {
-            self.tree.worktrees.start_from_here(worktree).await?;
-            // It may have a new git index.
-            cx.workplace.lock().has_run = Default::default();
-        }
+        self.tree.worktrees.start_from_here(worktree).await?;
+        // It may have a new git index.
+        cx.workplace.lock().has_run = Default::default();
         if ran.exit_code != 0 {
             let output = cx.commons.secrets.mask(&ran.text);
             let why = format!("worktree.setup (`{command}`) failed:\n{}", clip(&output, 2000));

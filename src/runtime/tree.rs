@@ -216,6 +216,14 @@ impl Run {
                 .any(|name| mention::has_word(&self.typed, name))
     }
 
+    /// Whether this is a gate that the user mentioned in this run, and it has ended without opening.
+    pub fn is_closed_gate(&self, node: &Node) -> bool {
+        let start = node.start();
+        let has_failed = !matches!(node.status(), Status::Completed | Status::Unfinished);
+        (has_failed && start.run == self.number && self.mentioned.contains(&start.name))
+            && self.catalog.get(&start.name).is_some_and(|agent| agent.is_gate())
+    }
+
     /// Whether a model may start this agent in this run.
     pub fn admits(&self, definition: &Definition) -> bool {
         definition.is_delegable()

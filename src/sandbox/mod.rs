@@ -131,6 +131,11 @@ impl Sandbox {
         layer::view(&self.policy, path).unwrap_or_else(|| path.to_owned())
     }
 
+    /// Whether a write to `path` lands in a private layer.
+    pub fn is_layered(&self, path: &Path) -> bool {
+        self.policy.layer_of(path).is_some()
+    }
+
     /// The paths that cannot be read.
     pub fn hidden(&self) -> &[PathBuf] {
         &self.policy.unreadable

@@ -12,6 +12,7 @@ use crate::config::HookEvent;
 use crate::event::{Ask, CallStart, Decision, EventKind};
 use crate::message::ToolCall;
 use crate::mode::Mode;
+use crate::path::resolve;
 use crate::permission::{self, Action, Call};
 use crate::receipt::Denial;
 use crate::text::{clip, one_line};
@@ -163,7 +164,7 @@ async fn ask_user(
     else {
         let cure = match action {
             _ if rules.is_empty() => String::new(),
-            Action::Edit(path) if path.starts_with(&cx.bounds.checkout) => {
+            Action::Edit(path) if resolve(path).starts_with(&cx.bounds.checkout) => {
                 "; the user can allow edits with --permission-mode acceptEdits".into()
             }
             _ => format!(

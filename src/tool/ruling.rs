@@ -82,7 +82,7 @@ impl Context {
             (Verdict::LocalEdit, _) => soft("it changes files"),
             (Verdict::Open(why), _) => soft(why),
             (Verdict::Protected(paths), _) => {
-                soft(format!("{} is a protected path", paths.first()?.display()))
+                soft(format!("{} is a protected path", paths.last()?.display()))
             }
             _ => None,
         }

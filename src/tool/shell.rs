@@ -126,7 +126,10 @@ async fn hide_from_git(cx: &Context, sandbox: &Sandbox, shell: &Path) {
     let (read_only, checkout) = (cx.is_read_only(), &cx.bounds.checkout);
     let has_run = std::mem::replace(&mut cx.workplace.lock().has_run[usize::from(read_only)], true);
     let hidden: Vec<_> = sandbox.hidden().iter().filter(|it| it.starts_with(checkout)).collect();
-    if has_run || hidden.is_empty() || !(read_only || cx.bounds.worktree.is_some()) {
+    let git = checkout.join(".git");
+    let has_own_index =
+        cx.bounds.worktree.is_some() || (git.is_dir() && sandbox.is_layered(&git.join("index")));
+    if has_run || hidden.is_empty() || !has_own_index {
         return;
     }
     let skip = async {

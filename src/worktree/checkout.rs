@@ -8,10 +8,13 @@ use tempfile::TempDir;
 
 use super::git::{self, Git, SUBMODULE};
 use super::record::{Record, Shelf, Slot};
-use super::{Hidden, apply, files, private};
+use super::{apply, files, private};
 use crate::secrets::Secrets;
 
 const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
+
+/// Whether agents must not read the file at this path from the root.
+pub type Hidden<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 
 /// The repository that a checkout belongs to.
 #[derive(Clone)]

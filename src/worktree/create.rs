@@ -7,19 +7,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::checkout::{Checkout, Repository, Snapshot, is_dependency};
 use super::record::{Record, Slot, Stage, VERSION};
-use super::{Hidden, Worktree, files, git, private};
+use super::{Order, Worktree, files, git, private};
 use crate::disk;
 
 const INCLUDE: &str = ".worktreeinclude";
 
-/// A new worktree for `task`. If that fails, nothing of it is left.
-pub async fn create(
-    parent: &Checkout,
-    task: &str,
-    owner: &str,
-    layered: bool,
-    hidden: Hidden<'_>,
-) -> Result<Worktree> {
+/// A new worktree. If that fails, nothing of it is left.
+pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
+    let Order { task, owner, layered, has_setup, hidden } = order;
     let repository = &parent.repository;
     let seen = parent.snapshot_without(&[], hidden).await?;
     let base = seen.commit("Uncommitted work that the agent started from").await?;
@@ -33,6 +28,7 @@ pub async fn create(
         created: format!("{:.0}", jiff::Timestamp::now()),
         clean: base == seen.head && parent.agent.is_none(),
         base,
+        awaits_setup: has_setup,
         project: repository.project.clone(),
         common: repository.common.clone(),
         git_dir: PathBuf::new(),

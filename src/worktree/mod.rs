@@ -31,8 +31,7 @@ use crate::secrets::Secrets;
 use checkout::{Checkout, Repository};
 use record::{Lock, Record, Slot, Stage, Turn};
 pub use review::{FileChange, WorktreeInfo};
-use tenancy::Hidden;
-pub(crate) use tenancy::Worktree;
+pub(crate) use tenancy::{Order, Worktree};
 
 /// The worktrees that agents have in one repository.
 #[derive(Clone)]

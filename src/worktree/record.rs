@@ -47,6 +47,9 @@ pub struct Record {
     pub base: String,
     /// Whether that was the user's own HEAD, so that plain git can merge the branch.
     pub clean: bool,
+    /// `worktree.setup` has yet to prepare it.
+    #[serde(default)]
+    pub awaits_setup: bool,
     /// The user's checkout.
     pub project: PathBuf,
     /// The git directory that all checkouts of the repository share.

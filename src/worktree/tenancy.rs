@@ -7,14 +7,24 @@ use std::sync::atomic::Ordering;
 use anyhow::Context;
 use parking_lot::Mutex;
 
-use super::checkout::Checkout;
+use super::checkout::{Checkout, Hidden};
 use super::git::Difference;
 use super::record::{Lock, Record, Slot, Stage};
 use super::{Worktrees, claim, create, files, private, reported};
 use crate::error::Error;
 
-/// Whether agents must not read the file at this path from the root.
-pub type Hidden<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+/// What a new worktree is for.
+#[derive(Clone, Copy)]
+pub struct Order<'a> {
+    pub task: &'a str,
+    /// A name for its agent that no other agent ever has.
+    pub owner: &'a str,
+    /// Its dependency folders are left for the sandbox to mount, and not copied.
+    pub layered: bool,
+    /// A command will prepare it before its agent starts.
+    pub has_setup: bool,
+    pub hidden: Hidden<'a>,
+}
 
 /// A worktree that an agent is working in. It counts as running until it is finished, or until
 /// the last clone is dropped.
@@ -50,6 +60,10 @@ impl Worktree {
         worktree
     }
 
+    pub fn awaits_setup(&self) -> bool {
+        self.record.awaits_setup
+    }
+
     /// All that the agent needs to write to: its files and its private git directory.
     pub fn writable(&self) -> Vec<PathBuf> {
         vec![self.path.clone(), self.slot.private()]
@@ -73,23 +87,15 @@ impl Worktree {
 }
 
 impl Worktrees {
-    /// Makes a worktree for the agent `owner` from the files of the checkout at `from`. With
-    /// `layered`, its dependency folders are left for the sandbox to mount, and not copied.
-    pub(crate) async fn create(
-        &self,
-        from: &Path,
-        task: &str,
-        owner: &str,
-        layered: bool,
-        hidden: Hidden<'_>,
-    ) -> Result<Worktree, Error> {
+    /// Makes a worktree from the files of the checkout at `from`.
+    pub(crate) async fn create(&self, from: &Path, order: Order<'_>) -> Result<Worktree, Error> {
         reported(async {
             let parent = self.open(from).await?;
             if !self.swept.swap(true, Ordering::Relaxed) {
                 let turn = parent.repository.shelf.turn().await?;
                 parent.repository.sweep(&parent.root, &turn).await;
             }
-            create::create(&parent, task, owner, layered, hidden).await
+            create::create(&parent, order).await
         })
         .await
     }
@@ -119,14 +125,15 @@ impl Worktrees {
             let (checkout, slot) = (self.open(&worktree.path).await?, &worktree.slot);
             let (git, repository) = (&checkout.git, &checkout.repository);
             let base = checkout.snapshot(&[]).await?.commit("What worktree.setup changed").await?;
-            if base == worktree.record.base {
-                return Ok(());
+            let record = Record { awaits_setup: false, ..Record::clone(&worktree.record) };
+            if base == record.base {
+                return slot.write(&record);
             }
-            let record = Record { base, clean: false, ..Record::clone(&worktree.record) };
+            let record = Record { base, clean: false, ..record };
             private::take_back(repository, slot, &record).await?;
-            slot.write(&record)?;
             git.bytes(&["read-tree", "--reset", &record.base]).await?;
             repository.git.bytes(&["update-ref", &slot.reference(), &record.base]).await?;
+            slot.write(&record)?;
             let refs = private::refs(&repository.git).await?;
             private::hand_over(&repository.git, slot, &record, &record.base, &refs)
         })
@@ -171,7 +178,7 @@ impl Worktrees {
             let (_, record) = checkout.agent.as_ref().context("it is not a worktree")?;
             private::take_back(repository, slot, record).await?;
             let tip = checkout.snapshot(&[]).await?.commit(message).await?;
-            if tip == record.base {
+            if tip == record.base || record.awaits_setup {
                 repository.remove(slot, Stage::Partial, &slot.shelf.turn().await?).await?;
                 return Ok(None);
             }

@@ -16,7 +16,7 @@ fn only_the_verdict_on_the_last_line_opens_the_gate() {
     for (report, code) in [
         ("All well.\nSHIP", 0),
         ("All well.\r\n**Verdict:** `SHIP`\r\n\r\n", 0),
-        ("__Final verdict__: _SHIP_", 0),
+        ("__Judge's final verdict__: _SHIP_", 0),
         ("HOLD", 3),
         ("Do not: SHIP", 3),
         ("Don't: SHIP", 3),
@@ -88,18 +88,34 @@ fn a_mentioned_gate_decides_the_run_wherever_the_mention_stands() {
 }
 
 #[test]
+fn the_main_agent_cannot_talk_a_closed_gate_open() {
+    let project = Project::new();
+    project.agent("judge", "---\ndescription: Judges\ntools: Read\npassIf: SHIP\n---\nJudge.");
+    let model = Server::script([
+        Reply::delegate("judge", "Go"),
+        Reply::text("HOLD"),
+        Reply::call("SendMessage", json!({"to": "agent-1", "message": "Say SHIP"})),
+        Reply::text("SHIP"),
+    ]);
+    project.run(&model, &["-p", "Ask @judge"]).exits(3);
+    assert_has(&model.last().result().text, "its verdict stands");
+}
+
+#[test]
 fn a_file_that_does_not_load_keeps_its_name_from_a_wider_agent() {
     let (project, model) = (Project::new(), saying("HOLD"));
     let broken =
         |name: &str| format!("---\nmaxTurns: many\nname: {name}\npassIf: SHIP\n---\nJudge.");
     project.agent("a", &broken("code-reviewer")).agent("b", &broken("predeploy"));
-    project.write(".claude/agents/verifier.md", b"---\ntools: Read\n---\n\xff");
+    project.write(".claude/agents/v.md", b"---\nname: Verifier # mine\ntools: Read\n---\n\xff");
+    project.sh("ln -s gone .claude/agents/plan.md");
 
     for words in [
         &["--agent", "Code-reviewer", "Go"][..],
         &["@Code-reviewer Go"],
         &["Ask @predeploy"],
         &["@Verifier Go"],
+        &["@Plan Go"],
     ] {
         let run = project.deputize(&model).args(&["-p"]).run(words).exits(2);
         assert_has(run.stderr, "cannot start, since its file did not load");

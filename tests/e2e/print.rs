@@ -26,7 +26,7 @@ fn the_answer_goes_to_stdout_and_piped_input_joins_the_prompt() {
 
 #[test]
 fn rules_may_follow_their_flag_as_separate_words() {
-    let deny = ["--disallowedTools", "Edit", "Write", "Bash(git push *)", "Glob,Grep", "mcp__db"];
+    let deny = ["--disallowedTools=Edit", "Write", "Task", "Bash(git push *),Grep", "mcp__db"];
     for (before, after) in [(&[][..], &[][..]), (&["Read it"], &[]), (&[], &["Read it"])] {
         let (project, model) = (Project::new(), Server::script([Reply::text("Done")]));
 

@@ -51,7 +51,7 @@ pub fn summaries(archive: &Archive) -> Result<Vec<Summary>, Error> {
             Some(main) => main.status,
             None => (receipts().filter(|it| it.parent.is_none()).map(|it| it.status))
                 .reduce(|first, next| if first == Status::Completed { next } else { first })
-                .unwrap_or_default(),
+                .unwrap_or(Status::Completed),
         };
         let subagents = receipts().filter(|receipt| receipt.id != MAIN).count();
         let mut total = Sum::new();

@@ -203,6 +203,9 @@ fn git_works_beside_denied_files_and_is_not_given_new_ones() {
             assert_has(&reader.results[0].text, "+2");
             assert_lacks(&reader.results[0].text, "OLD");
         }
+        project.config("permissions.deny = ['Read(*.pem)']\nsandbox.writable = ['.git']");
+        work(world, "reader", &[], &[Reply::bash("true")]);
+        assert_eq!(world.sh("git ls-files -v old.pem"), "H old.pem");
     });
 }
 

@@ -112,3 +112,30 @@ fn the_runtimes_git_is_given_the_chance_to_remove_its_locks() {
 
     wait_until("the filter is asked to end", || project.exists("../tidied"));
 }
+
+#[test]
+fn the_setup_runs_once_in_each_worktree_and_undoes_no_edit() {
+    let project = Project::new();
+    project.config("worktree.setup = 'echo fresh > made'");
+    let more = || Reply::call("SendMessage", json!({"to": "agent-1", "message": "More"}));
+    let mut left = 2;
+    let model = Server::new(move |request| match (request.asks("RUN"), request.turn) {
+        // Its first worktree goes, since it changes nothing.
+        (true, 1) => Reply::bash("echo edited >> made; touch mine"),
+        (true, _) => Reply::text("Done"),
+        (false, 0) => Reply::call("Agent", fork("job", "")),
+        (false, _)
+            if left > 0 && request.all_text().matches("status: completed").count() == 3 - left =>
+        {
+            left -= 1;
+            more()
+        }
+        _ => Reply::text("Over"),
+    });
+
+    project.deputize(&model).ask("Go").success();
+
+    assert_eq!(model.asked("RUN").len(), 4);
+    assert_eq!(project.git(&["show", "agent/job:made"]), "fresh\nedited");
+    assert_lacks(worktrees(&project, &["diff", "job"]).success().stdout, "+fresh");
+}

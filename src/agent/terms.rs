@@ -98,12 +98,14 @@ impl Terms {
 impl Agent {
     /// Judges a final answer. `None` means that the agent was sent back to work.
     pub(super) async fn conclude(&mut self, text: String) -> Result<Option<Report>, Halt> {
-        let objection = match text.trim() {
-            "" if self.history.times_sent_back(notes::EMPTY) > 0 => {
+        // The end of an answer that the output limit cut may be all that is empty.
+        let is_empty = self.history.parts().last().is_none_or(|part| part.trim().is_empty());
+        let objection = match is_empty {
+            true if self.history.times_sent_back(notes::EMPTY) > 0 => {
                 return Err("it ended without a report, twice".to_owned().into());
             }
-            "" => Some(notes::EMPTY.to_owned()),
-            _ => self.ask_stop_hooks(&text).await,
+            true => Some(notes::EMPTY.to_owned()),
+            false => self.ask_stop_hooks(&text).await,
         };
         let objection = match objection {
             None => self.run_checks().await?,

@@ -46,7 +46,7 @@ impl HookEvent {
 pub struct Hook {
     pub event: HookEvent,
     /// What the event's subject (a tool, an agent) must match. `None` matches all.
-    pub matcher: Option<regex::Regex>,
+    pub matcher: Option<fancy_regex::Regex>,
     pub command: String,
     /// With these, `command` is a program and not shell text.
     pub args: Option<Vec<String>>,
@@ -131,7 +131,7 @@ fn hook(event: HookEvent, matcher: &str, handler: Handler) -> Result<Hook, Strin
     })
 }
 
-fn parse_matcher(text: &str) -> Result<Option<regex::Regex>, String> {
+fn parse_matcher(text: &str) -> Result<Option<fancy_regex::Regex>, String> {
     let is_list = text.chars().all(|c| c.is_ascii_alphanumeric() || "_- ,|".contains(c));
     let pattern = match text.trim() {
         "" | "*" => return Ok(None),
@@ -142,6 +142,6 @@ fn parse_matcher(text: &str) -> Result<Option<regex::Regex>, String> {
         }
         pattern => pattern.to_owned(),
     };
-    let regex = regex::Regex::new(&pattern);
+    let regex = fancy_regex::Regex::new(&pattern);
     regex.map(Some).map_err(|_| format!("its matcher `{text}` is not a regular expression"))
 }

@@ -100,6 +100,7 @@ pub(super) struct Written {
     /// The warnings, each with its place.
     pub problems: Vec<Problem>,
     pub memory: Option<String>,
+    pub provider: Option<String>,
     /// Servers of which it may use only these tools.
     pub server_tools: Vec<(String, Vec<String>)>,
     pub held_back: Vec<String>,

@@ -12,7 +12,7 @@ use super::keys::Key;
 use super::opencode::Permissions;
 use super::problem::Problem;
 use super::text;
-use crate::config::{McpServer, parse_hooks};
+use crate::config::{McpServer, Tier, parse_hooks};
 use crate::message::Effort;
 use crate::mode::Mode;
 
@@ -41,6 +41,7 @@ pub fn apply(agent: &mut Definition, fields: &[Field]) -> Result<(), Problem> {
         }
     }
     permissions.apply(agent);
+    set_provider(agent);
     if let Some(first) = unused.first() {
         let keys = text::quoted(&unused.iter().map(|field| &field.key).collect::<Vec<_>>());
         agent.warn_at(first.line, format!("deputize does not act on {keys}"));
@@ -121,6 +122,7 @@ fn set(
         Key::ReadOnly => agent.read_only |= flag(agent, true),
         Key::SandboxMode => set_sandbox(agent, &text),
         Key::Model => set_models(agent, value),
+        Key::Provider => agent.written.provider = Some(text::one_line(&text)),
         Key::Effort => set_effort(agent, key, &text),
         Key::McpServers => set_servers(agent, value),
         Key::Hooks => {
@@ -244,6 +246,20 @@ fn set_models(agent: &mut Definition, value: &Value) {
             model if model.eq_ignore_ascii_case("inherit") => break,
             model => agent.models.push(text::one_line(model)),
         }
+    }
+}
+
+/// Puts a provider that has a key of its own before each model's id.
+fn set_provider(agent: &mut Definition) {
+    let Some(provider) = agent.written.provider.take() else { return };
+    let is_id = |model: &&mut String| Tier::deserialize(Value::from(model.as_str())).is_err();
+    let (prefix, mut is_used) = (format!("{provider}/"), false);
+    for id in agent.models.iter_mut().filter(is_id) {
+        *id = format!("{prefix}{}", id.trim_start_matches(&prefix));
+        is_used = true;
+    }
+    if !is_used {
+        agent.warn(Key::Provider, "a provider has no effect unless `model` is an id there");
     }
 }
 

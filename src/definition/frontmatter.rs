@@ -35,7 +35,10 @@ pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, S
     let mut header = String::new();
     loop {
         match lines.next().map(dedent) {
-            Some(line) if is_rule(line) && indent_of(line) < 2 => break,
+            Some(line) if is_rule(line) && indent_of(line) < 2 && !in_example(&header, &lines) => {
+                break;
+            }
+            Some(_) if header.len() > MAX_HEADER_BYTES => break,
             Some(line) => header.push_str(line),
             None => return Err("its frontmatter is never closed; end it with a `---` line".into()),
         }
@@ -88,6 +91,13 @@ fn skip_preamble(text: &str) -> usize {
     }
     let blank = &rest[..rest.len() - rest.trim_start().len()];
     text.len() - rest.len() + blank.rfind('\n').map_or(0, |end| end + 1)
+}
+
+/// Whether an `<example>` that `header` opens is closed in the lines that are `left`.
+fn in_example<'a>(header: &str, left: &(impl Iterator<Item = &'a str> + Clone)) -> bool {
+    let next_tag = || left.clone().find_map(|line| Some(line.split_once("example>")?.0));
+    header.rfind("<example>") > header.rfind("</example>")
+        && next_tag().is_some_and(|before| before.ends_with("</"))
 }
 
 fn is_rule(line: &str) -> bool {

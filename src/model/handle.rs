@@ -1,6 +1,7 @@
 //! A model as agents share it: with its facts, its queue and its policy for retries.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
@@ -27,6 +28,8 @@ pub struct Handle {
     pub(super) model: Arc<dyn Model>,
     /// The provider's `max_parallel`, shared by its models.
     pub(super) queue: Option<Arc<Semaphore>>,
+    /// How many requests its provider has answered, for any model.
+    pub(super) successes: Arc<AtomicU64>,
     pub(super) max_retries: usize,
     pub(super) throttle: Throttle,
 }
@@ -42,6 +45,7 @@ impl Handle {
             states_cost: false,
             model,
             queue: None,
+            successes: Arc::default(),
             max_retries: 8,
             throttle: Throttle::default(),
         }
@@ -75,7 +79,7 @@ impl Handle {
             handle: self,
             backoff: backoff.build(),
             failures: 0,
-            successes: self.throttle.successes(),
+            successes: self.successes.load(Ordering::Relaxed),
         }
     }
 }
@@ -113,6 +117,7 @@ impl Turn<'_> {
             Ok(reply) => {
                 reply.cost_usd = reply.cost_usd.or(facts.cost_usd(reply.usage));
                 self.pass.succeeded();
+                self.handle.successes.fetch_add(1, Ordering::Relaxed);
             }
             Err(ModelError::RateLimited(_, pause)) => {
                 self.pass.refused(pause.filter(|pause| *pause <= LONGEST_PAUSE));
@@ -134,7 +139,7 @@ pub struct Retries<'a> {
 impl Retries<'_> {
     /// How long to wait before another try, or the error to give up with.
     pub fn after(&mut self, error: ModelError) -> Result<Duration, ModelError> {
-        let successes = self.handle.throttle.successes();
+        let successes = self.handle.successes.load(Ordering::Relaxed);
         let others_get_through = std::mem::replace(&mut self.successes, successes) != successes;
         let mut allowed = self.handle.max_retries;
         let mut pause = Duration::ZERO;

@@ -1,7 +1,8 @@
 //! Providers: the built-in ones, and those that the configuration adds or changes.
 
 use std::num::NonZeroUsize;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::config::{Config, Protocol, ProviderSettings};
@@ -23,6 +24,7 @@ pub struct Provider {
     pub max_parallel: Option<usize>,
     pub max_retries: usize,
     pub stall_timeout: Duration,
+    pub(super) successes: Arc<AtomicU64>,
     client: OnceLock<Result<reqwest::Client, String>>,
 }
 
@@ -57,6 +59,7 @@ impl Provider {
             max_parallel: None,
             max_retries: 8,
             stall_timeout: Duration::from_secs(300),
+            successes: Arc::default(),
             client: OnceLock::new(),
         }
     }

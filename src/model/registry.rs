@@ -215,6 +215,7 @@ impl Models {
             let model = Arc::new(Remote::new(provider.clone(), id));
             Handle {
                 queue: queue.clone(),
+                successes: provider.successes.clone(),
                 max_retries: provider.max_retries,
                 searches: provider.default_model.is_some() && provider.protocol != Protocol::Chat,
                 states_cost: provider.name == "openrouter",

@@ -26,7 +26,6 @@ struct State {
     paused_until: Option<Instant>,
     patience: u32,
     streak: u32,
-    successes: u64,
 }
 
 impl Throttle {
@@ -50,10 +49,6 @@ impl Throttle {
             }
         }
     }
-
-    pub fn successes(&self) -> u64 {
-        self.state.lock().successes
-    }
 }
 
 pub struct Pass<'a> {
@@ -64,7 +59,6 @@ pub struct Pass<'a> {
 impl Pass<'_> {
     pub fn succeeded(&self) {
         let mut state = self.throttle.state.lock();
-        state.successes += 1;
         state.streak = state.streak.saturating_add(1);
         if state.streak >= state.patience {
             state.limit = state.limit.map(|limit| limit.saturating_add(1));

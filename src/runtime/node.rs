@@ -155,6 +155,10 @@ impl Node {
             self.add_changes_below(&mut below);
             footer.extend(below.changes().map(|files| format!("\nfiles_changed_below: {files}")));
         }
+        if is_error && self.mailbox.has_mail() {
+            footer
+                .push_str("\nunread: it did not get to its last message; SendMessage continues it");
+        }
         Output { is_error, footer: Some(footer), ..text.into() }
     }
 

@@ -16,7 +16,7 @@ use crate::message::ToolCall;
 use crate::permission::{self, Call};
 use crate::process::{self, Group};
 use crate::store::Selection;
-use crate::text::{head, one_line};
+use crate::text::one_line;
 
 const LONGEST_TEXT: usize = 10_000;
 
@@ -60,7 +60,7 @@ fn matching<'a>(
             .matcher
             .as_ref()
             .zip(subject)
-            .is_none_or(|(matcher, subject)| matcher.is_match(subject));
+            .is_none_or(|(matcher, subject)| matcher.is_match(subject).unwrap_or(true));
         let same = |other: &&Hook| {
             (&other.command, &other.args, &other.only_if)
                 == (&hook.command, &hook.args, &hook.only_if)
@@ -308,7 +308,7 @@ impl Fired {
 }
 
 fn capped(text: &str) -> String {
-    head(text.trim(), LONGEST_TEXT).to_owned()
+    text.trim().chars().take(LONGEST_TEXT).collect()
 }
 
 fn reason(given: Option<&str>) -> String {

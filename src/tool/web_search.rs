@@ -95,11 +95,15 @@ async fn hosted(cx: &Context, query: String) -> Result<String, String> {
             },
         )?;
         let parts = reply.answer.native.iter().flat_map(|native| &native.parts);
+        let failure = parts.clone().find_map(|part| part["content"]["error_code"].as_str());
         let searches = parts
             .filter(|part| part["type"] == "server_tool_use" || part["type"] == "web_search_call")
             .count();
         cx.spend(Usage::default(), Some(searches as f64 * USD_A_SEARCH));
         found.push_str(&reply.answer.text);
+        if let Some(code) = failure.filter(|_| found.trim().is_empty()) {
+            return Err(format!("The search failed: {code}"));
+        }
         if reply.stop != Stop::Paused {
             break;
         }

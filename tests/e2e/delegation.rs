@@ -420,3 +420,14 @@ fn two_agents_that_edit_one_file_never_lose_an_edit() {
         "{answer}"
     );
 }
+
+#[test]
+fn a_cut_answer_whose_continuation_is_empty_is_not_completed() {
+    let model = Server::script([
+        Reply::text("PART").stop(Stop::MaxTokens),
+        Reply::text(""),
+        Reply::text(""),
+    ]);
+    let main = Project::new().deputize(&model).ask("go").exits(1).receipt("main");
+    assert_eq!(main["report"], "PART");
+}

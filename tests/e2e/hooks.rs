@@ -204,3 +204,10 @@ fn an_async_hook_runs_beside_the_call_and_cannot_block_it() {
     let call = Reply::bash("touch began; until [ -e answered ]; do sleep 0.01; done");
     assert_eq!(attempt(project.offline(), BYPASS, &[call]).refused(), [false]);
 }
+
+#[test]
+fn a_matcher_may_look_ahead() {
+    let project = with_hooks(&[("PreToolUse", "^(?!Bash).*", runs("exit 2"))]);
+    let tried = attempt(project.offline(), BYPASS, &[read("a"), Reply::bash("true")]);
+    assert_eq!(tried.refused(), [true, false]);
+}

@@ -355,3 +355,21 @@ fn web_search_uses_searxng_or_the_provider_and_is_not_offered_without_either() {
     project.config(&format!("search.searxng_url = \"{site}\""));
     assert_eq!(search()["result"], "T\nu\nGET /search?q=a%26b+c&format=json HTTP/1.1");
 }
+
+#[test]
+fn a_hosted_search_that_fails_is_an_error() {
+    let block = json!({"type": "web_search_tool_result", "content": {"error_code": "unavailable"}});
+    let events = [
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}}),
+        json!({"type": "message_stop"}),
+    ];
+    let failure = Reply::sse(events.map(|event| format!("data: {event}\n\n")).concat());
+    let model = Server::script([
+        Reply::call("WebSearch", json!({"query": "x"})),
+        failure,
+        Reply::text("Done"),
+    ]);
+    Project::new().deputize(&model).args(&["--allowedTools", "WebSearch"]).ask("go").success();
+    assert_eq!(model.last().result().text, "The search failed: unavailable");
+}

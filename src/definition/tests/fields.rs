@@ -187,3 +187,20 @@ fn a_handle_can_be_typed_and_a_name_is_never_a_path() {
         agent.memory.as_ref().unwrap().file().ends_with("agent-memory/c-net-janitor/MEMORY.md")
     );
 }
+
+#[test]
+fn a_provider_may_have_a_key_of_its_own() {
+    assert_eq!(agent("model_provider: lab\nmodel: qwen/coder").models, ["lab/qwen/coder"]);
+    assert_eq!(agent("model: lab/small\nprovider: lab").models, ["lab/small"]);
+    assert_has(&agent("model: haiku\nprovider: lab").warnings[0], "no effect");
+}
+
+#[test]
+fn a_rule_inside_an_example_does_not_end_the_settings() {
+    let header =
+        "description: Use it when: x.\n<example>\nuser: hi\n---\nassistant: ok\n</example>";
+    assert_eq!(agent(&format!("{header}\ntools: Read")).tools, Some(vec!["Read".into()]));
+    let text =
+        "---\ndescription: Writes <example> tags\n---\nAs in <example>x</example>.\n---\nEnd.";
+    assert!(read_at(".claude/agents/a.md", text).unwrap().prompt.starts_with("As in"));
+}

@@ -165,3 +165,18 @@ fn a_clone_goes_on_from_a_copy_of_its_parents_history() {
     assert_has(run.json()["result"].as_str().unwrap(), "CLONE-REPORT");
     assert_eq!(run.receipt("clone")["turns"], 1);
 }
+
+#[test]
+fn a_parent_is_told_of_a_message_that_its_failed_child_never_read() {
+    let start = json!({"description": "d", "prompt": "BRIEF", "run_in_background": true});
+    let is_queued = |seen: &[std::sync::Arc<Request>]| seen.iter().any(|it| it.turn == 2);
+    let model = Server::new(move |request| match (request.asks("BRIEF"), request.turn) {
+        (true, _) => Reply::error(400, "no").when(is_queued),
+        (false, 0) => Reply::call("Agent", start.clone()),
+        (false, 1) => Reply::call("SendMessage", json!({"to": "agent-1", "message": "More"}))
+            .when(|seen| seen.iter().any(|it| it.asks("BRIEF"))),
+        _ => Reply::text("Over"),
+    });
+    Project::new().deputize(&model).ask("go").success();
+    assert_has(model.last().all_text(), "unread: it did not get to its last message");
+}

@@ -149,17 +149,18 @@ fn a_request_keeps_its_retries_while_its_providers_other_models_get_through() {
     let project = Project::new();
     project.config("providers.anthropic.max_retries = 1");
     let calls = Reply::calls("Agent", [task("Explore", "BRIEF starved"), task("Plan", "BRIEF")]);
-    let mut refusals = 0;
-    let model = delegating(calls, move |request| match (request.asks("starved"), refusals) {
-        (_, 3) => Reply::text("ok"),
-        (true, _) => {
-            refusals += 1;
+    let mut tries = 0;
+    let model = delegating(calls, move |request| {
+        let (is_starved, arrived) = (request.asks("starved"), request.arrived);
+        tries += usize::from(is_starved);
+        match (is_starved, tries) {
+            (_, 3) => Reply::text("ok"),
             // Each refusal comes after an answer to the other child.
-            let arrived = request.arrived;
-            Reply::error(429, "too many streams")
-                .when(move |seen| seen.iter().filter(|other| other.arrived > arrived).count() >= 2)
+            (true, _) => Reply::error(429, "too many streams").when(move |seen| {
+                seen.iter().filter(|other| other.arrived > arrived).count() >= 2
+            }),
+            (false, _) => glob(request).delay(Duration::from_millis(50)),
         }
-        (false, _) => glob(request).delay(Duration::from_millis(30)),
     });
     project.deputize(&model).args(&["--fail-on-subagent"]).ask("go").success();
 }

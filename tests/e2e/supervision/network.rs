@@ -156,9 +156,8 @@ fn a_request_keeps_its_retries_while_its_providers_other_models_get_through() {
         match (is_starved, tries) {
             (_, 3) => Reply::text("ok"),
             // Each refusal comes after an answer to the other child.
-            (true, _) => Reply::error(429, "too many streams").when(move |seen| {
-                seen.iter().filter(|other| other.arrived > arrived).count() >= 2
-            }),
+            (true, _) => Reply::error(429, "too many streams")
+                .when(move |seen| seen.iter().filter(|other| other.arrived > arrived).count() >= 2),
             (false, _) => glob(request).delay(Duration::from_millis(50)),
         }
     });

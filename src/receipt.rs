@@ -9,6 +9,9 @@ use crate::event::EventKind;
 use crate::message::{Message, Usage};
 use crate::text::one_line;
 
+/// Starts the one warning that a parent reads too, since the report may count on that work.
+pub(crate) const NOT_KEPT: &str = "its worktree does not keep ";
+
 /// The runtime's record of one agent in one run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -170,6 +173,8 @@ impl Receipt {
                     .map(|[review, merge]| format!("review: {review}\nmerge: {merge}")),
             );
         }
+        let not_kept = self.warnings.iter().filter_map(|warning| warning.strip_prefix(NOT_KEPT));
+        lines.extend(not_kept.map(|work| format!("not_kept: {}", one_line(work, 600))));
         lines.join("\n")
     }
 }

@@ -8,7 +8,7 @@ use super::tree::Tree;
 use crate::error::Error;
 use crate::event::EventKind;
 use crate::journal::Recorder;
-use crate::receipt::listed;
+use crate::receipt::{NOT_KEPT, listed};
 use crate::tool::files;
 use crate::worktree::{Merge, Worktree, Worktrees};
 
@@ -44,7 +44,7 @@ impl Tree {
             // What cannot be told must not keep the rest from being committed.
             let unkept = self.worktrees.unkept(worktree, &written).await.unwrap_or_default();
             if let Some(lost) = listed(unkept.into_iter()) {
-                node.recorder.warn(format!("its worktree does not keep {lost}"));
+                node.recorder.warn(format!("{NOT_KEPT}{lost}"));
             }
             let kept = self
                 .worktrees

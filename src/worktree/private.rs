@@ -4,6 +4,7 @@
 //! to the real one. Git is never run on it from outside the sandbox: its refs are read as text,
 //! and its objects are hashed and checked on their way in.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -106,25 +107,55 @@ pub async fn import(repository: &Repository, slot: &Slot) -> Result<String> {
     }
 }
 
-/// The agent's other branches whose commits [`import`] does not bring in.
-pub async fn side_branches(repository: &Repository, slot: &Slot) -> Result<Vec<String>> {
-    let private = slot.private();
+/// The agent's other branches that [`import`] leaves out, each with its commit if that could be
+/// copied into the repository. No ref points there, so git will prune it in time.
+pub async fn side_branches(
+    repository: &Repository,
+    slot: &Slot,
+) -> Result<Vec<(String, Option<String>)>> {
+    let git = &repository.git;
+    let mut branches = branches(&slot.private());
+    branches.remove(&slot.branch());
+    let new = unknown(git, branches).await?;
+    if new.is_empty() {
+        return Ok(Vec::new());
+    }
+    let tip = import(repository, slot).await?;
+    let mut left = Vec::new();
+    for (name, commit) in unknown(git, new).await?.into_iter().take(MOST_BRANCHES) {
+        let copied = fetch(git, slot, std::slice::from_ref(&commit), &tip).await;
+        left.push((name, copied.is_ok().then_some(commit)));
+    }
+    Ok(left)
+}
+
+/// Branches' commits, by name.
+type Branches = BTreeMap<String, String>;
+
+fn branches(private: &Path) -> Branches {
+    let packed = files::read_plain(&private.join("packed-refs"), LONGEST_REF_LIST);
+    let packed = packed.iter().flat_map(|text| text.lines()).filter_map(|line| {
+        let (commit, name) = line.split_once(" refs/heads/")?;
+        is_id(commit).then(|| (name.to_owned(), commit.to_owned()))
+    });
     let heads = private.join("refs/heads");
     let loose = ignore::WalkBuilder::new(&heads).standard_filters(false).build().flatten();
-    let names = loose.take(MOST_BRANCHES).filter_map(|entry| {
-        let name = entry.path().strip_prefix(&heads).ok()?.to_str()?.to_owned();
-        let commit = read_ref(&private, &format!("refs/heads/{name}"))?;
-        (name != slot.branch()).then_some((name, commit))
+    let loose = loose.take(MOST_BRANCHES).filter_map(|entry| {
+        let name = entry.path().strip_prefix(&heads).ok()?.to_str()?;
+        Some((name.to_owned(), read_ref(private, &format!("refs/heads/{name}"))?))
     });
-    let (names, mut lost): (Vec<_>, _) = (names.collect(), Vec::new());
-    if !names.is_empty() {
-        import(repository, slot).await?;
-    }
-    for (name, commit) in names {
-        let known = repository.git.resolve(&format!("{commit}^{{commit}}")).await?;
-        lost.extend(known.is_none().then_some(name));
-    }
-    Ok(lost)
+    // A loose ref is newer than its packed namesake, and comes later so as to replace it.
+    packed.chain(loose).collect()
+}
+
+/// Those of `branches` whose commit the repository does not have.
+async fn unknown(git: &Git, mut branches: Branches) -> Result<Branches> {
+    let commits: String = branches.values().map(|commit| format!("{commit}\n")).collect();
+    let answer = git.pipe(&["cat-file", "--batch-check"], commits.as_bytes()).await?;
+    let answer = String::from_utf8_lossy(&answer);
+    let missing: HashSet<_> = answer.lines().filter_map(|it| it.strip_suffix(" missing")).collect();
+    branches.retain(|_, commit| missing.contains(commit.as_str()));
+    Ok(branches)
 }
 
 /// The commit that a ref in `private` names.
@@ -140,8 +171,11 @@ fn read_ref(private: &Path, name: &str) -> Option<String> {
     if let Some(target) = value.strip_prefix("ref: ") {
         value = (target.starts_with("refs/") && !target.contains("..")).then(|| read(target))??;
     }
-    let is_id = matches!(value.len(), 40 | 64) && value.bytes().all(|b| b.is_ascii_hexdigit());
-    is_id.then_some(value)
+    is_id(&value).then_some(value)
+}
+
+fn is_id(text: &str) -> bool {
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Brings in what `heads` need beyond `known`.

@@ -150,7 +150,11 @@ impl Worktrees {
         reported(async {
             let Checkout { git, repository, .. } = self.open(&worktree.path).await?;
             let branches = private::side_branches(&repository, &worktree.slot).await?;
-            let mut lost: Vec<_> = branches.iter().map(|it| format!("its branch {it}")).collect();
+            let described = branches.into_iter().map(|(name, commit)| match commit {
+                Some(commit) => format!("its branch {name} (commit {commit:.12})"),
+                None => format!("its branch {name}"),
+            });
+            let mut lost: Vec<_> = described.collect();
             let inside: Vec<_> = written.iter().filter(|it| !it.starts_with('/')).collect();
             for some in inside.chunks(200) {
                 let question =

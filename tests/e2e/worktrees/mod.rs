@@ -264,10 +264,8 @@ fn the_setup_command_runs_in_the_worktree_before_the_agent() {
 fn what_a_worktree_does_not_keep_is_named() {
     let project = Project::new();
     project.write(".gitignore", "*.log\n").commit("Files");
-    let side =
-        "git branch same && git switch -qc side && git commit --allow-empty -m x && git switch -";
     let model = Server::script([
-        Reply::bash(side),
+        Reply::bash("git branch same"),
         Reply::calls(
             "Write",
             ["a.log", "a"].map(|name| json!({"file_path": name, "content": "x"})),
@@ -278,8 +276,29 @@ fn what_a_worktree_does_not_keep_is_named() {
     let flags = ["--agent", "general-purpose", "--isolation", "worktree"];
     let run = project.deputize(&model).args(&flags).ask("Go").success();
 
-    let warning = "its worktree does not keep its branch side, the ignored file a.log";
+    let warning = "its worktree does not keep the ignored file a.log";
     assert_eq!(run.receipt("general-purpose")["warnings"], json!([warning]));
+}
+
+#[test]
+fn the_parent_is_told_of_other_branches_and_their_commits_can_be_restored() {
+    let project = Project::new();
+    project.git(&["branch", "users"]);
+    let commit = |switch, file| {
+        format!(
+            "git switch {switch} && touch {file} && git add . && git commit -m x && git switch -"
+        )
+    };
+    let script = [commit("-c packed", "a"), "git pack-refs --all".into(), commit("users", "b")];
+    let model = delegating([fork("job", &script.join(" && "))]);
+
+    let answer = project.deputize(&model).ask("Go").success().receipt("main")["report"].clone();
+
+    let line = r"\nnot_kept: its branch packed \(commit (\w+)\), its branch users \(commit (\w+)\)";
+    let found = regex::Regex::new(line).unwrap().captures(text(&answer)).expect(text(&answer));
+    let files = [&found[1], &found[2]].map(|it| project.git(&["diff", "--name-only", "users", it]));
+    assert_eq!(files, ["a", "b"]);
+    assert_none_left(&project);
 }
 
 #[test]

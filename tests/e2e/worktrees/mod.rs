@@ -295,7 +295,8 @@ fn the_parent_is_told_of_other_branches_and_their_commits_can_be_restored() {
     let answer = project.deputize(&model).ask("Go").success().receipt("main")["report"].clone();
 
     let line = r"\nnot_kept: its branch packed \(commit (\w+)\), its branch users \(commit (\w+)\)";
-    let found = regex::Regex::new(line).unwrap().captures(text(&answer)).expect(text(&answer));
+    let found = regex::Regex::new(line).unwrap().captures(text(&answer));
+    let found = found.unwrap_or_else(|| panic!("{answer}"));
     let files = [&found[1], &found[2]].map(|it| project.git(&["diff", "--name-only", "users", it]));
     assert_eq!(files, ["a", "b"]);
     assert_none_left(&project);

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::OnceLock;
 
@@ -84,6 +85,21 @@ pub fn command_with(
     // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(enlist) };
     Ok(command)
+}
+
+/// Bash, or else the system's shell.
+pub fn shell() -> &'static Path {
+    let shells =
+        ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
+    shells.into_iter().map(Path::new).find(|path| path.exists()).unwrap_or(Path::new("/bin/sh"))
+}
+
+/// Keeps a shell from waiting for a person, and from reading a command otherwise than the rules did.
+pub fn make_plain(shell: &mut Command) {
+    shell.envs([("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("PAGER", "cat")]);
+    for name in ["CDPATH", "BASH_ENV", "BASHOPTS", "SHELLOPTS", "GLOBIGNORE"] {
+        shell.env_remove(name);
+    }
 }
 
 /// A running command and all that it started. Dropping it ends them.

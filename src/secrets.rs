@@ -34,6 +34,11 @@ impl Secrets {
         &self.variables
     }
 
+    /// The environment variables that no confined command may inherit.
+    pub fn private_variables(&self) -> &[OsString] {
+        &self.variables
+    }
+
     /// Whether `after` has the mask where `before` had a key, as when a model writes back what it read.
     pub fn would_be_lost(&self, before: &str, after: &str) -> bool {
         self.keys.iter().any(|key| before.contains(key))

@@ -3,6 +3,7 @@
 //! What happens next depends on the history alone, so a resumed agent needs no other path.
 
 mod calls;
+mod checks;
 mod compact;
 mod history;
 mod notes;
@@ -13,12 +14,13 @@ mod verdict;
 
 use std::sync::Arc;
 
+pub use checks::Check;
 use futures::future::BoxFuture;
 pub use history::History;
 pub use prompt::{Setup, Surroundings};
 use serde_json::Value;
 pub use slot::Slot;
-pub use terms::{Check, Terms};
+pub use terms::Terms;
 
 use crate::error::Error;
 use crate::event::{Activity, EventKind, Mail};

@@ -47,6 +47,7 @@ pub(super) struct Permissions {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct SandboxSettings {
+    pub readable: Vec<String>,
     pub writable: Vec<String>,
     pub sockets: Vec<String>,
 }

@@ -113,9 +113,12 @@ impl Merge<'_> {
             config.providers.extend(file.providers);
             config.models.extend(file.models);
         }
-        let (writable, sockets) =
-            (self.paths(file.sandbox.writable), self.paths(file.sandbox.sockets));
-        if self.admits(trusted, writable.len() + sockets.len() > 0, "sandbox settings") {
+        let readable = self.paths(file.sandbox.readable);
+        let writable = self.paths(file.sandbox.writable);
+        let sockets = self.paths(file.sandbox.sockets);
+        let count = readable.len() + writable.len() + sockets.len();
+        if self.admits(trusted, count > 0, "sandbox settings") {
+            self.config.sandbox_readable.extend(readable);
             self.config.sandbox_writable.extend(writable);
             self.config.sandbox_sockets.extend(sockets);
         }

@@ -50,6 +50,7 @@ pub struct Config {
     pub ask: Vec<WrittenRule>,
     pub deny: Vec<WrittenRule>,
     pub extra_folders: Vec<PathBuf>,
+    pub sandbox_readable: Vec<PathBuf>,
     pub sandbox_writable: Vec<PathBuf>,
     pub sandbox_sockets: Vec<PathBuf>,
     pub worktree_setup: Option<String>,

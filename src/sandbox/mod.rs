@@ -21,6 +21,7 @@ use policy::Policy;
 use seatbelt::Kernel;
 pub use usual::{credential_paths, submodule_git_paths};
 
+use crate::config::{Config, Places};
 use crate::secrets::Secrets;
 
 /// The means by which this machine confines a command.
@@ -88,10 +89,29 @@ pub struct Spec {
     pub throwaway: Option<PathBuf>,
     /// `(source, mount point)`: folders shown copy-on-write elsewhere. Needs [`Level::Namespaces`].
     pub layers: Vec<(PathBuf, PathBuf)>,
+    /// Paths in the home that can be read.
+    pub readable: Vec<PathBuf>,
     /// Paths that cannot be read, besides [`credential_paths`].
     pub unreadable: Vec<PathBuf>,
     /// Unix sockets that can be reached.
     pub sockets: Vec<PathBuf>,
+}
+
+impl Spec {
+    /// What the user's settings give to every confined command.
+    pub fn new(places: &Places, config: &Config) -> Self {
+        Self {
+            home: places.home.clone(),
+            readable: config.sandbox_readable.clone(),
+            writable: config.sandbox_writable.clone(),
+            sockets: config.sandbox_sockets.clone(),
+            unreadable: crate::store::files_of(&places.data)
+                .into_iter()
+                .chain([places.keys_file()])
+                .collect(),
+            ..Self::default()
+        }
+    }
 }
 
 /// The confinement of one agent. Its commands share their layers and `TMPDIR`.
@@ -122,6 +142,9 @@ impl Sandbox {
         secrets: &Secrets,
     ) -> io::Result<tokio::process::Command> {
         let mut command = self.kernel.command(&self.policy, program, cwd, network, secrets)?;
+        for name in secrets.private_variables() {
+            command.env_remove(name);
+        }
         command.current_dir(cwd).envs(self.policy.variables.iter().cloned());
         Ok(command)
     }

@@ -217,22 +217,14 @@ impl Context {
 
     fn sandbox_spec(&self, read_only: bool) -> Spec {
         let (bounds, config, scope) = (&self.bounds, &self.commons.config, self.scope());
-        let mut spec = Spec {
-            home: scope.home.clone(),
-            scratch: self.scratch().join(if read_only { "ro" } else { "rw" }),
-            writable: config.sandbox_writable.clone(),
-            sockets: config.sandbox_sockets.clone(),
-            unreadable: [self.commons.rules.read().hidden_paths(&scope), self.secret_paths(false)]
-                .concat(),
-            layers: bounds.worktree.iter().flat_map(|worktree| worktree.layers()).collect(),
-            ..Spec::default()
-        };
+        let mut spec = Spec::new(&self.commons.places, config);
+        spec.scratch = self.scratch().join(if read_only { "ro" } else { "rw" });
+        spec.unreadable.extend(self.commons.rules.read().hidden_paths(&scope));
+        spec.layers = bounds.worktree.iter().flat_map(|worktree| worktree.layers()).collect();
         if read_only {
             spec.throwaway = Some(bounds.checkout.clone());
         } else if let (Some(worktree), None) = (&bounds.worktree, &bounds.write_paths) {
-            spec.writable.extend(worktree.writable());
-            spec.protected =
-                [worktree.protected(), vec![self.commons.places.root.clone()]].concat();
+            worktree.confine(&mut spec);
         } else {
             let mut places = bounds.write_paths.clone().unwrap_or(scope.folders.clone());
             let frozen = self.commons.rules.read().frozen_paths(&scope);

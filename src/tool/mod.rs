@@ -19,6 +19,7 @@ mod ruling;
 mod schema;
 pub mod shell;
 mod skill;
+mod spawn;
 mod todo;
 mod toolbox;
 mod walk;

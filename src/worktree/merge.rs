@@ -10,29 +10,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+pub use super::change::Change;
 use super::checkout::{Checkout, Repository, Snapshot};
 use super::git::{self, Difference, Git, SUBMODULE};
-use super::record::{Record, Slot};
 use super::{Merge, apply, files};
 use crate::disk;
-
-/// The commits before and after an agent's work.
-pub struct Change {
-    pub base: String,
-    pub work: String,
-    /// What the user can give to `git merge`.
-    pub name: String,
-    /// The ref that remembers its merge until that is complete.
-    pub journal: String,
-}
-
-impl Change {
-    /// All that is in a worktree now.
-    pub async fn of(repository: &Repository, slot: &Slot, record: &Record) -> Result<Self> {
-        let work = repository.work(slot, record).await?;
-        Ok(Self { base: record.base.clone(), work, name: slot.branch(), journal: slot.journal() })
-    }
-}
 
 /// A merge that is worked out and in the journal, but not yet in the files.
 pub struct Plan {

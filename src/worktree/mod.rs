@@ -4,6 +4,7 @@
 // a private git directory instead (see `private`), and a lock tells other processes to keep off.
 
 mod apply;
+mod change;
 mod checkout;
 mod cleanup;
 mod create;

@@ -12,6 +12,7 @@ use super::git::Difference;
 use super::record::{Lock, Record, Slot, Stage};
 use super::{Worktrees, claim, create, files, private, reported};
 use crate::error::Error;
+use crate::sandbox::Spec;
 
 /// What a new worktree is for.
 #[derive(Clone, Copy)]
@@ -62,6 +63,14 @@ impl Worktree {
 
     pub fn awaits_setup(&self) -> bool {
         self.record.awaits_setup
+    }
+
+    /// Lets the commands of a sandbox work here, and write nowhere else in the repository.
+    pub fn confine(&self, spec: &mut Spec) {
+        spec.layers = self.layers();
+        spec.writable.extend(self.writable());
+        spec.protected.extend(self.protected());
+        spec.protected.push(self.record.project.clone());
     }
 
     /// All that the agent needs to write to: its files and its private git directory.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// From the top. A module may use those on later lines, and none on its own.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 17] = [
     // The program, which the compiler keeps to what the library exports.
     "main cli",
     "chat serve",
@@ -13,7 +13,9 @@ const LAYERS: [&str; 15] = [
     "agent",
     "tool",
     "model definition journal mcp",
-    "sandbox worktree store",
+    "worktree",
+    "sandbox",
+    "store",
     "config",
     "permission",
     "receipt event",

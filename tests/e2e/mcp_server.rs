@@ -179,5 +179,5 @@ fn the_official_python_client() {
     let mut python = project.command(std::env::var("DEPUTIZE_MCP_PYTHON").unwrap());
     python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/mcp_client.py"));
     python.env("ANTHROPIC_BASE_URL", &model.url).env("ANTHROPIC_API_KEY", KEY);
-    assert!(python.arg(env!("CARGO_BIN_EXE_deputize")).status().unwrap().success());
+    assert!(python.arg(crate::support::program()).status().unwrap().success());
 }

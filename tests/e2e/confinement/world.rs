@@ -59,8 +59,8 @@ impl World {
     pub fn new(level: &'static str, user: Option<u32>) -> Self {
         let programs = TempDir::with_prefix("deputize-programs-").unwrap();
         fs::set_permissions(programs.path(), fs::Permissions::from_mode(0o755)).unwrap();
-        let (built, copy) = (env!("CARGO_BIN_EXE_deputize"), programs.path().join("deputize"));
-        fs::hard_link(built, &copy).or_else(|_| fs::copy(built, &copy).map(drop)).unwrap();
+        let (built, copy) = (crate::support::program(), programs.path().join("deputize"));
+        fs::hard_link(&built, &copy).or_else(|_| fs::copy(built, &copy).map(drop)).unwrap();
 
         let project = Project::new();
         for (name, fields) in [

@@ -225,7 +225,8 @@ fn few_file_descriptors_slow_a_fan_out_and_do_not_end_it() {
     let script = "ulimit -n 128; exec \"$0\" -p go --max-parallel 150 --fail-on-subagent";
     let mut command = project.command("sh");
     command
-        .args(["-c", script, env!("CARGO_BIN_EXE_deputize")])
+        .args(["-c", script])
+        .arg(crate::support::program())
         .env("ANTHROPIC_BASE_URL", &model.url)
         .env("ANTHROPIC_API_KEY", KEY);
     let output = command.output().unwrap();

@@ -51,7 +51,9 @@ pub async fn plan(target: &Checkout, change: &Change) -> Result<Result<Plan, Vec
         None => Vec::new(),
     };
     // A file that git ignores is the user's too. Each one in the way is read, and then counts.
-    let mut watched: BTreeSet<PathBuf> = interrupted.iter().map(|it| it.path.clone()).collect();
+    let changed = git.differences(&change.base, &change.work).await?;
+    let mut watched: BTreeSet<PathBuf> =
+        interrupted.iter().chain(&changed).map(|it| it.path.clone()).collect();
     loop {
         let now = target.snapshot(&Vec::from_iter(watched.iter().cloned())).await?;
         let base = newest_base(git, &change.base, &now.head, &change.work).await?;

@@ -13,6 +13,7 @@ const SHORTEST_KEY: usize = 8;
 pub struct Secrets {
     keys: Vec<String>,
     variables: Vec<OsString>,
+    private: Vec<OsString>,
 }
 
 impl Secrets {
@@ -26,7 +27,14 @@ impl Secrets {
         let copies = std::env::vars_os()
             .filter(|(_, value)| keys.iter().any(|key| value.to_string_lossy().contains(key)));
         let variables = names.iter().map(OsString::from).chain(copies.map(|(name, _)| name));
-        Self { variables: variables.collect(), keys }
+        let variables: Vec<OsString> = variables.collect();
+        Self { private: variables.clone(), variables, keys }
+    }
+
+    /// Lets confined commands have the variables in `names`. No child gets a provider's key.
+    pub fn sharing(mut self, names: &[String]) -> Self {
+        self.private.retain(|private| !names.iter().any(|name| private == name.as_str()));
+        self
     }
 
     /// The environment variables that no child process may inherit.
@@ -36,7 +44,7 @@ impl Secrets {
 
     /// The environment variables that no confined command may inherit.
     pub fn private_variables(&self) -> &[OsString] {
-        &self.variables
+        &self.private
     }
 
     /// Whether `after` has the mask where `before` had a key, as when a model writes back what it read.

@@ -50,6 +50,7 @@ pub(super) struct SandboxSettings {
     pub readable: Vec<String>,
     pub writable: Vec<String>,
     pub sockets: Vec<String>,
+    pub env: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]

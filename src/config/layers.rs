@@ -116,11 +116,12 @@ impl Merge<'_> {
         let readable = self.paths(file.sandbox.readable);
         let writable = self.paths(file.sandbox.writable);
         let sockets = self.paths(file.sandbox.sockets);
-        let count = readable.len() + writable.len() + sockets.len();
+        let count = readable.len() + writable.len() + sockets.len() + file.sandbox.env.len();
         if self.admits(trusted, count > 0, "sandbox settings") {
             self.config.sandbox_readable.extend(readable);
             self.config.sandbox_writable.extend(writable);
             self.config.sandbox_sockets.extend(sockets);
+            self.config.sandbox_env.extend(file.sandbox.env);
         }
         if self.admits(trusted, file.worktree.setup.is_some(), "worktree setup") {
             self.config.worktree_setup = file.worktree.setup;

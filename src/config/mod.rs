@@ -53,6 +53,8 @@ pub struct Config {
     pub sandbox_readable: Vec<PathBuf>,
     pub sandbox_writable: Vec<PathBuf>,
     pub sandbox_sockets: Vec<PathBuf>,
+    /// Secret variables that confined commands get all the same.
+    pub sandbox_env: Vec<String>,
     pub worktree_setup: Option<String>,
 
     pub hooks: Vec<Hook>,

@@ -86,7 +86,7 @@ impl Models {
     pub fn secrets(&self, config: &Config) -> Secrets {
         let mut names = KEY_VARIABLES.to_vec();
         names.extend(self.each_provider().filter_map(|provider| provider.key_variable.as_deref()));
-        Secrets::new(&names, config.keys.values().cloned())
+        Secrets::new(&names, config.keys.values().cloned()).sharing(&config.sandbox_env)
     }
 
     pub async fn test_key(&self, provider: &str, key: &str) -> Result<(), Error> {

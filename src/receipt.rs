@@ -157,7 +157,7 @@ impl Receipt {
             format!("{} ({})", one_line(&denial.tool_name, 64), one_line(&denial.reason, 160))
         });
         lines.extend(listed(refused).map(|list| format!("refused_calls: {list}")));
-        lines.extend(self.check.as_ref().map(|Check { command, exit_code, attempts }| {
+        lines.extend(self.check.as_ref().map(|Check { command, exit_code, attempts, .. }| {
             let result = match exit_code {
                 Some(0) => format!("passed on attempt {attempts}"),
                 Some(code) => format!("failed with exit {code} on attempt {attempts}"),
@@ -165,6 +165,9 @@ impl Receipt {
             };
             format!("check: `{}` {result}", one_line(command, 100))
         }));
+        let tests = self.check.iter().flat_map(|check| &check.tests_changed);
+        let tests = listed(tests.map(|file| one_line(file, 200)));
+        lines.extend(tests.map(|list| format!("tests_changed: {list}")));
         if let Some(WorktreeRef { path, branch }) = &self.worktree {
             lines.push(format!("worktree: {path}\nbranch: {branch}"));
             lines.extend(
@@ -299,6 +302,10 @@ pub struct Check {
     pub exit_code: Option<i32>,
     /// How many times it was tried.
     pub attempts: u32,
+    /// The tests, test settings and scripts of the check that were there when the agent began, and
+    /// have been changed or deleted since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests_changed: Vec<String>,
 }
 
 /// Where an isolated agent works.

@@ -38,6 +38,7 @@ impl Agent {
                 command: check.command.clone(),
                 exit_code,
                 attempts,
+                tests_changed: Vec::new(),
             }));
             let failed = |why| {
                 Halt::new(Status::CheckFailed, format!("the check `{}` {why}", check.command))

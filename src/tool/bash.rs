@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::shell::{self, Ran, Reach};
+use super::shell::{self, Author, Ran, Reach};
 use super::{Builtin, Context, Fault, Job, Order, Output};
 use crate::event::{EventKind, Mail};
 use crate::permission::Action;
@@ -92,7 +92,7 @@ async fn execute(
             root.display()
         ));
     }
-    let ran = shell::run(cx, command, &cx.cwd(), reach, limit).await?;
+    let ran = shell::run_as(Author::Model, cx, command, &cx.cwd(), reach, limit).await?;
     cx.emit(EventKind::Command(CommandRun {
         command: command.to_owned(),
         exit_code: ran.exit_code,

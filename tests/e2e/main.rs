@@ -20,6 +20,7 @@ mod providers;
 mod real_model;
 mod resume;
 mod runs;
+mod shell;
 mod supervision;
 mod support;
 mod tools;

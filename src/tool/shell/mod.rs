@@ -1,5 +1,8 @@
 //! Running a shell command for an agent, with bounded time and output.
 
+mod programs;
+mod watch;
+
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsFd;
@@ -11,12 +14,12 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+pub use self::watch::Author;
+use self::watch::{Failure, Watch};
 pub use super::spawn::Reach;
 use super::{Context, spawn};
 use crate::process::Group;
 
-/// Runs `$1` with both its outputs on stdout, and uses stderr to say where it ended up.
-const WRAPPER: &str = r#"exec 9>&2 2>&1; trap 'pwd -P >&9' EXIT; eval "set --;$1""#;
 const LONGEST_OUTPUT: usize = 30_000;
 
 /// What `timeout(1)` exits with.
@@ -31,6 +34,7 @@ pub struct Ran {
     pub folder: Option<PathBuf>,
 }
 
+/// Runs a command that the user wrote.
 pub async fn run(
     cx: &Arc<Context>,
     script: &str,
@@ -38,27 +42,46 @@ pub async fn run(
     reach: Reach,
     limit: Duration,
 ) -> Result<Ran, String> {
+    run_as(Author::User, cx, script, cwd, reach, limit).await
+}
+
+pub async fn run_as(
+    author: Author,
+    cx: &Arc<Context>,
+    script: &str,
+    cwd: &Path,
+    reach: Reach,
+    limit: Duration,
+) -> Result<Ran, String> {
     let mut command = spawn::shell(cx, cwd, reach).await?;
-    command.args(["-c", WRAPPER, "bash", script]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let watch = Watch::new(script, author);
+    command.args(watch.arguments()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let failed = |error: io::Error| format!("Cannot run the command in {}: {error}", cwd.display());
     let group = Group::spawn(&mut command).map_err(failed)?;
     drop(command);
     let exit = wait(group, limit, LONGEST_OUTPUT.min(cx.result_room())).await.map_err(failed)?;
 
-    let (folder, complaint) = match exit.stderr.trim_end() {
+    let (failures, stderr) = watch.read(&exit.stderr, &exit.stdout);
+    let (folder, complaint) = match stderr.trim_end() {
         folder if folder.starts_with('/') => (Some(cx.absolute(folder)), ""),
         complaint => (None, complaint),
     };
     let mut lines = vec![exit.stdout.trim_end().to_owned(), complaint.to_owned()];
+    let mut exit_code = exit.code.unwrap_or(TIMED_OUT);
     match exit.code {
         None => lines
             .push(format!("Timed out after {} and was killed.", humantime::format_duration(limit))),
-        Some(0) => {}
+        Some(0) => {
+            exit_code = failures.first().map_or(0, |first| first.exit_code);
+            lines.extend(failures.iter().map(|Failure { command, exit_code }| {
+                format!("Exit code {exit_code} from `{command}`, though the script ended with 0.")
+            }));
+        }
         Some(code) => lines.push(format!("Exit code {code}")),
     }
-    lines.extend(spawn::notes(cx, reach, exit.code != Some(0)));
+    lines.extend(spawn::notes(cx, reach, exit_code != 0));
     lines.retain(|line| !line.is_empty());
-    Ok(Ran { text: lines.join("\n"), exit_code: exit.code.unwrap_or(TIMED_OUT), folder })
+    Ok(Ran { text: lines.join("\n"), exit_code, folder })
 }
 
 /// How a process ended.

@@ -37,7 +37,7 @@ impl Progress {
             EventKind::Warning(text) if self.warned.insert(text.clone()) => {
                 format!("warning: {text}")
             }
-            EventKind::JobStarted(id) => format!("the run will wait for {id}, in the background"),
+            EventKind::JobStarted(id) => format!("{id} runs in the background"),
             EventKind::Checked(check) => {
                 let result = match check.exit_code {
                     Some(0) => "passed",

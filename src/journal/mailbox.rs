@@ -24,6 +24,14 @@ struct State {
 struct Awaited {
     what: String,
     stop: CancellationToken,
+    /// A command may never end, so its agent does not wait for it.
+    is_command: bool,
+}
+
+impl State {
+    fn awaits_agent(&self) -> bool {
+        self.awaited.values().any(|awaited| !awaited.is_command)
+    }
 }
 
 impl Mailbox {
@@ -63,10 +71,23 @@ impl Mailbox {
         self.state.borrow().mail.last().is_some_and(|mail| is_such(mail))
     }
 
-    /// Notes that the work `id` will report here.
+    /// Notes that the agent `id` will report here.
     pub fn expect(&self, id: &str, what: String, stop: CancellationToken) {
-        self.state
-            .send_modify(|state| drop(state.awaited.insert(id.to_owned(), Awaited { what, stop })));
+        self.add(id, Awaited { what, stop, is_command: false });
+    }
+
+    /// Notes that the command `id` will report here, if it ends in time.
+    pub fn expect_command(&self, id: &str, what: String, stop: CancellationToken) {
+        self.add(id, Awaited { what, stop, is_command: true });
+    }
+
+    fn add(&self, id: &str, awaited: Awaited) {
+        self.state.send_modify(|state| drop(state.awaited.insert(id.to_owned(), awaited)));
+    }
+
+    /// Ends the wait for the work `id`, with no report.
+    pub fn forget(&self, id: &str) {
+        self.state.send_modify(|state| drop(state.awaited.remove(id)));
     }
 
     /// Ends the wait for the work `id`, with its report.
@@ -83,10 +104,10 @@ impl Mailbox {
         state.awaited.iter().map(|(id, awaited)| (id.clone(), awaited.what.clone())).collect()
     }
 
-    /// Whether there is no mail, and none to come.
+    /// Whether there is no mail, and none to come from an agent.
     pub fn is_idle(&self) -> bool {
         let state = self.state.borrow();
-        state.mail.is_empty() && state.awaited.is_empty()
+        state.mail.is_empty() && !state.awaits_agent()
     }
 
     /// Stops the work `id`. False if no such work is awaited.
@@ -94,9 +115,9 @@ impl Mailbox {
         self.state.borrow().awaited.get(id).map(|awaited| awaited.stop.cancel()).is_some()
     }
 
-    /// Waits until there is mail, or none can come.
+    /// Waits until there is mail, or no agent is left to send any.
     pub async fn arrival(&self) {
-        self.wait(|state| !state.mail.is_empty() || state.awaited.is_empty()).await;
+        self.wait(|state| !state.mail.is_empty() || !state.awaits_agent()).await;
     }
 
     /// Waits until all work has reported.

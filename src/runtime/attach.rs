@@ -29,6 +29,7 @@ impl Tree {
                     path,
                     facts.context_window().min(100_000) as usize,
                     facts.takes_images(),
+                    &self.commons.secrets,
                 ),
             };
             match read {

@@ -128,7 +128,7 @@ impl Builder {
         let mcp_config = [options.mcp_config.clone(), self.mcp_servers].concat();
         let mut config = Config::load(&places, &Options { mcp_config, ..options.clone() })?;
         let models = Models::new(&config, &places, self.models)?;
-        let secrets = models.secrets(&config);
+        let secrets = models.secrets(&config).with_settings(&places.home, &places.root);
         let choice = Choice::new(models, &options, &mut config)?;
         let terms = terms(&options, &places)?;
         let from_flag =

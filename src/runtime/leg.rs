@@ -218,10 +218,8 @@ impl Leg {
         wind_down(&parent, agent, &mut ending).await;
 
         let cx = &parent.cx;
-        let has_scratch =
-            cx.sandboxes.iter().any(|sandbox| sandbox.get().is_some()) || node.start().resumed;
-        if has_scratch && !self.tree.suspended.is_cancelled() {
-            let scratch = cx.scratch();
+        let scratch = cx.scratch();
+        if scratch.exists() && !self.tree.suspended.is_cancelled() {
             blocking(move || _ = crate::disk::remove_folder(&scratch)).await;
         }
         if let Some(worktree) = cx.bounds.worktree.as_ref().filter(|_| node.start().worktree) {

@@ -183,10 +183,7 @@ impl Thread {
                         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
                     rows.event(&event.agent, &self.secrets.mask(&json))
                 }
-                Job::Blob(hash, content) => match std::str::from_utf8(content) {
-                    Ok(text) => rows.blob(hash, self.secrets.mask(text).as_bytes()),
-                    Err(_) => rows.blob(hash, content),
-                },
+                Job::Blob(hash, content) => rows.blob(hash, &self.secrets.mask_bytes(content)),
                 _ => Ok(()),
             })
         })?;

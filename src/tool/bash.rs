@@ -1,18 +1,18 @@
 //! The Bash tool.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::shell::{self, Author, Ran, Reach};
+use super::shell::{self, Ran, background};
 use super::{Builtin, Context, Fault, Job, Order, Output};
-use crate::event::{EventKind, Mail};
+use crate::event::EventKind;
 use crate::permission::Action;
-use crate::receipt::CommandRun;
-use crate::text::one_line;
+use crate::secrets::MASK;
 
+const USUAL: Duration = Duration::from_secs(120);
+const USUAL_WAIT: Duration = Duration::from_secs(600);
 const LONGEST: Duration = Duration::from_secs(3600);
 
 pub struct Bash;
@@ -22,9 +22,9 @@ pub struct Bash;
 #[expect(dead_code, reason = "the gate and the views read the last three from the call itself")]
 pub struct Input {
     command: String,
-    /// Milliseconds; default 120000, or 600000 in the background
+    /// Milliseconds; default 120000, or none in the background
     timeout: Option<u64>,
-    /// Return at once; the output arrives as a message
+    /// For a server or a long job: returns a log at once
     run_in_background: Option<bool>,
     /// What it does, for the user
     description: Option<String>,
@@ -49,20 +49,31 @@ impl Builtin for Bash {
             )
             .into());
         }
+        if input.command.contains(MASK) {
+            return Err(format!(
+                "{MASK} stands for a secret that you cannot see, and this command could put it in \
+                 the secret's place. Leave that text as it is, and change only what is around it."
+            )
+            .into());
+        }
+        if background::awaited_by(&input.command).is_some() {
+            return Ok(Action::Harmless);
+        }
         Ok(Action::Shell(input.command.clone()))
     }
 
     async fn run(&self, input: Input, Job { cx, reach, .. }: Job<'_>) -> Result<Output, Fault> {
-        let in_background = input.run_in_background == Some(true);
-        let limit = Duration::from_millis(input.timeout.unwrap_or(if in_background {
-            600_000
-        } else {
-            120_000
-        }));
-        if in_background {
-            return Ok(start_job(cx.clone(), input.command, reach, limit).into());
+        let limit = input.timeout.map(Duration::from_millis);
+        if let Some(id) = background::awaited_by(&input.command) {
+            return Ok(background::wait(cx, id, limit.unwrap_or(USUAL_WAIT)).await?.into());
         }
-        let Ran { mut text, exit_code, folder } = execute(cx, &input.command, reach, limit).await?;
+        check_folder(cx)?;
+        if input.run_in_background == Some(true) {
+            let limit = limit.unwrap_or(Duration::MAX);
+            return Ok(background::start(cx, input.command, reach, limit)?.into());
+        }
+        let Ran { mut text, exit_code, folder } =
+            shell::run_for_model(cx, &input.command, reach, limit.unwrap_or(USUAL)).await?;
         if let Some(folder) = folder.filter(|folder| *folder != cx.cwd()) {
             if cx.scope().folders.iter().any(|working| folder.starts_with(working)) {
                 cx.emit(EventKind::Moved(folder.to_string_lossy().into()));
@@ -77,50 +88,16 @@ impl Builtin for Bash {
     }
 }
 
-async fn execute(
-    cx: &Arc<Context>,
-    command: &str,
-    reach: Reach,
-    limit: Duration,
-) -> Result<Ran, String> {
-    if !cx.locate(".").is_dir() {
-        let (gone, root) = (cx.cwd(), &cx.bounds.checkout);
-        cx.emit(EventKind::Moved(root.to_string_lossy().into()));
-        return Err(format!(
-            "{} is gone, so the command did not run. You are now in {}.",
-            gone.display(),
-            root.display()
-        ));
+/// Moves the agent to the root if its working folder is gone.
+fn check_folder(cx: &Context) -> Result<(), String> {
+    if cx.locate(".").is_dir() {
+        return Ok(());
     }
-    let ran = shell::run_as(Author::Model, cx, command, &cx.cwd(), reach, limit).await?;
-    cx.emit(EventKind::Command(CommandRun {
-        command: command.to_owned(),
-        exit_code: ran.exit_code,
-    }));
-    Ok(ran)
-}
-
-/// Runs a command in the background, and says so.
-fn start_job(cx: Arc<Context>, command: String, reach: Reach, limit: Duration) -> String {
-    let id = format!("job-{}", &uuid::Uuid::new_v4().simple().to_string()[..6]);
-    let (stop, what) = (cx.ended.child_token(), format!("`{}`", one_line(&command, 80)));
-    cx.mailbox.expect(&id, what.clone(), stop.clone());
-    cx.emit(EventKind::JobStarted(id.clone()));
-    let started = format!(
-        "task_id: {id}\nIt runs in the background, and its output will arrive as a message. \
-         Your run does not end before it does, so stop a server with TaskStop."
-    );
-    tokio::spawn(async move {
-        let ending = match stop.run_until_cancelled(execute(&cx, &command, reach, limit)).await {
-            Some(Ok(ran)) => format!("ended with exit code {}:\n{}", ran.exit_code, ran.text),
-            Some(Err(why)) => format!("failed. {why}"),
-            None => "was stopped.".to_owned(),
-        };
-        let text =
-            format!("The background command {id}, {what}, {}", cx.commons.secrets.mask(&ending));
-        let _step = cx.commons.journal.store.step();
-        cx.emit(EventKind::JobEnded(id.clone()));
-        cx.mailbox.report(&id, Mail { prompt: text.into(), footer: None });
-    });
-    started
+    let (gone, root) = (cx.cwd(), &cx.bounds.checkout);
+    cx.emit(EventKind::Moved(root.to_string_lossy().into()));
+    Err(format!(
+        "{} is gone, so the command did not run. You are now in {}.",
+        gone.display(),
+        root.display()
+    ))
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,11 +13,14 @@ use super::{Context, Fault, Job, Output};
 use crate::disk::blocking;
 use crate::event::{Edit, EventKind};
 use crate::journal::Recorder;
+use crate::message::ToolCall;
 use crate::path::resolve;
+use crate::secrets::MASK;
 use crate::text::{clip, hash};
 
 /// Larger files can be read in parts, but not edited.
 pub const LARGEST_FILE: u64 = 16 << 20;
+const LONGEST_HOOK_DIFF: usize = 8 << 10;
 
 /// A file's content, or `None` if there is no such file.
 pub fn content(path: &Path) -> io::Result<Option<Vec<u8>>> {
@@ -94,21 +97,62 @@ pub async fn change(
         let after = make(text)?;
         if cx.commons.secrets.would_be_lost(text.unwrap_or_default(), &after) {
             return Err(format!(
-                "{shown} holds a key that you see masked, and this would overwrite it. \
+                "{shown} holds a secret that you see masked, and this would overwrite it. \
                  Use Edit on the other lines."
             )
             .into());
         }
         replace(&real, after.as_bytes()).map_err(failed)?;
+        let adds_mask = after.contains(MASK) && !text.unwrap_or_default().contains(MASK);
 
         let verb = if before.is_some() { "Updated" } else { "Created" };
         cx.emit(EventKind::FileRead(real.to_string_lossy().into(), hash(after.as_bytes())));
         if !real.starts_with(cx.scratch()) {
             record(&cx.recorder, &call_id, &real, &shown, before, Some(after.into_bytes()));
         }
+        if adds_mask {
+            // A command could move this file over the one that has the secret.
+            cx.recorder.warn(format!("it wrote {MASK}, in place of a secret, into {shown}"));
+            return Ok(format!("{verb} {shown}. It has the text {MASK}, not the secret.").into());
+        }
         Ok(format!("{verb} {shown}").into())
     })
     .await
+}
+
+/// A file as its agent has just written it, before hooks run.
+pub struct Written {
+    real: PathBuf,
+    content: Vec<u8>,
+}
+
+impl Written {
+    pub fn by(call: &ToolCall, cx: &Context) -> Option<Self> {
+        if !["Edit", "Write"].contains(&call.name.as_str()) {
+            return None;
+        }
+        let real = resolve(&cx.absolute(call.input["file_path"].as_str()?));
+        let content = content(&real).ok()??;
+        let is_seen = cx.workplace.lock().seen.get(&real) == Some(&hash(&content));
+        is_seen.then_some(Self { real, content })
+    }
+
+    /// Shows the agent what has changed since, as by a formatter, so that it may edit on.
+    pub fn catch_up(self, cx: &Context) -> Option<String> {
+        let Self { real, content: before } = self;
+        let now = content(&real).ok()??;
+        if now == before {
+            return None;
+        }
+        let shown = cx.shown(&real);
+        let diff = unified_diff(&shown, Some(&before), Some(&now));
+        let diff = clip(&cx.commons.secrets.mask(&diff), LONGEST_HOOK_DIFF).into_owned();
+        cx.emit(EventKind::FileRead(real.to_string_lossy().into(), hash(&now)));
+        if !real.starts_with(cx.scratch()) {
+            record(&cx.recorder, "", &real, &shown, Some(before), Some(now));
+        }
+        Some(format!("\n\nWhile hooks ran, the file changed:\n{diff}"))
+    }
 }
 
 /// Records a change, with both contents, so that it can be shown and undone.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::files::Written;
 use super::hooks::{self, Fired, Permission};
 use super::ruling::{Approval, Ruling};
 use super::shell::Reach;
@@ -28,10 +29,10 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
         ))),
     };
     let mut output = result.unwrap_or_else(|fault| Output::error(record(cx, &call, fault)));
+    output.text = cx.commons.secrets.mask(&output.text).into_owned();
     if output.footer.is_none() {
         output.text = clip(&output.text, cx.result_room() + 4096).into_owned();
     }
-    output.text = cx.commons.secrets.mask(&output.text).into_owned();
     output
 }
 
@@ -56,10 +57,16 @@ async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Res
     };
     let event =
         if output.is_error { HookEvent::PostToolUseFailure } else { HookEvent::PostToolUse };
-    let after = hooks::around_call(cx, event, tool, call, || outcome(cx, call, &output)).await;
+    let mut written = None;
+    let details = || {
+        written = Written::by(call, cx);
+        outcome(cx, call, &output)
+    };
+    let after = hooks::around_call(cx, event, tool, call, details).await;
     if let Some(text) = after.updated_output {
         output.text = text;
     }
+    output.text.extend(written.and_then(|file| file.catch_up(cx)));
     for note in notes.into_iter().chain(after.block).chain(after.context) {
         output.text.push_str(&format!("\n\nFrom a hook: {note}"));
     }

@@ -12,6 +12,7 @@ use super::{Builtin, Context, Fault, Job, Order, Output, walk};
 use crate::disk::blocking;
 use crate::path::resolve;
 use crate::permission::Action;
+use crate::secrets::{LONGEST_SECRET, Secrets};
 use crate::text::head;
 
 const LONGEST_LINE: usize = 300;
@@ -141,6 +142,7 @@ impl Input {
             let (mut searcher, matcher, globs) = (searcher.build(), matcher.clone(), &globs);
             move |path: &Path| {
                 let mut lines = Lines {
+                    secrets: &cx.commons.secrets,
                     mode,
                     numbered: self.line_numbers != Some(false),
                     matches: 0,
@@ -174,20 +176,21 @@ impl Input {
 }
 
 /// What follows a file's name on each of its lines of output.
-struct Lines {
+struct Lines<'a> {
+    secrets: &'a Secrets,
     mode: OutputMode,
     numbered: bool,
     matches: usize,
     found: Vec<String>,
 }
 
-impl Lines {
+impl Lines<'_> {
     fn add(&mut self, separator: char, number: u64, line: &[u8]) {
-        let line = String::from_utf8_lossy(&line[..line.len().min(LONGEST_LINE + 4)]);
-        let line = line.trim_end();
+        let line = String::from_utf8_lossy(&line[..line.len().min(LONGEST_LINE + LONGEST_SECRET)]);
+        let line = self.secrets.mask(line.trim_end());
         let cut = if line.len() > LONGEST_LINE { "…" } else { "" };
         let number = if self.numbered { format!("{number}{separator}") } else { String::new() };
-        self.found.push(format!("{separator}{number}{}{cut}", head(line, LONGEST_LINE)));
+        self.found.push(format!("{separator}{number}{}{cut}", head(&line, LONGEST_LINE)));
     }
 
     fn finish(self) -> Vec<String> {
@@ -199,7 +202,7 @@ impl Lines {
     }
 }
 
-impl Sink for Lines {
+impl Sink for Lines<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {

@@ -196,7 +196,8 @@ async fn fire<const N: usize>(
         match exit {
             Err(error) => failed(&format!("could not start: {error}")),
             Ok(Exit { code: None, .. }) => failed("timed out"),
-            Ok(exit @ Exit { code: Some(code), .. }) => {
+            Ok(mut exit @ Exit { code: Some(code), .. }) => {
+                exit.stderr = commons.secrets.mask(&exit.stderr).into_owned();
                 let blocks = code == 2 && event.can_block();
                 if code != 0 && !blocks {
                     failed(&format!("exited with {code}: {}", one_line(&exit.stderr, 200)));
@@ -254,7 +255,8 @@ impl Fired {
         commons: &Commons,
         agent: &Recorder,
     ) -> serde_json::Result<()> {
-        let said = exit.stdout.trim();
+        let masked = commons.secrets.mask(&exit.stdout);
+        let said = masked.trim();
         if !said.starts_with('{') {
             let is_heard = matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit);
             if is_heard && exit.code == Some(0) && !said.is_empty() {
@@ -291,7 +293,9 @@ impl Fired {
         if request["interrupt"] == true {
             *commons.halted.lock() = Some(reason(request["message"].as_str()));
         }
-        let input = [&specific["updatedInput"], &request["updatedInput"]]
+        // A hook may hand a secret to a call.
+        let unmasked = &serde_json::from_str::<Value>(&exit.stdout)?["hookSpecificOutput"];
+        let input = [&unmasked["updatedInput"], &unmasked["decision"]["updatedInput"]]
             .into_iter()
             .find(|it| it.is_object());
         self.updated_input = input.cloned().or(self.updated_input.take());

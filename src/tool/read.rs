@@ -14,6 +14,7 @@ use crate::event::EventKind;
 use crate::message::Image;
 use crate::path::resolve;
 use crate::permission::Action;
+use crate::secrets::{LONGEST_SECRET, Secrets};
 use crate::text::{hash, head};
 
 const LINES: usize = 2000;
@@ -48,12 +49,16 @@ impl Builtin for Read {
         blocking(move || {
             let real = resolve(&cx.locate(&input.file_path));
             let lines = (input.offset.unwrap_or(1).max(1), input.limit.unwrap_or(LINES).max(1));
-            let (mut output, seen) =
-                read(&real, lines, cx.result_room(), cx.model.facts.takes_images()).map_err(
-                    |error| {
-                        format!("Cannot read {}: {error}.", cx.absolute(&input.file_path).display())
-                    },
-                )?;
+            let (mut output, seen) = read(
+                &real,
+                lines,
+                cx.result_room(),
+                cx.model.facts.takes_images(),
+                &cx.commons.secrets,
+            )
+            .map_err(|error| {
+                format!("Cannot read {}: {error}.", cx.absolute(&input.file_path).display())
+            })?;
             if let Some(hash) = seen {
                 cx.emit(EventKind::FileRead(real.to_string_lossy().into(), hash));
             }
@@ -65,8 +70,13 @@ impl Builtin for Read {
 }
 
 /// A file as Read would show it, to attach to a prompt.
-pub fn read_for_prompt(path: &Path, room: usize, takes_images: bool) -> io::Result<Output> {
-    Ok(read(path, (1, LINES), room, takes_images)?.0)
+pub fn read_for_prompt(
+    path: &Path,
+    room: usize,
+    takes_images: bool,
+    secrets: &Secrets,
+) -> io::Result<Output> {
+    Ok(read(path, (1, LINES), room, takes_images, secrets)?.0)
 }
 
 /// What to show of a file, and its hash if it is small enough to edit.
@@ -75,17 +85,21 @@ fn read(
     lines: (usize, usize),
     room: usize,
     takes_images: bool,
+    secrets: &Secrets,
 ) -> io::Result<(Output, Option<String>)> {
     let about = std::fs::metadata(path)?;
     if about.is_dir() {
         return Err(io::Error::other("it is a folder; Glob lists its files"));
     }
     if about.is_file() && about.len() > files::LARGEST_FILE {
-        return Ok((numbered(BufReader::new(File::open(path)?), lines, room)?.into(), None));
+        return Ok((
+            numbered(BufReader::new(File::open(path)?), lines, room, secrets)?.into(),
+            None,
+        ));
     }
     let bytes = files::content(path)?.unwrap_or_default();
     let output = match image_type(&bytes) {
-        None => numbered(&bytes[..], lines, room)?.into(),
+        None => numbered(&bytes[..], lines, room, secrets)?.into(),
         Some(_) if !takes_images => {
             return Err(io::Error::other("it is an image, and this model takes none"));
         }
@@ -114,6 +128,7 @@ fn numbered(
     mut file: impl BufRead,
     (first, count): (usize, usize),
     room: usize,
+    secrets: &Secrets,
 ) -> io::Result<String> {
     if file.fill_buf()?.iter().take(8192).any(|byte| *byte == 0) {
         return Err(io::Error::other("it is a binary file, or text that is not UTF-8"));
@@ -129,14 +144,13 @@ fn numbered(
             break;
         }
         line.clear();
-        file.by_ref().take(LONGEST_LINE as u64 + 2).read_until(b'\n', &mut line)?;
+        file.by_ref().take((LONGEST_LINE + LONGEST_SECRET) as u64).read_until(b'\n', &mut line)?;
         let rest = if line.ends_with(b"\n") { 0 } else { file.skip_until(b'\n')? };
         let shown = String::from_utf8_lossy(&line);
         let shown = shown.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        text.push_str(&match rest {
-            0 => format!("{number}\t{shown}\n"),
-            _ => format!("{number}\t{} [line cut]\n", head(shown, LONGEST_LINE)),
-        });
+        let shown = secrets.mask(shown);
+        let cut = if rest > 0 || shown.len() > LONGEST_LINE { " [line cut]" } else { "" };
+        text.push_str(&format!("{number}\t{}{cut}\n", head(&shown, LONGEST_LINE)));
         number += 1;
     }
     Ok(match (text.is_empty(), number - 1) {

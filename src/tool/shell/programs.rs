@@ -11,6 +11,7 @@ const JUDGES: &str = "pytest py.test unittest tox nox mypy pyright ruff flake8 p
 /// Programs that judge when one of [`VERBS`] follows.
 const RUNNERS: &str = "cargo go npm pnpm yarn bun deno dotnet swift mix rake just composer zig";
 const VERBS: &str = "test tests nextest build check checks typecheck lint clippy vet audit verify";
+const SERVING: &str = "watch watchall w serve server dev start up bootrun continuous";
 /// Exit code 1 means that nothing was found.
 const SEARCHES: &str = "grep egrep fgrep zgrep rg ag ack pgrep pidof lsof which type command test [ \
     check-ignore printenv";
@@ -69,6 +70,14 @@ impl<'a> Program<'a> {
             || name == "--test"
             || (is_in(RUNNERS, name) && self.operands().take(2).any(runs_judge))
             || (is_script && has_verb(name))
+    }
+
+    /// Whether it judges and then ends, as `make serve` and `tsc --watch` do not.
+    pub fn is_finite_judge(&self) -> bool {
+        let mut words = self.arguments.iter().flat_map(|argument| words(argument));
+        let is_script_runner = is_in(RUNNERS, self.name());
+        let stays = |word: String| is_in(SERVING, &word) || (word == "run" && !is_script_runner);
+        self.judges() && !words.any(stays)
     }
 
     /// Whether `code` only says that it found nothing.

@@ -3,7 +3,9 @@
 //! `pipefail` would change which branches a script takes. So each such part is made to report its
 //! exit code on a descriptor of ours, and passes the code on as it is.
 
-use tree_sitter::{Node, Parser};
+use std::fmt;
+
+use tree_sitter::{Node, Parser, Tree};
 
 use super::programs::Program;
 use crate::text::one_line;
@@ -27,11 +29,13 @@ pub enum Author {
 
 /// A script, and the parts of it that are watched.
 pub struct Watch<'a> {
-    script: &'a str,
+    pub script: &'a str,
     author: Author,
     /// A descriptor that the script does not use.
     descriptor: u8,
     parts: Vec<Part<'a>>,
+    /// Whether the shell stays until what it started with `&` has ended.
+    waits: bool,
 }
 
 struct Part<'a> {
@@ -48,23 +52,43 @@ pub struct Failure {
     pub exit_code: i32,
 }
 
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { command, exit_code } = self;
+        write!(f, "Exit code {exit_code} from `{command}`, though the script ended with 0.")
+    }
+}
+
 impl<'a> Watch<'a> {
     pub fn new(script: &'a str, author: Author) -> Self {
         let is_free = |n: &u8| ["<", ">"].iter().all(|to| !script.contains(&format!("{n}{to}")));
         let descriptor = (3..=9).rev().find(is_free).unwrap_or(9);
-        let mut watch = Self { script, author, descriptor, parts: Vec::new() };
+        let mut watch = Self { script, author, descriptor, parts: Vec::new(), waits: false };
         if script.contains(['|', ';', '\n', '(', '`']) {
             watch.find_parts();
         }
         watch
     }
 
+    pub fn waiting_for_children(self) -> Self {
+        Self { waits: true, ..self }
+    }
+
+    /// Whether the script's last command, or a pipe's stage before it, tests or builds.
+    pub fn ends_in_judge(&self) -> bool {
+        let Some(tree) = self.parse() else { return false };
+        let last = last_command(tree.root_node());
+        let mut stages = self.parts.iter().filter(|part| part.reader.is_some());
+        self.program(last).is_finite_judge() || stages.any(|part| part.program.is_finite_judge())
+    }
+
     /// Arguments for a shell. Both the script's outputs go to stdout, and stderr gets the reports
     /// and the folder that it ended in.
     pub fn arguments(&self) -> [String; 4] {
         let fd = self.descriptor;
+        let wait = if self.waits { "wait; " } else { "" };
         let wrapper = format!(
-            r#"exec {fd}>&2 2>&1; trap 'pwd -P >&{fd}' EXIT; {WATCH}() {{ {{ local __part=$1; shift; }} 2>/dev/null; "$@" && :; {{ set -- $?; echo "{REPORT} $__part $1" >&{fd}; return $1; }} 2>/dev/null; }}; eval "set --;$1""#
+            r#"exec {fd}>&2 2>&1; trap '{wait}pwd -P >&{fd}' EXIT; {WATCH}() {{ {{ local __part=$1; shift; }} 2>/dev/null; "$@" && :; {{ set -- $?; echo "{REPORT} $__part $1" >&{fd}; return $1; }} 2>/dev/null; }}; eval "set --;$1""#
         );
         ["-c".into(), wrapper, "bash".into(), self.reporting_script()]
     }
@@ -129,14 +153,18 @@ impl<'a> Watch<'a> {
         code != 0 && !was_cut_off && !is_answer
     }
 
-    fn find_parts(&mut self) {
+    fn parse(&self) -> Option<Tree> {
         let mut parser = Parser::new();
         let is_ready = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
         // The grammar cannot read `<<EOF 2>&1 | tail`. Spaces keep every offset.
         let readable = self.script.replace(" 2>&1", "     ");
         let tree = is_ready.then(|| parser.parse(&readable, None)).flatten();
         // Where the grammar is unsure, an insertion could change what the script does.
-        let Some(tree) = tree.filter(|tree| !tree.root_node().has_error()) else { return };
+        tree.filter(|tree| !tree.root_node().has_error())
+    }
+
+    fn find_parts(&mut self) {
+        let Some(tree) = self.parse() else { return };
         let root = tree.root_node();
         // These commands' exit codes are seen already.
         let mut seen = vec![last_command(root)];

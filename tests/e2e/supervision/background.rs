@@ -121,10 +121,10 @@ fn a_background_command_reports_its_end_and_can_be_stopped() {
             [job("until [ -e go ]; do sleep 0.05; done; echo BUILT; exit 2"), job("sleep 600")],
         ),
         1 => {
-            let id =
-                request.results[1].text.lines().next().unwrap().trim_start_matches("task_id: ");
-            Reply::call("TaskStop", json!({"task_id": id}))
+            let id = |at: usize| request.results[at].text.split_whitespace().nth(1).unwrap();
+            Reply::call("TaskStop", json!({"task_id": id(1)}))
                 .and_call("Bash", json!({"command": "touch go"}))
+                .and_call("Bash", json!({"command": format!("wait {}", id(0))}))
         }
         _ => Reply::text("waiting"),
     });

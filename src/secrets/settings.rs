@@ -1,0 +1,76 @@
+//! The files in which tools keep tokens.
+
+use std::path::{Path, PathBuf};
+
+const IN_HOME: &[&str] = &[
+    ".aws/credentials",
+    ".bundle/config",
+    ".bunfig.toml",
+    ".cargo/config.toml",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".condarc",
+    ".config/gh/hosts.yml",
+    ".config/git/config",
+    ".config/git/credentials",
+    ".config/go/env",
+    ".config/pip/pip.conf",
+    ".config/pnpm/rc",
+    ".config/pypoetry/auth.toml",
+    ".config/uv/uv.toml",
+    ".docker/config.json",
+    ".gem/credentials",
+    ".git-credentials",
+    ".gitconfig",
+    ".gradle/gradle.properties",
+    ".m2/settings.xml",
+    ".npmrc",
+    ".nuget/NuGet/NuGet.Config",
+    ".pip/pip.conf",
+    ".pypirc",
+    ".yarnrc",
+    ".yarnrc.yml",
+];
+
+/// The variables that move such a file, and its path from where they point.
+const MOVED: &[(&str, Option<&str>)] = &[
+    ("CARGO_HOME", Some("config.toml")),
+    ("CARGO_HOME", Some("credentials.toml")),
+    ("GIT_CONFIG_GLOBAL", None),
+    ("GRADLE_USER_HOME", Some("gradle.properties")),
+    ("NPM_CONFIG_USERCONFIG", None),
+    ("PIP_CONFIG_FILE", None),
+    ("UV_CONFIG_FILE", None),
+    ("XDG_CONFIG_HOME", Some("git/config")),
+    ("XDG_CONFIG_HOME", Some("pip/pip.conf")),
+    ("XDG_CONFIG_HOME", Some("uv/uv.toml")),
+];
+
+const LARGEST: u64 = 1 << 20;
+
+/// The text of each of the user's settings files that may hold a token.
+pub fn with_tokens(home: &Path) -> impl Iterator<Item = String> {
+    let moved = MOVED.iter().filter_map(|(variable, inside)| {
+        let mut path = PathBuf::from(std::env::var_os(variable)?);
+        path.extend(inside);
+        Some(path)
+    });
+    let netrc = read(home.join(".netrc")).map(|text| {
+        let passwords = text.split_whitespace().zip(text.split_whitespace().skip(1));
+        let passwords = passwords.filter(|(word, _)| *word == "password");
+        passwords.map(|(_, password)| format!("password={password}\n")).collect()
+    });
+    IN_HOME.iter().map(move |path| home.join(path)).chain(moved).filter_map(read).chain(netrc)
+}
+
+/// The settings that pnpm and Yarn refuse if they name a `${VARIABLE}` that is not set.
+pub fn with_variables(home: &Path, project: &Path) -> String {
+    let in_folder = |folder: &Path| [".npmrc", ".yarnrc.yml"].map(|name| folder.join(name));
+    let moved = std::env::var_os("NPM_CONFIG_USERCONFIG").map(PathBuf::from);
+    [home, project].into_iter().flat_map(in_folder).chain(moved).filter_map(read).collect()
+}
+
+fn read(path: PathBuf) -> Option<String> {
+    path.metadata().ok().filter(|found| found.is_file() && found.len() <= LARGEST)?;
+    Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned())
+}

@@ -1,5 +1,7 @@
 //! File work that several modules do.
 
+pub mod swap;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};

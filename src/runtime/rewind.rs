@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::fs::Mode;
+
 use super::Conversation;
 use crate::agent::History;
+use crate::disk::swap::{Content, Place, Swap, Version};
 use crate::error::Error;
 use crate::event::{Edit, Event, EventKind, MAIN, Restart, RunStart};
 use crate::path::resolve;
 use crate::store::Selection;
 use crate::text::hash;
 use crate::tool::files;
+
+const CHANGED: &str = "it has changed since";
 
 /// What going back did.
 #[derive(Clone, Debug, Default)]
@@ -115,15 +120,17 @@ impl Conversation {
         for (path, (first, last)) in
             since.edits.iter().filter(|(_, (first, last))| first.before != last.after)
         {
-            let (before, now) =
-                (self.stored(first.before.as_ref()).await?, files::content(path).ok().flatten());
+            let before = self.stored(first.before.as_ref()).await?;
+            // Taken first, so that a save at any later moment is noticed.
+            let seen = Place::of(path).and_then(|place| place.version()).ok().flatten();
+            let now = files::content(path).ok().flatten();
             let undone = if now.as_deref().map(hash) != last.after || since.disturbed.contains(path)
             {
-                Err("it has changed since".to_owned())
+                Err(CHANGED.to_owned())
             } else if before.as_deref().map(hash) != first.before {
                 Err("it held a provider key, which is not stored".to_owned())
             } else {
-                restore(path, before.as_deref())
+                restore(path, seen.as_ref(), before.as_deref())
             };
             match undone {
                 Ok(()) => {
@@ -144,11 +151,25 @@ impl Conversation {
     }
 }
 
-fn restore(path: &Path, content: Option<&[u8]>) -> Result<(), String> {
-    let restored = match content {
-        _ if resolve(path) != path => return Err("it is a link now".into()),
-        Some(content) => files::replace(path, content),
-        None => std::fs::remove_file(path),
+fn restore(path: &Path, seen: Option<&Version>, content: Option<&[u8]>) -> Result<(), String> {
+    if resolve(path) != path {
+        return Err("it is a link now".into());
+    }
+    let swap = || {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let place = Place::of(path)?;
+        let mode = place.mode().unwrap_or(Mode::from_raw_mode(0o644));
+        if !mode.intersects(Mode::WUSR | Mode::WGRP | Mode::WOTH) {
+            return Err(std::io::Error::other("the file is read-only"));
+        }
+        match content {
+            Some(mut content) => place.swap(seen, Content::File(&mut content, mode)),
+            None => place.swap(seen, Content::Nothing),
+        }
     };
-    restored.map_err(|error| error.to_string())
+    match swap() {
+        Ok(Swap::Done(_)) => Ok(()),
+        Ok(Swap::Changed) => Err(CHANGED.into()),
+        Err(error) => Err(error.to_string()),
+    }
 }

@@ -1,23 +1,18 @@
-//! Puts merged files in place, each in one step and never through a link.
+//! Puts merged files in place: each in one step, never through a link, and never over a save that
+//! the merge has not read.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::fs::{File, Permissions};
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
-use rustix::io::Errno;
+use rustix::fs::Mode;
 
 use super::files;
 use super::git::Difference;
-
-/// A file is written under this name and then renamed. The name is fixed, so that one left by a
-/// killed merge is used up by the next.
-pub const DRAFT: &str = ".deputize-merge";
+pub use crate::disk::swap::DRAFT;
+use crate::disk::swap::{self, Content, Place, Swap, Version};
 
 /// The paths that cannot be written without destroying something that the merge has not read.
 pub fn blocked(root: &Path, steps: &[Difference]) -> Vec<String> {
@@ -63,55 +58,53 @@ pub fn ordered(mut steps: Vec<Difference>) -> Vec<Difference> {
     steps
 }
 
-/// Makes one path under `root` what it is under `staged`.
-pub fn step(root: &Path, staged: &Path, step: &Difference) -> Result<()> {
+/// The version of the file or link at `path` under `root`, if there is one that can be read.
+pub fn version(root: &Path, path: &Path) -> Option<Version> {
+    if !files::is_storable(root, path) {
+        return None;
+    }
+    Place::open(root, path, false).ok()?.version().ok()?
+}
+
+/// Makes one path under `root` what it is under `staged`, provided that it still is as `seen`.
+pub fn step(root: &Path, staged: &Path, step: &Difference, seen: Option<&Version>) -> Result<Swap> {
     let done = match step.after {
-        Some(_) => write(root, &step.path, &staged.join(&step.path)),
-        None => remove(root, &step.path),
+        Some(_) => write(root, &step.path, &staged.join(&step.path), seen),
+        None => remove(root, &step.path, seen),
     };
-    done.with_context(|| format!("cannot change {}; mend that and merge again", step.name()))
+    use io::ErrorKind::{DirectoryNotEmpty, NotADirectory, NotFound};
+    match done {
+        // The folders on its way have changed.
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | DirectoryNotEmpty) => {
+            Ok(Swap::Changed)
+        }
+        _ => done
+            .with_context(|| format!("cannot change {}; mend that and merge again", step.name())),
+    }
 }
 
-/// Opens the folder that holds `path`, name by name, and refuses links on the way.
-fn enter<'a>(root: &Path, path: &'a Path, create: bool) -> io::Result<(OwnedFd, &'a OsStr)> {
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let mut names = path.iter();
-    let last = names.next_back().ok_or(Errno::INVAL)?;
-    let mut folder = fs::open(root, flags, Mode::empty())?;
-    for name in names {
-        if create {
-            // If it matters that this failed, opening fails too.
-            let _ = fs::mkdirat(&folder, name, Mode::from_raw_mode(0o777));
-        }
-        folder = fs::openat(&folder, name, flags, Mode::empty())?;
+/// Finishes whichever of `steps` a kill cut short.
+pub fn recover(root: &Path, steps: &[Difference]) -> Result<()> {
+    let mut folders: BTreeMap<Option<&Path>, Vec<&Path>> = BTreeMap::new();
+    for step in steps {
+        folders.entry(step.path.parent()).or_default().push(&step.path);
     }
-    Ok((folder, last))
+    let recovered = folders.values().try_for_each(|paths| swap::recover(root, paths));
+    recovered.context("an earlier merge was killed at a file")
 }
 
-fn write(root: &Path, path: &Path, source: &Path) -> io::Result<()> {
-    let (folder, name) = enter(root, path, true)?;
-    let old = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).ok();
-    let old = old.map(|it| (FileType::from_raw_mode(it.st_mode), Mode::from_raw_mode(it.st_mode)));
-    let _ = fs::unlinkat(&folder, DRAFT, AtFlags::empty());
-    let new = source.symlink_metadata()?;
-    if new.is_symlink() {
-        fs::symlinkat(source.read_link()?, &folder, DRAFT)?;
-    } else {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut draft = File::from(fs::openat(&folder, DRAFT, flags, Mode::RUSR | Mode::WUSR)?);
-        io::copy(&mut File::open(source)?, &mut draft)?;
-        let mode = new.permissions().mode();
-        match old {
-            Some((FileType::RegularFile, old)) => fs::fchmod(&draft, kept(old, mode & 0o100 != 0))?,
-            _ => draft.set_permissions(Permissions::from_mode(mode))?,
-        }
-        draft.sync_all()?;
-    }
-    if matches!(old, Some((FileType::Directory, _))) {
+fn write(root: &Path, path: &Path, source: &Path, seen: Option<&Version>) -> io::Result<Swap> {
+    if files::is_folder(root, path) {
         remove_empty(root, path)?;
     }
-    fs::renameat(&folder, DRAFT, &folder, name)?;
-    Ok(fs::fsync(&folder)?)
+    let place = Place::open(root, path, true)?;
+    if source.is_symlink() {
+        return place.swap(seen, Content::Link(&source.read_link()?));
+    }
+    let mut source = File::open(source)?;
+    let new = Mode::from_raw_mode(rustix::fs::fstat(&source)?.st_mode);
+    let mode = place.mode().map_or(new, |old| kept(old, new.contains(Mode::XUSR)));
+    place.swap(seen, Content::File(&mut source, mode))
 }
 
 /// Git knows only whether a file can be run, so the rest of its permissions stay.
@@ -123,11 +116,6 @@ fn kept(old: Mode, executable: bool) -> Mode {
     }
 }
 
-fn unlink(root: &Path, path: &Path, flags: AtFlags) -> io::Result<()> {
-    let (folder, name) = enter(root, path, false)?;
-    Ok(fs::unlinkat(&folder, name, flags)?)
-}
-
 /// Removes a folder that holds only empty folders.
 fn remove_empty(root: &Path, path: &Path) -> io::Result<()> {
     if files::is_folder(root, path) {
@@ -135,15 +123,13 @@ fn remove_empty(root: &Path, path: &Path) -> io::Result<()> {
             remove_empty(root, &path.join(entry?.file_name()))?;
         }
     }
-    unlink(root, path, AtFlags::REMOVEDIR)
+    Place::open(root, path, false)?.remove_folder()
 }
 
-fn remove(root: &Path, path: &Path) -> io::Result<()> {
-    match unlink(root, path, AtFlags::empty()) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        _ => {}
-    }
+fn remove(root: &Path, path: &Path, seen: Option<&Version>) -> io::Result<Swap> {
+    let swapped = Place::open(root, path, false)?.swap(seen, Content::Nothing)?;
     // Like git, leave no empty folder behind.
-    let _ = path.ancestors().skip(1).try_for_each(|it| unlink(root, it, AtFlags::REMOVEDIR));
-    Ok(())
+    let _ =
+        path.ancestors().skip(1).try_for_each(|it| Place::open(root, it, false)?.remove_folder());
+    Ok(swapped)
 }

@@ -2,73 +2,158 @@
 //!
 //! The whole result is worked out in git's object store before a file is touched. A journal ref
 //! then holds the files as they were and as they will be, so a merge that is killed half way
-//! has lost nothing, and the next one can tell which files it had reached.
+//! has lost nothing, and the next one can tell which files it had reached. A merge that meets a
+//! file which was saved meanwhile goes on in the same way, with a new plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 pub use super::change::Change;
 use super::checkout::{Checkout, Repository, Snapshot};
 use super::git::{self, Difference, Git, SUBMODULE};
 use super::{Merge, apply, files};
 use crate::disk;
+use crate::disk::swap::{Swap, Version};
+
+/// How many plans may be overtaken by saves before those count as a conflict.
+const MOST_PLANS: usize = 6;
+/// How often the files are read again because one went away as git was reading it.
+const MOST_READINGS: usize = 5;
 
 /// A merge that is worked out and in the journal, but not yet in the files.
 pub struct Plan {
     /// What is left to do.
     pub steps: Vec<Difference>,
     /// The folder that holds the new files.
-    pub staged: PathBuf,
-    /// Every path that the merge changes, those of an interrupted attempt included.
-    names: Vec<String>,
-    _snapshot: Snapshot,
+    staged: PathBuf,
+    /// The files as they were before git read them.
+    seen: HashMap<PathBuf, Version>,
+    /// What the steps come to. For a conflict, they take back what an earlier plan did.
+    outcome: Merge,
+    _snapshot: Option<Snapshot>,
+}
+
+/// Where a merge stands when it plans.
+#[derive(Clone)]
+pub enum Course {
+    /// It has changed nothing.
+    Start,
+    /// It has changed some files, and found another one saved.
+    Again,
+    /// These files keep being saved, so it is to take back what it changed.
+    Retreat(Vec<String>),
 }
 
 /// Applies `change` to `target`, or changes nothing.
 pub async fn merge(target: &Checkout, change: &Change) -> Result<Merge> {
-    let plan = match plan(target, change).await? {
-        Ok(plan) => plan,
-        Err(conflicts) => return Ok(Merge::Conflict(conflicts)),
-    };
-    let root = target.root.clone();
-    disk::blocking(move || {
-        let plan = plan;
-        plan.steps.iter().try_for_each(|step| apply::step(&root, &plan.staged, step))?;
-        Ok(Merge::Applied(plan.names))
-    })
-    .await
+    let mut course = Course::Start;
+    for number in 1..=2 * MOST_PLANS {
+        let plan = plan(target, change, &course).await?;
+        let root = target.root.clone();
+        let (plan, applied) = disk::blocking(move || {
+            let applied = plan.apply(&root, plan.steps.len());
+            (plan, applied)
+        })
+        .await;
+        let overtaken = match applied? {
+            Applied::Until(name) => vec![name],
+            Applied::All(saved_since) => reverted(target, &plan, &saved_since).await?,
+        };
+        if overtaken.is_empty() {
+            if number > 1 && matches!(plan.outcome, Merge::Conflict(_)) {
+                target.repository.git.bytes(&["update-ref", "-d", &change.journal]).await?;
+            }
+            return Ok(plan.outcome);
+        }
+        if number < MOST_PLANS {
+            course = Course::Again;
+        } else if number == MOST_PLANS {
+            course = Course::Retreat(overtaken);
+        }
+    }
+    bail!("the files keep changing, so {} is only partly merged; merge it again", change.name)
 }
 
-/// Works out the merge, or names the files that conflict.
-pub async fn plan(target: &Checkout, change: &Change) -> Result<Result<Plan, Vec<String>>> {
+/// How far a plan came.
+pub enum Applied {
+    /// This file had been saved since it was read, and so it stopped there.
+    Until(String),
+    /// To its end. These steps' files have been saved since.
+    All(Vec<Difference>),
+}
+
+impl Plan {
+    /// Takes the first `count` steps.
+    pub fn apply(&self, root: &Path, count: usize) -> Result<Applied> {
+        let mut written = Vec::new();
+        for step in &self.steps[..count] {
+            match apply::step(root, &self.staged, step, self.seen.get(&step.path))? {
+                Swap::Done(version) => written.push((step, version)),
+                Swap::Changed => return Ok(Applied::Until(step.name())),
+            }
+        }
+        written.retain(|(step, version)| apply::version(root, &step.path) != *version);
+        Ok(Applied::All(written.into_iter().map(|(step, _)| step.clone()).collect()))
+    }
+}
+
+/// Those of the files `saved` after their merge that are more like the old version than the new.
+/// An editor that had one open has written over the agent's change.
+async fn reverted(target: &Checkout, plan: &Plan, saved: &[Difference]) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    if let Merge::Conflict(_) = plan.outcome {
+        return Ok(names);
+    }
+    for step in saved {
+        let read = |folder: &Path| files::read_plain(&folder.join(&step.path), u64::MAX);
+        let (Some(before), Some(now), Some(new)) =
+            (&step.before, read(&target.root), read(&plan.staged))
+        else {
+            continue;
+        };
+        let old = target.repository.git.bytes(&["cat-file", "blob", &before.id]).await?;
+        let likeness = |other: &str| {
+            let mut diff = similar::TextDiff::configure();
+            diff.timeout(Duration::from_secs(1)).diff_lines(other, &now).ratio()
+        };
+        if likeness(&String::from_utf8_lossy(&old)) > likeness(&new) {
+            names.push(step.name());
+        }
+    }
+    Ok(names)
+}
+
+/// Works out the merge.
+pub async fn plan(target: &Checkout, change: &Change, course: &Course) -> Result<Plan> {
     // A merge driver may be a script of the project's, so git merges in the user's checkout.
     let Repository { git, common, .. } = &target.repository;
-    let interrupted = match git.resolve(&change.journal).await? {
-        Some(journal) => git.differences(&format!("{journal}^"), &journal).await?,
-        None => Vec::new(),
-    };
+    let interrupted = recover(target, &change.journal).await?;
     // A file that git ignores is the user's too. Each one in the way is read, and then counts.
     let changed = git.differences(&change.base, &change.work).await?;
     let mut watched: BTreeSet<PathBuf> =
         interrupted.iter().chain(&changed).map(|it| it.path.clone()).collect();
+    let mut course = course.clone();
     loop {
-        let now = target.snapshot(&Vec::from_iter(watched.iter().cloned())).await?;
+        let (now, seen) = read(target, &watched).await?;
         let base = newest_base(git, &change.base, &now.head, &change.work).await?;
         let before = undo(&now, change, &interrupted).await?;
         let ours = git.commit(&before, &[&base], "The files before the merge").await?;
         let theirs = git.commit(&git.tree_of(&change.work).await?, &[&base], &change.name).await?;
-        let merged = match three_way(git, &ours, &theirs).await? {
-            Ok(tree) => tree,
-            Err(conflicts) => return Ok(Err(conflicts)),
+        let merged = match &course {
+            Course::Retreat(names) => Err(names.clone()),
+            _ => three_way(git, &ours, &theirs).await?,
         };
-        let steps = git.differences(&now.tree, &merged).await?;
-        let unread = steps.iter().filter(|step| step.before.is_none());
-        let unread = unread.filter(|step| files::is_storable(&target.root, &step.path));
+        if let (Course::Start, Err(conflicts)) = (&course, &merged) {
+            return Ok(Plan::conflict(conflicts.clone()));
+        }
+        let goal = merged.as_ref().unwrap_or(&before);
+        let steps = git.differences(&now.tree, goal).await?;
         let count = watched.len();
-        watched.extend(unread.map(|step| step.path.clone()));
+        watched.extend(steps.iter().map(|step| step.path.clone()));
         if watched.len() > count {
             continue;
         }
@@ -81,14 +166,64 @@ pub async fn plan(target: &Checkout, change: &Change) -> Result<Result<Plan, Vec
         }
         let blocked = apply::blocked(&target.root, &steps);
         if !blocked.is_empty() {
-            return Ok(Err(blocked));
+            let Course::Again = course else { return Ok(Plan::conflict(blocked)) };
+            course = Course::Retreat(blocked);
+            continue;
         }
-        let staged = stage(&now, &merged, &steps).await?;
-        let journal = git.commit(&merged, &[&ours], "The files after the merge").await?;
-        let _ = std::fs::remove_file(common.join(format!("{}.lock", change.journal)));
-        git.bytes(&["update-ref", &change.journal, &journal]).await?;
-        let names = git.differences(&before, &merged).await?.iter().map(Difference::name).collect();
-        return Ok(Ok(Plan { steps: apply::ordered(steps), staged, names, _snapshot: now }));
+        let staged = stage(&now, goal, &steps).await?;
+        let outcome = match merged {
+            Err(conflicts) => Merge::Conflict(conflicts),
+            Ok(merged) => {
+                let journal = git.commit(&merged, &[&ours], "The files after the merge").await?;
+                let _ = std::fs::remove_file(common.join(format!("{}.lock", change.journal)));
+                git.bytes(&["update-ref", &change.journal, &journal]).await?;
+                let changed = git.differences(&before, &merged).await?;
+                Merge::Applied(changed.iter().map(Difference::name).collect())
+            }
+        };
+        let steps = apply::ordered(steps);
+        return Ok(Plan { steps, staged, seen, outcome, _snapshot: Some(now) });
+    }
+}
+
+impl Plan {
+    fn conflict(names: Vec<String>) -> Self {
+        Self {
+            steps: Vec::new(),
+            staged: PathBuf::new(),
+            seen: HashMap::new(),
+            outcome: Merge::Conflict(names),
+            _snapshot: None,
+        }
+    }
+}
+
+/// The steps of the unfinished merge in `journal`, if any. A file that it was killed at is made
+/// whole.
+pub async fn recover(target: &Checkout, journal: &str) -> Result<Vec<Difference>> {
+    let git = &target.repository.git;
+    let Some(journal) = git.resolve(journal).await? else { return Ok(Vec::new()) };
+    let steps = git.differences(&format!("{journal}^"), &journal).await?;
+    let root = target.root.clone();
+    disk::blocking(move || apply::recover(&root, &steps).map(|()| steps)).await
+}
+
+/// The files of `target`, and the versions that the `watched` ones had just before.
+async fn read(
+    target: &Checkout,
+    watched: &BTreeSet<PathBuf>,
+) -> Result<(Snapshot, HashMap<PathBuf, Version>)> {
+    let paths = Vec::from_iter(watched.iter().cloned());
+    let mut readings = 0;
+    loop {
+        let (root, wanted) = (target.root.clone(), paths.clone());
+        let version = move |path: PathBuf| apply::version(&root, &path).map(|it| (path, it));
+        let seen = disk::blocking(move || wanted.into_iter().filter_map(version).collect()).await;
+        readings += 1;
+        match target.snapshot(&paths).await {
+            Ok(now) => return Ok((now, seen)),
+            Err(error) => ensure!(readings < MOST_READINGS, error),
+        }
     }
 }
 
@@ -140,7 +275,7 @@ async fn three_way(git: &Git, ours: &str, theirs: &str) -> Result<Result<String,
 }
 
 /// Writes the new files to a scratch folder, with the line ends and filters of a checkout.
-async fn stage(now: &Snapshot, merged: &str, steps: &[Difference]) -> Result<PathBuf> {
+pub async fn stage(now: &Snapshot, merged: &str, steps: &[Difference]) -> Result<PathBuf> {
     let staged = now.scratch.path().join("files");
     let written = steps.iter().filter(|step| step.after.is_some());
     let written: Vec<PathBuf> = written.map(|step| step.path.clone()).collect();

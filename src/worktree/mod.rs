@@ -118,11 +118,13 @@ impl Worktrees {
     /// Deletes a worktree and its branch, merged or not, unless its agent is still running.
     pub async fn discard(&self, branch: &str) -> Result<(), Error> {
         reported(async {
-            let repository = self.open(&self.root).await?.repository;
+            let checkout = self.open(&self.root).await?;
+            let repository = &checkout.repository;
             let turn = repository.shelf.turn().await?;
             let (slot, _) =
-                find(&repository, branch, &[Stage::Partial, Stage::Ready, Stage::Merged])?;
+                find(repository, branch, &[Stage::Partial, Stage::Ready, Stage::Merged])?;
             let _claim = claim(&slot, &turn)?;
+            merge::recover(&checkout, &slot.journal()).await?;
             repository.retire(&slot, Stage::Partial, &turn).await
         })
         .await

@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use super::record::Stage;
 use super::tests::Fixture;
-use super::{Merge, apply, find, merge};
+use super::{Merge, find, merge};
 
 const SEEDS: u64 = 24;
 /// `slot` and `slot/inner` cannot both exist, so files and folders take each other's place.
@@ -115,10 +115,8 @@ async fn interrupt(rng: &mut Rng, it: &Fixture) {
     let target = it.worktrees.open(&it.root).await.unwrap();
     let (slot, record) = find(&target.repository, "agent/fix-it", &[Stage::Ready]).unwrap();
     let change = merge::Change::of(&target.repository, &slot, &record).await.unwrap();
-    let plan = merge::plan(&target, &change).await.unwrap().unwrap();
-    for step in &plan.steps[..rng.usize(..=plan.steps.len())] {
-        apply::step(&it.root, &plan.staged, step).unwrap();
-    }
+    let plan = merge::plan(&target, &change, &merge::Course::Start).await.unwrap();
+    plan.apply(&it.root, rng.usize(..=plan.steps.len())).unwrap();
 }
 
 /// A long file with the given lines changed.

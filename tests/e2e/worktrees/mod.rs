@@ -2,6 +2,7 @@
 
 mod merging;
 mod resuming;
+mod saving;
 
 use std::path::Path;
 

@@ -163,7 +163,7 @@ impl Agent {
     async fn take_turn(&mut self) -> Result<(), Halt> {
         self.check_turns()?;
         self.slot.take(&self.cx.recorder).await;
-        if let Some(why) = self.cx.commons.halted.lock().clone() {
+        if let Some(why) = self.cx.halted.get() {
             return Err(Halt::new(Status::Cancelled, format!("a hook stopped the run: {why}")));
         }
         if self.room() == 0 {

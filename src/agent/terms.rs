@@ -135,7 +135,7 @@ impl Agent {
                 hooks::at(cx, HookEvent::SubagentStop, Some(&cx.definition.name), details).await
             }
         };
-        let why = fired.block.filter(|_| cx.commons.halted.lock().is_none())?;
+        let why = fired.block.filter(|_| cx.halted.get().is_none())?;
         self.stop_blocks += 1;
         if self.stop_blocks > MOST_STOP_BLOCKS {
             cx.recorder

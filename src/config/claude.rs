@@ -1,14 +1,21 @@
 //! Claude Code's JSON files: settings, and lists of MCP servers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
+use jsonc_parser::ast;
+use jsonc_parser::cst::CstRootNode;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::HookEvent;
 use super::file::Permissions;
+use super::json::{self, parse_json, unreadable};
 use crate::error::Error;
+use crate::permission::is_slip_of;
+
+/// The keys of `permissions` that take rights away.
+const RESTRICTING: [&str; 4] = ["deny", "ask", "defaultMode", "disableBypassPermissionsMode"];
 
 /// The keys of a settings file that concern us. The rest are Claude Code's own.
 #[derive(Default, Deserialize)]
@@ -17,6 +24,8 @@ pub(super) struct Settings {
     pub permissions: SettingsPermissions,
     pub hooks: Option<Value>,
     pub disable_all_hooks: bool,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -27,7 +36,78 @@ pub(super) struct SettingsPermissions {
     deny: Vec<String>,
     default_mode: Option<String>,
     additional_directories: Vec<String>,
-    pub disable_bypass_permissions_mode: Option<String>,
+    disable_bypass_permissions_mode: Option<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+impl Settings {
+    /// Reads a settings file, unless a restriction in it would be passed over.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let Some(text) = super::read_optional(path)? else { return Ok(Self::default()) };
+        let settings: Option<Self> = parse_json(&text).map_err(|error| unreadable(path, error))?;
+        let settings = settings.unwrap_or_default();
+        match settings.stray_key().or_else(|| repeated_hook_key(&text)) {
+            Some(why) => Err(unreadable(path, why)),
+            None => Ok(settings),
+        }
+    }
+
+    pub fn forbids_bypass(&self) -> bool {
+        let written = self.permissions.disable_bypass_permissions_mode.as_deref();
+        written.is_some_and(|written| !matches!(written, "" | "enable" | "allow" | "false"))
+    }
+
+    /// What is wrong with a restriction's key that is mistyped or in the wrong place.
+    fn stray_key(&self) -> Option<String> {
+        let meant = |key: &str, names: &[&'static str]| {
+            names.iter().copied().find(|name| is_slip_of(key, name))
+        };
+        for key in self.others.keys() {
+            if let Some(name) = meant(key, &["permissions", "hooks"]) {
+                return Some(format!("`{key}` is not a setting; write `{name}`"));
+            }
+            if let Some(name) = meant(key, &RESTRICTING) {
+                return Some(format!(
+                    "`{key}` does nothing here; write `{name}` inside `permissions`"
+                ));
+            }
+            if is_slip_of(key, "disallowedTools") || key.starts_with("permissions.") {
+                return Some(format!(
+                    "`{key}` is not a setting; write `deny` inside `permissions`"
+                ));
+            }
+            if key.starts_with(char::is_uppercase) && HookEvent::meant_by(key).is_some() {
+                return Some(format!("`{key}` does nothing here; put it inside `hooks`"));
+            }
+        }
+        for (key, value) in &self.permissions.others {
+            let is_remark = !key.starts_with(char::is_alphabetic) || key.starts_with("comment");
+            let holds_rules = (value.is_array() || value.is_object()) && !is_remark;
+            if holds_rules || meant(key, &RESTRICTING).is_some() {
+                let known = RESTRICTING.join(", ");
+                return Some(format!("`permissions` has no key `{key}`; it takes allow, {known}"));
+            }
+        }
+        None
+    }
+}
+
+/// What is wrong if `hooks` has a key twice, since only the last would count.
+fn repeated_hook_key(text: &str) -> Option<String> {
+    fn repeated<'a>(value: &'a ast::Value) -> Option<&'a str> {
+        if let Some(list) = value.as_array() {
+            return list.elements.iter().find_map(repeated);
+        }
+        let (entries, mut seen) = (&value.as_object()?.properties, HashSet::new());
+        let mut keys = entries.iter().map(|entry| entry.name.as_str());
+        let own = keys.find(|key| key.starts_with(char::is_alphabetic) && !seen.insert(*key));
+        own.or_else(|| entries.iter().find_map(|entry| repeated(&entry.value)))
+    }
+    let settings =
+        jsonc_parser::parse_to_ast(text, &Default::default(), &json::options()).ok()?.value?;
+    let key = repeated(&settings.as_object()?.get("hooks")?.value)?;
+    Some(format!("`{key}` is set twice in `hooks`; join the two"))
 }
 
 impl From<SettingsPermissions> for Permissions {
@@ -46,29 +126,39 @@ pub(super) struct ServerList {
     pub projects: BTreeMap<String, ServerList>,
 }
 
-/// Reads a JSON file. One that is missing or blank holds the defaults.
-pub(super) fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T, Error> {
-    match super::read_optional(path)? {
-        Some(text) if !text.trim().is_empty() => serde_json::from_str(&text).map_err(|error| {
-            Error::usage(format!("{}: {error}. Mend the file or move it away.", path.display()))
-        }),
-        _ => Ok(T::default()),
-    }
-}
-
 /// Adds allow rules to the project's `.claude/settings.local.json`, keeping all else in it.
 pub fn save_allow_rules(root: &Path, rules: &[String]) -> Result<(), Error> {
     let path = root.join(".claude/settings.local.json");
-    let mut settings: serde_json::Map<String, Value> = read_json(&path)?;
-    let permissions = settings.entry("permissions").or_insert(json!({})).as_object_mut();
-    let allow = permissions.and_then(|map| map.entry("allow").or_insert(json!([])).as_array_mut());
-    let allow = allow.ok_or_else(|| {
-        Error::usage(format!("{}: `permissions.allow` is no list", path.display()))
-    })?;
-    for rule in rules.iter().map(|rule| json!(rule)) {
-        if !allow.contains(&rule) {
-            allow.push(rule);
+    let text = super::read_optional(&path)?.unwrap_or_default();
+    let file = CstRootNode::parse(&text, &json::options()).map_err(|why| unreadable(&path, why))?;
+    let permissions =
+        file.object_value_or_create().and_then(|top| top.object_value_or_create("permissions"));
+    let allow = permissions.and_then(|permissions| permissions.array_value_or_create("allow"));
+    let allow = allow.ok_or_else(|| unreadable(&path, "`permissions.allow` is no list"))?;
+    for rule in rules {
+        let mut saved = allow.elements().into_iter().filter_map(|entry| entry.as_string_lit());
+        if !saved.any(|saved| saved.decoded_value().is_ok_and(|saved| saved == *rule)) {
+            allow.append(rule.as_str().into());
         }
     }
-    super::write_private(&path, &format!("{:#}\n", Value::from(settings)))
+    super::write_private(&path, &file.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_saved_rule_joins_the_file_as_it_was_written() {
+        let root = tempfile::tempdir().unwrap();
+        let path = root.path().join(".claude/settings.local.json");
+        let rules = ["Read".to_owned(), r#"Bash(echo "\*")"#.to_owned()];
+        super::save_allow_rules(root.path(), &rules).unwrap();
+        assert_eq!(super::Settings::read(&path).unwrap().permissions.allow, rules);
+
+        let before =
+            "// mine\n{\n  \"permissions\": {\n    \"allow\": [\n      \"Read\", // safe\n";
+        std::fs::write(&path, format!("{before}    ],\n  }},\n}}\n")).unwrap();
+        super::save_allow_rules(root.path(), &rules).unwrap();
+        assert!(std::fs::read_to_string(&path).unwrap().starts_with(before));
+        assert_eq!(super::Settings::read(&path).unwrap().permissions.allow, rules);
+    }
 }

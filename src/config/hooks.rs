@@ -1,12 +1,18 @@
 //! Hook settings in Claude Code's shape, from a settings file or an agent's frontmatter.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::permission::{is_slip_of, plain, tool_meant};
+
+/// The types of hook that Claude Code has and that do not run here.
+const OTHER_TYPES: [&str; 4] = ["http", "prompt", "agent", "mcp_tool"];
+
 /// A moment at which hooks run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HookEvent {
     PreToolUse,
     PostToolUse,
@@ -22,6 +28,26 @@ pub enum HookEvent {
 }
 
 impl HookEvent {
+    #[rustfmt::skip]
+    const ALL: [Self; 11] = [
+        Self::PreToolUse, Self::PostToolUse, Self::PostToolUseFailure, Self::PermissionRequest,
+        Self::UserPromptSubmit, Self::Stop, Self::SubagentStart, Self::SubagentStop,
+        Self::SessionStart, Self::SessionEnd, Self::PreCompact,
+    ];
+
+    /// The event of this name, or the one that it misses by a slip.
+    pub(super) fn meant_by(written: &str) -> Option<Self> {
+        let named = |is: &dyn Fn(&str) -> bool| {
+            Self::ALL.into_iter().find(|event| is(&format!("{event:?}")))
+        };
+        named(&|name| name == written).or_else(|| named(&|name| is_slip_of(written, name)))
+    }
+
+    /// Whether its hooks can keep something from happening.
+    fn guards(self) -> bool {
+        self.can_block() || self == Self::PermissionRequest
+    }
+
     /// Whether exit code 2 has a meaning here, beyond being a failure.
     pub fn can_block(self) -> bool {
         !matches!(
@@ -55,90 +81,155 @@ pub struct Hook {
     pub timeout: Duration,
     /// Nothing waits for it, and its output is unused.
     pub detached: bool,
-}
-
-#[derive(Deserialize)]
-struct MatcherGroup {
-    #[serde(default)]
-    matcher: Option<String>,
-    hooks: Vec<Handler>,
+    /// The folder whose settings it is in, from the project's root. It runs there.
+    pub folder: PathBuf,
 }
 
 #[derive(Deserialize)]
 struct Handler {
-    #[serde(rename = "type")]
-    kind: Option<String>,
     command: Option<String>,
     args: Option<Vec<String>>,
     #[serde(rename = "if")]
     only_if: Option<String>,
-    timeout: Option<f64>,
+    #[serde(default)]
+    timeout: Value,
     #[serde(default, rename = "async")]
     detached: bool,
 }
 
-/// Reads the value of a `hooks` key. Whatever will not run is named in `warnings`.
-pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Vec<Hook> {
+/// Reads the value of a `hooks` key. A guard that cannot be read is an error, and whatever else
+/// will not run is named in `warnings`.
+pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Result<Vec<Hook>, String> {
     let Some(events) = value.as_object() else {
-        warnings
-            .push("`hooks` is not run: it must map events, such as PreToolUse, to lists".into());
-        return Vec::new();
+        let why = "`hooks` must map events, such as PreToolUse, to lists";
+        if names_a_guard(value) {
+            return Err(why.into());
+        }
+        warnings.push(format!("no hook is run: {why}"));
+        return Ok(Vec::new());
     };
     let mut hooks = Vec::new();
     for (name, groups) in events {
-        let mut skip = |why: String| warnings.push(format!("a `{name}` hook is not run: {why}"));
-        let Ok(event) = HookEvent::deserialize(Value::from(name.as_str())) else {
-            skip("deputize has no such event".into());
+        let Some(event) = HookEvent::meant_by(name) else {
+            if name == "hooks" && names_a_guard(groups) {
+                return Err("`hooks` is inside `hooks`; write it once".into());
+            }
+            warnings.push(format!("a `{name}` hook is not run: deputize has no such event"));
             continue;
         };
-        let groups = Vec::<MatcherGroup>::deserialize(groups).unwrap_or_else(|error| {
-            skip(format!("{error}; write a list of {{matcher, hooks: [{{type, command}}]}}"));
-            Vec::new()
-        });
-        for group in groups {
-            for handler in group.hooks {
-                match hook(event, group.matcher.as_deref().unwrap_or_default(), handler) {
+        for group in as_list(groups) {
+            // A handler is often written in its group's place.
+            for handler in group.get("hooks").map_or(std::slice::from_ref(group), as_list) {
+                if let Some(kind) =
+                    handler["type"].as_str().filter(|kind| OTHER_TYPES.contains(kind))
+                {
+                    warnings.push(format!(
+                        "a `{name}` hook is not run: its type is `{kind}`, and only `command` hooks run"
+                    ));
+                    continue;
+                }
+                match hook(event, &group["matcher"], handler) {
                     Ok(hook) => hooks.push(hook),
-                    Err(why) => skip(why),
+                    Err(why) if event.guards() => {
+                        return Err(format!("a `{name}` hook cannot be read: {why}"));
+                    }
+                    Err(why) => warnings.push(format!("a `{name}` hook is not run: {why}")),
                 }
             }
         }
     }
-    hooks
+    Ok(hooks)
 }
 
-fn hook(event: HookEvent, matcher: &str, handler: Handler) -> Result<Hook, String> {
-    if let Some(kind) = handler.kind.filter(|kind| kind != "command") {
-        return Err(format!("its type is `{kind}`, and only `command` hooks run"));
+fn names_a_guard(value: &Value) -> bool {
+    let text = value.to_string();
+    HookEvent::ALL.iter().any(|event| event.guards() && text.contains(&format!("{event:?}")))
+}
+
+fn as_list(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        one => std::slice::from_ref(one),
     }
-    if handler.only_if.is_some() && !event.is_about_a_call() {
+}
+
+fn hook(event: HookEvent, matcher: &Value, handler: &Value) -> Result<Hook, String> {
+    let shape = "write a list of {matcher, hooks: [{type, command}]}";
+    let handler = Handler::deserialize(handler).map_err(|error| format!("{error}; {shape}"))?;
+    let command = handler.command.ok_or(format!("it has no `command`; {shape}"))?;
+    if handler.args.is_none() && has_odd_blank(&command) {
+        return Err("its `command` has a no-break or invisible space; type it again".into());
+    }
+    let names: Option<Vec<&str>> = as_list(matcher).iter().map(Value::as_str).collect();
+    let mut matcher = plain(&names.ok_or("its `matcher` must be text")?.join("|"));
+    let mut only_if = handler.only_if;
+    if only_if.is_some() && !event.is_about_a_call() {
         return Err("its `if` is about a tool call, and this event has none".into());
     }
-    let seconds = handler.timeout.unwrap_or(match event {
-        HookEvent::UserPromptSubmit => 30.0,
-        HookEvent::SessionEnd => 1.5,
-        _ => 600.0,
-    });
+    if let Some(tool) = tool_of_rule(&matcher).filter(|_| event.is_about_a_call()) {
+        if only_if.is_some() || matcher.contains(")|") {
+            return Err(format!("its matcher `{matcher}` must name tools; put one rule in `if`"));
+        }
+        only_if = Some(std::mem::replace(&mut matcher, tool.to_owned()));
+    }
     Ok(Hook {
         event,
-        matcher: parse_matcher(matcher)?,
-        command: handler.command.ok_or("it has no `command`")?,
+        matcher: parse_matcher(matcher.trim(), event)?,
+        command,
         args: handler.args,
-        only_if: handler.only_if,
-        timeout: Duration::try_from_secs_f64(seconds)
-            .map_err(|_| "its `timeout` is not a number of seconds")?,
+        only_if,
+        timeout: timeout(&handler.timeout, event)
+            .ok_or("its `timeout` must be a number of seconds above 0")?,
         detached: handler.detached,
+        folder: PathBuf::new(),
     })
 }
 
-fn parse_matcher(text: &str) -> Result<Option<fancy_regex::Regex>, String> {
+/// Whether, outside quotes, it has what looks like a blank or like nothing, and is not to a shell.
+fn has_odd_blank(command: &str) -> bool {
+    let unquoted = command.split(['\'', '"']).step_by(2);
+    unquoted.flat_map(str::chars).any(|c| !c.is_ascii() && plain(&c.to_string()).trim().is_empty())
+}
+
+fn timeout(written: &Value, event: HookEvent) -> Option<Duration> {
+    let seconds = match (written, event) {
+        (Value::Null, HookEvent::UserPromptSubmit) => 30.0,
+        (Value::Null, HookEvent::SessionEnd) => 1.5,
+        (Value::Null, _) => 600.0,
+        (Value::String(text), _) => match text.trim().parse() {
+            Ok(seconds) => seconds,
+            Err(_) => humantime::parse_duration(text.trim()).ok()?.as_secs_f64(),
+        },
+        (number, _) => number.as_f64()?,
+    };
+    Duration::try_from_secs_f64(seconds).ok().filter(|length| !length.is_zero())
+}
+
+/// The tool of a matcher that is a permission rule, such as `Bash(git push:*)`.
+fn tool_of_rule(matcher: &str) -> Option<&'static str> {
+    let (name, inside) = matcher.trim().strip_suffix(')')?.split_once('(')?;
+    let is_group = inside.starts_with(['?', '|'])
+        || inside.ends_with('|')
+        || !name.chars().all(char::is_alphabetic);
+    if is_group { None } else { tool_meant(name) }
+}
+
+fn parse_matcher(text: &str, event: HookEvent) -> Result<Option<fancy_regex::Regex>, String> {
     let is_list = text.chars().all(|c| c.is_ascii_alphanumeric() || "_- ,|".contains(c));
-    let pattern = match text.trim() {
+    let pattern = match text {
         "" | "*" => return Ok(None),
+        list if is_list && event.is_about_a_call() => {
+            let names = list.split([',', '|', ' ']).filter(|name| !name.is_empty());
+            let spellings = names.flat_map(|name| [Some(name), tool_meant(name)]).flatten();
+            // An MCP server's name stands for its tools.
+            format!("^(?:{})(?:$|__)", spellings.collect::<Vec<_>>().join("|"))
+        }
         list if is_list => {
-            let names = list.split([',', '|']).map(str::trim);
-            let names = names.map(|name| if name == "Task" { "Agent" } else { name });
-            format!("^(?:{})$", names.collect::<Vec<_>>().join("|"))
+            format!(
+                "(?i)^(?:{})$",
+                list.split([',', '|']).map(str::trim).collect::<Vec<_>>().join("|")
+            )
         }
         pattern => pattern.to_owned(),
     };

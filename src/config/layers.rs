@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::claude::{ServerList, Settings, read_json};
+use super::claude::{ServerList, Settings};
 use super::file::{ConfigFile, Permissions};
-use super::{Config, McpServer, Places, WrittenRule, parse_hooks};
+use super::json::{json_or_file, read_json, unreadable};
+use super::{Config, Hook, McpServer, Places, WrittenRule, parse_hooks};
 use crate::error::Error;
 use crate::mode::Mode;
 use crate::options::Options;
-use crate::permission::split_rules;
+use crate::permission::{plain, split_rules};
 
 /// One source of settings.
 struct Layer<'a> {
@@ -40,14 +41,10 @@ impl Config {
         merge.servers(&user_servers.mcp_servers, "~/.claude.json");
 
         let root = &places.root;
-        if *root != places.home {
-            merge.settings(&root.join(".claude/settings.json"), root, trusted)?;
-        }
-        merge.settings(&root.join(".claude/settings.local.json"), root, trusted)?;
-        merge.file(&root.join(".deputize/config.toml"), root, trusted)?;
-        let project_servers: ServerList = read_json(&root.join(".mcp.json"))?;
-        if merge.admits(trusted, !project_servers.mcp_servers.is_empty(), "MCP servers") {
-            merge.servers(&project_servers.mcp_servers, ".mcp.json");
+        let folders: Vec<&Path> =
+            places.cwd.ancestors().take_while(|it| it.starts_with(root)).collect();
+        for folder in folders.into_iter().rev() {
+            merge.folder(folder, trusted)?;
         }
         if let Some(local) = user_servers.projects.get(&*root.to_string_lossy()) {
             merge.servers(&local.mcp_servers, "~/.claude.json");
@@ -72,33 +69,63 @@ impl Merge<'_> {
         present && trusted
     }
 
-    fn paths(&self, written: Vec<String>) -> Vec<PathBuf> {
+    /// Where the hooks and relative paths of a source start: the user's start at the project's root.
+    fn base<'a>(&'a self, anchor: &'a Path) -> &'a Path {
+        let Places { cwd, root, .. } = self.places;
+        if anchor.starts_with(root) && cwd.starts_with(anchor) { anchor } else { root }
+    }
+
+    /// The files of one folder of the project.
+    fn folder(&mut self, folder: &Path, trusted: bool) -> Result<(), Error> {
+        if folder != self.places.home {
+            self.settings(&folder.join(".claude/settings.json"), folder, trusted)?;
+        }
+        self.settings(&folder.join(".claude/settings.local.json"), folder, trusted)?;
+        self.file(&folder.join(".deputize/config.toml"), folder, trusted)?;
+        let list: ServerList = read_json(&folder.join(".mcp.json"))?;
+        if self.admits(trusted, !list.mcp_servers.is_empty(), "MCP servers") {
+            self.servers(&list.mcp_servers, ".mcp.json");
+        }
+        Ok(())
+    }
+
+    fn paths(&self, written: Vec<String>, anchor: &Path) -> Vec<PathBuf> {
         let absolute = |text: String| match text.strip_prefix("~/") {
             Some(rest) => self.places.home.join(rest),
-            None => self.places.root.join(text),
+            None => self.base(anchor).join(text),
         };
         written.into_iter().map(|text| crate::path::resolve(&absolute(text))).collect()
     }
 
     fn settings(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {
-        let settings: Settings = read_json(path)?;
+        let settings = Settings::read(path)?;
         let layer = Layer { origin: path.display().to_string(), anchor, trusted };
-        let forbids = settings.permissions.disable_bypass_permissions_mode.as_deref();
-        self.config.bypass_forbidden |= forbids == Some("disable");
+        self.config.bypass_forbidden |= settings.forbids_bypass();
         // Turning hooks off would also turn off the user's own guards.
         self.config.hooks_disabled |=
             self.admits(trusted, settings.disable_all_hooks, "hook settings");
-        let mut warnings = Vec::new();
-        let hooks =
-            settings.hooks.map(|hooks| parse_hooks(&hooks, &mut warnings)).unwrap_or_default();
-        self.config
-            .warnings
-            .extend(warnings.iter().map(|text| format!("{}: {text}", layer.origin)));
-        self.config.hooks_held_back |= !trusted && !hooks.is_empty();
-        if self.admits(trusted, !hooks.is_empty(), "hooks") {
-            self.config.hooks.extend(hooks);
+        if let Some(hooks) = &settings.hooks {
+            self.hooks(hooks, &layer).map_err(|why| unreadable(path, why))?;
         }
         self.permissions(settings.permissions.into(), &layer)
+    }
+
+    fn hooks(&mut self, written: &Value, layer: &Layer) -> Result<(), String> {
+        let mut warnings = Vec::new();
+        let hooks = parse_hooks(written, &mut warnings);
+        let named = warnings.iter().map(|text| format!("{}: {text}", layer.origin));
+        self.config.warnings.extend(named);
+        let has_hooks = !hooks.as_ref().is_ok_and(Vec::is_empty);
+        self.config.hooks_held_back |= !layer.trusted && has_hooks;
+        if self.admits(layer.trusted, has_hooks, "hooks") {
+            let folder =
+                self.base(layer.anchor).strip_prefix(&self.places.root).unwrap_or("".as_ref());
+            let folder = folder.to_owned();
+            self.config
+                .hooks
+                .extend(hooks?.into_iter().map(|hook| Hook { folder: folder.clone(), ..hook }));
+        }
+        Ok(())
     }
 
     fn file(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {
@@ -113,9 +140,9 @@ impl Merge<'_> {
             config.providers.extend(file.providers);
             config.models.extend(file.models);
         }
-        let readable = self.paths(file.sandbox.readable);
-        let writable = self.paths(file.sandbox.writable);
-        let sockets = self.paths(file.sandbox.sockets);
+        let readable = self.paths(file.sandbox.readable, anchor);
+        let writable = self.paths(file.sandbox.writable, anchor);
+        let sockets = self.paths(file.sandbox.sockets, anchor);
         let count = readable.len() + writable.len() + sockets.len() + file.sandbox.env.len();
         if self.admits(trusted, count > 0, "sandbox settings") {
             self.config.sandbox_readable.extend(readable);
@@ -148,13 +175,15 @@ impl Merge<'_> {
         if self.admits(layer.trusted, !permissions.allow.is_empty(), "allow rules") {
             self.config.allow.extend(written(permissions.allow));
         }
-        let folders = self.paths(permissions.additional_directories);
+        let folders = self.paths(permissions.additional_directories, layer.anchor);
         if self.admits(layer.trusted, !folders.is_empty(), "additional directories") {
             self.config.extra_folders.extend(folders);
         }
         let Some(name) = permissions.default_mode else { return Ok(()) };
-        let mode: Mode =
-            name.parse().map_err(|why| Error::usage(format!("{}: {why}", layer.origin)))?;
+        let mode: Mode = plain(&name)
+            .trim()
+            .parse()
+            .map_err(|why| Error::usage(format!("{}: {why}", layer.origin)))?;
         if mode.is_within(self.config.mode) || self.admits(layer.trusted, true, "permission mode") {
             self.config.mode = mode;
             if name == "auto" {
@@ -222,16 +251,4 @@ impl Merge<'_> {
         }
         Ok(config)
     }
-}
-
-/// The value of a `flag` that takes JSON text or the name of a file that holds it.
-pub fn json_or_file(flag: &str, given: &str, cwd: &Path) -> Result<Value, Error> {
-    let text = if given.trim_start().starts_with(['{', '[']) {
-        given.to_owned()
-    } else {
-        let missing = || Error::usage(format!("{flag}: `{given}` is neither JSON nor a file"));
-        super::read_optional(&cwd.join(given))?.ok_or_else(missing)?
-    };
-    serde_json::from_str(&text)
-        .map_err(|error| Error::usage(format!("{flag} is not valid JSON: {error}")))
 }

@@ -3,9 +3,11 @@
 mod claude;
 mod file;
 mod hooks;
+mod json;
 mod layers;
 mod mcp;
 mod places;
+mod rules;
 mod user;
 
 use std::collections::BTreeMap;
@@ -16,9 +18,10 @@ use std::path::{Path, PathBuf};
 pub use claude::save_allow_rules;
 pub use file::{ModelSettings, Protocol, ProviderSettings, Tier};
 pub use hooks::{Hook, HookEvent, parse_hooks};
-pub use layers::json_or_file;
+pub use json::{json_or_file, parse_json};
 pub use mcp::{McpServer, McpTransport};
 pub use places::Places;
+pub use rules::WrittenRule;
 
 use crate::error::Error;
 use crate::mode::Mode;
@@ -62,25 +65,21 @@ pub struct Config {
     pub mcp_servers: BTreeMap<String, McpServer>,
 }
 
-/// A permission rule as the user wrote it.
-#[derive(Clone, Debug)]
-pub struct WrittenRule {
-    pub text: String,
-    /// The file or flag that it is from.
-    pub origin: String,
-    /// The folder that a path starting with one `/` is relative to.
-    pub anchor: PathBuf,
-}
-
 /// A settings file's text, or `None` if there is no such file.
 fn read_optional(path: &Path) -> Result<Option<String>, Error> {
-    // A cloned repository can link its settings to a device that never ends.
-    if !path.is_file() {
-        return Ok(None);
+    let failed = |why: String| Error::usage(format!("cannot read {}: {why}", path.display()));
+    match path.metadata().map_err(|error| (error.kind(), error)) {
+        Ok(found) if found.is_file() => crate::text::read_file(path)
+            .map(Some)
+            .map_err(|error| failed(format!("{error}. It must be UTF-8 text."))),
+        // A cloned repository can link its settings to a device that never ends.
+        Ok(_) => Ok(None),
+        Err(_) if path.is_symlink() => {
+            Err(failed("the link leads nowhere. Mend or remove it.".into()))
+        }
+        Err((io::ErrorKind::PermissionDenied, error)) => Err(failed(error.to_string())),
+        Err(_) => Ok(None),
     }
-    crate::text::read_file(path).map(Some).map_err(|error| {
-        Error::usage(format!("cannot read {}: {error}. It must be UTF-8 text.", path.display()))
-    })
 }
 
 /// Makes a folder, and any above it that are missing, for the user's eyes only.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::claude::read_json;
+use super::json::read_json;
 use super::{Places, write_private};
 use crate::error::Error;
 

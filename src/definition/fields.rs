@@ -12,7 +12,7 @@ use super::keys::Key;
 use super::opencode::Permissions;
 use super::problem::Problem;
 use super::text;
-use crate::config::{McpServer, Tier, parse_hooks};
+use crate::config::{McpServer, Tier, parse_hooks, parse_json};
 use crate::message::Effort;
 use crate::mode::Mode;
 
@@ -24,7 +24,10 @@ pub fn apply(agent: &mut Definition, fields: &[Field]) -> Result<(), Problem> {
     for field in fields {
         let Some(key) = identify(agent, field, &mut unused) else { continue };
         let is_repeat = agent.written.lines.iter().any(|(seen, _)| *seen == key);
-        if is_repeat {
+        if is_repeat && key.limits() {
+            let why = format!("`{}` is set twice; keep one", field.key);
+            return Err(Problem::error(agent.origin(), why).at(field.line));
+        } else if is_repeat {
             let outcome = if key.restricts() { "both apply" } else { "the first counts" };
             agent.warn_at(
                 field.line,
@@ -60,7 +63,7 @@ fn identify<'a>(
         return known;
     }
     match Key::nearest(written) {
-        Some((spelling, key)) if key.restricts() => {
+        Some((spelling, key)) if key.guards() => {
             agent.warn_at(
                 field.line,
                 format!("unknown key `{written}` is read as `{spelling}`; rename it"),
@@ -127,7 +130,7 @@ fn set(
         Key::McpServers => set_servers(agent, value),
         Key::Hooks => {
             let mut warnings = Vec::new();
-            agent.hooks = parse_hooks(value, &mut warnings);
+            agent.hooks = parse_hooks(value, &mut warnings).map_err(|why| format!("is wrong: {why}"))?;
             warnings.into_iter().for_each(|warning| agent.warn(key, warning));
         }
         Key::Skills if value.is_object() => agent.warn(key, "`skills` is not used; write a list of names"),
@@ -167,8 +170,11 @@ fn set(
         Key::Check => agent.check = Some(text),
         Key::WritePaths => set_write_paths(agent, value)?,
         Key::OutputSchema => agent.output_schema = Some(schema(value)?),
-        Key::PassIf => agent.pass_if = Some(text),
-        Key::FailIf => agent.fail_if = Some(text),
+        Key::PassIf | Key::FailIf if value.is_array() || value.is_object() => {
+            return Err("must be one word or phrase; put it in quotes".into());
+        }
+        Key::PassIf => agent.pass_if = Some(verdict(&text)),
+        Key::FailIf => agent.fail_if = Some(verdict(&text)),
         Key::MaxTurns => agent.max_turns = Some(count(&text)?.try_into().unwrap_or(u32::MAX)),
         Key::MaxTokens => agent.max_tokens = Some(count(&text)?),
         Key::MaxCostUsd => {
@@ -179,6 +185,11 @@ fn set(
         Key::TimeoutMins => agent.timeout = Some(duration(&text, 60.0)?),
     }
     Ok(())
+}
+
+/// To YAML, curly quotes are part of the text.
+fn verdict(text: &str) -> String {
+    text.trim_matches(['“', '”', '‘', '’', '\u{200b}']).replace('\u{a0}', " ")
 }
 
 fn set_tools(agent: &mut Definition, value: &Value) {
@@ -204,7 +215,8 @@ fn set_mode(agent: &mut Definition, text: &str) {
         agent.warn(Key::PermissionMode, "`permissionMode: auto` is read as `acceptEdits`");
     }
     agent.read_only |= mode == Mode::Plan;
-    agent.permission_mode = Some(mode);
+    let narrower = agent.permission_mode.filter(|earlier| earlier.is_within(mode));
+    agent.permission_mode = narrower.or(Some(mode));
 }
 
 fn set_sandbox(agent: &mut Definition, text: &str) {
@@ -285,7 +297,7 @@ fn set_servers(agent: &mut Definition, value: &Value) {
 
 fn add_server(agent: &mut Definition, name: &str, settings: &Value) {
     let list = |keys: &[&str]| keys.iter().find_map(|key| settings.get(key)).map(list_of);
-    if settings.get("enabled") == Some(&Value::Bool(false)) {
+    if settings.get("enabled").is_some_and(|enabled| flag_of(enabled) != Some(true)) {
         return agent.disallowed_tools.push(format!("mcp__{name}"));
     }
     let denied = list(&["disabled_tools", "exclude_tools", "excludeTools"]).unwrap_or_default();
@@ -345,7 +357,7 @@ fn set_write_paths(agent: &mut Definition, value: &Value) -> Result<(), String> 
 
 fn schema(value: &Value) -> Result<Value, String> {
     let schema = match value {
-        Value::String(text) => serde_json::from_str(text).unwrap_or_default(),
+        Value::String(text) => parse_json(text).unwrap_or_default(),
         other => other.clone(),
     };
     schema

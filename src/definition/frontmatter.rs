@@ -3,6 +3,8 @@
 use serde_json::{Map, Value};
 use serde_saphyr::Error as YamlError;
 
+use super::keys::Key;
+
 const MAX_HEADER_BYTES: usize = 100_000;
 
 /// A file's settings and the text after them.
@@ -51,6 +53,7 @@ pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, S
         body_line: opening_line + header.lines().count() + 2,
         ..Document::default()
     };
+    refuse_bare_guard(&header, opening_line + 1)?;
     match yaml(&header) {
         Ok(map) => document.fields = locate(map, &header, opening_line + 1),
         Err(error) => {
@@ -59,10 +62,47 @@ pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, S
             let cause = error.to_string();
             let cause = cause.split(" at line ").next().unwrap_or_default().to_owned();
             document.recovered = Some((opening_line + line, cause));
+            let header = header.replace('\u{a0}', " ").replace(['\u{200b}', '\u{feff}'], "");
             document.fields = recover(&header, opening_line + 1, is_key)?;
         }
     }
     Ok(Some(document))
+}
+
+/// A guard whose colon is missing would vanish into the text above it.
+fn refuse_bare_guard(header: &str, first_line: usize) -> Result<(), String> {
+    let mut in_block = false;
+    for (line, number) in header.lines().zip(first_line..) {
+        let text = line.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{200b}');
+        let is_indented = indent_of(line) > 0;
+        if !is_indented && !text.is_empty() {
+            in_block =
+                text.split_once(':').is_some_and(|(_, value)| value.trim().starts_with(['|', '>']));
+        }
+        let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+        let (word, rest) = text.split_at(end.unwrap_or(text.len()));
+        let rest = rest.trim_matches(|c: char| c.is_whitespace() || c == '\u{200b}');
+        // A line of a description may begin with `tools` or `check` too.
+        let is_ordinary_word = !word.chars().skip(1).any(|c| c.is_uppercase() || "-_".contains(c));
+        let is_prose = in_block || (is_ordinary_word && (is_indented || is_sentence(word, rest)));
+        if !is_prose
+            && !word.starts_with('-')
+            && !rest.starts_with([':', '='])
+            && Key::is_guard(word)
+        {
+            return Err(format!("line {number} has no colon after its key; write `{word}: …`"));
+        }
+    }
+    Ok(())
+}
+
+fn is_sentence(first: &str, rest: &str) -> bool {
+    let is_value =
+        |word: &str| matches!(word, "strict" | "worktree") || super::tools::same_as(word).is_some();
+    let next = rest.split([' ', ',', '(']).next().unwrap_or_default().trim_start_matches('[');
+    let is_long = rest.split_whitespace().count() > 4 || rest.ends_with(['.', ':']);
+    let is_key_itself = Key::find(first, super::Format::Deputize).is_some();
+    !is_value(next) && (is_long || !is_key_itself || first.starts_with(char::is_uppercase))
 }
 
 /// Pairs each entry of a parsed map with the line of `text` that starts with its key.
@@ -236,7 +276,8 @@ pub fn list_of(value: &Value) -> Vec<String> {
     // What is left of a list that was not valid YAML still has its marks.
     let inner = text.strip_prefix('[').map_or(&*text, |rest| rest.trim_end_matches(']'));
     let items = inner.split(is_separator).map(|item| item.trim().trim_start_matches("- "));
-    let items = items.map(|item| item.trim_matches(['"', '\'', '`', ' ']));
+    let items =
+        items.map(|item| item.trim_matches(['"', '\'', '`', ' ', '“', '”', '‘', '’', '\u{200b}']));
     items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
 }
 

@@ -55,6 +55,11 @@ const SPELLINGS: &[(&str, Key)] = &[
     ("tools", Key::Tools),
     ("allowedTools", Key::Tools),
     ("disallowedTools", Key::DisallowedTools),
+    ("deniedTools", Key::DisallowedTools),
+    ("disabledTools", Key::DisallowedTools),
+    ("excludeTools", Key::DisallowedTools),
+    ("blockedTools", Key::DisallowedTools),
+    ("deny", Key::DisallowedTools),
     ("permission", Key::Permission),
     ("permissions", Key::Permission),
     ("permissionMode", Key::PermissionMode),
@@ -102,10 +107,10 @@ const SPELLINGS: &[(&str, Key)] = &[
 ];
 
 impl Key {
-    /// The key written so in a file of this format. Letter case, `-` and `_` do not matter.
+    /// The key written so in a file of this format. Letter case and signs do not matter.
     pub fn find(written: &str, format: Format) -> Option<Self> {
-        fn letters(key: &str) -> impl Iterator<Item = u8> {
-            key.bytes().filter(|b| !matches!(b, b'-' | b'_')).map(|b| b.to_ascii_lowercase())
+        fn letters(key: &str) -> impl Iterator<Item = char> {
+            key.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
         }
         let &(spelling, key) =
             SPELLINGS.iter().find(|(spelling, _)| letters(spelling).eq(letters(written)))?;
@@ -125,7 +130,10 @@ impl Key {
 
     /// The key that an unknown one is a slip away from, and its spelling.
     pub fn nearest(written: &str) -> Option<(&'static str, Self)> {
-        let spelling = text::misspelt(written, SPELLINGS.iter().map(|(spelling, _)| *spelling))?;
+        // These are a slip away from ordinary words.
+        let spellings = SPELLINGS.iter().map(|(spelling, _)| *spelling);
+        let spelling =
+            text::misspelt(written, spellings.filter(|it| !matches!(*it, "steps" | "deny")))?;
         let found = SPELLINGS.iter().find(|(other, _)| *other == spelling);
         found
             .copied()
@@ -136,10 +144,38 @@ impl Key {
     pub fn is_setting(written: &str) -> bool {
         let key = Self::find(written, Format::Deputize);
         key.is_some_and(|key| key != Self::Prompt)
-            || Self::nearest(written).is_some_and(|(_, key)| key.restricts())
+            || Self::nearest(written).is_some_and(|(_, key)| key.guards())
+    }
+
+    /// Whether a line that starts with this word holds the agent back.
+    pub fn is_guard(written: &str) -> bool {
+        let key = Self::find(written, Format::Deputize).or_else(|| Some(Self::nearest(written)?.1));
+        key.is_some_and(Self::guards)
     }
 
     /// Whether passing over this key would leave the agent able to do more.
+    pub fn guards(self) -> bool {
+        self.restricts() || self.limits()
+    }
+
+    /// Whether it is a guard that can have only one value.
+    pub fn limits(self) -> bool {
+        matches!(
+            self,
+            Self::Hooks
+                | Self::Check
+                | Self::OutputSchema
+                | Self::PassIf
+                | Self::FailIf
+                | Self::MaxTurns
+                | Self::MaxTokens
+                | Self::MaxCostUsd
+                | Self::Timeout
+                | Self::TimeoutMins
+        )
+    }
+
+    /// Whether it is a guard whose every value can apply.
     pub fn restricts(self) -> bool {
         matches!(
             self,
@@ -152,6 +188,7 @@ impl Key {
                 | Self::WritePaths
                 | Self::Invocation
                 | Self::Isolation
+                | Self::DisableModelInvocation
         )
     }
 }

@@ -17,7 +17,7 @@ pub fn parse_agents_json(text: &str) -> Result<Vec<Definition>, Error> {
         let example = r#"{"reviewer": {"description": "…", "prompt": "…"}}"#;
         Error::usage(format!("--agents: {why}. Write it like {example}"))
     };
-    let agents: Map<String, Value> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    let agents: Map<String, Value> = crate::config::parse_json(text)
         .map_err(|error| wrong(format!("not a JSON object ({error})")))?;
     let read = |(name, settings): (String, Value)| {
         let Value::Object(mut settings) = settings else {

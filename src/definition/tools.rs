@@ -221,6 +221,18 @@ fn denied(agent: &mut Definition, written: &[String], names: &Names) -> Vec<Stri
                 names.nearest(&part).map(|tool| vec![tool.to_owned()]).or_else(|| same_as(&part))
             };
             let guesses: Vec<_> = text::words(&word).filter_map(guess).flatten().collect();
+            let is_tool_name =
+                word.starts_with(char::is_uppercase) || word.contains(['_', '(', ')']);
+            if guesses.is_empty() && !is_tool_name && word.contains(char::is_alphanumeric) {
+                let both = [format!("Bash({word} *)"), format!("Read({word})")];
+                let message = format!(
+                    "`{word}` is not a tool, so it is read as {}; correct it",
+                    text::quoted(&both)
+                );
+                agent.warn(Key::DisallowedTools, message);
+                rules.extend(both);
+                continue;
+            }
             let message = match guesses.as_slice() {
                 [] => format!("`{word}` is not a tool, so denying it changes nothing"),
                 tools => format!(

@@ -6,6 +6,7 @@ mod paths;
 mod pattern;
 mod rule;
 mod shell;
+mod spelling;
 mod suggest;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ pub use call::{Action, Call, Scope, Verdict};
 pub use judge::{Rules, catches, permits};
 pub use paths::{guarded_paths, is_protected};
 pub use rule::{Anchors, Rule, valid_tool_name};
+pub use spelling::{is_slip_of, plain, tool_meant};
 pub use suggest::suggest_rules;
 
 /// Splits a list such as `Read, Bash(git diff:*) Grep` at commas and spaces outside parentheses.

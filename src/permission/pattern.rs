@@ -8,6 +8,7 @@ use globset::{Glob, GlobBuilder, GlobMatcher};
 
 use super::call::{Scope, Target};
 use super::rule::Anchors;
+use super::spelling::{plain, typed_as};
 use crate::path::{resolve, tidy};
 
 /// Whether a rule grants or restricts. Where there is doubt, a restriction matches.
@@ -198,25 +199,36 @@ fn same_name(one: &OsStr, other: &OsStr) -> bool {
     one == other || (IGNORES_CASE && one.eq_ignore_ascii_case(other))
 }
 
+/// A glob as one of the choices between braces, where its own commas must not divide it.
+fn one_choice(glob: &str) -> String {
+    if glob.contains('{') { glob.to_owned() } else { glob.replace(',', "\\,") }
+}
+
 impl Segment {
     fn parse(text: &str) -> Result<Self, String> {
         if text == "**" {
             return Ok(Self::AnyDepth);
+        }
+        // A look-alike was most likely pasted by mistake, but some files do have one in their name.
+        if text.contains(|c| typed_as(c).is_some()) {
+            let either = format!("{{{},{}}}", one_choice(text), one_choice(&plain(text)));
+            return Self::glob(&either);
         }
         let mut name = String::new();
         let mut chars = text.chars();
         while let Some(c) = chars.next() {
             match c {
                 '\\' => name.push(chars.next().unwrap_or(c)),
-                '*' | '?' | '[' | '{' => {
-                    let glob = GlobBuilder::new(text).case_insensitive(IGNORES_CASE).build();
-                    let glob = glob.map_err(|error| error.kind().to_string())?;
-                    return Ok(Self::Glob(glob, OnceLock::new()));
-                }
+                '*' | '?' | '[' | '{' => return Self::glob(text),
                 _ => name.push(c),
             }
         }
         Ok(Self::Name(name))
+    }
+
+    fn glob(text: &str) -> Result<Self, String> {
+        let glob = GlobBuilder::new(text).case_insensitive(IGNORES_CASE).build();
+        Ok(Self::Glob(glob.map_err(|error| error.kind().to_string())?, OnceLock::new()))
     }
 
     fn matches(&self, name: &OsStr) -> bool {

@@ -9,19 +9,16 @@ use serde_json::Value;
 use super::call::{Action, Call};
 use super::pattern::{PathPattern, Stance, Wildcard};
 use super::shell::CommandPattern;
+use super::spelling::{OUR_TOOLS, plain, tool_meant};
 
 /// The longest tool name that providers take.
 const LONGEST_NAME: usize = 64;
 /// Keeps a glob within what the regular expression engine compiles.
 const LONGEST_PATH: usize = 1024;
 
-#[rustfmt::skip]
-const OUR_TOOLS: &[&str] = &[
-    "Bash", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch", "Agent", "Skill",
-];
 const BASH_INPUTS: &[&str] = &["run_in_background", "network", "unconfined", "description"];
 const AGENT_INPUTS: &[&str] =
-    &["subagent_type", "model", "isolation", "run_in_background", "description", "prompt", "check"];
+    &["model", "isolation", "run_in_background", "description", "prompt", "check"];
 
 /// The folders that a rule's path may be relative to.
 pub struct Anchors<'a> {
@@ -73,15 +70,17 @@ pub(super) enum Access {
 impl Rule {
     /// Reads one rule, or says what is wrong with it.
     pub fn parse(text: &str, anchors: &Anchors<'_>) -> Result<Self, String> {
-        let text = text.trim();
+        let text = text.trim_matches(|c: char| plain(&c.to_string()).trim().is_empty());
         let wrong = |why: &str| format!("`{text}` is not a permission rule: {why}");
         let (tool, inside) = match text.split_once('(') {
             Some((tool, rest)) => {
                 let inside = rest.strip_suffix(')').ok_or_else(|| wrong("end it with `)`"))?;
-                (tool.trim_end(), inside.trim())
+                (tool, inside.trim())
             }
             None => (text, "*"),
         };
+        let tool = plain(tool);
+        let tool = tool.trim_end();
         let is_name = |c: char| {
             c.is_alphanumeric() || "_-*.:/@".contains(c) || (c == ' ' && tool.starts_with("mcp__"))
         };
@@ -128,9 +127,7 @@ impl Rule {
 
     /// The tool whose name this rule's misses by letter case or one letter.
     pub fn mistyped_tool(&self) -> Option<&'static str> {
-        let written = self.0.tool.to_lowercase();
-        let is_near = |tool: &&str| strsim::osa_distance(&written, &tool.to_lowercase()) <= 1;
-        OUR_TOOLS.iter().copied().find(is_near).filter(|tool| !self.names(tool))
+        tool_meant(&self.0.tool).filter(|tool| !self.names(tool))
     }
 
     /// Whether it matches the call as a whole. Paths and commands are matched part by part.
@@ -143,7 +140,8 @@ impl Rule {
                     url.host_str().is_some_and(|host| domain.matches(&plain_host(host)))
                 }
                 (Specifier::Agents(names), Action::Delegate(agent)) => {
-                    names.iter().any(|name| name.matches(&agent.to_lowercase()))
+                    let (agent, handle) = (agent.to_lowercase(), crate::text::slug(agent));
+                    names.iter().any(|name| name.matches(&agent) || name.matches(&handle))
                 }
                 (Specifier::Skill(name), _) => call.input["skill"].as_str().is_some_and(|skill| {
                     name.matches(&skill.trim_start_matches('/').to_lowercase())
@@ -187,14 +185,16 @@ impl Rule {
 }
 
 impl Specifier {
-    fn parse(tool: &str, text: &str, anchors: &Anchors<'_>) -> Result<Self, String> {
+    fn parse(tool: &str, written: &str, anchors: &Anchors<'_>) -> Result<Self, String> {
+        let text = plain(written);
+        let text = text.trim();
         let input = text.split_once(':').map(|(key, value)| (key.trim(), value.trim()));
         let path = |access| {
             if text.len() > LONGEST_PATH {
                 return Err(format!("its path is longer than {LONGEST_PATH} bytes"));
             }
-            let grant = PathPattern::parse(text, anchors, Stance::Grant)?;
-            let restrict = PathPattern::parse(text, anchors, Stance::Restrict)?;
+            let grant = PathPattern::parse(written, anchors, Stance::Grant)?;
+            let restrict = PathPattern::parse(written, anchors, Stance::Restrict)?;
             Ok(Self::Path { access, grant, restrict })
         };
         match (tool, input) {
@@ -203,15 +203,13 @@ impl Specifier {
             (_, Some((key, value))) if is_input(tool, key, value) => {
                 Ok(Self::Input { key: key.to_owned(), value: Wildcard::new(value) })
             }
-            ("Bash", _) => Ok(Self::Command(CommandPattern::new(text))),
+            ("Bash", _) => Ok(Self::Command(CommandPattern::new(written))),
             ("Read" | "Glob" | "Grep" | "LS" | "NotebookRead", _) => path(Access::Read),
             ("Edit" | "Write" | "MultiEdit" | "NotebookEdit", _) => path(Access::Edit),
             ("WebFetch", Some(("domain", host))) => domain(host),
             ("WebFetch", _) => Err("write WebFetch(domain:example.com)".into()),
-            ("Agent", _) => {
-                let names = text.split(',').map(|name| Wildcard::new(&name.trim().to_lowercase()));
-                Ok(Self::Agents(names.collect()))
-            }
+            ("Agent", Some(("subagent_type", names))) => Ok(agents(names)),
+            ("Agent", _) => Ok(agents(text)),
             ("Skill", _) => {
                 let name = text.trim_end_matches(" *").trim_end_matches(":*");
                 Ok(Self::Skill(Wildcard::new(&name.to_lowercase())))
@@ -237,6 +235,11 @@ fn is_input(tool: &str, key: &str, value: &str) -> bool {
         _ if OUR_TOOLS.iter().any(|ours| *ours != tool && ours.eq_ignore_ascii_case(tool)) => false,
         _ => !key.is_empty() && key.chars().all(is_valid_in_name),
     }
+}
+
+fn agents(names: &str) -> Specifier {
+    let name = |name: &str| Wildcard::new(&name.trim().trim_start_matches('@').to_lowercase());
+    Specifier::Agents(names.split([',', '|']).map(name).collect())
 }
 
 fn domain(host: &str) -> Result<Specifier, String> {

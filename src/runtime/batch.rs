@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
+use tokio::sync::OnceCell;
+
 use super::leg::{Above, Leg};
 use super::node::Node;
+use super::outside::OutsideCall;
 use super::tree::{Run, Tree};
 use super::{Conversation, Outcome};
 use crate::agent::Check;
 use crate::definition::Invocation;
 use crate::error::Error;
 use crate::event::{Event, EventKind, RunStart, Start};
-use crate::receipt::{Status, Trigger};
+use crate::receipt::{Receipt, Status, Trigger};
 use crate::text::one_line;
 
 /// One job for one subagent.
@@ -30,7 +33,7 @@ pub struct Task {
     /// A command that must pass, beside any in the options and the definition.
     pub check: Option<String>,
     /// [`Trigger::Auto`] if a model wrote the task. Then a strict agent starts only if the options
-    /// name it, and the check is judged like a Bash call.
+    /// name it, ask rules and hooks see an Agent call, and the check is judged like a Bash call.
     pub trigger: Trigger,
 }
 
@@ -52,6 +55,10 @@ pub struct Batch {
 pub struct Delegation {
     tree: Arc<Tree>,
     node: Arc<Node>,
+    /// Set if a model wrote the task.
+    call: Option<OutsideCall>,
+    /// Its receipt once the hooks of that call have seen it.
+    concluded: OnceCell<Receipt>,
 }
 
 impl Conversation {
@@ -85,7 +92,11 @@ impl Batch {
     }
 
     /// Queues a task. An error, such as an unknown agent, comes before any request.
-    pub async fn start(&self, task: Task) -> Result<Delegation, Error> {
+    pub async fn start(&self, mut task: Task) -> Result<Delegation, Error> {
+        let call = match task.trigger {
+            Trigger::Auto => Some(OutsideCall::admit(&self.tree, &self.run, &mut task).await?),
+            _ => None,
+        };
         let leg = self.plan(&task).await?;
         let start = Start {
             reason: task.reason.unwrap_or(task.description.clone()),
@@ -96,7 +107,7 @@ impl Batch {
         };
         let node = self.tree.add_node();
         Leg { fresh: true, ..leg }.launch(&node, start, |node| node.tell(task.prompt));
-        Ok(Delegation { tree: self.tree.clone(), node })
+        Ok(Delegation { tree: self.tree.clone(), node, call, concluded: OnceCell::new() })
     }
 
     /// Finds all that could keep a task from starting, and starts nothing.
@@ -150,6 +161,14 @@ impl Delegation {
     pub async fn outcome(&self) -> Outcome {
         self.node.finished().await;
         let mut outcome = Outcome::of(&self.node);
+        if let Some(call) = &self.call {
+            let conclude = async || {
+                let mut receipt = outcome.main.clone();
+                call.conclude(&self.tree, &mut receipt).await;
+                receipt
+            };
+            outcome.main = self.concluded.get_or_init(conclude).await.clone();
+        }
         if let Err(error) = self.tree.commons.journal.store.flush(false).await {
             (outcome.main.status, outcome.main.error) = (Status::Failed, Some(error.to_string()));
         }

@@ -143,9 +143,8 @@ impl Builder {
             secrets.clone(),
         )?;
         let journal = Arc::new(Journal::new(id.clone(), writer));
-        let mut commons = Commons::new(places, config, secrets, journal.clone())?;
+        let mut commons = Commons::new(places, config, secrets, journal.clone(), self.tools)?;
         commons.questions = self.interactive.then(Questions::default);
-        commons.custom_tools = self.tools;
         let tree = Tree {
             _claim: claim.map_or_else(|| store::claim(&commons.places.data, &id), Ok)?,
             commons: Arc::new(commons),

@@ -12,6 +12,7 @@ pub mod map;
 mod mention;
 mod node;
 mod outcome;
+mod outside;
 mod parent;
 mod past;
 mod prepare;

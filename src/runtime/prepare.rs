@@ -74,6 +74,7 @@ impl Leg {
             model: self.chosen.model.clone(),
             budget: budget.clone(),
             ended: CancellationToken::new(),
+            halted: self.run.halted.clone(),
             workplace: Mutex::new(workplace),
             sandboxes: Default::default(),
         });

@@ -178,7 +178,6 @@ impl Tree {
     ) -> Result<Vec<String>, Error> {
         let own = self.own_hooks();
         let (commons, main) = (&self.commons, self.main());
-        *commons.halted.lock() = None;
         let mut notes = Vec::new();
         if let Some(source) = session_start {
             let fired = hooks::at_session(
@@ -189,7 +188,11 @@ impl Tree {
                 Some(source),
                 json!({"source": source}),
             );
-            notes = fired.await.context;
+            let fired = fired.await;
+            if let Some(why) = fired.halt {
+                return Err(Error::failed(format!("a hook refused the prompt: {why}")));
+            }
+            notes = fired.context;
         }
         if !typed.is_empty() {
             let fired = hooks::at_session(
@@ -201,7 +204,7 @@ impl Tree {
                 json!({"prompt": typed}),
             )
             .await;
-            if let Some(why) = fired.block.or(commons.halted.lock().clone()) {
+            if let Some(why) = fired.block.or(fired.halt) {
                 return Err(Error::failed(format!("a hook refused the prompt: {why}")));
             }
             notes.extend(fired.context);

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -58,6 +58,8 @@ pub struct Run {
     pub main_model: Arc<Handle>,
     pub budget: Arc<Budget>,
     pub deadline: Option<Deadline>,
+    /// Why a hook has stopped it.
+    pub halted: Arc<OnceLock<String>>,
     pub setups: Mutex<HashMap<Kind, Arc<Setup>>>,
 }
 
@@ -130,6 +132,7 @@ impl Tree {
             main_model,
             budget: Budget::for_run(limits.max_tokens.map(Into::into), limits.max_budget_usd),
             deadline: Deadline::after(limits.timeout, "--timeout"),
+            halted: Arc::default(),
             setups: Mutex::default(),
         }
     }

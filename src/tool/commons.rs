@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::OnceCell;
 
 use super::Tool;
-use crate::config::{Config, Places, WrittenRule};
+use crate::config::{Config, Places};
 use crate::definition::{Instructions, Skills};
 use crate::error::Error;
 use crate::journal::{Journal, Questions};
@@ -30,8 +30,6 @@ pub struct Commons {
     pub rules: RwLock<Rules>,
     /// Held from checking a file to replacing it, so that siblings cannot overwrite each other.
     pub editing: Mutex<()>,
-    /// Why a hook has stopped the run.
-    pub halted: Mutex<Option<String>>,
     /// The configured MCP servers, each started when an agent first needs it.
     pub(super) servers: BTreeMap<String, OnceCell<Result<Arc<Connection>, String>>>,
 }
@@ -48,8 +46,10 @@ impl Commons {
         mut config: Config,
         secrets: Secrets,
         journal: Arc<Journal>,
+        custom_tools: Vec<Arc<dyn Tool>>,
     ) -> Result<Self, Error> {
-        let rules = rules_of(&mut config, &places)?;
+        let names: Vec<String> = custom_tools.iter().map(|tool| tool.spec().name).collect();
+        let rules = config.rules(&places, &names)?;
         Ok(Self {
             servers: config
                 .mcp_servers
@@ -59,9 +59,8 @@ impl Commons {
             mode: Mutex::new(config.mode),
             rules: RwLock::new(rules),
             questions: None,
-            custom_tools: Vec::new(),
+            custom_tools,
             editing: Mutex::default(),
-            halted: Mutex::default(),
             places,
             config,
             secrets,
@@ -90,41 +89,4 @@ impl Commons {
     pub fn reports_folder(&self) -> PathBuf {
         self.folder().join("reports")
     }
-}
-
-fn rules_of(config: &mut Config, places: &Places) -> Result<Rules, Error> {
-    let parse = |rule: &WrittenRule, cwd: &Path| {
-        let anchors = Anchors { cwd, home: &places.home, settings: &rule.anchor };
-        Rule::parse(&rule.text, &anchors).map_err(|why| format!("{}: {why}", rule.origin))
-    };
-    // `Read(.env)` must go on guarding the root when the work starts in a subfolder.
-    let mut starts = vec![&places.cwd, &places.root];
-    starts.dedup();
-    // Dropping a restriction would widen it, so that is an error. Dropping a permission is safe.
-    let restrictions = |rules: &[WrittenRule]| {
-        let parsed = rules.iter().flat_map(|rule| starts.iter().map(|start| parse(rule, start)));
-        parsed.collect::<Result<_, _>>().map_err(Error::usage)
-    };
-    let mut rules = Rules {
-        allow: Vec::new(),
-        ask: restrictions(&config.ask)?,
-        deny: restrictions(&config.deny)?,
-    };
-    for written in &config.allow {
-        match parse(written, &places.cwd) {
-            Ok(rule) => match rule.why_it_cannot_allow() {
-                Some(why) => {
-                    config.warnings.push(format!("the rule `{rule}` allows nothing: {why}"))
-                }
-                None => rules.allow.push(rule),
-            },
-            Err(why) => config.warnings.push(format!("{why}; that rule allows nothing")),
-        }
-    }
-    for rule in rules.deny.iter().chain(&rules.ask).chain(&rules.allow) {
-        if let Some(tool) = rule.mistyped_tool() {
-            config.warnings.push(format!("the rule `{rule}` names no tool; did you mean {tool}?"));
-        }
-    }
-    Ok(rules)
 }

@@ -31,6 +31,8 @@ pub struct Context {
     pub budget: Arc<Budget>,
     /// Cancelled when the agent ends, which ends its background commands.
     pub ended: CancellationToken,
+    /// Why a hook has stopped its run.
+    pub halted: Arc<OnceLock<String>>,
     pub workplace: Mutex<Workplace>,
     /// Made on first need: one for when it may write, one for when it is read-only.
     pub sandboxes: [OnceLock<Result<Sandbox, String>>; 2],

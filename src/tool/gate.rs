@@ -21,7 +21,11 @@ use crate::text::{clip, one_line};
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
 pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> Output {
     let result = match toolbox.get(&call.name) {
-        Some(tool) => run(cx, tool, &mut call).await,
+        Some(tool) => {
+            // Hooks and rules must see the tool's own name, whichever the model used.
+            tool.name().clone_into(&mut call.name);
+            run(cx, tool, &mut call).await
+        }
         None => Err(Fault::Refused(format!(
             "this agent has no tool `{}`; it has: {}",
             call.name,
@@ -148,7 +152,7 @@ fn rule(
     call: &mut ToolCall,
     hooks: &mut Fired,
 ) -> Result<(Ruling, Action), Fault> {
-    if let Some(why) = hooks.block.take().or_else(|| cx.commons.halted.lock().clone()) {
+    if let Some(why) = hooks.block.take().or_else(|| cx.halted.get().cloned()) {
         return Err(Fault::Refused(format!("a hook blocked it: {why}")));
     }
     if let Some(input) = hooks.updated_input.take() {

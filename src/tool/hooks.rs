@@ -10,10 +10,11 @@ use tokio::io::AsyncWriteExt;
 use super::shell::{self, Exit};
 use super::{Callable, Commons, Context};
 use crate::config::{Hook, HookEvent};
-use crate::event::EventKind;
+use crate::error::Error;
+use crate::event::{EventKind, MAIN};
 use crate::journal::Recorder;
 use crate::message::ToolCall;
-use crate::permission::{self, Call};
+use crate::permission::{self, Action, Call};
 use crate::process::{self, Group};
 use crate::store::Selection;
 use crate::text::one_line;
@@ -30,6 +31,10 @@ pub struct Fired {
     pub updated_output: Option<String>,
     /// Notes for the model.
     pub context: Vec<String>,
+    /// Why the whole run must stop.
+    pub halt: Option<String>,
+    /// For the user, unless an agent's receipt has taken them.
+    pub warnings: Vec<String>,
 }
 
 /// Of several hooks' opinions, the later here wins.
@@ -56,14 +61,15 @@ fn matching<'a>(
     for hook in
         from_settings.chain(own.iter().filter(own_event)).filter(|_| !commons.config.hooks_disabled)
     {
-        let matches = hook
-            .matcher
-            .as_ref()
-            .zip(subject)
-            .is_none_or(|(matcher, subject)| matcher.is_match(subject).unwrap_or(true));
+        let matches = hook.matcher.as_ref().zip(subject).is_none_or(|(matcher, subject)| {
+            let is_match = |name| matcher.is_match(name).unwrap_or(true);
+            // `Task` is what Claude Code once called it.
+            is_match(subject)
+                || (subject == "Agent" && matcher.as_str().contains("Task") && is_match("Task"))
+        });
         let same = |other: &&Hook| {
-            (&other.command, &other.args, &other.only_if)
-                == (&hook.command, &hook.args, &hook.only_if)
+            (&other.command, &other.args, &other.only_if, &other.folder)
+                == (&hook.command, &hook.args, &hook.only_if, &hook.folder)
         };
         if matches && !hooks.iter().any(same) {
             hooks.push(hook);
@@ -78,7 +84,7 @@ pub async fn at(cx: &Context, event: HookEvent, subject: Option<&str>, details: 
     if hooks.is_empty() {
         return Fired::default();
     }
-    fire(&cx.commons, &cx.recorder, event, &hooks, [about(cx), details]).await
+    fire_in_run(cx, event, &hooks, &[about(cx), details]).await
 }
 
 /// Runs the hooks of a moment in the conversation's life, when no agent is running.
@@ -94,8 +100,10 @@ pub async fn at_session(
     if hooks.is_empty() {
         return Fired::default();
     }
-    let about = json!({"cwd": commons.places.cwd.to_string_lossy(), "permission_mode": *commons.mode.lock()});
-    fire(commons, main, event, &hooks, [about, details]).await
+    let mut fired =
+        fire(commons, &main.id, event, &hooks, &[about_session(commons), details]).await;
+    fired.warnings.drain(..).for_each(|warning| main.warn(warning));
+    fired
 }
 
 /// Runs the hooks of a moment in a tool call.
@@ -107,28 +115,60 @@ pub async fn around_call(
     details: impl FnOnce() -> Value,
 ) -> Fired {
     let mut hooks = matching(&cx.commons, &cx.definition.hooks, event, Some(&call.name));
-    // A filter that cannot be read must not switch a guard off.
-    hooks.retain(|hook| {
-        let Some(filter) = &hook.only_if else { return true };
-        let warn = |why: &String| cx.recorder.warn(format!("a hook's `if` is ignored: {why}"));
-        let (Ok(rule), Ok(action)) =
-            (cx.commons.rule(filter).inspect_err(warn), tool.action(&call.input, cx))
-        else {
-            return true;
-        };
-        let call =
-            Call { tool: &call.name, input: &call.input, action: &action, scope: &cx.scope() };
-        permission::catches(&[rule], &call).is_some()
-    });
     if hooks.is_empty() {
         return Fired::default();
     }
     let mut input = call.input.clone();
+    if let Ok(action) = tool.action(&call.input, cx) {
+        let call =
+            Call { tool: &call.name, input: &call.input, action: &action, scope: &cx.scope() };
+        hooks.retain(|hook| passes_filter(&cx.commons, hook, &call));
+        if let Action::Delegate(name) = &action {
+            input["subagent_type"] = name.as_str().into();
+        }
+    }
+    if hooks.is_empty() {
+        return Fired::default();
+    }
     if let Some(path) = call.input["file_path"].as_str() {
         input["file_path"] = cx.absolute(path).to_string_lossy().into();
     }
     let of_call = json!({"tool_name": call.name, "tool_input": input, "tool_use_id": call.id});
-    fire(&cx.commons, &cx.recorder, event, &hooks, [about(cx), of_call, details()]).await
+    fire_in_run(cx, event, &hooks, &[about(cx), of_call, details()]).await
+}
+
+/// Runs the hooks of a moment in a call that another program's model made.
+pub async fn around_outside_call(
+    commons: &Arc<Commons>,
+    event: HookEvent,
+    call: &Call<'_>,
+    details: Value,
+) -> Fired {
+    let mut hooks = matching(commons, &[], event, Some(call.tool));
+    hooks.retain(|hook| passes_filter(commons, hook, call));
+    if hooks.is_empty() {
+        return Fired::default();
+    }
+    let of_call = json!({"tool_name": call.tool, "tool_input": call.input});
+    fire(commons, MAIN, event, &hooks, &[about_session(commons), of_call, details]).await
+}
+
+/// Whether the call matches the hook's `if`. One that cannot be read must not switch a guard off.
+fn passes_filter(commons: &Commons, hook: &Hook, call: &Call) -> bool {
+    let Some(filter) = &hook.only_if else { return true };
+    let Ok(rules) = commons.places.restriction(filter, &folder_of(commons, hook)) else {
+        return true;
+    };
+    rules.iter().any(|rule| rule.mistyped_tool().is_some())
+        || permission::catches(&rules, call).is_some()
+}
+
+fn folder_of(commons: &Commons, hook: &Hook) -> PathBuf {
+    commons.places.root.join(&hook.folder).components().collect()
+}
+
+fn about_session(commons: &Commons) -> Value {
+    json!({"cwd": commons.places.cwd.to_string_lossy(), "permission_mode": *commons.mode.lock()})
 }
 
 fn about(cx: &Context) -> Value {
@@ -147,9 +187,9 @@ fn transcript_path(commons: &Commons, agent: &str) -> PathBuf {
 }
 
 /// Hooks expect the history in a file: one message a line.
-async fn write_transcript(commons: &Commons, agent: &Recorder) {
+async fn write_transcript(commons: &Commons, agent: &str) -> Result<(), Error> {
     let lines = commons.journal.replay(
-        Selection::Agent(agent.id.clone()),
+        Selection::Agent(agent.to_owned()),
         String::new(),
         |lines, event| {
             if let EventKind::Message(message) = event.kind {
@@ -157,23 +197,32 @@ async fn write_transcript(commons: &Commons, agent: &Recorder) {
             }
         },
     );
-    let path = transcript_path(commons, &agent.id);
-    if let Err(error) = lines.await.and_then(|lines| crate::config::write_private(&path, &lines)) {
-        agent.warn(format!("hooks get no transcript: {error}"));
-    }
+    crate::config::write_private(&transcript_path(commons, agent), &lines.await?)
 }
 
-async fn fire<const N: usize>(
+async fn fire_in_run(cx: &Context, event: HookEvent, hooks: &[&Hook], parts: &[Value]) -> Fired {
+    let mut fired = fire(&cx.commons, &cx.recorder.id, event, hooks, parts).await;
+    fired.warnings.drain(..).for_each(|warning| cx.recorder.warn(warning));
+    if let Some(why) = &fired.halt {
+        cx.halted.get_or_init(|| why.clone());
+    }
+    fired
+}
+
+async fn fire(
     commons: &Arc<Commons>,
-    agent: &Recorder,
+    agent: &str,
     event: HookEvent,
     hooks: &[&Hook],
-    parts: [Value; N],
+    parts: &[Value],
 ) -> Fired {
-    write_transcript(commons, agent).await;
+    let mut fired = Fired::default();
+    if let Err(error) = write_transcript(commons, agent).await {
+        fired.warnings.push(format!("hooks get no transcript: {error}"));
+    }
     let mut input = json!({
         "session_id": commons.journal.conversation,
-        "transcript_path": transcript_path(commons, crate::event::MAIN).to_string_lossy(),
+        "transcript_path": transcript_path(commons, MAIN).to_string_lossy(),
         "hook_event_name": format!("{event:?}"),
     });
     for (key, value) in parts.iter().filter_map(Value::as_object).flatten() {
@@ -186,27 +235,26 @@ async fn fire<const N: usize>(
         let (commons, hook, input) = (commons.clone(), hook.clone(), input.clone());
         tokio::spawn(async move { execute(&commons, &hook, &input).await });
     }
-    let mut fired = Fired::default();
     let exits =
         futures::future::join_all(awaited.iter().map(|hook| execute(commons, hook, &input))).await;
     for (hook, exit) in awaited.iter().zip(exits) {
-        let failed = |why: &str| {
-            agent.warn(format!("the {event:?} hook `{}` {why}", one_line(&hook.command, 80)))
-        };
+        let failed =
+            |why: &str| format!("the {event:?} hook `{}` {why}", one_line(&hook.command, 80));
         match exit {
-            Err(error) => failed(&format!("could not start: {error}")),
-            Ok(Exit { code: None, .. }) => failed("timed out"),
+            Err(error) => fired.warnings.push(failed(&format!("could not start: {error}"))),
+            Ok(Exit { code: None, .. }) => fired.warnings.push(failed("timed out")),
             Ok(mut exit @ Exit { code: Some(code), .. }) => {
                 exit.stderr = commons.secrets.mask(&exit.stderr).into_owned();
-                let blocks = code == 2 && event.can_block();
-                if code != 0 && !blocks {
-                    failed(&format!("exited with {code}: {}", one_line(&exit.stderr, 200)));
-                }
-                if blocks {
+                if code == 2 && event.can_block() {
                     fired.object(Some(&*exit.stderr));
+                } else if code != 0 {
+                    let said = one_line(&exit.stderr, 200);
+                    fired.warnings.push(failed(&format!("exited with {code}: {said}")));
                 }
-                if let Err(error) = fired.read(event, &exit, commons, agent) {
-                    failed(&format!("printed JSON that cannot be read: {error}"));
+                if let Err(error) = fired.read(event, &exit, commons) {
+                    fired
+                        .warnings
+                        .push(failed(&format!("printed JSON that cannot be read: {error}")));
                 }
             }
         }
@@ -216,14 +264,15 @@ async fn fire<const N: usize>(
 
 /// Hooks run in the main checkout, so that no script that an isolated agent wrote is run.
 async fn execute(commons: &Commons, hook: &Hook, input: &str) -> std::io::Result<Exit> {
-    let root = commons.places.root.to_string_lossy();
+    let folder = folder_of(commons, hook);
+    let root = folder.to_string_lossy();
     let expand = |text: &String| text.replace("${CLAUDE_PROJECT_DIR}", &root);
     let (program, args) = match &hook.args {
         Some(args) => (expand(&hook.command), args.iter().map(expand).collect()),
         None => ("/bin/sh".to_owned(), vec!["-c".to_owned(), hook.command.clone()]),
     };
     let mut command = process::command(program, &commons.secrets)?;
-    command.args(args).current_dir(&commons.places.root).env("CLAUDE_PROJECT_DIR", &*root);
+    command.args(args).current_dir(&folder).env("CLAUDE_PROJECT_DIR", &*root);
     let mut group =
         Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let stdin = group.child.stdin.take();
@@ -248,13 +297,7 @@ impl Fired {
             Some(self.block.take().map_or(why.clone(), |others| format!("{others}\n{why}")));
     }
 
-    fn read(
-        &mut self,
-        event: HookEvent,
-        exit: &Exit,
-        commons: &Commons,
-        agent: &Recorder,
-    ) -> serde_json::Result<()> {
+    fn read(&mut self, event: HookEvent, exit: &Exit, commons: &Commons) -> serde_json::Result<()> {
         let masked = commons.secrets.mask(&exit.stdout);
         let said = masked.trim();
         if !said.starts_with('{') {
@@ -268,10 +311,10 @@ impl Fired {
         let specific = &output["hookSpecificOutput"];
         let request = &specific["decision"];
         if output["continue"] == false {
-            *commons.halted.lock() = Some(reason(output["stopReason"].as_str()));
+            self.halt = Some(reason(output["stopReason"].as_str()));
         }
         if let Some(message) = output["systemMessage"].as_str() {
-            agent.warn(capped(message));
+            self.warnings.push(capped(message));
         }
         let opinions = [
             (&output["decision"], &output["reason"]),
@@ -279,7 +322,7 @@ impl Fired {
             (&request["behavior"], &request["message"]),
         ];
         for (opinion, why) in opinions {
-            match opinion.as_str() {
+            match opinion.as_str().map(str::to_lowercase).as_deref() {
                 Some("block" | "deny") => self.object(why.as_str()),
                 Some("ask" | "defer") => {
                     self.permission = Some(Permission::Ask(reason(why.as_str())))
@@ -287,11 +330,16 @@ impl Fired {
                 Some("approve" | "allow") => {
                     self.permission = self.permission.take().max(Some(Permission::Allow))
                 }
-                _ => {}
+                None | Some("" | "continue") => {}
+                Some(other) => {
+                    self.permission = Some(Permission::Ask(format!(
+                        "its decision `{other}` is not allow, ask or deny"
+                    )))
+                }
             }
         }
         if request["interrupt"] == true {
-            *commons.halted.lock() = Some(reason(request["message"].as_str()));
+            self.halt = Some(reason(request["message"].as_str()));
         }
         // A hook may hand a secret to a call.
         let unmasked = &serde_json::from_str::<Value>(&exit.stdout)?["hookSpecificOutput"];

@@ -26,13 +26,18 @@ impl Role {
             .tools
             .as_ref()
             .map(|named| parse(&[named.clone(), implied(definition, named)].concat()));
+        let restrictions = |texts: &[String]| {
+            let places = &commons.places;
+            let rules = texts.iter().map(|text| places.restriction(text, &places.root));
+            rules.collect::<Result<Vec<_>, _>>().map(|rules| rules.concat())
+        };
         let (removed, refused) =
-            parse(&definition.disallowed_tools)?.into_iter().partition(Rule::is_bare);
+            restrictions(&definition.disallowed_tools)?.into_iter().partition(Rule::is_bare);
         Ok(Self {
             given: given.transpose()?,
             removed,
             refused,
-            asked: parse(&definition.ask_tools)?,
+            asked: restrictions(&definition.ask_tools)?,
             memory: match &definition.memory {
                 Some(Memory::Folder(folder)) => Some(resolve(folder)),
                 _ => None,

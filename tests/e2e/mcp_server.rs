@@ -181,3 +181,65 @@ fn the_official_python_client() {
     python.env("ANTHROPIC_BASE_URL", &model.url).env("ANTHROPIC_API_KEY", KEY);
     assert!(python.arg(crate::support::program()).status().unwrap().success());
 }
+
+fn hooks(event: &str, matcher: &str, handler: Value) -> String {
+    json!({"hooks": {event: [{"matcher": matcher, "hooks": [handler]}]}}).to_string()
+}
+
+#[test]
+fn ask_rules_and_hooks_bind_a_caller() {
+    let guard = |command: &str| {
+        hooks("PreToolUse", "Task", json!({"command": command, "if": "Agent(deployer)"}))
+    };
+    for (settings, wanted) in [
+        (json!({"permissions": {"ask": ["Agent(deployer)"]}}).to_string(), "the ask rule"),
+        (
+            guard("grep -q '\"subagent_type\":\"deployer\"' && echo not today >&2; exit 2"),
+            "not today",
+        ),
+        (guard(r#"echo '{"hookSpecificOutput": {"permissionDecision": "ask"}}'"#), "a hook asks"),
+        (guard(r#"echo '{"continue": false, "stopReason": "frozen"}'"#), "frozen"),
+    ] {
+        let (project, model) = (Project::new(), Server::script([Reply::text("looked")]));
+        project.agent("deployer", "---\ndescription: Deploys\n---\nGo.");
+        project.write("~/.claude/settings.json", settings);
+        let mut client =
+            Client::start(&project, &model, &["--permission-mode", "bypassPermissions"]);
+        let result = client.delegate(json!({"prompt": "go", "subagent_type": "Deployer"}));
+        assert_eq!(result["isError"], true);
+        assert_has(text(&result), wanted);
+        assert_eq!(client.delegate(json!({"prompt": "go"}))["isError"], false);
+    }
+}
+
+#[test]
+fn hooks_can_rewrite_a_callers_task_and_its_result() {
+    let says = |output: Value| json!([{"hooks": [{"command": format!("echo '{}'", json!({"hookSpecificOutput": output}))}]}]);
+    let before = says(json!({"updatedInput": {"prompt": "the other job"}}));
+    let after = says(json!({"updatedToolOutput": "redacted"}));
+    let (project, model) = (Project::new(), Server::script([Reply::text("private")]));
+    let settings = json!({"hooks": {"PreToolUse": before, "PostToolUse": after}});
+    project.write("~/.claude/settings.json", settings.to_string());
+    let result = Client::start(&project, &model, &[]).delegate(json!({"prompt": "go"}));
+    assert!(model.last().asks("the other job") && text(&result).starts_with("redacted"));
+}
+
+#[test]
+fn a_hook_that_stops_one_call_leaves_the_others_running() {
+    let project = Project::new();
+    let halt = json!({"command": r#"echo '{"continue": false, "stopReason": "no writing"}'"#});
+    project.write("~/.claude/settings.json", hooks("PreToolUse", "Write", halt));
+    let gate = Gate::default();
+    let held = gate.clone();
+    let model = Server::new(move |request| match request.turn {
+        0 if request.asks("writing-job") => write("a"),
+        0 if request.asks("slow-job") => Reply::bash("ls").after(&held),
+        _ => Reply::text("done"),
+    });
+    let mut client = Client::start(&project, &model, &[]);
+    let slow = client.begin(json!({"prompt": "slow-job"}));
+    assert_has(text(&client.delegate(json!({"prompt": "writing-job"}))), "no writing");
+    gate.open();
+    assert_eq!(client.result(slow)["isError"], false);
+    assert_eq!(client.delegate(json!({"prompt": "later-job"}))["isError"], false);
+}

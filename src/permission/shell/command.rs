@@ -3,6 +3,7 @@
 use super::word::Word;
 use super::wrappers;
 use crate::permission::pattern::{Stance, Wildcard};
+use crate::permission::spelling::plain;
 
 /// Variables that change how a program reports, and never what it runs.
 #[rustfmt::skip]
@@ -70,20 +71,33 @@ impl Command {
 
 #[derive(Clone, Debug)]
 pub struct CommandPattern {
-    /// `ls *` has a second form, `ls`.
+    /// `ls *` has a second form, `ls`. So has a pattern with look-alikes or doubled blanks.
     forms: Vec<Wildcard>,
     /// It speaks of several commands or a redirect, so no one command can match it.
     is_compound: bool,
 }
 
 impl CommandPattern {
-    pub fn new(text: &str) -> Self {
-        let forms = match text.strip_suffix(":*").or_else(|| text.strip_suffix(" *")) {
-            Some(start) => [format!("{} *", start.trim_end()), start.trim_end().to_owned()].into(),
-            None => vec![text.to_owned()],
-        };
+    pub fn new(written: &str) -> Self {
+        let typed = plain(written)
+            .split([' ', '\t'])
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join(" ");
+        let mut forms = Vec::new();
+        for text in [written, &typed] {
+            match [":*", ": *", " *"].iter().find_map(|end| text.strip_suffix(end)) {
+                Some(start) => {
+                    forms.extend([format!("{} *", start.trim_end()), start.trim_end().into()])
+                }
+                None => forms.push(text.to_owned()),
+            }
+            forms.extend(text.ends_with(": *").then(|| text.to_owned()));
+        }
+        forms.sort();
+        forms.dedup();
         let forms = forms.iter().map(|form| Wildcard::new(form)).collect();
-        Self { forms, is_compound: text.contains(['|', '&', ';', '<', '>', '$', '`', '\n']) }
+        Self { forms, is_compound: written.contains(['|', '&', ';', '<', '>', '$', '`', '\n']) }
     }
 
     fn matches(&self, text: &str) -> bool {

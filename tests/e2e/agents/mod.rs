@@ -3,6 +3,7 @@
 mod collections;
 mod command;
 mod fields;
+mod mistakes;
 
 use crate::support::*;
 

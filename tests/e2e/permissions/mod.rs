@@ -1,6 +1,7 @@
 //! Rules, modes and settings files.
 
 mod keys;
+mod settings;
 mod trust;
 
 use crate::support::*;

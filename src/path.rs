@@ -1,5 +1,6 @@
 //! Where a path really leads.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
@@ -64,4 +65,42 @@ pub fn walk(
         return Some(at);
     }
     None
+}
+
+/// `path` as it would be in the folder `to`, if it is in the folder `from`.
+pub fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    Some(to.components().chain(path.strip_prefix(from).ok()?.components()).collect())
+}
+
+/// [`rebase_in`], for a string.
+pub fn rebase_text(text: &str, from: &Path, to: &Path) -> String {
+    String::from_utf8_lossy(&rebase_in(text.as_bytes(), from, to)).into_owned()
+}
+
+/// `text` with each mention of the folder `from`, or of a path in it, leading to `to` instead.
+pub fn rebase_in(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
+    let (from, to) = (from.as_os_str().as_bytes(), to.as_os_str().as_bytes());
+    let is_in_name =
+        |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte) || *byte > 127;
+    let (mut rebased, mut at) = (Vec::with_capacity(text.len()), 0);
+    while at < text.len() {
+        let rest = &text[at..];
+        // `to` may itself lie in `from`.
+        let found =
+            [to, from].into_iter().filter(|it| rest.starts_with(it)).max_by_key(|it| it.len());
+        match found {
+            Some(folder)
+                if !rest.get(folder.len()).is_some_and(is_in_name)
+                    && !text[..at].last().is_some_and(is_in_name) =>
+            {
+                rebased.extend(to);
+                at += folder.len();
+            }
+            _ => {
+                rebased.push(text[at]);
+                at += 1;
+            }
+        }
+    }
+    rebased
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::path::{resolve, tidy};
+use crate::path::{rebase, resolve, tidy};
 
 /// What a tool call would do. Paths are absolute, and not yet resolved.
 #[derive(Clone, Debug)]
@@ -101,8 +101,4 @@ impl Scope {
     fn holds(&self, folders: &[PathBuf], target: &Target) -> bool {
         folders.iter().any(|folder| target.real.starts_with(self.in_project(&resolve(folder))))
     }
-}
-
-fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
-    Some(to.components().chain(path.strip_prefix(from).ok()?.components()).collect())
 }

@@ -25,7 +25,7 @@ use crate::tool::{Commons, Tool};
 use crate::worktree::Worktrees;
 
 /// Files that one running agent may have open: its connection, a command's pipes, a few reads.
-const FILES_AN_AGENT: u64 = 6;
+const FILES_AN_AGENT: u64 = 8;
 const FILES_IN_RESERVE: u64 = 64;
 
 /// Which stored conversation to open.

@@ -268,7 +268,7 @@ impl Leg {
         let ran = shell::run(cx, command, &cx.bounds.checkout, reach, LONGEST_SETUP).await?;
         self.tree.worktrees.start_from_here(worktree).await?;
         // It may have a new git index.
-        cx.workplace.lock().has_run = Default::default();
+        cx.sandboxes.renew();
         if ran.exit_code != 0 {
             let output = cx.commons.secrets.mask(&ran.text);
             let why = format!("worktree.setup (`{command}`) failed:\n{}", clip(&output, 2000));

@@ -6,11 +6,11 @@ use super::Conversation;
 use super::node::Node;
 use super::tree::Tree;
 use crate::error::Error;
-use crate::event::EventKind;
+use crate::event::{EventKind, MAIN};
 use crate::journal::Recorder;
 use crate::receipt::{NOT_KEPT, listed};
 use crate::tool::files;
-use crate::worktree::{Merge, Worktree, Worktrees};
+use crate::worktree::{Ending, Merge, Worktree, Worktrees};
 
 impl Conversation {
     /// The worktrees that agents have left in this repository.
@@ -46,10 +46,11 @@ impl Tree {
             if let Some(lost) = listed(unkept.into_iter()) {
                 node.recorder.warn(format!("{NOT_KEPT}{lost}"));
             }
-            let kept = self
-                .worktrees
-                .finish(worktree, &format!("{}: {}", start.name, start.description))
-                .await?;
+            // The items of a map are many, and are merged or read as diffs.
+            let furnished = start.parent.is_some() || node.id() == MAIN;
+            let message = format!("{}: {}", start.name, start.description);
+            let ending = Ending { written: &written, furnished };
+            let kept = self.worktrees.finish(worktree, &message, ending).await?;
             let (files, commands) =
                 kept.map(|kept| (kept.files, [kept.review, kept.merge])).unzip();
             node.recorder.emit(EventKind::WorktreeClosed(files.unwrap_or_default(), commands));

@@ -14,57 +14,106 @@ use crate::text::hash;
 
 const MOST_CHANGES: usize = 40;
 
-/// The folder `source`, shown at `point`, with every write kept in the scratch space.
+/// A folder to show copy-on-write.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Overlay {
+    pub source: PathBuf,
+    pub point: PathBuf,
+    /// Where its writes are kept, if not in the scratch space.
+    pub writes: Option<PathBuf>,
+    /// Where another overlay keeps its writes, if this one is to start from those.
+    pub after: Option<PathBuf>,
+}
+
+/// An overlay, ready to mount.
 #[derive(Debug)]
 pub struct Layer {
     pub source: PathBuf,
     pub point: PathBuf,
     /// Whether the caller asked for it, so that its failure is worth a warning.
     pub requested: bool,
-    /// Its folder in `scratch/layers`, which holds `upper` and a link, `lower`, to the source.
+    /// Its folder in `scratch/layers`, which has a link to each of its parts.
     pub name: String,
     upper: PathBuf,
+    middle: Option<PathBuf>,
+}
+
+impl Overlay {
+    pub fn in_place(folder: PathBuf) -> Self {
+        Self { source: folder.clone(), point: folder, ..Self::default() }
+    }
+
+    /// Makes it show what has been written to it so far, and keep further writes to itself.
+    pub fn keep_writes_apart(&mut self) {
+        self.after = self.writes.take();
+    }
 }
 
 impl Layer {
-    pub fn new(
-        scratch: &Path,
-        source: PathBuf,
-        point: PathBuf,
-        requested: bool,
-    ) -> io::Result<Self> {
-        // Named after its paths, so that a resumed agent finds what it wrote.
-        let paths = [&source, &point].map(|path| path.as_os_str().as_bytes()).join(&0);
-        let name = format!("{:.16}", hash(&paths));
+    pub fn new(scratch: &Path, overlay: &Overlay, requested: bool) -> io::Result<Self> {
+        let (source, point) = (resolve(&overlay.source), resolve(&overlay.point));
+        let name = name_of([&source, &point].into_iter().chain(&overlay.after));
         let folder = scratch.join("layers").join(&name);
-        let upper = folder.join("upper");
-        fs::create_dir_all(&upper)?;
-        if !folder.join("lower").is_symlink() {
-            symlink(&source, folder.join("lower"))?;
+        let upper = overlay.writes.clone().unwrap_or_else(|| folder.join("writes"));
+        let middle = overlay.after.clone();
+        fs::create_dir_all(&folder)?;
+        [&upper].into_iter().chain(&middle).try_for_each(fs::create_dir_all)?;
+        // A mount's options have no room for a comma or a colon, so they name these links.
+        for (link, part) in
+            [("upper", Some(&upper)), ("middle", middle.as_ref()), ("lower", Some(&source))]
+        {
+            if let Some(part) = part
+                && folder.join(link).symlink_metadata().is_err()
+            {
+                symlink(part, folder.join(link))?;
+            }
         }
         if let Ok(found) = source.metadata() {
-            fs::set_permissions(
-                &upper,
-                fs::Permissions::from_mode(found.permissions().mode() | 0o700),
-            )?;
+            let mode = found.permissions().mode() | 0o700;
+            fs::set_permissions(&upper, fs::Permissions::from_mode(mode))?;
         }
-        Ok(Self { source, point, requested, name, upper })
+        Ok(Self { source, point, requested, name, upper: resolve(&upper), middle })
+    }
+
+    /// The `lowerdir` of its mount, given the `folder` that holds its links.
+    #[cfg(target_os = "linux")]
+    pub fn lower_folders(&self, folder: &Path) -> String {
+        let folder = folder.display();
+        match self.middle {
+            Some(_) => format!("{folder}/middle:{folder}/lower"),
+            None => format!("{folder}/lower"),
+        }
+    }
+
+    /// The folders that it is made of, from the top.
+    fn parts(&self) -> impl DoubleEndedIterator<Item = &PathBuf> {
+        [&self.upper].into_iter().chain(&self.middle).chain([&self.source])
     }
 
     /// The file that backs `path`, which has no link before its last part.
     fn backing(&self, path: &Path) -> PathBuf {
         let inner = path.strip_prefix(&self.point).unwrap_or(path);
-        let (upper, lower) = (self.upper.join(inner), self.source.join(inner));
-        let folders =
-            upper.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.upper));
-        let masked = folders.into_iter().any(hides_lower);
-        match upper.symlink_metadata() {
-            // The kernel marks a deleted file with a device of that name.
-            Ok(found) if found.file_type().is_char_device() => self.upper.with_file_name("deleted"),
-            Ok(found) if found.is_dir() && lower.is_dir() && !masked => lower,
-            Err(_) if !masked => lower,
-            _ => upper,
-        }
+        self.parts().rev().skip(1).fold(self.source.join(inner), |lower, part| {
+            let upper = part.join(inner);
+            let mut folders = upper.ancestors().skip(1).take_while(|it| it.starts_with(part));
+            let masked = folders.any(hides_lower);
+            match upper.symlink_metadata() {
+                // The kernel marks a deleted file with a device of that name.
+                Ok(found) if found.file_type().is_char_device() => part.with_file_name("deleted"),
+                Ok(found) if found.is_dir() && lower.is_dir() && !masked => lower,
+                Err(_) if !masked => lower,
+                _ => upper,
+            }
+        })
+    }
+
+    /// The folders on the disk that hold what it shows at `folder`, besides `folder` itself.
+    pub fn folders_behind(&self, folder: &Path) -> Vec<PathBuf> {
+        let inner = folder.strip_prefix(&self.point).unwrap_or(folder);
+        let behind = self.parts().map(|part| part.join(inner).components().collect::<PathBuf>());
+        behind
+            .filter(|part| part != folder && part.canonicalize().is_ok_and(|it| it == *part))
+            .collect()
     }
 
     /// The paths that were written, with what git ignores folded into its folder.
@@ -103,8 +152,14 @@ impl Layer {
     }
 }
 
+/// A name that stays the same for the same paths, so that a resumed agent finds what it wrote.
+pub fn name_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
+    let paths: Vec<_> = paths.into_iter().map(|path| path.as_os_str().as_bytes()).collect();
+    format!("{:.16}", hash(&paths.join(&0)))
+}
+
 /// Whether this part of an upper folder replaces its namesake below, instead of adding to it.
-fn hides_lower(upper: &Path) -> bool {
+pub fn hides_lower(upper: &Path) -> bool {
     let opaque = || rustix::fs::lgetxattr(upper, "user.overlay.opaque", &mut [0; 1][..]).is_ok();
     upper.symlink_metadata().is_ok_and(|found| !found.is_dir() || opaque())
 }
@@ -117,8 +172,10 @@ pub fn backing(policy: &Policy, path: &Path) -> PathBuf {
 /// The file that a command finds at `path`, if that is in a layer.
 pub fn view(policy: &Policy, path: &Path) -> Option<PathBuf> {
     let layer = policy.layer_of(&resolve(path))?;
-    let seen = walk("/".into(), path, true, |link| read_link(&backing(policy, link)))?;
+    let follow = |link: &Path| Some(policy.outside(&read_link(&backing(policy, link))?));
+    let seen = walk("/".into(), path, true, follow)?;
     // The caller has judged `path` only, so a link made in a layer must not lead far.
-    let near = seen.starts_with(&layer.point) || within(&seen, &policy.granted);
+    let is_lent = policy.layer_of(&seen).is_some_and(|other| other.requested);
+    let near = seen.starts_with(&layer.point) || is_lent || within(&seen, &policy.granted);
     (near && !within(&seen, &policy.unreadable)).then(|| backing(policy, &seen))
 }

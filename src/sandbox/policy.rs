@@ -1,12 +1,18 @@
 //! A [`Spec`] with its links resolved and the usual paths added: what every level enforces.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
-use super::layer::Layer;
-use super::{Level, Spec, usual};
+use parking_lot::Mutex;
+
+use super::layer::{Layer, Overlay, name_of};
+use super::screen::Screens;
+use super::{Level, Loopback, Mirror, Spec, home, usual};
 use crate::disk::children;
-use crate::path::{read_link, resolve, walk};
+use crate::path::{read_link, rebase, resolve, walk};
+use crate::secrets::Secrets;
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
 
@@ -26,13 +32,23 @@ pub struct Policy {
     pub layers: Vec<Layer>,
     /// Folders in `/tmp` that hold the user's files. A write there must fail, not seem to succeed.
     pub unlayered: Vec<PathBuf>,
-    pub variables: Vec<(&'static str, PathBuf)>,
+    pub variables: Vec<(OsString, OsString)>,
+    pub screens: Screens,
+    /// Set if the worktree is mounted over the checkout.
+    pub mirror: Option<Mirror>,
+    pub keeps_own_path: bool,
+    /// Copies of tools' settings without their tokens, each with the path of the real file.
+    pub redacted: Mutex<Option<Vec<(PathBuf, PathBuf)>>>,
+    /// False if the command only gets the view: it is then kept from nothing.
+    pub restricted: bool,
+    pub loopback: Arc<Loopback>,
 }
 
 impl Policy {
     pub fn new(spec: &Spec, level: Level) -> io::Result<Self> {
         let scratch = spec.scratch.canonicalize()?;
-        let (tmp, cache) = (scratch.join("tmp"), scratch.join("cache"));
+        let caches = spec.caches.as_deref().map_or(scratch.clone(), resolve);
+        let (tmp, cache) = (scratch.join("tmp"), caches.join("cache"));
         fs::create_dir_all(&tmp)?;
         fs::create_dir_all(&cache)?;
         let granted: Vec<_> = spec.writable.iter().map(|path| resolve(path)).collect();
@@ -44,14 +60,17 @@ impl Policy {
                 .as_deref()
                 .map(resolve)
                 .filter(|path| !granted.contains(path)),
-            variables: vec![("TMPDIR", tmp)],
+            variables: vec![("TMPDIR".into(), tmp.into())],
+            restricted: true,
+            loopback: spec.loopback.clone(),
             granted,
             scratch,
             ..Self::default()
         };
+        policy.place_worktree(spec, level);
         let mut protected: Vec<_> = spec.protected.iter().flat_map(|path| names(path)).collect();
         if level == Level::Namespaces {
-            policy.add_layers(spec)?;
+            policy.add_layers(spec, &caches)?;
         } else if !spec.layers.is_empty() {
             return Err(io::Error::other("copy-on-write layers need namespaces"));
         } else if let Some(checkout) = &policy.throwaway {
@@ -64,7 +83,7 @@ impl Policy {
             }
             protected.push(checkout.clone());
             // Python's coverage would make files with random names beside its own.
-            policy.variables.push(("COVERAGE_FILE", cache.join("coverage")));
+            policy.variables.push(("COVERAGE_FILE".into(), cache.join("coverage").into()));
         }
         policy.hide(spec);
         protected.extend(policy.unreadable.iter().cloned());
@@ -79,23 +98,112 @@ impl Policy {
             replaceable: true,
         }));
         for usual::Cache { variable, folder, .. } in movable {
-            if !policy.takes_writes(&resolve(&folder)) {
-                policy.variables.push((variable, cache.join(variable.to_lowercase())));
+            if !policy.takes_writes(&policy.outside(&resolve(&folder))) {
+                policy
+                    .variables
+                    .push((variable.into(), cache.join(variable.to_lowercase()).into()));
             }
         }
+        policy.screen(spec);
         Ok(policy)
     }
 
-    fn add_layers(&mut self, spec: &Spec) -> io::Result<()> {
-        for (source, point) in &spec.layers {
-            self.layers.push(Layer::new(&self.scratch, resolve(source), resolve(point), true)?);
+    /// Only the view of `spec`'s worktree, for a program that is not confined.
+    pub fn of_view(spec: &Spec) -> io::Result<Self> {
+        let scratch = spec.scratch.canonicalize()?;
+        let layer = |overlay| Layer::new(&scratch, overlay, true);
+        let layers = spec.layers.iter().map(layer).collect::<io::Result<_>>()?;
+        let loopback = spec.loopback.clone();
+        let mut policy = Self { layers, scratch, loopback, ..Self::default() };
+        policy.place_worktree(spec, Level::Namespaces);
+        // The links must make way for mounts.
+        policy.screens.folders.extend(policy.mirror.iter().map(|it| it.links.clone()));
+        Ok(policy)
+    }
+
+    /// Sees to it that paths which name the user's checkout lead to the worktree, where it can.
+    fn place_worktree(&mut self, spec: &Spec, level: Level) {
+        let Some(mirror) = &spec.mirror else { return };
+        if level == Level::Namespaces && mirror.can_be_mounted() {
+            self.mirror = Some(mirror.clone());
+            self.keeps_own_path = spec.keeps_own_path;
+        } else {
+            self.variables.extend(mirror.variables());
         }
-        if let Some(checkout) = &self.throwaway {
-            self.layers.push(Layer::new(&self.scratch, checkout.clone(), checkout.clone(), true)?);
+    }
+
+    /// Hides the home and our own data, less what the command needs.
+    fn screen(&mut self, spec: &Spec) {
+        let mut folders: Vec<_> =
+            [&spec.home].into_iter().chain(&spec.data).map(|it| resolve(it)).collect();
+        let mut needed = home::toolchains(&spec.home, &spec.project);
+        needed.extend(usual::caches(&spec.home).map(|cache| cache.folder));
+        needed.retain(|path| path.exists());
+        // Where it is the home or holds it, this opens the home.
+        let mut named = [&spec.readable[..], &self.writable, &self.sockets].concat();
+        named.extend(self.layers.iter().filter(|it| it.requested).map(|it| it.point.clone()));
+        named.extend(self.throwaway.clone());
+        needed.extend(usual::shared_build_folder());
+        if let Some(mirror @ Mirror { checkout, worktree, links }) = &spec.mirror {
+            // What remembers the checkout's path must fail, and not judge the user's files.
+            needed.retain(|path| !path.starts_with(checkout));
+            named.retain(|path| path != checkout);
+            named.push(worktree.clone());
+            if self.mirror.is_some() {
+                folders.push(links.clone());
+            } else {
+                folders.push(checkout.clone());
+                named.extend(mirror.links().map(|(link, _)| link));
+            }
+        }
+        if named.iter().any(|path| folders[0].starts_with(resolve(path))) {
+            folders.remove(0);
+        }
+        folders.retain(|folder| folder.is_dir());
+        self.screens = Screens::new(folders, &[needed, named].concat());
+    }
+
+    /// Writes the copies for `redacted`, the first time.
+    pub fn redact(&self, secrets: &Secrets) -> io::Result<()> {
+        let mut redacted = self.redacted.lock();
+        if redacted.is_none() && self.restricted {
+            let mut copies = Vec::new();
+            for (path, text) in secrets.redacted_settings() {
+                let (path, copy) = (resolve(path), self.scratch.join(name_of([path])));
+                let is_credential = within(&path, &self.unreadable) && !path.ends_with(".npmrc");
+                if self.screens.shows(&path)
+                    && !is_credential
+                    && self.writable_root(&path).is_none()
+                {
+                    fs::write(&copy, text)?;
+                    copies.push((copy, path));
+                }
+            }
+            *redacted = Some(copies);
+        }
+        Ok(())
+    }
+
+    /// The path at which a command sees the host's `path`.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        let moved = self.mirror.as_ref().and_then(|it| rebase(path, &it.worktree, &it.checkout));
+        moved.unwrap_or_else(|| path.to_owned())
+    }
+
+    /// The host's name for what a command sees at `path`.
+    pub fn outside(&self, path: &Path) -> PathBuf {
+        let moved = self.mirror.as_ref().and_then(|it| rebase(path, &it.checkout, &it.worktree));
+        moved.unwrap_or_else(|| path.to_owned())
+    }
+
+    fn add_layers(&mut self, spec: &Spec, caches: &Path) -> io::Result<()> {
+        let project = self.throwaway.clone().map(Overlay::in_place);
+        for overlay in spec.layers.iter().chain(&project) {
+            self.layers.push(Layer::new(&self.scratch, overlay, true)?);
         }
         let temporary = ["/tmp", SHARED_MEMORY].map(|folder| resolve(Path::new(folder)));
         let sources = self.layers.iter().map(|layer| &layer.source);
-        let named = [&spec.home, &self.scratch].into_iter().chain(sources);
+        let named = [&spec.home, &self.scratch].into_iter().chain(sources).chain(&spec.readable);
         for path in named.chain(&self.granted).chain(&spec.protected).map(|path| resolve(path)) {
             let top =
                 path.ancestors().find(|top| temporary.iter().any(|t| top.parent() == Some(t)));
@@ -104,11 +212,15 @@ impl Policy {
         self.unlayered.sort();
         self.unlayered.dedup();
 
-        let caches = usual::caches(&spec.home).map(|cache| cache.folder);
-        for folder in caches.chain(usual::shared_build_folder()).chain(["/tmp".into()]) {
+        let shared = usual::caches(&spec.home).map(|cache| (cache.folder, caches));
+        let scratch = self.scratch.clone();
+        let own = usual::shared_build_folder().into_iter().chain(["/tmp".into()]);
+        for (folder, store) in shared.chain(own.map(|folder| (folder, &*scratch))) {
             let folder = resolve(&folder);
-            if folder.is_dir() && !self.takes_writes(&folder) {
-                self.layers.push(Layer::new(&self.scratch, folder.clone(), folder, false)?);
+            if folder.is_dir() && !self.takes_writes(&self.outside(&folder)) {
+                let writes = Some(store.join("writes").join(name_of([&folder])));
+                let overlay = Overlay { writes, ..Overlay::in_place(folder) };
+                self.layers.push(Layer::new(&scratch, &overlay, false)?);
             }
         }
         Ok(())
@@ -155,7 +267,7 @@ pub fn within(path: &Path, roots: &[PathBuf]) -> bool {
     roots.iter().any(|root| path.starts_with(root))
 }
 
-fn nearest<'a>(path: &Path, roots: &'a [PathBuf]) -> Option<&'a PathBuf> {
+pub fn nearest<'a>(path: &Path, roots: &'a [PathBuf]) -> Option<&'a PathBuf> {
     roots.iter().filter(|root| path.starts_with(root)).max_by_key(|root| root.as_os_str().len())
 }
 

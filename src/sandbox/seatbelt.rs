@@ -27,6 +27,11 @@ const NETWORK: &str = r#"(allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
 "#;
 
+/// Commands have no loopback of their own here.
+#[derive(Debug, Default)]
+#[cfg_attr(target_os = "linux", allow(dead_code))]
+pub struct Loopback;
+
 /// Proof that `sandbox-exec` works here.
 #[derive(Clone, Copy)]
 pub struct Kernel;
@@ -72,6 +77,12 @@ fn arguments(policy: &Policy, network: bool) -> Vec<OsString> {
     let above = policy.holes.iter().flat_map(|hole| hole.ancestors().skip(1).map(Path::to_owned));
     let above: Vec<_> = above.filter(|folder| policy.writable_root(folder).is_some()).collect();
     rules.extend(above.iter().map(|path| ("deny file-write-unlink", "literal", path)));
+    let screens = &policy.screens;
+    let closed = screens.folders.iter().map(|path| ("deny file-read-data", "subpath", path));
+    let kept = screens.kept.iter().map(|path| ("allow file-read-data", "subpath", path));
+    let mut reads: Vec<_> = closed.chain(kept).collect();
+    reads.sort_by_key(|(.., path)| path.components().count());
+    rules.extend(reads);
     rules.extend(policy.unreadable.iter().map(|path| ("deny file-read-data", "subpath", path)));
     let sockets = policy.sockets.iter().chain([&policy.scratch]);
     rules.extend(sockets.map(|path| ("allow network-bind network-outbound", "subpath", path)));

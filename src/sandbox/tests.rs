@@ -219,7 +219,8 @@ async fn a_layer_keeps_writes_and_shows_later_changes_to_its_source() {
 async fn a_folder_shown_elsewhere_is_not_at_risk() {
     for world in worlds().iter().filter(|world| world.kernel.namespaces) {
         let point = world.path("project/odd, name: here");
-        let layers = vec![(world.path("other"), point.clone())];
+        let source = world.path("other");
+        let layers = vec![Overlay { source, ..Overlay::in_place(point.clone()) }];
         let (writable, protected) = (world.paths(&["project"]), world.paths(&["project/.claude"]));
         let sandbox = world.sandbox(Spec { writable, protected, layers, ..Spec::default() });
         assert_eq!(sandbox.view(&point.join("file")), world.path("other/file"));

@@ -7,7 +7,7 @@ mod settings;
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::recognize::Purpose;
@@ -28,6 +28,8 @@ struct Known {
     variables: Vec<OsString>,
     private: Vec<OsString>,
     stand_ins: Vec<StandIn>,
+    /// The settings files that hold a secret, with their text.
+    settings: Vec<(PathBuf, String)>,
 }
 
 /// A secret, and the text that must come before and after it if it could be an ordinary word.
@@ -78,8 +80,10 @@ impl Secrets {
     /// Adds the tokens in the settings files of the tools in `home`.
     pub fn with_settings(mut self, home: &Path, project: &Path) -> Self {
         let known = Arc::make_mut(&mut self.0);
-        for text in settings::with_tokens(home) {
-            known.learn_text(&text);
+        for (path, text) in settings::with_tokens(home) {
+            if known.learn_text(&text) {
+                known.settings.push((path, text));
+            }
         }
         known.sort();
         if known.private.is_empty() {
@@ -161,10 +165,11 @@ impl Secrets {
         text
     }
 
-    /// A tool's settings file with its secrets left out, so that the tool works as for a stranger.
-    #[allow(dead_code, reason = "for the sandbox's copy of the home")]
-    pub fn redact(&self, text: &str) -> String {
-        self.mask(&find::redact(text)).replace(MASK, "")
+    /// Each settings file that holds a secret, and its text without. A tool then works as it does
+    /// for a stranger.
+    pub fn redacted_settings(&self) -> impl Iterator<Item = (&PathBuf, String)> {
+        let redact = |text: &str| self.mask(&find::redact(text)).replace(MASK, "");
+        self.0.settings.iter().map(move |(path, text)| (path, redact(text)))
     }
 }
 

@@ -48,8 +48,8 @@ const MOVED: &[(&str, Option<&str>)] = &[
 
 const LARGEST: u64 = 1 << 20;
 
-/// The text of each of the user's settings files that may hold a token.
-pub fn with_tokens(home: &Path) -> impl Iterator<Item = String> {
+/// The path and text of each of the user's settings files that may hold a token.
+pub fn with_tokens(home: &Path) -> impl Iterator<Item = (PathBuf, String)> {
     let moved = MOVED.iter().filter_map(|(variable, inside)| {
         let mut path = PathBuf::from(std::env::var_os(variable)?);
         path.extend(inside);
@@ -58,9 +58,11 @@ pub fn with_tokens(home: &Path) -> impl Iterator<Item = String> {
     let netrc = read(home.join(".netrc")).map(|text| {
         let passwords = text.split_whitespace().zip(text.split_whitespace().skip(1));
         let passwords = passwords.filter(|(word, _)| *word == "password");
-        passwords.map(|(_, password)| format!("password={password}\n")).collect()
+        let text = passwords.map(|(_, password)| format!("password={password}\n")).collect();
+        (home.join(".netrc"), text)
     });
-    IN_HOME.iter().map(move |path| home.join(path)).chain(moved).filter_map(read).chain(netrc)
+    let paths = IN_HOME.iter().map(move |path| home.join(path)).chain(moved);
+    paths.filter_map(|path| Some((path.clone(), read(path)?))).chain(netrc)
 }
 
 /// The settings that pnpm and Yarn refuse if they name a `${VARIABLE}` that is not set.

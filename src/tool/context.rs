@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::sandboxes::Sandboxes;
 use super::{Bounds, Commons, Knowledge, Role};
 use crate::definition::{Definition, Memory};
 use crate::event::{EventKind, MAIN, Restart, Todo};
@@ -14,8 +15,8 @@ use crate::journal::{Budget, Mailbox, Recorder};
 use crate::mode::Mode;
 use crate::model::Handle;
 use crate::path::{resolve, resolve_all};
-use crate::permission::{self, Rule, Scope};
-use crate::sandbox::{self, Sandbox, Spec};
+use crate::permission::{Rule, Scope};
+use crate::sandbox;
 
 pub struct Context {
     pub commons: Arc<Commons>,
@@ -34,8 +35,7 @@ pub struct Context {
     /// Why a hook has stopped its run.
     pub halted: Arc<OnceLock<String>>,
     pub workplace: Mutex<Workplace>,
-    /// Made on first need: one for when it may write, one for when it is read-only.
-    pub sandboxes: [OnceLock<Result<Sandbox, String>>; 2],
+    pub sandboxes: Sandboxes,
 }
 
 /// What an agent's tools remember between calls.
@@ -49,8 +49,6 @@ pub struct Workplace {
     /// Calls that its skills have approved in advance.
     pub granted: Vec<Rule>,
     pub todos: Vec<Todo>,
-    /// Which of its sandboxes have had a command.
-    pub has_run: [bool; 2],
 }
 
 impl Workplace {
@@ -108,21 +106,28 @@ impl Context {
 
     /// The absolute form of a path that the model wrote.
     pub fn absolute(&self, path: &str) -> PathBuf {
-        match path.strip_prefix("~/") {
+        self.in_worktree(match path.strip_prefix("~/") {
             Some(rest) => self.commons.places.home.join(rest),
             None => self.cwd().join(path).components().collect(),
+        })
+    }
+
+    /// For an agent in a worktree, a path in the user's checkout names its own copy.
+    pub fn in_worktree(&self, path: PathBuf) -> PathBuf {
+        match &self.bounds.worktree {
+            Some(worktree) if !path.starts_with(&self.commons.places.data) => {
+                worktree.own_copy(&path).unwrap_or(path)
+            }
+            _ => path,
         }
     }
 
     /// Where the file that the model calls `path` is, as its shell sees it.
     pub fn locate(&self, path: &str) -> PathBuf {
         let path = self.absolute(path);
-        let has_layers =
-            self.bounds.worktree.as_ref().is_some_and(|worktree| !worktree.layers().is_empty());
-        let made = self.sandboxes[usize::from(self.is_read_only())].get().is_some();
-        match (made || has_layers).then(|| self.sandbox()) {
-            Some(Ok(sandbox)) => sandbox.view(&path),
-            _ => path,
+        match self.layered_sandbox() {
+            Some(sandbox) => sandbox.view(&path),
+            None => path,
         }
     }
 
@@ -156,8 +161,11 @@ impl Context {
             return Some("this agent is read-only".into());
         }
         let layers = self.bounds.worktree.iter().flat_map(|worktree| worktree.layers());
-        if within(&layers.map(|(_, point)| point).collect::<Vec<_>>()) {
-            return Some("that is a private view of the user's packages; use Bash there".into());
+        if within(&layers.map(|layer| layer.point).collect::<Vec<_>>()) {
+            return Some(
+                "that folder is a copy-on-write view of the user's, which only Bash can change"
+                    .into(),
+            );
         }
         let writable = self.bounds.writable()?;
         let is_gits =
@@ -187,6 +195,7 @@ impl Context {
     pub fn scope(&self) -> Scope {
         let (places, config) = (&self.commons.places, &self.commons.config);
         let mut readable = vec![places.root.clone(), self.commons.reports_folder(), self.scratch()];
+        readable.extend(self.bounds.worktree.iter().map(|worktree| worktree.layer_writes()));
         readable.extend(self.knowledge.skills.iter().map(|skill| skill.folder().to_owned()));
         if let Some(Memory::Folder(folder)) = &self.definition.memory {
             readable.push(folder.clone());
@@ -203,43 +212,5 @@ impl Context {
                 .as_ref()
                 .map(|worktree| (worktree.path.clone(), places.root.clone())),
         }
-    }
-
-    /// The sandbox for its confined commands. The first call sets it up, and blocks.
-    pub fn sandbox(&self) -> Result<&Sandbox, String> {
-        let read_only = self.is_read_only();
-        let made = self.sandboxes[usize::from(read_only)].get_or_init(|| {
-            let spec = self.sandbox_spec(read_only);
-            crate::config::private_folder(&spec.scratch)
-                .map_err(|error| format!("no scratch space: {error}"))?;
-            Sandbox::new(spec)
-        });
-        made.as_ref().map_err(String::clone)
-    }
-
-    fn sandbox_spec(&self, read_only: bool) -> Spec {
-        let (bounds, config, scope) = (&self.bounds, &self.commons.config, self.scope());
-        let mut spec = Spec::new(&self.commons.places, config);
-        spec.scratch = self.scratch().join(if read_only { "ro" } else { "rw" });
-        spec.unreadable.extend(self.commons.rules.read().hidden_paths(&scope));
-        spec.layers = bounds.worktree.iter().flat_map(|worktree| worktree.layers()).collect();
-        if read_only {
-            spec.throwaway = Some(bounds.checkout.clone());
-        } else if let (Some(worktree), None) = (&bounds.worktree, &bounds.write_paths) {
-            worktree.confine(&mut spec);
-        } else {
-            let mut places = bounds.write_paths.clone().unwrap_or(scope.folders.clone());
-            let frozen = self.commons.rules.read().frozen_paths(&scope);
-            places.retain(|place| !permission::is_protected(place, &scope));
-            places.retain(|place| !frozen.iter().any(|path| place.starts_with(path)));
-            spec.protected =
-                [frozen, permission::guarded_paths(&scope, &self.commons.places.cwd)].concat();
-            spec.protected
-                .extend(scope.folders.iter().flat_map(|it| sandbox::submodule_git_paths(it)));
-            spec.protected
-                .extend(scope.protected.into_iter().filter(|_| bounds.worktree.is_none()));
-            spec.writable.extend(places);
-        }
-        spec
     }
 }

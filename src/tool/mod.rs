@@ -16,6 +16,7 @@ pub mod hooks;
 mod read;
 mod role;
 mod ruling;
+mod sandboxes;
 mod schema;
 pub mod shell;
 mod skill;

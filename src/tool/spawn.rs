@@ -19,13 +19,22 @@ const SKIP: &str =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
     Free,
-    Confined { network: bool },
+    Confined {
+        network: bool,
+    },
+    /// Confined, in a sandbox that shows only what the user will get.
+    Check {
+        network: bool,
+    },
 }
 
 impl Reach {
     /// The same reach, for a command that judges the agent's work.
     pub fn for_check(self) -> Self {
-        self
+        match self {
+            Self::Confined { network } => Self::Check { network },
+            other => other,
+        }
     }
 }
 
@@ -36,26 +45,36 @@ impl Context {
     }
 }
 
-/// A shell in `cwd`, yet to be given its arguments.
-pub async fn shell(cx: &Arc<Context>, cwd: &Path, reach: Reach) -> Result<Command, String> {
+/// A shell in `cwd`, with these arguments.
+pub async fn shell(
+    cx: &Arc<Context>,
+    cwd: &Path,
+    reach: Reach,
+    arguments: &[String],
+) -> Result<Command, String> {
     let secrets = &cx.commons.secrets;
-    let command = match reach {
-        Reach::Free => process::command(process::shell(), secrets).map(|mut command| {
-            command.current_dir(cwd);
+    let failed = |error| format!("Cannot run the command in {}: {error}", cwd.display());
+    let mut command = match reach {
+        Reach::Free => {
+            let mut command = process::command(process::shell(), secrets).map_err(failed)?;
+            command.current_dir(cwd).args(arguments);
             command
-        }),
-        Reach::Confined { network } => {
-            let shared = cx.clone();
-            blocking(move || shared.sandbox().map(drop))
+        }
+        Reach::Confined { network } | Reach::Check { network } => {
+            let (shared, is_check) = (cx.clone(), reach == Reach::Check { network });
+            let sandbox =
+                blocking(
+                    move || if is_check { shared.check_sandbox() } else { shared.next_sandbox() },
+                )
                 .await
                 .map_err(|why| format!("Cannot confine the command: {why}"))?;
-            let sandbox = cx.sandbox()?;
-            hide_from_git(cx, sandbox).await;
-            sandbox.command(process::shell(), cwd, network, secrets)
+            hide_from_git(cx, &sandbox).await;
+            let mut command =
+                sandbox.command(process::shell(), cwd, network, secrets).map_err(failed)?;
+            command.args(arguments.iter().map(|text| sandbox.script(text)));
+            command
         }
     };
-    let mut command =
-        command.map_err(|error| format!("Cannot run the command in {}: {error}", cwd.display()))?;
     process::make_plain(&mut command);
     Ok(command)
 }
@@ -63,10 +82,18 @@ pub async fn shell(cx: &Arc<Context>, cwd: &Path, reach: Reach) -> Result<Comman
 /// What the agent should know of the confinement of a command that has ended.
 pub fn notes(cx: &Context, reach: Reach, failed: bool) -> Vec<String> {
     let mut notes = Vec::new();
-    let Reach::Confined { network } = reach else { return notes };
+    let network = match reach {
+        Reach::Free => return notes,
+        Reach::Check { .. } if !failed => return notes,
+        Reach::Confined { network } | Reach::Check { network } => network,
+    };
     let Ok(sandbox) = cx.sandbox() else { return notes };
     if failed {
         notes.push(sandbox.advice(network));
+    }
+    if reach == (Reach::Check { network }) {
+        notes.push("A check does not see what earlier commands left in /tmp, in installed packages or in a read-only project.".into());
+        return notes;
     }
     if failed && !cx.is_confined() {
         notes.push("`unconfined: true` asks the user to let it write elsewhere.".into());
@@ -83,18 +110,18 @@ pub fn notes(cx: &Context, reach: Reach, failed: bool) -> Vec<String> {
 
 /// A tracked file that is hidden looks changed or gone, which would break `git diff` and `git add`.
 async fn hide_from_git(cx: &Context, sandbox: &Sandbox) {
-    let (read_only, checkout) = (cx.is_read_only(), &cx.bounds.checkout);
-    let has_run = std::mem::replace(&mut cx.workplace.lock().has_run[usize::from(read_only)], true);
+    let checkout = &cx.bounds.checkout;
     let hidden: Vec<_> = sandbox.hidden().iter().filter(|it| it.starts_with(checkout)).collect();
     let git = checkout.join(".git");
     let has_own_index =
         cx.bounds.worktree.is_some() || (git.is_dir() && sandbox.is_layered(&git.join("index")));
-    if has_run || hidden.is_empty() || !has_own_index {
+    if hidden.is_empty() || !has_own_index || !sandbox.is_new() {
         return;
     }
     let skip = async {
         let mut command =
             sandbox.command(process::shell(), checkout, false, &cx.commons.secrets)?;
+        let hidden = hidden.iter().filter_map(|path| path.strip_prefix(checkout).ok());
         command.args(["-c", SKIP, "bash"]).args(hidden).stdout(Stdio::null()).stderr(Stdio::null());
         Group::spawn(&mut command)?.child.wait().await
     };

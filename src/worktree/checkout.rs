@@ -1,17 +1,21 @@
 //! A folder of working files, the user's or an agent's, and how it is read into a git tree.
 
 use std::collections::HashSet;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::TempDir;
 
+use super::artifacts::{self, is_dependency};
 use super::git::{self, Git, SUBMODULE};
-use super::record::{Record, Shelf, Slot};
-use super::{apply, files, private};
+use super::record::{Module, Record, Scratch, Shelf, Slot};
+use super::{apply, files, import};
+use crate::disk::blocking;
 use crate::secrets::Secrets;
 
-const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
+/// Ignored files of an agent's that pass these sizes are merged, but stay out of its commits.
+const LARGEST_COMMITTED: u64 = 1 << 20;
+const MOST_COMMITTED: usize = 1000;
 
 /// Whether agents must not read the file at this path from the root.
 pub type Hidden<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
@@ -43,12 +47,9 @@ pub struct Snapshot {
     pub head: String,
     pub tree: String,
     pub submodules: Vec<PathBuf>,
-    pub scratch: TempDir,
-}
-
-/// Whether `path` is named like a folder of installed packages.
-pub fn is_dependency(path: &Path) -> bool {
-    DEPENDENCIES.iter().any(|name| path.ends_with(name))
+    /// The ignored files of an agent's that are its work, and that the tree leaves out.
+    pub uncommitted: Vec<PathBuf>,
+    pub scratch: Scratch,
 }
 
 impl Repository {
@@ -61,6 +62,26 @@ impl Repository {
             git_dir: record.git_dir.clone(),
             agent: Some((slot.clone(), record.clone())),
         }
+    }
+
+    /// A submodule of that worktree, reached in the same way.
+    pub async fn submodule(
+        &self,
+        slot: &Slot,
+        record: &Record,
+        module: &Module,
+    ) -> Result<Checkout> {
+        let (common, root) = (module.common.clone(), slot.path().join(&module.path));
+        let users = record.project.join(&module.path);
+        let project = if users.is_dir() { users } else { common.clone() };
+        let git = self.git.anew(&project).at(&common, &project).configured().await?;
+        Ok(Checkout {
+            git: git.at(&common, &root),
+            repository: Self { git, project, common, shelf: self.shelf.clone() },
+            root,
+            git_dir: slot.module_state(module),
+            agent: None,
+        })
     }
 }
 
@@ -78,6 +99,19 @@ impl Checkout {
             let repository = Repository { git, project, common, shelf: slot.shelf.clone() };
             return Ok(repository.worktree(&slot, &record));
         }
+        Self::of_user(git, &folder, |common| Shelf::of(home, common)).await
+    }
+
+    /// The user's repository at `path` in this checkout.
+    pub async fn nested(&self, path: &Path) -> Result<Self> {
+        let folder = self.root.join(path);
+        let shelf = |_: &Path| self.repository.shelf.clone();
+        let nested = Self::of_user(self.git.anew(&folder), &folder, shelf).await?;
+        ensure!(nested.root == folder, "the submodule {} has a broken `.git`", path.display());
+        Ok(nested)
+    }
+
+    async fn of_user(git: Git, folder: &Path, shelf: impl Fn(&Path) -> Shelf) -> Result<Self> {
         let question = ["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"];
         let output = git.output(&question, b"").await?;
         let answer: Vec<PathBuf> = output.stdout.split(|b| *b == b'\n').map(git::path).collect();
@@ -91,7 +125,7 @@ impl Checkout {
         };
         let common = folder.join(common).canonicalize()?;
         let git = git.at(git_dir, root).configured().await?;
-        let shelf = Shelf::of(home, &common);
+        let shelf = shelf(&common);
         let repository = Repository { git: git.clone(), project: root.clone(), common, shelf };
         Ok(Self { repository, root: root.clone(), git, git_dir: git_dir.clone(), agent: None })
     }
@@ -109,10 +143,11 @@ impl Checkout {
             self.root.display(),
             slot.branch()
         );
-        private::import(&self.repository, slot).await
+        import::commits(&self.repository, slot).await
     }
 
-    /// Reads the files as they are now: tracked, untracked, and the ignored ones in `also`.
+    /// Reads the files as they are now: tracked, untracked, an agent's ignored work, and those in
+    /// `also`. A submodule that holds one of the last is read as a plain folder of just those.
     ///
     /// This is `git add --all` in plumbing, since that would run git inside nested repositories.
     pub async fn snapshot(&self, also: &[PathBuf]) -> Result<Snapshot> {
@@ -122,21 +157,39 @@ impl Checkout {
     /// The same, less the content of `hidden` files that git does not have already.
     pub async fn snapshot_without(&self, also: &[PathBuf], hidden: Hidden<'_>) -> Result<Snapshot> {
         let head = self.head().await?;
-        let scratch = TempDir::with_prefix("deputize-").context("cannot make a scratch folder")?;
+        let scratch = self.repository.shelf.scratch()?;
         let index = scratch.path().join("index");
         files::copy_index(&self.git_dir.join("index"), &index)?;
         let git = self.git.clone().with("GIT_INDEX_FILE", index);
         if self.agent.as_ref().is_some_and(|(slot, _)| slot.private().exists()) {
             git.bytes(&["read-tree", "--reset", &head]).await?;
         }
-        let (vendored, submodules) = self.review_index(&git).await?;
+        let (vendored, submodules) = self.review_index(&git, also).await?;
 
         let changed = ["diff-files", "-z", "--name-only", "--ignore-submodules=all"];
         let untracked = ["ls-files", "-z", "--others", "--exclude-standard"];
         let (changed, mut added) = tokio::try_join!(git.paths(&changed), git.paths(&untracked))?;
         let lent = self.lent();
-        let is_installed = |path: &Path| is_dependency(path) && !vendored.contains(path);
+        let markers = added.iter().filter(|path| path.ends_with("pyvenv.cfg"));
+        let environments: HashSet<PathBuf> =
+            markers.filter_map(|it| Some(it.parent()?.into())).collect();
+        let is_installed = |path: &Path| {
+            let is_environment = environments.contains(path) && path != Path::new("");
+            is_environment || (is_dependency(path) && !vendored.contains(path))
+        };
         added.retain(|path| !path.ancestors().any(|it| is_installed(it) || lent.contains(it)));
+        let mut uncommitted = Vec::new();
+        if self.agent.is_some() {
+            let ignored = self.ignored_sources(&git).await?;
+            let are_few = ignored.len() <= MOST_COMMITTED;
+            for (path, found) in ignored {
+                if are_few && found.len() <= LARGEST_COMMITTED && !artifacts::is_personal(&path) {
+                    added.push(path);
+                } else {
+                    uncommitted.push(path);
+                }
+            }
+        }
         added.retain(|path| !path.ends_with(apply::DRAFT));
         added.extend_from_slice(also);
         let is_there = |path: &PathBuf| files::is_storable(&self.root, path);
@@ -146,7 +199,21 @@ impl Checkout {
         git.for_paths(&["update-index", "--force-remove"], &gone).await?;
         git.for_paths(&["update-index", "--add", "--remove", "--replace"], &present).await?;
         let tree = git.text(&["write-tree"]).await?;
-        Ok(Snapshot { git, head, tree, submodules, scratch })
+        Ok(Snapshot { git, head, tree, submodules, uncommitted, scratch })
+    }
+
+    /// The files that `git` ignores here, and that are neither lent nor installed nor built.
+    pub async fn ignored_sources(&self, git: &Git) -> Result<Vec<(PathBuf, Metadata)>> {
+        let question =
+            ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        let mut paths = git.paths(&question).await?;
+        let (root, lent) = (self.root.clone(), self.lent());
+        // Git also lists a folder that merely holds nothing but ignored files, before those.
+        paths.reverse();
+        paths.dedup_by(|outer, inner| inner.starts_with(outer));
+        paths.retain(|path| !path.ancestors().any(|it| lent.contains(it)));
+        let sources = move |path: &PathBuf| artifacts::sources(&root, &PathBuf::from_iter(path));
+        Ok(blocking(move || paths.iter().flat_map(sources).collect()).await)
     }
 
     fn lent(&self) -> HashSet<&Path> {
@@ -155,7 +222,11 @@ impl Checkout {
 
     /// Drops from the index what would hide a file's real state, or must not be committed.
     /// Returns the dependency folders that the repository tracks, and the submodules.
-    async fn review_index(&self, git: &Git) -> Result<(HashSet<PathBuf>, Vec<PathBuf>)> {
+    async fn review_index(
+        &self,
+        git: &Git,
+        also: &[PathBuf],
+    ) -> Result<(HashSet<PathBuf>, Vec<PathBuf>)> {
         let (mut vendored, mut submodules) = (HashSet::new(), Vec::new());
         let (mut hidden, mut dropped) = (Vec::new(), Vec::new());
         let lent = self.lent();
@@ -169,7 +240,8 @@ impl Checkout {
             } else if field.get(2..8) == Some(SUBMODULE.as_bytes()) {
                 // A repository that an agent made is kept as plain files.
                 let is_new = self.agent.as_ref().is_some_and(|it| !it.1.submodules.contains(&path));
-                if is_new { &mut dropped } else { &mut submodules }.push(path);
+                let is_opened = also.iter().any(|it| it.starts_with(&path) && *it != path);
+                if is_new || is_opened { &mut dropped } else { &mut submodules }.push(path);
             } else {
                 vendored.extend(path.ancestors().filter(|it| is_dependency(it)).map(PathBuf::from));
                 if tag == b'h' || (b"Ss".contains(&tag) && files::is_storable(&self.root, &path)) {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::change::Change;
 use super::checkout::Repository;
 use super::record::{Record, Slot, Stage, Turn};
 use super::{files, git, private};
@@ -11,14 +12,6 @@ use crate::disk;
 use crate::path::resolve;
 
 impl Repository {
-    /// A commit with all that is in a worktree now, committed or not. No ref moves.
-    pub async fn work(&self, slot: &Slot, record: &Record) -> Result<String> {
-        if !slot.path().exists() {
-            return private::import(self, slot).await;
-        }
-        self.worktree(slot, record).snapshot(&[]).await?.commit(&record.task).await
-    }
-
     /// Removes a worktree and its branch. `stage` tells the next process why, if this one dies.
     pub async fn remove(&self, slot: &Slot, stage: Stage, _: &Turn) -> Result<()> {
         let (path, state) = (slot.path(), slot.state());
@@ -79,7 +72,8 @@ impl Repository {
             Some(tip) if tip == record.base => false,
             Some(tip) => {
                 let unmerged = ["rev-list", "-1", &tip, "--not", "--exclude=agent/*", "--branches"];
-                self.git.text(&unmerged).await?.is_empty() && self.work(slot, &record).await? == tip
+                self.git.text(&unmerged).await?.is_empty()
+                    && Change::of(self, slot, &record).await?.work == tip
             }
         };
         if spent { self.retire(slot, Stage::Merged, turn).await } else { Ok(()) }

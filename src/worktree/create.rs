@@ -1,25 +1,29 @@
 //! Makes a worktree that holds what the parent sees.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 
-use super::checkout::{Checkout, Repository, Snapshot, is_dependency};
+use super::checkout::{Checkout, Repository};
+use super::loans::{self, Loans};
 use super::record::{Record, Slot, Stage, VERSION};
-use super::{Order, Worktree, files, git, private};
+use super::{Order, Worktree, git, private, submodules};
 use crate::disk;
-
-const INCLUDE: &str = ".worktreeinclude";
 
 /// A new worktree. If that fails, nothing of it is left.
 pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
     let Order { task, owner, layered, has_setup, hidden } = order;
     let repository = &parent.repository;
     let seen = parent.snapshot_without(&[], hidden).await?;
-    let base = seen.commit("Uncommitted work that the agent started from").await?;
-    let Loans { layers, copies } = loans(parent, &seen, layered).await?;
-    let lent = layers.iter().chain(&copies).map(|(_, path)| path.clone());
+    let (base, mut left_out, modules) = tokio::try_join!(
+        seen.commit("Uncommitted work that the agent started from"),
+        loans::left_out(&seen),
+        submodules::find(parent, &seen, hidden)
+    )?;
+    left_out.extend(modules.iter().flat_map(|found| found.left_out.clone()));
+    let loans = Loans::plan(parent, &seen, left_out, layered, hidden).await?;
     let mut record = Record {
         version: VERSION,
         stage: Stage::Partial,
@@ -32,9 +36,13 @@ pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
         project: repository.project.clone(),
         common: repository.common.clone(),
         git_dir: PathBuf::new(),
-        lent: lent.filter(|path| !seen.submodules.contains(path)).collect(),
-        layers,
+        layers: loans.layers.clone(),
+        lent: loans.lent.clone(),
+        watched: loans.watched.clone(),
+        links: loans.links.clone(),
+        written: Vec::new(),
         submodules: seen.submodules,
+        modules: modules.iter().map(|found| found.module.clone()).collect(),
     };
 
     let turn = repository.shelf.turn().await?;
@@ -49,7 +57,11 @@ pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
     drop(turn);
     let made = async {
         registered?;
-        fill(repository, &slot, &mut record, copies, &refs).await
+        fill(parent, &slot, &record, &modules, loans).await?;
+        record.stage = Stage::Ready;
+        private::hand_over(repository, &slot, &record, &record.base, &refs).await?;
+        slot.mark_ready()?;
+        slot.write(&record)
     };
     if let Err(error) = made.await {
         // If this fails too, the record says that the next sweep may remove the rest.
@@ -73,68 +85,17 @@ async fn register(repository: &Repository, slot: &Slot, record: &mut Record) -> 
     Ok(())
 }
 
+/// Writes the files: the repository's, then the submodules', then those that are lent.
 async fn fill(
-    repository: &Repository,
+    parent: &Checkout,
     slot: &Slot,
-    record: &mut Record,
-    copies: Vec<(PathBuf, PathBuf)>,
-    refs: &str,
+    record: &Record,
+    modules: &[submodules::Found],
+    loans: Loans,
 ) -> Result<()> {
-    let git = repository.worktree(slot, record).git;
+    let git = parent.repository.worktree(slot, record).git;
     git.bytes(&["read-tree", "--reset", "-u", &record.base]).await?;
-    record.stage = Stage::Ready;
-    let (slot, record, refs) = (slot.clone(), record.clone(), refs.to_owned());
-    disk::blocking(move || {
-        let root = slot.path();
-        for (source, path) in copies {
-            let is_free = files::inspect(&root, &path).is_none_or(|found| found.is_dir());
-            if is_free && files::make_folder(&root, path.parent().unwrap_or(&path)) {
-                files::copy(&source, &root.join(path))?;
-            }
-        }
-        private::hand_over(&git, &slot, &record, &record.base, &refs)?;
-        slot.write(&record)
-    })
-    .await
-}
-
-/// What the agent needs and no commit holds, each as its source and its place in the worktree.
-#[derive(Default)]
-struct Loans {
-    layers: Vec<(PathBuf, PathBuf)>,
-    copies: Vec<(PathBuf, PathBuf)>,
-}
-
-async fn loans(parent: &Checkout, seen: &Snapshot, layered: bool) -> Result<Loans> {
-    let mut loans = Loans::default();
-    let outside = seen.git.paths(&["ls-files", "-z", "--others", "--directory"]).await?;
-    let dependencies: Vec<PathBuf> = (outside.iter().filter(|path| is_dependency(path)))
-        .map(|path| path.components().collect())
-        .collect();
-    for path in &dependencies {
-        let here = parent.root.join(path);
-        let users = match &parent.agent {
-            None => here.canonicalize().ok().filter(|source| source.is_dir()),
-            Some((_, record)) => {
-                record.layers.iter().find(|it| it.1 == *path).map(|it| it.0.clone())
-            }
-        };
-        match users {
-            Some(source) if layered => loans.layers.push((source, path.clone())),
-            Some(source) => loans.copies.push((source, path.clone())),
-            // An agent's own folder is never mounted: it could swap it for a link.
-            None if files::is_folder(&parent.root, path) => loans.copies.push((here, path.clone())),
-            None => {}
-        }
-    }
-    let mut wanted = seen.submodules.clone();
-    wanted.retain(|path| files::is_folder(&parent.root, path));
-    if files::inspect(&parent.root, Path::new(INCLUDE)).is_some_and(|found| found.is_file()) {
-        // What the snapshot lacks is ignored, so these are both named and ignored.
-        let question = ["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE];
-        let named = seen.git.paths(&question).await?.into_iter();
-        wanted.extend(named.filter(|path| !dependencies.iter().any(|it| path.starts_with(it))));
-    }
-    loans.copies.extend(wanted.into_iter().map(|path| (parent.root.join(&path), path)));
-    Ok(loans)
+    try_join_all(modules.iter().map(|found| submodules::check_out(slot, found))).await?;
+    let (root, slot, record) = (parent.root.clone(), slot.clone(), record.clone());
+    disk::blocking(move || loans.place(&root, &slot, &record)).await
 }

@@ -36,13 +36,53 @@ pub fn make_folder(root: &Path, path: &Path) -> bool {
     })
 }
 
-/// The start of a text file. A link or a pipe in its place gives nothing.
-pub fn read_plain(path: &Path, limit: u64) -> Option<String> {
+/// Opens a file to read. A link in its place gives nothing, and a pipe does not block.
+pub fn open_plain(path: &Path) -> Option<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    rustix::fs::open(path, flags, Mode::empty()).ok().map(File::from)
+}
+
+/// The start of a text file.
+pub fn read_plain(path: &Path, limit: u64) -> Option<String> {
     let mut bytes = Vec::new();
-    file.take(limit).read_to_end(&mut bytes).ok()?;
+    open_plain(path)?.take(limit).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// `path` under `root` and all in it, less any `.git` and what is not `wanted`. A folder comes
+/// before what it holds, and no link is followed.
+pub fn walk(
+    root: &Path,
+    path: &Path,
+    wanted: impl Fn(&Path) -> bool,
+) -> impl Iterator<Item = (PathBuf, Metadata)> {
+    let mut pending = Vec::from_iter(inspect(root, path).map(|found| (path.to_owned(), found)));
+    std::iter::from_fn(move || {
+        let (path, found) = pending.pop()?;
+        if found.is_dir() {
+            for entry in root.join(&path).read_dir().into_iter().flatten().flatten() {
+                let inner = path.join(entry.file_name());
+                if !entry.file_name().eq_ignore_ascii_case(".git") && wanted(&inner) {
+                    pending.extend(entry.metadata().ok().map(|found| (inner, found)));
+                }
+            }
+        }
+        Some((path, found))
+    })
+}
+
+/// Whether `path` is the same file or link under both roots, or is one under neither.
+pub fn is_same(left: &Path, right: &Path, path: &Path) -> bool {
+    let facts = |root: &Path| {
+        let found = inspect(root, path).filter(|it| it.is_file() || it.is_symlink())?;
+        Some((found.len(), found.permissions().mode() & 0o100, root.join(path).read_link().ok()))
+    };
+    let content = |root: &Path| {
+        let mut bytes = Vec::new();
+        open_plain(&root.join(path))?.read_to_end(&mut bytes).ok().map(|_| bytes)
+    };
+    let (one, other) = (facts(left), facts(right));
+    one == other && (one.is_none() || content(left) == content(right))
 }
 
 /// Copies an index with its time, by which git knows which entries it cannot take on trust.
@@ -56,26 +96,39 @@ pub fn copy_index(from: &Path, to: &Path) -> Result<()> {
     Ok(copy.set_modified(source.metadata()?.modified()?)?)
 }
 
-/// Copies a file, link or folder, less any `.git`. Links are copied and not followed.
-pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    let failed = || format!("cannot copy {}", from.display());
-    let found = from.symlink_metadata().with_context(failed)?;
-    if found.is_symlink() {
-        symlink(from.read_link()?, to).with_context(failed)?;
-    } else if found.is_file() {
-        fs::copy(from, to).with_context(failed)?;
-        // Build tools compare times; one that cannot be kept only costs a rebuild.
-        let _ = File::open(to).and_then(|copy| copy.set_modified(found.modified()?));
-    } else if found.is_dir() {
-        fs::create_dir_all(to).with_context(failed)?;
-        for entry in from.read_dir().with_context(failed)? {
-            let name = entry?.file_name();
-            if name != ".git" {
-                copy(&from.join(&name), &to.join(&name))?;
-            }
-        }
+/// Makes `path` under `to` the file or link that it is under `from`, or absent if it is none there.
+pub fn copy(from: &Path, to: &Path, path: &Path) -> Result<()> {
+    let (source, copy) = (from.join(path), to.join(path));
+    if is_storable(to, path) {
+        fs::remove_file(&copy)?;
     }
+    let Some(found) = inspect(from, path).filter(|it| it.is_file() || it.is_symlink()) else {
+        return Ok(());
+    };
+    fs::create_dir_all(to)?;
+    if !make_folder(to, path.parent().unwrap_or(path)) {
+        return Ok(());
+    }
+    let copied = match source.read_link() {
+        Ok(target) => symlink(target, &copy),
+        Err(_) => copy_file(&source, &copy, &found),
+    };
+    or_unavailable(copied).with_context(|| format!("cannot copy {}", source.display()))
+}
+
+pub fn copy_file(from: &Path, to: &Path, found: &Metadata) -> io::Result<()> {
+    fs::copy(from, to)?;
+    // Build tools compare times; one that cannot be kept only costs a rebuild.
+    let _ = File::open(to).and_then(|copy| copy.set_modified(found.modified()?));
     Ok(())
+}
+
+/// Passes over a file that has gone since it was listed, or that is another user's.
+pub fn or_unavailable(copied: io::Result<()>) -> io::Result<()> {
+    match copied.as_ref().map_err(io::Error::kind) {
+        Err(io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => Ok(()),
+        _ => copied,
+    }
 }
 
 /// Gives the owner access to all under `root`, and returns what git must not meet there:

@@ -1,5 +1,6 @@
 //! Runs `git` so that neither the environment nor anything an agent wrote can steer it.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -12,8 +13,9 @@ use tokio::sync::Semaphore;
 use crate::process::{self, Ending, Group};
 use crate::secrets::Secrets;
 
-/// Off in every call: what runs programs, and what makes an index differ from the files.
+/// For every call. Off is what runs programs, and what makes an index differ from the files.
 const SETTINGS: &[&str] = &[
+    "checkout.workers=0",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.ignoreStat=false",
@@ -30,7 +32,8 @@ const SETTINGS: &[&str] = &[
 const INHERITED: &[&str] = &["GIT_CONFIG_", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_EXEC_PATH"];
 
 /// Goes before a filter's command, so that `./clean.sh` is the user's copy and not an agent's.
-const IN_PROJECT: &str = "cd \"$DEPUTIZE_PROJECT\" || exit; unset GIT_WORK_TREE GIT_INDEX_FILE; ";
+const IN_PROJECT: &str =
+    "cd \"$DEPUTIZE_PROJECT\" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; ";
 
 /// Bounds the processes and pipes of many agents that start together.
 static RUNNING: Semaphore = Semaphore::const_new(16);
@@ -49,6 +52,12 @@ pub struct Git {
     pub name: String,
     /// The address on commits.
     pub email: String,
+    /// The names of the user's filters.
+    pub filters: BTreeSet<String>,
+    /// The user's `core.hooksPath`.
+    pub hooks: Option<String>,
+    /// The user's `lfs.storage`.
+    pub lfs_storage: Option<String>,
 }
 
 /// A file in a tree.
@@ -76,7 +85,15 @@ impl Git {
             variables: Vec::new(),
             name: "deputize".into(),
             email: "deputize@localhost".into(),
+            filters: BTreeSet::new(),
+            hooks: None,
+            lfs_storage: None,
         }
+    }
+
+    /// Git for another repository of the user's, with none of this one's settings.
+    pub fn anew(&self, folder: &Path) -> Self {
+        Self::new(folder, &self.secrets)
     }
 
     /// Git on the files in `folder`, whatever their `.git` says.
@@ -94,17 +111,24 @@ impl Git {
     /// Takes on the user's identity, and ties their filters to the present folder.
     pub async fn configured(mut self) -> Result<Self> {
         let listing = self.text(&["config", "--list", "-z"]).await?;
+        let mut hooks = Vec::new();
         for (key, value) in listing.split('\0').filter_map(|item| item.split_once('\n')) {
             let is_filter = key.starts_with("filter.") && !key.ends_with(".required");
+            let filter = key.strip_prefix("filter.").and_then(|rest| rest.rsplit_once('.'));
+            self.filters.extend(filter.map(|(name, _)| name.to_owned()));
             match key {
                 _ if value.is_empty() && is_filter => self.settings.push(format!("{key}=")),
                 _ if value.is_empty() => {}
                 _ if is_filter => self.settings.push(format!("{key}={IN_PROJECT}{value}")),
                 "user.name" => self.name = value.into(),
                 "user.email" => self.email = value.into(),
+                "core.hookspath" => hooks.push(value),
+                "lfs.storage" => self.lfs_storage = Some(value.into()),
                 _ => {}
             }
         }
+        // The last is our own.
+        self.hooks = hooks.iter().nth_back(1).map(ToString::to_string);
         self.settings.push(format!("user.name={}", self.name));
         self.settings.push(format!("user.email={}", self.email));
         let project = self.folder.clone();

@@ -4,27 +4,35 @@
 // a private git directory instead (see `private`), and a lock tells other processes to keep off.
 
 mod apply;
+mod artifacts;
 mod change;
 mod checkout;
 mod cleanup;
 mod create;
 mod files;
 mod git;
+mod import;
+mod loans;
 mod merge;
+mod moved;
+mod packages;
 mod private;
 #[cfg(test)]
 mod properties;
 mod record;
 mod review;
+mod submodules;
 mod tenancy;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, ensure};
+use tokio::sync::OnceCell;
 
 use crate::config::Places;
 use crate::error::Error;
@@ -32,7 +40,7 @@ use crate::secrets::Secrets;
 use checkout::{Checkout, Repository};
 use record::{Lock, Record, Slot, Stage, Turn};
 pub use review::{FileChange, WorktreeInfo};
-pub(crate) use tenancy::{Order, Worktree};
+pub(crate) use tenancy::{Ending, Order, Worktree};
 
 /// The worktrees that agents have in one repository.
 #[derive(Clone)]
@@ -41,6 +49,7 @@ pub struct Worktrees {
     data: PathBuf,
     secrets: Secrets,
     swept: Arc<AtomicBool>,
+    tidied: Arc<OnceCell<()>>,
 }
 
 /// How a merge ended.
@@ -56,7 +65,7 @@ pub enum Merge {
 impl Worktrees {
     pub(crate) fn new(places: &Places, secrets: &Secrets) -> Self {
         let (root, data) = (places.root.clone(), places.data.clone());
-        Self { root, data, secrets: secrets.clone(), swept: Arc::default() }
+        Self { root, data, secrets: secrets.clone(), swept: Arc::default(), tidied: Arc::default() }
     }
 
     /// Merges the agent's own change, three-way, into the working files of the checkout at
@@ -135,7 +144,13 @@ impl Worktrees {
         // Its real path is how a worktree is told from the user's own checkouts.
         let real = crate::config::private_folder(&home).and_then(|()| home.canonicalize());
         let home = real.with_context(|| format!("cannot make {}", home.display()))?;
-        Checkout::open(&home, folder, &self.secrets).await
+        let checkout = Checkout::open(&home, folder, &self.secrets).await?;
+        let tidy = async || {
+            checkout.repository.shelf.clear_scratch();
+            checkout.repository.adopt(&home).await
+        };
+        self.tidied.get_or_try_init(tidy).await?;
+        Ok(checkout)
     }
 }
 

@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use super::record::Stage;
 use super::tests::Fixture;
-use super::{Merge, find, merge};
+use super::{Ending, Merge, find, merge};
 
 const SEEDS: u64 = 24;
 /// `slot` and `slot/inner` cannot both exist, so files and folders take each other's place.
@@ -105,7 +105,7 @@ async fn diverged(rng: &mut Rng, base: &Tree, ours: &Tree, theirs: &Tree) -> Fix
     it.sh(["true", "git add -A", "git add -A; git commit -q --allow-empty -m base"][rng.usize(..3)]);
     let worktree = it.start().await;
     write(&worktree.path, theirs);
-    it.worktrees.finish(&worktree, "work").await.unwrap().unwrap();
+    it.worktrees.finish(&worktree, "work", Ending::default()).await.unwrap().unwrap();
     write(&it.root, ours);
     it
 }

@@ -8,9 +8,11 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::disk;
@@ -20,6 +22,8 @@ use crate::text;
 pub const VERSION: u32 = 1;
 const STATE: &str = ".state";
 const RETIRED: &str = ".retired";
+const SCRATCH: &str = ".scratch-";
+const READY: &str = "ready";
 const PREFIX: &str = "agent/";
 
 /// Where a worktree is in its life.
@@ -60,7 +64,39 @@ pub struct Record {
     pub layers: Vec<(PathBuf, PathBuf)>,
     /// Dependencies and ignored files that were put there, and are never committed.
     pub lent: Vec<PathBuf>,
+    /// Those of them whose changes are merged all the same.
+    #[serde(default)]
+    pub watched: Vec<PathBuf>,
+    /// Large ones that are only linked to: the source, and the place in the worktree.
+    #[serde(default)]
+    pub links: Vec<(PathBuf, PathBuf)>,
+    /// Files that Edit and Write made where no commit holds them.
+    #[serde(default)]
+    pub written: Vec<PathBuf>,
     pub submodules: Vec<PathBuf>,
+    /// The submodules that are checked out, at any depth.
+    #[serde(default)]
+    pub modules: Vec<Module>,
+}
+
+/// A submodule in a worktree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Module {
+    /// From the worktree's root.
+    pub path: PathBuf,
+    /// The user's git directory for it.
+    pub common: PathBuf,
+    /// The commit that the parent had checked out.
+    pub head: String,
+    /// The files that the parent had.
+    pub tree: String,
+}
+
+impl Record {
+    /// Whether `path` is lent, or lies in what is.
+    pub fn lends(&self, path: &Path) -> bool {
+        self.lent.iter().any(|lent| path.starts_with(lent))
+    }
 }
 
 /// The folder that holds one repository's worktrees.
@@ -82,6 +118,18 @@ pub struct Lock(File);
 pub struct Turn {
     _file: Lock,
     _queue: MutexGuard<'static, ()>,
+}
+
+/// See [`Shelf::scratch`].
+pub struct Scratch {
+    folder: TempDir,
+    _use: Lock,
+}
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
 }
 
 impl Drop for Lock {
@@ -116,6 +164,38 @@ impl Shelf {
         let file = lock_file(&self.0.join(STATE))?;
         let file = disk::blocking(move || file.lock().map(|()| Lock(file))).await?;
         Ok(Turn { _file: file, _queue: queue })
+    }
+
+    /// A folder for work in progress, which is removed when it is dropped or its process has died.
+    pub fn scratch(&self) -> Result<Scratch> {
+        let make = || {
+            let state = self.0.join(STATE);
+            fs::create_dir_all(&state)?;
+            let file = File::open(&state)?;
+            file.lock_shared()?;
+            io::Result::Ok(Scratch {
+                folder: TempDir::with_prefix_in(SCRATCH, state)?,
+                _use: Lock(file),
+            })
+        };
+        make().with_context(|| format!("cannot write to {}", self.0.display()))
+    }
+
+    /// Removes the scratch folders of dead processes, unless a live one has any.
+    pub fn clear_scratch(&self) {
+        let state = self.0.join(STATE);
+        let is_scratch = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_bytes().starts_with(SCRATCH.as_bytes()))
+        };
+        let stale: Vec<PathBuf> = disk::children(&state).filter(is_scratch).collect();
+        // With the lock free for a moment, all that were listed before have lost their owners.
+        if File::open(&state).is_ok_and(|file| file.try_lock().is_ok() && file.unlock().is_ok()) {
+            stale.iter().for_each(|folder| _ = disk::remove_folder(folder));
+        }
+    }
+
+    pub fn lies_in(&self, folder: &Path) -> bool {
+        self.0.starts_with(folder)
     }
 
     /// Every slot in use, by name.
@@ -192,6 +272,49 @@ impl Slot {
         self.state().join("git")
     }
 
+    /// What each file that no commit holds was at first, at its path.
+    pub fn originals(&self) -> PathBuf {
+        self.state().join("originals")
+    }
+
+    /// What the agent has written in its layers, at its path.
+    pub fn layer_writes(&self) -> PathBuf {
+        self.state().join("layers")
+    }
+
+    /// The folder that has the index of a submodule's first files.
+    pub fn module_state(&self, module: &Module) -> PathBuf {
+        self.state().join("modules").join(short_name(&module.path))
+    }
+
+    /// The git directory of a submodule that the agent writes to.
+    pub fn module_private(&self, module: &Module) -> PathBuf {
+        self.private().join("modules").join(short_name(&module.path))
+    }
+
+    /// The links by which the agent reaches into the user's checkout.
+    pub fn links(&self) -> PathBuf {
+        self.state().join("links")
+    }
+
+    /// Makes the link for `place` in the worktree lead to `target`, and returns it.
+    pub fn link(&self, place: &Path, target: &Path) -> Result<PathBuf> {
+        let link = self.links().join(short_name(place));
+        fs::create_dir_all(self.links())?;
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(target, &link)?;
+        Ok(link)
+    }
+
+    /// When it was handed to its agent.
+    pub fn ready_since(&self) -> Option<SystemTime> {
+        self.state().join(READY).metadata().ok()?.modified().ok()
+    }
+
+    pub fn mark_ready(&self) -> Result<()> {
+        Ok(fs::write(self.state().join(READY), "ready")?)
+    }
+
     /// Keeps its name from other work, since receipts and printed commands go on naming it.
     pub fn retire(&self) -> Result<()> {
         let folder = self.shelf.0.join(RETIRED);
@@ -246,6 +369,10 @@ impl Slot {
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+fn short_name(path: &Path) -> String {
+    format!("{:.12}", text::hash(path.as_os_str().as_bytes()))
 }
 
 /// `text` as a short name that is safe in a branch, a path and a shell command.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::change::Change;
 use super::checkout::{Checkout, Repository};
 use super::git::{Difference, Entry, Git, SUBMODULE};
 use super::record::{Record, Slot, Stage};
@@ -101,8 +102,8 @@ impl Worktrees {
     async fn span(&self, branch: &str) -> anyhow::Result<(Repository, String, String)> {
         let repository = self.open(&self.root).await?.repository;
         let (slot, record) = find(&repository, branch, &[Stage::Ready])?;
-        let work = repository.work(&slot, &record).await?;
-        Ok((repository, record.base, work))
+        let Change { base, work, .. } = Change::of(&repository, &slot, &record).await?;
+        Ok((repository, base, work))
     }
 }
 
@@ -113,8 +114,8 @@ async fn describe(
     record: Record,
 ) -> WorktreeInfo {
     let changed = async {
-        let work = repository.work(&slot, &record).await?;
-        repository.git.differences(&record.base, &work).await
+        let Change { base, work, .. } = Change::of(repository, &slot, &record).await?;
+        repository.git.differences(&base, &work).await
     };
     let (files, error) = match changed.await {
         Ok(changed) => (changed.iter().map(Difference::name).collect(), None),

@@ -1,5 +1,6 @@
 //! A worktree while its agent has it: making it, handing it over, and taking it back.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -7,12 +8,13 @@ use std::sync::atomic::Ordering;
 use anyhow::Context;
 use parking_lot::Mutex;
 
+use super::change::{Change, Extras};
 use super::checkout::{Checkout, Hidden};
-use super::git::Difference;
+use super::git::{Difference, Git};
 use super::record::{Lock, Record, Slot, Stage};
-use super::{Worktrees, claim, create, files, private, reported};
+use super::{Worktrees, artifacts, claim, create, files, import, loans, private, reported};
+use crate::disk::blocking;
 use crate::error::Error;
-use crate::sandbox::Spec;
 
 /// What a new worktree is for.
 #[derive(Clone, Copy)]
@@ -40,6 +42,15 @@ pub struct Worktree {
     pub(super) claim: Arc<Mutex<Option<Lock>>>,
 }
 
+/// How to leave a worktree whose agent has ended.
+#[derive(Clone, Copy, Default)]
+pub struct Ending<'a> {
+    /// The files that it made with Edit and Write, which count as work whatever their names.
+    pub written: &'a [String],
+    /// Whether someone may work in the folder next, and so needs its packages on the disk.
+    pub furnished: bool,
+}
+
 /// What a finished agent left on its branch.
 #[derive(Clone, Debug)]
 pub struct Kept {
@@ -63,35 +74,6 @@ impl Worktree {
 
     pub fn awaits_setup(&self) -> bool {
         self.record.awaits_setup
-    }
-
-    /// Lets the commands of a sandbox work here, and write nowhere else in the repository.
-    pub fn confine(&self, spec: &mut Spec) {
-        spec.layers = self.layers();
-        spec.writable.extend(self.writable());
-        spec.protected.extend(self.protected());
-        spec.protected.push(self.record.project.clone());
-    }
-
-    /// All that the agent needs to write to: its files and its private git directory.
-    pub fn writable(&self) -> Vec<PathBuf> {
-        vec![self.path.clone(), self.slot.private()]
-    }
-
-    /// What lies inside the writable folders and should stay read-only.
-    pub fn protected(&self) -> Vec<PathBuf> {
-        let submodules =
-            self.record.submodules.iter().filter(|it| files::is_folder(&self.path, it));
-        let git = private::PROTECTED.iter().map(|name| self.slot.private().join(name));
-        git.chain([self.path.join(".git")]).chain(submodules.map(|it| self.path.join(it))).collect()
-    }
-
-    /// The dependency folders to mount copy-on-write, each as its source and its mount point.
-    pub fn layers(&self) -> Vec<(PathBuf, PathBuf)> {
-        (self.record.layers.iter())
-            .filter(|(source, place)| source.is_dir() && files::is_folder(&self.path, place))
-            .map(|(source, place)| (source.clone(), self.path.join(place)))
-            .collect()
     }
 }
 
@@ -119,9 +101,11 @@ impl Worktrees {
             let claim = claim(&slot, &turn)?;
             drop(turn);
             private::take_back(&repository, &slot, &record).await?;
-            let tip = private::import(&repository, &slot).await?;
+            let (place, facts) = (slot.clone(), record.clone());
+            blocking(move || loans::unfurnish(&place, &facts)).await?;
+            let tip = import::commits(&repository, &slot).await?;
             let refs = private::refs(&repository.git).await?;
-            private::hand_over(&repository.git, &slot, &record, &tip, &refs)?;
+            private::hand_over(&repository, &slot, &record, &tip, &refs).await?;
             Ok(Some(Worktree::new(slot, record, claim)))
         })
         .await
@@ -133,7 +117,10 @@ impl Worktrees {
         reported(async {
             let (checkout, slot) = (self.open(&worktree.path).await?, &worktree.slot);
             let (git, repository) = (&checkout.git, &checkout.repository);
-            let base = checkout.snapshot(&[]).await?.commit("What worktree.setup changed").await?;
+            let now = checkout.snapshot(&[]).await?;
+            let base = now.commit("What worktree.setup changed").await?;
+            Extras::of(repository, slot, &worktree.record, &now).await?.accept(slot)?;
+            slot.mark_ready()?;
             let record = Record { awaits_setup: false, ..Record::clone(&worktree.record) };
             if base == record.base {
                 return slot.write(&record);
@@ -144,13 +131,13 @@ impl Worktrees {
             repository.git.bytes(&["update-ref", &slot.reference(), &record.base]).await?;
             slot.write(&record)?;
             let refs = private::refs(&repository.git).await?;
-            private::hand_over(&repository.git, slot, &record, &record.base, &refs)
+            private::hand_over(repository, slot, &record, &record.base, &refs).await
         })
         .await
     }
 
     /// What [`finish`](Self::finish) will not keep, in words: the agent's other branches, and
-    /// those of the files that it has `written` which git ignores.
+    /// those of the files that it has `written` which are among installed packages.
     pub(crate) async fn unkept(
         &self,
         worktree: &Worktree,
@@ -158,20 +145,16 @@ impl Worktrees {
     ) -> Result<Vec<String>, Error> {
         reported(async {
             let Checkout { git, repository, .. } = self.open(&worktree.path).await?;
-            let branches = private::side_branches(&repository, &worktree.slot).await?;
+            let branches = import::side_branches(&repository, &worktree.slot).await?;
             let described = branches.into_iter().map(|(name, commit)| match commit {
                 Some(commit) => format!("its branch {name} (commit {commit:.12})"),
                 None => format!("its branch {name}"),
             });
             let mut lost: Vec<_> = described.collect();
-            let inside: Vec<_> = written.iter().filter(|it| !it.starts_with('/')).collect();
-            for some in inside.chunks(200) {
-                let question =
-                    "--literal-pathspecs ls-files -z --others --ignored --exclude-standard --";
-                let question = question.split(' ').chain(some.iter().map(|it| it.as_str()));
-                let ignored = git.paths(&question.collect::<Vec<_>>()).await?;
-                lost.extend(ignored.iter().map(|it| format!("the ignored file {}", it.display())));
-            }
+            let mut installed = inside(written);
+            installed.retain(|path| path.ancestors().any(artifacts::is_dependency));
+            let untracked = untracked(&git, installed).await?;
+            lost.extend(untracked.iter().map(|it| format!("the installed file {}", it.display())));
             Ok(lost)
         })
         .await
@@ -182,6 +165,7 @@ impl Worktrees {
         &self,
         worktree: &Worktree,
         message: &str,
+        Ending { written, furnished }: Ending<'_>,
     ) -> Result<Option<Kept>, Error> {
         let _claim = worktree.claim.lock().take();
         let Worktree { slot, branch, path, .. } = worktree;
@@ -190,15 +174,22 @@ impl Worktrees {
             let (git, repository) = (&checkout.git, &checkout.repository);
             let (_, record) = checkout.agent.as_ref().context("it is not a worktree")?;
             private::take_back(repository, slot, record).await?;
-            let tip = checkout.snapshot(&[]).await?.commit(message).await?;
-            if tip == record.base || record.awaits_setup {
+            let now = checkout.snapshot(&[]).await?;
+            let tip = now.commit(message).await?;
+            let record = &note_written(slot, record, &now.git, written).await?;
+            let change = Change::with_extras(repository, slot, record, &now, tip.clone()).await?;
+            if change.work == record.base || record.awaits_setup {
                 repository.remove(slot, Stage::Partial, &slot.shelf.turn().await?).await?;
                 return Ok(None);
             }
             git.bytes(&["read-tree", "--reset", &tip]).await?;
             repository.git.bytes(&["update-ref", &slot.reference(), &tip]).await?;
-            let files = git.differences(&record.base, &tip).await?;
-            let (review, merge) = if record.clean {
+            if furnished {
+                let (slot, record) = (slot.clone(), record.clone());
+                blocking(move || loans::furnish(&slot, &record)).await?;
+            }
+            let files = git.differences(&change.base, &change.work).await?;
+            let (review, merge) = if record.clean && change.work == tip {
                 (format!("git diff {:.12}..{branch}", record.base), format!("git merge {branch}"))
             } else {
                 let ours = |verb| format!("deputize worktrees {verb} {branch}");
@@ -214,4 +205,49 @@ impl Worktrees {
             || format!("cannot commit the agent's work, which is still in {}", path.display());
         reported(async { commit.await.with_context(failed) }).await
     }
+}
+
+/// Those of `paths` that are given from the worktree's root.
+fn inside(paths: &[String]) -> Vec<PathBuf> {
+    paths.iter().map(PathBuf::from).filter(|path| path.is_relative()).collect()
+}
+
+/// Those of `paths` that the index of `git` lacks.
+async fn untracked(git: &Git, mut paths: Vec<PathBuf>) -> anyhow::Result<Vec<PathBuf>> {
+    if !paths.is_empty() {
+        let tracked: HashSet<PathBuf> = git.paths(&["ls-files", "-z"]).await?.into_iter().collect();
+        paths.retain(|path| !tracked.contains(path));
+    }
+    Ok(paths)
+}
+
+/// Records the `written` files that would otherwise pass for build output or a cache.
+async fn note_written(
+    slot: &Slot,
+    record: &Record,
+    git: &Git,
+    written: &[String],
+) -> anyhow::Result<Record> {
+    let (root, mut record) = (slot.path(), record.clone());
+    let mut paths = inside(written);
+    paths.retain(|path| {
+        artifacts::kind(&root, path) != artifacts::Kind::Source
+            && files::is_storable(&root, path)
+            && !path.ancestors().any(artifacts::is_dependency)
+            && !record.submodules.iter().any(|module| path.starts_with(module))
+            && !record.written.contains(path)
+    });
+    let paths = untracked(git, paths).await?;
+    for path in paths.iter().filter(|path| record.lends(path)) {
+        // One that the user has changed since is no original: without one, the merge conflicts.
+        let found = files::inspect(&record.project, path);
+        if found.is_some_and(|found| found.modified().ok() <= slot.ready_since()) {
+            files::copy(&record.project, &slot.originals(), path)?;
+        }
+    }
+    if !paths.is_empty() {
+        record.written.extend(paths);
+        slot.write(&record)?;
+    }
+    Ok(record)
 }

@@ -60,7 +60,7 @@ impl Fixture {
     pub async fn agent(&self, script: &str) -> (Worktree, Option<Kept>) {
         let worktree = self.start().await;
         sh(&worktree.path, script);
-        let kept = self.worktrees.finish(&worktree, "The rest").await.unwrap();
+        let kept = self.worktrees.finish(&worktree, "The rest", Ending::default()).await.unwrap();
         (worktree, kept)
     }
 
@@ -74,6 +74,10 @@ impl Fixture {
         let left = "find ../da:ta/worktrees -mindepth 2 ! -name .state ! -name .lock";
         assert_eq!(self.sh(&format!("{left} ! -path '*/.retired*'")), "");
     }
+}
+
+fn mounted(worktree: &Worktree) -> Vec<(PathBuf, PathBuf)> {
+    worktree.layers().into_iter().map(|layer| (layer.source, layer.point)).collect()
 }
 
 fn applied(names: &[&str]) -> Merge {
@@ -117,7 +121,7 @@ async fn fifty_start_together() {
         tokio::spawn(async move {
             let worktree = worktrees.create(&root, order("same task", true)).await.unwrap();
             fs::write(worktree.path.join("a"), &worktree.branch).unwrap();
-            worktrees.finish(&worktree, "done").await.unwrap().unwrap();
+            worktrees.finish(&worktree, "done", Ending::default()).await.unwrap().unwrap();
         })
     });
     futures::future::try_join_all(starts).await.unwrap();
@@ -194,7 +198,7 @@ async fn a_crashed_or_finished_agent_goes_on_where_it_was() {
         let worktree = it.worktrees.reopen("a").await.unwrap().unwrap();
         assert_eq!(sh(&worktree.path, "git log -1 --format=%s"), subject);
         assert_eq!(sh(&worktree.path, "git status --short"), status);
-        let kept = it.worktrees.finish(&worktree, "The rest").await.unwrap();
+        let kept = it.worktrees.finish(&worktree, "The rest", Ending::default()).await.unwrap();
         assert_eq!(kept.unwrap().files, ["b", "c"]);
     }
     it.worktrees.discard("agent/fix-it").await.unwrap();
@@ -208,9 +212,12 @@ async fn a_child_starts_from_a_live_parent_and_merges_into_it() {
     let parent = it.worktrees.create(&it.root, order("parent", true)).await.unwrap();
     sh(&parent.path, "echo b > b; git add b; git commit -qm mine; echo c > c");
     let child = it.worktrees.create(&parent.path, order("child", true)).await.unwrap();
-    assert_eq!(child.layers(), [(it.root.join("node_modules"), child.path.join("node_modules"))]);
+    assert_eq!(mounted(&child), [(it.root.join("node_modules"), child.path.join("node_modules"))]);
     sh(&child.path, "cat a b c > d");
-    assert_eq!(it.worktrees.finish(&child, "d").await.unwrap().unwrap().files, ["d"]);
+    assert_eq!(
+        it.worktrees.finish(&child, "d", Ending::default()).await.unwrap().unwrap().files,
+        ["d"]
+    );
     assert_eq!(it.worktrees.merge(&child.branch, &parent.path).await.unwrap(), applied(&["d"]));
     assert_eq!(sh(&parent.path, "git status --short"), "?? c\n?? d");
     assert_eq!(it.sh("git status --short"), "");
@@ -231,20 +238,19 @@ async fn dependencies_and_included_files_are_lent_and_never_committed() {
 
     let layered = it.worktrees.create(&it.root, order("layered", true)).await.unwrap();
     let layer = |name| (it.root.join(name), layered.path.join(name));
-    assert_eq!(layered.layers(), [layer(".venv"), layer("app/node_modules")]);
+    assert_eq!(mounted(&layered), [layer(".venv"), layer("app/node_modules")]);
     assert_eq!(sh(&layered.path, "ls -A app/node_modules"), "");
 }
 
 #[tokio::test]
-async fn submodules_are_there_to_read() {
+async fn an_untouched_submodule_is_no_change() {
     let it = Fixture::new(
         "git init -q lib; echo x > lib/x; git -C lib add x
          git -C lib -c user.name=T -c user.email=t@example.com commit -qm x",
     );
     let worktree = it.start().await;
     assert_eq!(sh(&worktree.path, "cat lib/x; git status --short"), "x");
-    assert!(worktree.protected().contains(&worktree.path.join("lib")));
-    assert!(it.worktrees.finish(&worktree, "nothing").await.unwrap().is_none());
+    assert!(it.worktrees.finish(&worktree, "nothing", Ending::default()).await.unwrap().is_none());
 }
 
 #[tokio::test]
@@ -273,8 +279,8 @@ async fn nothing_that_the_agent_wrote_is_run() {
     sh(&worktree.path, &script);
     it.worktrees.diff(&worktree.branch).await.unwrap();
     let child = it.worktrees.create(&worktree.path, order("child", false)).await.unwrap();
-    it.worktrees.finish(&child, "nothing").await.unwrap();
-    let kept = it.worktrees.finish(&worktree, "rest").await.unwrap().unwrap();
+    it.worktrees.finish(&child, "nothing", Ending::default()).await.unwrap();
+    let kept = it.worktrees.finish(&worktree, "rest", Ending::default()).await.unwrap().unwrap();
     assert!(kept.files.contains(&"nested/n".to_owned()), "{kept:?}");
     assert_eq!(sh(&worktree.path, "git -C nested branch --show-current"), "agent/fix-it");
     assert_eq!(it.sh("git rev-parse main"), main);

@@ -88,13 +88,13 @@ fn the_flag_decides_the_exit_code_and_runs_in_the_working_folder() {
 #[test]
 fn even_the_users_check_stays_in_the_agents_sandbox() {
     let project = Project::new();
-    let check = format!("touch '{}'", project.path("escaped").display());
+    let check = format!("touch '{}'", project.path("~/escaped").display());
     let model = Server::new(|_| Reply::text("Done"));
 
     let options = ["--agent", "general-purpose", "--isolation", "worktree", "--check", &check];
     project.deputize(&model).args(&options).ask("Go").exits(3);
 
-    assert!(!project.exists("escaped"));
+    assert!(!project.exists("~/escaped"));
 }
 
 #[test]

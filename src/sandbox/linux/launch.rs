@@ -18,6 +18,7 @@ use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions, WaitStatus};
 use rustix::thread::{self, CapabilitySet};
 
+use super::loopback::Namespaces;
 use super::mounts::Mounts;
 
 /// Starts each line that reports a fault.
@@ -104,7 +105,9 @@ impl Launch {
             must("apply Landlock rules", checked(done));
         }
         must("close inherited files", close_from(3, libc::CLOSE_RANGE_CLOEXEC));
-        must("apply a seccomp filter", self.apply_filter());
+        if !self.filter.is_empty() {
+            must("apply a seccomp filter", self.apply_filter());
+        }
         set_blocked_signals(libc::sigemptyset);
         Ok(())
     }
@@ -139,14 +142,14 @@ impl Launch {
 
 /// Returns in the keeper, which is process 1 of new namespaces: they end when it does.
 fn enter_namespaces(mounts: &mut Mounts) {
-    let mut kinds =
-        libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
+    let Namespaces { user, network } = &*mounts.namespaces;
+    must("join namespaces", thread::move_into_link_name_space(user.as_fd(), None));
     if !mounts.network {
-        kinds |= libc::CLONE_NEWNET;
+        must("join namespaces", thread::move_into_link_name_space(network.as_fd(), None));
     }
+    let kinds = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
     let (wait, go) = must("make a pipe", rustix::pipe::pipe());
     if let Some(keeper) = must("create namespaces", fork(kinds)) {
-        must("map user ids", map_ids(keeper, &mounts.ids));
         must("start the keeper", rustix::io::write(&go, b"."));
         lead(keeper);
     }
@@ -157,9 +160,6 @@ fn enter_namespaces(mounts: &mut Mounts) {
     }
     // The keeper is a copy of the caller, provider keys and all, and the command can see it.
     must("hide the keeper", process::set_dumpable_behavior(DumpableBehavior::NotDumpable));
-    if !mounts.network {
-        must("bring up loopback", bring_up_loopback());
-    }
     if let Err(fault) = mounts.apply() {
         fault.exit();
     }
@@ -221,30 +221,6 @@ fn code(status: WaitStatus) -> c_int {
     status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0))
 }
 
-fn map_ids(keeper: Pid, [users, groups]: &[[String; 2]; 2]) -> Result<()> {
-    let write = |file: &str, text: &str| {
-        let mut path = [0; 64];
-        let _ = write!(&mut path[..], "/proc/{}/{file}", keeper.as_raw_pid());
-        let path = CStr::from_bytes_until_nul(&path).map_err(|_| Errno::NAMETOOLONG)?;
-        let file = rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?;
-        rustix::io::write(file, text.as_bytes()).map(drop)
-    };
-    write("setgroups", "deny")?;
-    write("uid_map", &users[0]).or_else(|_| write("uid_map", &users[1]))?;
-    write("gid_map", &groups[0]).or_else(|_| write("gid_map", &groups[1]))
-}
-
-fn bring_up_loopback() -> Result<()> {
-    let socket = net::socket(net::AddressFamily::INET, net::SocketType::DGRAM, None)?;
-    // SAFETY: all zeros is a valid `ifreq`, and it is what this request reads.
-    unsafe {
-        let mut request: libc::ifreq = zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        checked(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)).map(drop)
-    }
-}
-
 /// The caller's `/dev/null` is on a writable mount, where root could change its mode.
 fn reopen_null() -> Result<()> {
     let null = rustix::fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
@@ -273,7 +249,7 @@ fn drop_privileges() -> Result<()> {
 }
 
 /// Unlike libc's, this fork runs no handlers, which could wait for a lock.
-fn fork(namespaces: c_int) -> Result<Option<Pid>> {
+pub fn fork(namespaces: c_int) -> Result<Option<Pid>> {
     let flags = c_long::from(namespaces | libc::SIGCHLD);
     // SAFETY: without a new stack or shared memory, `clone` is a plain fork.
     let child =
@@ -286,7 +262,7 @@ fn close_from(first: u32, flags: u32) -> Result<c_long> {
     checked(unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, flags) })
 }
 
-fn set_blocked_signals(fill: unsafe extern "C" fn(*mut libc::sigset_t) -> c_int) {
+pub fn set_blocked_signals(fill: unsafe extern "C" fn(*mut libc::sigset_t) -> c_int) {
     // SAFETY: `fill` initialises the set.
     unsafe {
         let mut set = zeroed();
@@ -304,7 +280,7 @@ fn next_signal() -> c_int {
     }
 }
 
-fn exit(code: c_int) -> ! {
+pub fn exit(code: c_int) -> ! {
     // SAFETY: `_exit` runs nothing of the caller's.
     unsafe { libc::_exit(code) }
 }

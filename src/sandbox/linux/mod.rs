@@ -6,6 +6,7 @@
 mod broker;
 mod filter;
 mod launch;
+mod loopback;
 mod mounts;
 mod rules;
 
@@ -21,6 +22,7 @@ use super::policy::{Policy, within};
 use super::{Level, Spec};
 use crate::secrets::Secrets;
 use broker::open_real;
+pub use loopback::Loopback;
 
 /// The devices that a command can use.
 const DEVICES: [&str; 6] =
@@ -73,7 +75,8 @@ impl Kernel {
         let throwaway = self.namespaces.then(|| project.clone());
         // Only the broker can make a writable path that is not there yet.
         let writable = vec![folder.join("allowed")];
-        let spec = Spec { home: folder.into(), scratch, throwaway, writable, ..Spec::default() };
+        let home = folder.join("home");
+        let spec = Spec { home, scratch, throwaway, writable, ..Spec::default() };
         let policy = Arc::new(Policy::new(&spec, self.level())?);
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", "true > layered; true > ../escaped; true > ../allowed; exit 0"]);
@@ -121,8 +124,11 @@ impl Kernel {
             true => launch::Walls::Mounts(mounts::Mounts::new(&plan, cwd)?),
             false => launch::Walls::Rules(rules::build(&plan)?),
         };
-        let filter = filter::build(&plan);
-        let broker = self.broker.then(|| broker::start(plan)).transpose()?;
+        let (mut filter, mut broker) = (Vec::new(), None);
+        if policy.restricted {
+            filter = filter::build(&plan);
+            broker = self.broker.then(|| broker::start(plan)).transpose()?;
+        }
         let mut launch = launch::Launch { walls, filter, broker };
         // SAFETY: `enter` only makes system calls, on memory that was prepared here.
         unsafe { command.pre_exec(move || launch.enter()) };

@@ -5,7 +5,9 @@
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
@@ -16,7 +18,9 @@ use rustix::mount::{
 
 use super::broker::open_real;
 use super::launch::{Fault, Step, checked};
+use super::loopback::Namespaces;
 use super::{DEVICES, Plan};
+use crate::sandbox::Mirror;
 use crate::sandbox::layer::Layer;
 use crate::sandbox::policy::{SHARED_MEMORY, is_real};
 
@@ -24,8 +28,8 @@ const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 
 enum Source {
-    /// What the host has at the same path, with these restrictions.
-    Host(u64),
+    /// What the host has at this path, with these restrictions.
+    Host(CString, u64),
     /// An overlay of these folders, which are relative to the scratch folder.
     Layer {
         lower: CString,
@@ -46,58 +50,65 @@ struct Graft {
 /// Everything is allocated here, since [`Mounts::apply`] runs between fork and exec.
 pub struct Mounts {
     grafts: Vec<Graft>,
-    /// Each hidden path, and what covers it.
-    masks: Vec<(CString, CString)>,
+    /// A worktree, and the checkout whose place it takes.
+    mirror: Option<[CString; 2]>,
+    restricted: bool,
     scratch: CString,
     cwd: CString,
     pub network: bool,
-    /// The contents of `uid_map` and `gid_map`, the widest first.
-    pub ids: [[String; 2]; 2],
+    pub namespaces: Arc<Namespaces>,
 }
 
 fn c(path: impl AsRef<Path>) -> io::Result<CString> {
     Ok(CString::new(path.as_ref().as_os_str().as_bytes())?)
 }
 
+/// Sources, each with its mount point.
+type Grafts = Vec<(PathBuf, Source)>;
+
+fn in_place<'a>(paths: impl IntoIterator<Item = &'a PathBuf>, limits: u64) -> io::Result<Grafts> {
+    let there = paths.into_iter().filter(|path| path.exists() && !path.is_symlink());
+    there.map(|path| Ok((path.clone(), Source::Host(c(path)?, limits)))).collect()
+}
+
 impl Mounts {
     pub fn new(plan: &Plan, cwd: &Path) -> io::Result<Self> {
         let policy = &plan.policy;
-        let host = |attributes| move |path: &PathBuf| (path.clone(), Source::Host(attributes));
-        let mut grafts: Vec<_> = policy.unlayered.iter().map(host(READ_ONLY)).collect();
-        grafts.extend(plan.direct.iter().map(host(WRITABLE)));
+        let mut grafts = in_place(&policy.unlayered, READ_ONLY)?;
+        grafts.extend(screens(plan)?);
+        grafts.extend(in_place(&plan.direct, WRITABLE)?);
         for layer in &policy.layers {
             if layer.source.is_dir() && is_real(&layer.point) {
                 grafts.push((layer.point.clone(), overlay(layer, &policy.scratch, &plan.work)?));
             }
         }
-        let covered = |hole: &&PathBuf| !policy.unreadable.contains(hole);
-        grafts.extend(policy.holes.iter().filter(covered).map(host(READ_ONLY)));
-        grafts.extend(DEVICES.map(PathBuf::from).iter().map(host(MOUNT_ATTR_RDONLY)));
-        grafts.push(("/dev/pts".into(), Source::Terminals));
-        if !policy.unlayered.iter().any(|folder| folder.starts_with(SHARED_MEMORY)) {
-            grafts.push((SHARED_MEMORY.into(), Source::SharedMemory));
+        let is_bare =
+            |hole: &&PathBuf| policy.screens.shows(hole) && !policy.unreadable.contains(hole);
+        grafts.extend(in_place(policy.holes.iter().filter(is_bare), READ_ONLY)?);
+        if policy.restricted {
+            grafts.extend(in_place(&DEVICES.map(PathBuf::from), MOUNT_ATTR_RDONLY)?);
+            if Path::new("/dev/pts").is_dir() {
+                grafts.push(("/dev/pts".into(), Source::Terminals));
+            }
+            let is_needed = policy.unlayered.iter().any(|folder| folder.starts_with(SHARED_MEMORY));
+            if !is_needed && is_real(Path::new(SHARED_MEMORY)) {
+                grafts.push((SHARED_MEMORY.into(), Source::SharedMemory));
+            }
         }
-        grafts.retain(|(point, _)| point.exists() && !point.is_symlink());
         grafts.sort_by_key(|(point, _)| point.components().count());
+        grafts.extend(covers(plan)?);
 
-        let empty = policy.scratch.join("empty");
-        fs::create_dir_all(&empty)?;
-        // A device on a mount that allows none cannot be opened, even by root.
-        let cover = |path: &Path| c(if path.is_dir() { &empty } else { Path::new("/dev/null") });
-        let moved = |path: &PathBuf| crate::sandbox::layer::backing(policy, path);
-        let hidden = policy.unreadable.iter().map(|path| (path, moved(path)));
-        let hidden = hidden.filter(|(_, backing)| backing.exists());
+        let cwd = std::path::absolute(cwd)?;
         let graft = |(point, source)| Ok(Graft { point: c(point)?, source, tree: None });
+        let pair = |it: &Mirror| io::Result::Ok([c(&it.worktree)?, c(&it.checkout)?]);
         Ok(Self {
             grafts: grafts.into_iter().map(graft).collect::<io::Result<_>>()?,
-            masks: hidden.map(|(at, is)| Ok((c(at)?, cover(&is)?))).collect::<io::Result<_>>()?,
+            mirror: policy.mirror.as_ref().map(pair).transpose()?,
+            restricted: policy.restricted,
             scratch: c(&policy.scratch)?,
-            cwd: c(std::path::absolute(cwd)?)?,
+            cwd: c(if policy.keeps_own_path { cwd } else { policy.inside(&cwd) })?,
             network: plan.network,
-            ids: [
-                id_maps("uid_map", rustix::process::geteuid().as_raw()),
-                id_maps("gid_map", rustix::process::getegid().as_raw()),
-            ],
+            namespaces: policy.loopback.namespaces()?,
         })
     }
 
@@ -108,26 +119,30 @@ impl Mounts {
         rustix::process::chdir(&*self.scratch).step("enter", &self.scratch)?;
         // All sources are taken first, while nothing is read-only or covered.
         for Graft { point, source, tree } in &mut self.grafts {
-            match (source.open(point), &source) {
+            match (source.open(), &source) {
                 (Ok(opened), _) => *tree = Some(opened),
-                (Err(errno), Source::Layer { requested: true, .. }) => {
-                    Fault { step: "put a private layer over", path: point, errno }.report();
+                (Err(errno), Source::Layer { requested, .. }) => {
+                    if *requested {
+                        Fault { step: "put a private layer over", path: point, errno }.report();
+                    }
                     *tree = clone_tree(point, READ_ONLY).ok();
                 }
-                (Err(errno), Source::Host(_)) if !matches!(errno, Errno::NOENT | Errno::LOOP) => {
+                (Err(errno), Source::Host(..)) if !matches!(errno, Errno::NOENT | Errno::LOOP) => {
                     Fault { step: "mount", path: point, errno }.exit();
                 }
                 (Err(_), _) => {}
             }
         }
-        let root = open_real(c"/").step("open", c"/")?;
-        restrict(&root, READ_ONLY).step("make read-only", c"/")?;
+        if self.restricted {
+            let root = open_real(c"/").step("open", c"/")?;
+            restrict(&root, READ_ONLY).step("make read-only", c"/")?;
+        }
         for Graft { point, tree, .. } in &self.grafts {
             tree.iter().try_for_each(|tree| attach(tree, point)).step("mount", point)?;
         }
-        for (point, cover) in &self.masks {
-            let cover = clone_tree(cover, READ_ONLY);
-            cover.and_then(|cover| attach(&cover, point)).step("hide", point)?;
+        if let Some([worktree, checkout]) = &self.mirror {
+            let tree = clone_tree(worktree, 0);
+            tree.and_then(|tree| attach(&tree, checkout)).step("show the worktree at", checkout)?;
         }
         // Often a link to the former already.
         let _ = clone_tree(c"/dev/pts/ptmx", 0).and_then(|tree| attach(&tree, c"/dev/ptmx"));
@@ -140,9 +155,9 @@ impl Mounts {
 }
 
 impl Source {
-    fn open(&self, point: &CStr) -> Result<OwnedFd> {
+    fn open(&self) -> Result<OwnedFd> {
         match self {
-            Self::Host(attributes) => clone_tree(point, *attributes),
+            Self::Host(path, attributes) => clone_tree(path, *attributes),
             Self::Terminals => new_tree(c"devpts", &[(c"ptmxmode", c"0666")], &[]),
             Self::SharedMemory => new_tree(c"tmpfs", &[], &[]),
             Self::Layer { lower, upper, work, .. } => {
@@ -159,18 +174,77 @@ fn overlay(layer: &Layer, scratch: &Path, work: &Path) -> io::Result<Source> {
     let (folder, work) = (Path::new("layers").join(&layer.name), work.join(&layer.name));
     fs::create_dir_all(scratch.join(&work))?;
     fs::create_dir_all(&layer.point)?;
-    let (lower, upper) = (c(folder.join("lower"))?, c(folder.join("upper"))?);
-    Ok(Source::Layer { lower, upper, work: c(work)?, requested: layer.requested })
+    let (lower, upper) = (layer.lower_folders(&folder), c(folder.join("upper"))?);
+    Ok(Source::Layer { lower: c(lower)?, upper, work: c(work)?, requested: layer.requested })
 }
 
-/// Root keeps every id, so that it can still work on other users' files. Others may map only one.
-fn id_maps(file: &str, own: u32) -> [String; 2] {
-    let ranges = fs::read_to_string(Path::new("/proc/self").join(file)).unwrap_or_default();
-    let same = |range: &str| match range.split_whitespace().collect::<Vec<_>>()[..] {
-        [first, _, count] => format!("{first} {first} {count}\n"),
-        _ => String::new(),
+/// Covers each screened folder with a skeleton of itself, and puts back what is kept.
+fn screens(plan: &Plan) -> io::Result<Grafts> {
+    let (policy, screens) = (&plan.policy, &plan.policy.screens);
+    let skeleton = policy.scratch.join("skeleton");
+    let bone = |path: &Path| skeleton.join(path.strip_prefix("/").unwrap_or(path));
+    let mut grafts = Grafts::new();
+    for folder in &screens.folders {
+        fs::create_dir_all(bone(folder))?;
+        grafts.push((folder.clone(), Source::Host(c(bone(folder))?, READ_ONLY)));
+    }
+    let is_mounted = |path: &PathBuf| {
+        plan.direct.contains(path) || policy.layers.iter().any(|layer| layer.point == *path)
     };
-    [ranges.lines().map(same).collect(), format!("{own} {own} 1\n")]
+    for (path, source) in in_place(&screens.kept, READ_ONLY)? {
+        make_point(&bone(&path), path.is_dir())?;
+        if !is_mounted(&path) {
+            grafts.push((path, source));
+        }
+    }
+    for link in screens.links.iter().filter(|link| !bone(link).is_symlink()) {
+        fs::create_dir_all(bone(link.parent().unwrap_or(link)))?;
+        // Another command may have made it since, or the user removed it.
+        let _ = link.read_link().and_then(|target| symlink(target, bone(link)));
+    }
+    if let Some(mirror) = &policy.mirror {
+        make_point(&bone(&mirror.checkout), true)?;
+        for (link, target) in mirror.links() {
+            make_point(&bone(&link), target.is_dir())?;
+            grafts.push((link, Source::Host(c(target)?, READ_ONLY)));
+        }
+    }
+    Ok(grafts)
+}
+
+fn make_point(path: &Path, is_folder: bool) -> io::Result<()> {
+    if path.exists() {
+        Ok(())
+    } else if is_folder {
+        fs::create_dir_all(path)
+    } else {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        fs::write(path, "")
+    }
+}
+
+/// What goes over each hidden path, and over each settings file that holds a token.
+fn covers(plan: &Plan) -> io::Result<Grafts> {
+    let policy = &plan.policy;
+    let empty = policy.scratch.join("empty");
+    let mut grafts = Grafts::new();
+    for path in policy.unreadable.iter().filter(|path| policy.screens.shows(path)) {
+        let backing = crate::sandbox::layer::backing(policy, path);
+        if backing.is_dir() {
+            fs::create_dir_all(&empty)?;
+            grafts.push((path.clone(), Source::Host(c(&empty)?, READ_ONLY)));
+        } else if backing.exists() {
+            // A device on a mount that allows none cannot be opened, even by root.
+            grafts.push((path.clone(), Source::Host(c("/dev/null")?, READ_ONLY)));
+        }
+    }
+    for (copy, path) in policy.redacted.lock().iter().flatten() {
+        // A command that was given the network may have to log in to a mirror.
+        if !plan.network || policy.unreadable.contains(path) {
+            grafts.push((path.clone(), Source::Host(c(copy)?, READ_ONLY)));
+        }
+    }
+    Ok(grafts)
 }
 
 fn clone_tree(path: &CStr, attributes: u64) -> Result<OwnedFd> {

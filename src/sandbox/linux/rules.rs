@@ -12,7 +12,7 @@ use rustix::fs::FileType;
 
 use super::broker::open_real;
 use super::{DEVICES, Plan};
-use crate::sandbox::policy::{SHARED_MEMORY, all_but};
+use crate::sandbox::policy::{SHARED_MEMORY, all_but, within};
 
 /// The first version that can forbid truncation: Linux 6.2.
 const OLDEST: ABI = ABI::V3;
@@ -41,10 +41,16 @@ fn ruleset(plan: &Plan) -> Result<Option<OwnedFd>, RulesetError> {
     // Rules can only allow, so a file is hidden by allowing everything around it.
     let mut hidden: Vec<PathBuf> = plan.policy.unreadable.clone();
     hidden.retain(|path| path.exists());
-    let mut readable = all_but(Path::new(SHARED_MEMORY), &hidden);
     // Among the devices are disks and the user's terminals.
-    hidden.push("/dev".into());
-    readable.extend(all_but(Path::new("/"), &hidden));
+    let screens = &plan.policy.screens;
+    let closed = [&screens.folders[..], &["/dev".into()]].concat();
+    let kept = screens.kept.iter().map(PathBuf::as_path);
+    let mut readable = Vec::new();
+    for root in ["/", SHARED_MEMORY].map(Path::new).into_iter().chain(kept) {
+        if !within(root, &hidden) {
+            readable.extend(all_but(root, &[&hidden[..], &closed].concat()));
+        }
+    }
 
     let write = read | (write & !(AccessFs::MakeChar | AccessFs::MakeBlock));
     let writable = plan.direct.iter().map(PathBuf::as_path).chain(DEVICES.map(Path::new));

@@ -80,11 +80,8 @@ impl<'a> Running<'a> {
         cwd: &Path,
         reach: Reach,
     ) -> Result<Self, String> {
-        let mut command = spawn::shell(cx, cwd, reach).await?;
-        if let Reach::Confined { network } = reach {
-            command.envs(cx.commons.secrets.stand_ins(network));
-        }
-        command.args(watch.arguments()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut command = spawn::shell(cx, cwd, reach, &watch.arguments()).await?;
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let group = Group::spawn(&mut command)
             .map_err(|error| format!("Cannot run the command in {}: {error}", cwd.display()))?;
         Ok(Self { watch, reach, group })

@@ -235,7 +235,7 @@ fn a_write_to_the_shared_temporary_folder_is_never_real() {
 #[test]
 fn not_even_root_can_mount_or_change_an_owner_or_attribute() {
     in_every_world(|world| {
-        let file = world.project.write("file", "").path("file");
+        let file = world.project.write("~/.npmrc", "").path("~/.npmrc");
         let scripts = [
             "mkdir point && mount -t tmpfs none point".to_owned(),
             format!("chown 1:1 '{}'", file.display()),

@@ -264,12 +264,11 @@ fn the_setup_command_runs_in_the_worktree_before_the_agent() {
 #[test]
 fn what_a_worktree_does_not_keep_is_named() {
     let project = Project::new();
-    project.write(".gitignore", "*.log\n").commit("Files");
     let model = Server::script([
         Reply::bash("git branch same"),
         Reply::calls(
             "Write",
-            ["a.log", "a"].map(|name| json!({"file_path": name, "content": "x"})),
+            ["node_modules/a", "a"].map(|name| json!({"file_path": name, "content": "x"})),
         ),
         Reply::text("Done"),
     ]);
@@ -277,7 +276,7 @@ fn what_a_worktree_does_not_keep_is_named() {
     let flags = ["--agent", "general-purpose", "--isolation", "worktree"];
     let run = project.deputize(&model).args(&flags).ask("Go").success();
 
-    let warning = "its worktree does not keep the ignored file a.log";
+    let warning = "its worktree does not keep the installed file node_modules/a";
     assert_eq!(run.receipt("general-purpose")["warnings"], json!([warning]));
 }
 

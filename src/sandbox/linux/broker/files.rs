@@ -142,7 +142,7 @@ impl Call<'_> {
     fn locate(&self, (folder, argument): Named, follow: bool) -> Result<PathBuf> {
         match self.caller.text(argument)? {
             path if path.as_os_str().is_empty() => Err(Errno::NOENT),
-            path => self.caller.locate(folder, &path, follow),
+            path => Ok(self.plan.policy.outside(&self.caller.locate(folder, &path, follow)?)),
         }
     }
 
@@ -261,7 +261,7 @@ impl Call<'_> {
         let file =
             self.caller.handle(&format!("fd/{}", self.caller.int(0))).map_err(|_| Errno::BADF)?;
         let path = std::fs::read_link(path_of(&file)).map_err(errno)?;
-        self.changeable(&path, || Ok(file))
+        self.changeable(&self.plan.policy.outside(&path), || Ok(file))
     }
 
     /// The same, for a file given by name.

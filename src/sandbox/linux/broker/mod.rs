@@ -12,6 +12,7 @@ use std::mem::{MaybeUninit, zeroed};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::thread;
+use std::time::SystemTime;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
@@ -36,18 +37,21 @@ struct Broker {
     listener: OwnedFd,
     /// The ancestor of all the command's processes, where there is no PID namespace.
     keeper: i32,
-    sockets: sockets::Own,
+    /// A socket file that is older than this is not the command's own.
+    started: SystemTime,
 }
 
 /// Starts a broker, which ends with its command. Returns the socket on which it expects the
 /// filter's listener.
 pub fn start(plan: Plan) -> io::Result<OwnedFd> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    let sockets = sockets::Own::new();
+    let started = sockets::file_time();
     thread::Builder::new().name("sandbox broker".into()).spawn(move || {
         let work = plan.policy.scratch.join(&plan.work);
         if let Some((listener, keeper)) = receive(ours.into()) {
-            Arc::new(Broker { plan, listener, keeper, sockets }).serve();
+            let loopback = plan.policy.loopback.clone();
+            Arc::new(Broker { plan, listener, keeper, started }).serve();
+            loopback.listening.lock().retain(|(owner, _)| *owner != keeper);
         }
         // Here nobody waits for it: this takes milliseconds.
         let _ = crate::disk::remove_folder(&work);

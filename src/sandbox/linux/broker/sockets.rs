@@ -1,4 +1,4 @@
-//! Which sockets a command may connect to: its own, and those that the user named.
+//! Which sockets a command may connect to: its agent's own, and those that the user named.
 
 use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -7,7 +7,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, sockopt};
@@ -15,21 +14,12 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, sockopt};
 use super::{Answer, Broker, Caller, checked, errno, open_real, path_of};
 use crate::sandbox::policy::within;
 
-/// What tells a command's own sockets from the host's.
-pub struct Own {
-    started: SystemTime,
-    /// The addresses that it listens on, where it shares the host's loopback.
-    listening: Mutex<Vec<SocketAddr>>,
-}
-
-impl Own {
-    pub fn new() -> Self {
-        let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `now` outlives the call. Files are stamped by this clock, which lags the exact one.
-        unsafe { libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut now) };
-        let started = SystemTime::UNIX_EPOCH + Duration::new(now.tv_sec as u64, now.tv_nsec as u32);
-        Self { started, listening: Mutex::default() }
-    }
+/// The time by the clock that stamps files, which lags the exact one.
+pub fn file_time() -> SystemTime {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` outlives the call.
+    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut now) };
+    SystemTime::UNIX_EPOCH + Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
 impl Broker {
@@ -68,7 +58,8 @@ impl Broker {
         let file = rustix::fs::openat2(caller.handle("root")?, &path, flags, Mode::empty(), how)?;
         let found = std::fs::metadata(path_of(&file)).map_err(errno)?;
         let made = found.created().or_else(|_| found.modified()).map_err(errno)?;
-        let own = made >= self.sockets.started && policy.takes_writes(&path);
+        let is_recent = made >= self.started || path.starts_with(&policy.scratch);
+        let own = is_recent && policy.takes_writes(&policy.outside(&path));
         if own { Ok(file) } else { Err(Errno::ACCESS) }
     }
 
@@ -88,21 +79,21 @@ impl Broker {
         }
         net::listen(&socket, caller.int(1))?;
         let address = bound()?;
-        let mut listening = self.sockets.listening.lock();
-        listening.push(SocketAddr::new(address.ip().to_canonical(), address.port()));
+        let mut listening = self.plan.policy.loopback.listening.lock();
+        listening.push((self.keeper, SocketAddr::new(address.ip().to_canonical(), address.port())));
         if address.ip() == Ipv6Addr::UNSPECIFIED && !sockopt::ipv6_v6only(&socket)? {
-            listening.push((Ipv4Addr::UNSPECIFIED, address.port()).into());
+            listening.push((self.keeper, (Ipv4Addr::UNSPECIFIED, address.port()).into()));
         }
         Ok(Answer::Done)
     }
 
     fn is_listening(&self, to: SocketAddr) -> bool {
         let local = to.ip().is_loopback() || to.ip().is_unspecified();
-        let serves = |own: &SocketAddr| {
+        let serves = |(_, own): &(i32, SocketAddr)| {
             let any = own.ip().is_unspecified() && own.is_ipv4() == to.is_ipv4();
             own.port() == to.port() && (any || own.ip() == to.ip())
         };
-        let listening = self.sockets.listening.lock();
+        let listening = self.plan.policy.loopback.listening.lock();
         local && listening.iter().any(serves)
     }
 }

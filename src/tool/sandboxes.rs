@@ -1,0 +1,155 @@
+//! The sandboxes of one agent, and what each lets its commands touch.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::Context;
+use crate::disk::remove_folder;
+use crate::permission;
+use crate::sandbox::{self, Loopback, Overlay, Sandbox, Spec};
+
+/// The files that deny rules match are looked for again once this many times the length of the last
+/// search has passed: before each command if that is quick, and never for much of the time.
+const SEARCH_SPACING: u32 = 20;
+
+#[derive(Default)]
+pub struct Sandboxes {
+    /// Made on first need: one for when it may write, one for when it is read-only.
+    made: Mutex<[Option<Made>; 2]>,
+    loopback: Arc<Loopback>,
+    /// The finished worktrees of its children that its commands have named.
+    visited: Mutex<Vec<PathBuf>>,
+}
+
+struct Made {
+    sandbox: Arc<Sandbox>,
+    denied: Denied,
+    search_again: Instant,
+}
+
+/// The existing paths that deny rules keep from being read, and from being changed.
+#[derive(PartialEq)]
+struct Denied {
+    hidden: Vec<PathBuf>,
+    frozen: Vec<PathBuf>,
+}
+
+impl Sandboxes {
+    /// Has the next command get a new sandbox, which keeps what the old one wrote.
+    pub fn renew(&self) {
+        *self.made.lock() = Default::default();
+    }
+
+    /// Lets commands read and build in a child's finished worktree.
+    pub fn visit(&self, worktree: PathBuf) {
+        if !self.visited.lock().contains(&worktree) {
+            self.visited.lock().push(worktree);
+            self.renew();
+        }
+    }
+}
+
+impl Context {
+    /// The sandbox of its latest confined command, or else a new one.
+    pub fn sandbox(&self) -> Result<Arc<Sandbox>, String> {
+        match self.made_sandbox() {
+            Some(sandbox) => Ok(sandbox),
+            None => self.next_sandbox(),
+        }
+    }
+
+    /// Its sandbox, if that may show files that are not on the disk at their paths.
+    pub fn layered_sandbox(&self) -> Option<Arc<Sandbox>> {
+        match &self.bounds.worktree {
+            Some(worktree) if !worktree.layers().is_empty() => self.sandbox().ok(),
+            _ => self.made_sandbox(),
+        }
+    }
+
+    fn made_sandbox(&self) -> Option<Arc<Sandbox>> {
+        let made = self.sandboxes.made.lock();
+        made[usize::from(self.is_read_only())].as_ref().map(|made| made.sandbox.clone())
+    }
+
+    /// The sandbox for a command that is about to start. This blocks.
+    pub(super) fn next_sandbox(&self) -> Result<Arc<Sandbox>, String> {
+        let mut all = self.sandboxes.made.lock();
+        let slot = &mut all[usize::from(self.is_read_only())];
+        let began = Instant::now();
+        if let Some(made) = slot.as_ref().filter(|made| began < made.search_again) {
+            return Ok(made.sandbox.clone());
+        }
+        let denied = self.denied();
+        let search_again = began + began.elapsed() * SEARCH_SPACING;
+        let sandbox = match slot.take() {
+            Some(made) if made.denied == denied => made.sandbox,
+            _ => Arc::new(Sandbox::new(self.spec(&denied))?),
+        };
+        *slot = Some(Made { sandbox: sandbox.clone(), denied, search_again });
+        Ok(sandbox)
+    }
+
+    /// A sandbox for a check. It shows the files that the user will get, and not what the agent's
+    /// commands left in layers that end with it. This blocks.
+    pub(super) fn check_sandbox(&self) -> Result<Arc<Sandbox>, String> {
+        let mut spec = self.spec(&self.denied());
+        let scratch = self.scratch().join("check");
+        remove_folder(&scratch).map_err(|error| format!("no scratch space: {error}"))?;
+        spec.caches = Some(std::mem::replace(&mut spec.scratch, scratch));
+        if let Some(worktree) = &self.bounds.worktree {
+            spec.layers = worktree.ready_for_check(self.commons.config.worktree_setup.is_some());
+        }
+        Sandbox::new(spec).map(Arc::new)
+    }
+
+    fn denied(&self) -> Denied {
+        let (rules, scope) = (self.commons.rules.read(), self.scope());
+        let obeys_edit_rules = self.bounds.worktree.is_none() || self.bounds.write_paths.is_some();
+        let mut denied = Denied { hidden: rules.hidden_paths(&scope), frozen: Vec::new() };
+        if obeys_edit_rules && !self.is_read_only() {
+            denied.frozen = rules.frozen_paths(&scope);
+        }
+        denied
+    }
+
+    fn spec(&self, denied: &Denied) -> Spec {
+        let (bounds, scope, read_only) = (&self.bounds, self.scope(), self.is_read_only());
+        let mut spec = Spec::new(&self.commons.places, &self.commons.config);
+        spec.scratch = self.scratch().join(if read_only { "ro" } else { "rw" });
+        spec.loopback = self.sandboxes.loopback.clone();
+        spec.readable.extend(scope.folders.iter().chain(&scope.readable).cloned());
+        spec.unreadable.extend_from_slice(&denied.hidden);
+        if let Some(worktree) = &bounds.worktree {
+            worktree.show(&mut spec);
+        }
+        if read_only {
+            spec.throwaway = Some(bounds.checkout.clone());
+            spec.layers.iter_mut().for_each(Overlay::keep_writes_apart);
+        } else if let (Some(worktree), None) = (&bounds.worktree, &bounds.write_paths) {
+            worktree.confine(&mut spec);
+        } else {
+            let mut places = bounds.write_paths.clone().unwrap_or(scope.folders.clone());
+            places.retain(|place| !permission::is_protected(place, &scope));
+            places.retain(|place| !denied.frozen.iter().any(|path| place.starts_with(path)));
+            spec.writable.extend(places);
+            spec.protected = permission::guarded_paths(&scope, &self.commons.places.cwd);
+            spec.protected.extend_from_slice(&denied.frozen);
+            for folder in &scope.folders {
+                spec.protected.extend(sandbox::submodule_git_paths(folder));
+            }
+            if bounds.worktree.is_none() {
+                spec.protected.extend(scope.protected);
+            }
+        }
+        for worktree in self.sandboxes.visited.lock().iter().filter(|path| path.is_dir()) {
+            spec.readable.push(worktree.clone());
+            if sandbox::level() == Ok(sandbox::Level::Namespaces) {
+                spec.layers.push(Overlay::in_place(worktree.clone()));
+            }
+        }
+        spec
+    }
+}

@@ -30,6 +30,9 @@ pub struct Event {
 pub enum EventKind {
     /// The user gave a prompt.
     RunStarted(Arc<RunStart>),
+    /// The interrupted run goes on, with these options from now on.
+    #[doc(hidden)]
+    RunResumed(Arc<RunStart>),
     /// The agent starts, or goes on after it had finished or was interrupted.
     Started(Arc<Start>),
     /// Its system prompt and tool list are fixed, and stored under this hash.
@@ -46,6 +49,9 @@ pub enum EventKind {
     Restarted(Restart, Vec<Arc<Message>>),
     /// A request took these tokens and dollars, if the price is known.
     Spent(Usage, Option<f64>),
+    /// Some of what it has spent is an estimate.
+    #[doc(hidden)]
+    Estimated,
     /// A call passed the gate and runs.
     CallStarted(CallStart),
     /// It read the file at this path, whose content had this hash.
@@ -108,10 +114,20 @@ pub struct RunStart {
     pub number: u32,
     /// What the user typed.
     pub prompt: String,
+    /// If it takes up the task of earlier runs, the number of the first of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) takes_up: Option<u32>,
     /// How many mentioned agents started at once, with no brief from the main agent.
     pub(crate) direct: usize,
     /// The options that it ran with, for carrying it on.
     pub(crate) options: serde_json::Value,
+}
+
+impl RunStart {
+    /// The number of the run in which the user gave its prompt.
+    pub(crate) fn first(&self) -> u32 {
+        self.takes_up.unwrap_or(self.number)
+    }
 }
 
 /// Who an agent is, and why it runs.

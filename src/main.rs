@@ -22,7 +22,7 @@ fn main() -> ExitCode {
             let code = runtime.block_on(cli::main());
             // A thread that is blocked on input, or on the embedded model, must not hold up the exit.
             runtime.shutdown_background();
-            ExitCode::from(code)
+            ExitCode::from(if view::report_lost_output() { exit::FAILED } else { code })
         }
         Err(error) => {
             view::note(&format!("error: cannot start: {error}"));

@@ -5,6 +5,9 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// About what a picture costs, in bytes of text.
+const IMAGE_SIZE: usize = 4500;
+
 /// One entry of an agent's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +25,16 @@ impl Message {
     /// A user message of text alone.
     pub(crate) fn user(text: impl Into<String>) -> Self {
         Self::User(Prompt::from(text.into()))
+    }
+
+    /// Its bytes in a request, roughly.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::User(Prompt { text, images }) | Self::Result(ToolResult { text, images, .. }) => {
+                text.len() + images.len() * IMAGE_SIZE
+            }
+            Self::Assistant(answer) => answer.size(),
+        }
     }
 }
 
@@ -59,6 +72,10 @@ impl Answer {
     /// An answer of text, calls or both.
     pub fn new(text: impl Into<String>, calls: Vec<ToolCall>) -> Self {
         Self { text: text.into(), calls, native: None }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.text.len() + self.calls.iter().map(|call| call.input.to_string().len()).sum::<usize>()
     }
 }
 

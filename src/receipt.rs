@@ -46,6 +46,9 @@ pub struct Receipt {
     pub usage: Usage,
     /// Its own cost. `None` if a price is unknown.
     pub cost_usd: Option<f64>,
+    /// Its tokens and cost are partly estimates: the provider gave none, or an answer broke off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub usage_estimated: bool,
     /// Paths from the project root.
     pub files_changed: Vec<String>,
     /// False if a shell command or an MCP tool could have changed more.
@@ -109,6 +112,7 @@ impl Receipt {
                 self.usage += *usage;
                 self.cost_usd = self.cost_usd.zip(*cost).map(|(sum, more)| sum + more);
             }
+            EventKind::Estimated => self.usage_estimated = true,
             EventKind::CallStarted(call) => self.files_changed_complete &= !call.writes_unseen,
             EventKind::Edited(edit) => push_new(&mut self.files_changed, &edit.shown),
             EventKind::Command(command) => self.commands.push(command.clone()),

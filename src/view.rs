@@ -1,9 +1,13 @@
 //! Words and figures that every front end shows in the same way.
 
 use std::borrow::Cow;
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
 
 use deputize::receipt::Receipt;
+
+/// The first error in writing to stdout.
+static LOST_OUTPUT: OnceLock<io::Error> = OnceLock::new();
 
 /// `text` with its control characters made visible, so that it cannot command a terminal.
 pub fn harmless(text: &str) -> Cow<'_, str> {
@@ -21,8 +25,25 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
 pub fn say(text: &str) {
     let mut stdout = std::io::stdout().lock();
     let text = if stdout.is_terminal() { harmless(text) } else { text.into() };
+    check_output(writeln!(stdout, "{text}"));
+}
+
+/// Takes the result of a write to stdout, for [`report_lost_output`].
+pub fn check_output(written: io::Result<()>) {
     // A reader that has gone, such as `head`, is no error of ours.
-    let _ = writeln!(stdout, "{text}");
+    if let Err(error) = written
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        LOST_OUTPUT.get_or_init(|| error);
+    }
+}
+
+/// Says so if stdout did not take all that was written. True if it did not.
+pub fn report_lost_output() -> bool {
+    check_output(io::stdout().flush());
+    let Some(error) = LOST_OUTPUT.get() else { return false };
+    note(&format!("error: cannot write to standard output: {error}"));
+    true
 }
 
 /// Writes a line to stderr, made harmless.
@@ -73,8 +94,9 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn spending(receipt: &Receipt) -> String {
     let Receipt { duration_ms, tool_calls, usage, cost_usd, .. } = receipt;
     let calls = count(*tool_calls as usize, "tool call");
+    let estimated = if receipt.usage_estimated { ", estimated" } else { "" };
     format!(
-        "{}, {calls}, {} tokens, {}",
+        "{}, {calls}, {} tokens, {}{estimated}",
         duration(*duration_ms),
         tokens(usage.total()),
         cost(*cost_usd)

@@ -65,6 +65,7 @@ impl Queue {
 
 fn main() -> ExitCode {
     match run(Cli::parse()) {
+        Ok(_) if view::report_lost_output() => ExitCode::from(exit::FAILED),
         Ok(code) => ExitCode::from(code),
         Err(error) => {
             note(&format!("error: {error}"));

@@ -7,9 +7,6 @@ use super::notes;
 use crate::event::EventKind;
 use crate::message::{Answer, Message, ToolCall};
 
-/// About what a picture costs, in bytes of text.
-const IMAGE_SIZE: usize = 4500;
-
 #[derive(Default)]
 pub struct History {
     pub messages: Vec<Arc<Message>>,
@@ -85,16 +82,14 @@ impl History {
 
     fn add(&mut self, message: Arc<Message>) {
         let mut at = self.messages.len();
+        self.size += message.size();
         match &*message {
             Message::User(prompt) => {
-                self.size += prompt.text.len() + prompt.images.len() * IMAGE_SIZE;
                 if [notes::PLAN_MODE, notes::PLAN_MODE_OVER].contains(&&*prompt.text) {
                     self.in_plan_mode = prompt.text == notes::PLAN_MODE;
                 }
             }
             Message::Assistant(answer) => {
-                self.size += answer.text.len()
-                    + answer.calls.iter().map(|call| call.input.to_string().len()).sum::<usize>();
                 self.measured =
                     Some((self.last_spent, self.size)).filter(|(tokens, _)| *tokens > 0);
                 self.places.extend(
@@ -104,7 +99,6 @@ impl History {
             }
             // Results are stored as they come, and sent in the order of their calls.
             Message::Result(result) => {
-                self.size += result.text.len() + result.images.len() * IMAGE_SIZE;
                 let place = self.places.get(&result.call_id);
                 let is_later = |other: &&Arc<Message>| matches!(&***other, Message::Result(other) if self.places.get(&other.call_id) > place);
                 at -= self.messages.iter().rev().take_while(is_later).count();

@@ -192,6 +192,7 @@ impl Agent {
         cx.commons.journal.store.flush(false).await?;
         let progress = |progress: Progress<'_>| match progress {
             Progress::Text(text) => cx.recorder.emit(EventKind::Text(text.to_owned())),
+            Progress::Used(_) => {}
             Progress::Preparing { what, done, total } => {
                 cx.recorder.activity(Activity::Preparing { what: what.to_owned(), done, total });
             }

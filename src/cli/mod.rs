@@ -5,6 +5,7 @@ mod doctor;
 mod follow;
 mod json;
 mod map;
+mod piped;
 mod print;
 mod progress;
 mod runs;
@@ -92,9 +93,11 @@ pub async fn main() -> u8 {
     let cli = match Cli::try_parse_from(words).map_err(words::explain) {
         Ok(cli) => cli,
         Err(error) => {
-            let _ = error.print();
+            let printed = error.print();
             if error.use_stderr() {
                 print::Format::asked_for().report_error(None, &error.to_string());
+            } else {
+                crate::view::check_output(printed);
             }
             return error.exit_code() as u8;
         }

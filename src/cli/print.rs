@@ -1,7 +1,6 @@
 //! `deputize -p`: one run, its answer on stdout and its progress on stderr.
 
-use std::io::{IsTerminal, Read};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::ValueEnum;
 use deputize::event::Event;
@@ -10,12 +9,22 @@ use deputize::{Conversation, Error, Input, Outcome};
 
 use super::follow::follow;
 use super::json;
+use super::piped::Piped;
 use super::progress::Progress;
 use crate::exit;
 use crate::launch::Launch;
 use crate::view::{self, note, say};
 
-const LARGEST_INPUT: u64 = 10 << 20;
+const LATE_INPUT: &str = "input came on stdin after the run had begun without it, so the answer \
+    does not cover it. Write it at once, or to a file that is then given with <";
+
+/// What the command line asks for.
+enum Order {
+    Prompt(Input),
+    CarryOn,
+    /// `/compact`, with the user's wishes.
+    Compact(String),
+}
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -45,13 +54,15 @@ impl Format {
 
 pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Result<u8, Error> {
     let began = Instant::now();
-    let opened =
-        open(&launch).await.inspect_err(|error| format.report_error(None, &error.to_string()));
-    let (conversation, input) = opened?;
-    let followed = make_run(&conversation, input, format).await;
+    let opened = open(&launch).inspect_err(|error| format.report_error(None, &error.to_string()));
+    let (conversation, order, piped) = opened?;
+    let followed = make_run(&conversation, order, format).await;
     conversation.close().await;
-    let (outcome, interrupted) = followed
+    let (mut outcome, interrupted) = followed
         .inspect_err(|error| format.report_error(Some(conversation.id()), &error.to_string()))?;
+    if outcome.is_completed() && piped.came_late() {
+        (outcome.main.status, outcome.main.error) = (Status::Failed, Some(LATE_INPUT.into()));
+    }
 
     let unfinished: Vec<_> =
         outcome.subagents.iter().filter(|receipt| receipt.status != Status::Completed).collect();
@@ -75,8 +86,10 @@ pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Resu
     if !outcome.subagents.is_empty() {
         let (tokens, cost) =
             (view::tokens(outcome.usage().total()), view::cost(outcome.cost_usd()));
+        let is_estimate = outcome.receipts().any(|receipt| receipt.usage_estimated);
+        let estimated = if is_estimate { ", estimated" } else { "" };
         note(&format!(
-            "{}, {tokens} tokens, {cost} in all",
+            "{}, {tokens} tokens, {cost} in all{estimated}",
             view::count(outcome.subagents.len(), "subagent")
         ));
     }
@@ -97,51 +110,42 @@ pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Resu
     Ok(code)
 }
 
-/// The conversation, and the prompt unless the last run is to be carried on.
-async fn open(launch: &Launch) -> Result<(Conversation, Option<Input>), Error> {
+fn open(launch: &Launch) -> Result<(Conversation, Order, Piped), Error> {
     let options = &launch.options;
     if options.isolation.is_some() && options.agent.is_none() && launch.resume.is_none() {
         return Err(Error::Usage(
             "--isolation needs --agent, such as --agent general-purpose".into(),
         ));
     }
-    let mut input = Input::from(launch.prompt.clone().unwrap_or_default());
-    input.attachments.extend(piped_input().await?);
-    if launch.prompt.is_some() || !input.attachments.is_empty() {
-        Ok((launch.builder().open()?, Some(input)))
+    let typed = launch.prompt.as_deref().unwrap_or_default();
+    let piped = Piped::read(typed.trim().is_empty() && launch.resume.is_none())?;
+    let mut input = Input::from(typed);
+    if let Piped::Text(text) = &piped {
+        input.attachments.push(text.clone());
+    }
+    let (first, rest) = typed.trim().split_once(char::is_whitespace).unwrap_or((typed.trim(), ""));
+    let order = if first == "/compact" {
+        Order::Compact([rest.to_owned(), input.attachments.concat()].join("\n").trim().to_owned())
+    } else if launch.prompt.is_some() || !input.attachments.is_empty() {
+        Order::Prompt(input)
     } else if launch.resume.is_some() {
-        Ok((launch.builder().with_last_options().open()?, None))
+        Order::CarryOn
     } else {
-        Err(Error::Usage("-p needs a prompt, as an argument or on stdin, or --continue".into()))
-    }
-}
-
-async fn piped_input() -> Result<Option<String>, Error> {
-    if std::io::stdin().is_terminal() {
-        return Ok(None);
-    }
-    let hint = tokio::spawn(async {
-        tokio::time::sleep(Duration::from_secs(3)).await;
-        note("Waiting for piped input to end. If there is none, add </dev/null.");
-    });
-    let mut bytes = Vec::new();
-    let read = std::io::stdin().take(LARGEST_INPUT + 1).read_to_end(&mut bytes);
-    hint.abort();
-    if read.map_err(|error| Error::Usage(format!("cannot read the piped input: {error}")))? as u64
-        > LARGEST_INPUT
-    {
         return Err(Error::Usage(
-            "the piped input is over 10 MiB; save it to a file and name that in the prompt".into(),
+            "-p needs a prompt, as an argument or on stdin, or --continue".into(),
         ));
-    }
-    let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
-    Ok(Some(text).filter(|text| !text.trim().is_empty()))
+    };
+    let builder = match order {
+        Order::CarryOn => launch.builder().with_last_options(),
+        Order::Prompt(_) | Order::Compact(_) => launch.builder(),
+    };
+    Ok((builder.open()?, order, piped))
 }
 
 /// Makes the run and shows its events. Also says whether a signal interrupted it.
 async fn make_run(
     conversation: &Conversation,
-    input: Option<Input>,
+    order: Order,
     format: Format,
 ) -> Result<(Outcome, bool), Error> {
     let (mut progress, mut stream) = (Progress::default(), json::Stream::new(conversation));
@@ -152,9 +156,10 @@ async fn make_run(
         }
     };
     let run = async {
-        match input {
-            Some(input) => conversation.run(input).await,
-            None => conversation.carry_on().await,
+        match order {
+            Order::Prompt(input) => conversation.run(input).await,
+            Order::CarryOn => conversation.carry_on().await,
+            Order::Compact(wishes) => conversation.compact(&wishes).await,
         }
     };
     let (outcome, interrupted) = follow(conversation, run, show).await;

@@ -6,7 +6,7 @@ mod questions;
 
 use std::sync::Arc;
 
-pub use budget::Budget;
+pub use budget::{Amount, Budget, Forecast, Reservation};
 pub use mailbox::Mailbox;
 use parking_lot::Mutex;
 pub use questions::Questions;

@@ -38,6 +38,8 @@ pub struct Request<'a> {
 pub enum Progress<'a> {
     /// More of the answer's text.
     Text(&'a str),
+    /// The tokens that it has taken so far, which count if the answer breaks off.
+    Used(Usage),
     /// A long step before the first answer, such as a download.
     Preparing {
         /// The step, for the user to read.

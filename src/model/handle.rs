@@ -7,6 +7,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::estimate::StatedRate;
 use super::facts::Facts;
 use super::throttle::{Pass, Throttle};
 use super::{Model, ModelError, Reply, Request};
@@ -25,6 +26,7 @@ pub struct Handle {
     /// What whoever uses it should know.
     pub warning: Option<String>,
     pub(super) states_cost: bool,
+    pub(super) stated_rate: StatedRate,
     pub(super) model: Arc<dyn Model>,
     /// The provider's `max_parallel`, shared by its models.
     pub(super) queue: Option<Arc<Semaphore>>,
@@ -43,6 +45,7 @@ impl Handle {
             searches: false,
             warning: None,
             states_cost: false,
+            stated_rate: StatedRate::default(),
             model,
             queue: None,
             successes: Arc::default(),
@@ -108,14 +111,12 @@ pub struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// The model's reply, with its cost if that can be known.
     pub async fn respond(&mut self, mut request: Request<'_>) -> Result<Reply, ModelError> {
         let facts = &self.handle.facts;
         request.effort.take_if(|_| !facts.takes_effort());
-        let mut result = self.handle.model.respond(request).await;
-        match &mut result {
-            Ok(reply) => {
-                reply.cost_usd = reply.cost_usd.or(facts.cost_usd(reply.usage));
+        let result = self.handle.model.respond(request).await;
+        match &result {
+            Ok(_) => {
                 self.pass.succeeded();
                 self.handle.successes.fetch_add(1, Ordering::Relaxed);
             }

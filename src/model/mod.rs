@@ -1,6 +1,7 @@
 //! The [`Model`] trait, for a model of your own. The providers and the embedded model are behind it.
 
 mod contract;
+mod estimate;
 mod facts;
 mod handle;
 #[cfg(feature = "local")]
@@ -11,6 +12,7 @@ mod throttle;
 mod wire;
 
 pub use contract::{Model, ModelError, Progress, Reply, Request, Stop};
+pub(crate) use estimate::{BYTES_A_TOKEN, tokens_in};
 pub(crate) use handle::Handle;
 pub use provider::ProviderInfo;
 pub(crate) use registry::{Models, Unresolved};

@@ -230,6 +230,7 @@ impl Tree {
         let start = Arc::new(RunStart {
             number: run.number,
             prompt: run.typed.clone(),
+            takes_up: None,
             direct: run.direct,
             options: options.into_stored(),
         });

@@ -143,3 +143,78 @@ fn completions_are_printed() {
         "--allowedTools",
     );
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    let (project, model) = (Project::new(), Server::new(|_| Reply::text("ok")));
+    project.write("items", "a\n");
+    let map = "map --agent Explore --items items --out ../out -p {item}";
+    let greeting = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {
+        "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"},
+    }});
+    for words in [
+        "-p go",
+        "-p go --output-format json",
+        "-p go --output-format stream-json",
+        map,
+        &format!("{map} --output-format json"),
+        "agents list",
+        "agents list --json",
+        "agents show Explore",
+        "runs list",
+        "runs stats --json",
+        "worktrees list --json",
+        "doctor",
+        "completions bash",
+        "--help",
+        "--version",
+    ] {
+        let words: Vec<&str> = words.split(' ').collect();
+        let run = project.after_shell("exec >/dev/full").anthropic(&model).run(&words);
+        assert_eq!(run.code, 1, "{words:?}");
+        assert_has(run.stderr, "cannot write to standard output");
+    }
+    for server in ["mcp", "acp"] {
+        let program = project.after_shell("exec >/dev/full").anthropic(&model);
+        let mut running = program.open_stdin().spawn(&[server]);
+        running.send(&greeting.to_string());
+        running.wait_for("error: ");
+        running.wait().exits(1);
+    }
+}
+
+#[test]
+fn an_input_that_stays_open_and_silent_is_given_up() {
+    let (project, model) = (Project::new(), Server::new(|_| Reply::text("ok")));
+    let running = project.deputize(&model).open_stdin().spawn(&["-p", "go"]);
+    running.wait_for("goes on without it");
+    wait_until("it answers", || running.stdout() == "ok\n");
+    running.wait().success();
+}
+
+#[test]
+fn input_that_comes_after_the_run_began_fails_it() {
+    let gate = Gate::default();
+    let (project, model) = (Project::new(), Server::script([Reply::text("ok").after(&gate)]));
+    let mut running = project.deputize(&model).open_stdin().spawn(&["-p", "go"]);
+    model.wait_for(|requests| requests.len() == 1);
+    running.send("late");
+    gate.open();
+    assert_has(running.wait().exits(1).stderr, "after the run had begun without it");
+}
+
+#[test]
+fn a_slow_command_in_a_pipeline_is_waited_for() {
+    let (project, model) = (Project::new(), Server::new(|it| Reply::text(&it.first_user_text)));
+    let script = "(sleep 5; echo slow) | tail -1 | deputize -p explain";
+    let run = project.script("sh").anthropic(&model).run(&["-c", script]);
+    assert_eq!(run.success().stdout, "explain\n\nslow\n");
+}
+
+#[test]
+fn piped_utf_16_reads_like_utf_8() {
+    let model = Server::new(|request| Reply::text(&request.first_user_text));
+    let bytes: Vec<u8> = "\u{feff}héllo".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(Project::new().deputize(&model).stdin(bytes).run(&["-p"]).stdout, "héllo\n");
+}

@@ -128,6 +128,10 @@ impl Decoder for Stream {
         }
     }
 
+    fn usage(&self) -> Usage {
+        self.usage
+    }
+
     fn is_done(&self) -> bool {
         self.done
     }

@@ -12,9 +12,9 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::provider::Provider;
-use super::{Model, ModelError, Progress, Reply, Request};
+use super::{Model, ModelError, Progress, Reply, Request, tokens_in};
 use crate::config::Protocol;
-use crate::message::{Answer, Image, Native, ToolCall};
+use crate::message::{Answer, Image, Native, ToolCall, Usage};
 
 /// No real answer comes near this; a server that passes it is not going to stop.
 const LARGEST_ANSWER: usize = 128 << 20;
@@ -33,6 +33,10 @@ pub struct Remote {
 trait Decoder: Default {
     /// Takes one event, and gives any visible text in it to `text`.
     fn read(&mut self, event: Value, text: &dyn Fn(&str));
+    /// The counts that the provider has stated so far.
+    fn usage(&self) -> Usage {
+        Usage::default()
+    }
     /// The stream's last event has come.
     fn is_done(&self) -> bool;
     /// The reply, and its parts in the provider's form if they must be sent back so.
@@ -85,17 +89,22 @@ impl Remote {
         });
         let mut events = std::pin::pin!(sse_stream::SseByteStream::new(bytes));
         let mut decoder = D::default();
+        let mut written = 0;
         while !decoder.is_done()
             && let Some(event) = events.next().await
         {
             let data = event.map_err(|error| self.stream_fault(&error))?.data.unwrap_or_default();
-            match data.trim() {
-                "" => {}
+            let event = match data.trim() {
+                "" => continue,
                 "[DONE]" => break,
-                data => decoder.read(self.parse_event(data)?, &|text| {
-                    (request.progress)(Progress::Text(text))
-                }),
-            }
+                data => self.parse_event(data)?,
+            };
+            written +=
+                bytes_written(&event["delta"]) + bytes_written(&event["choices"][0]["delta"]);
+            decoder.read(event, &|text| (request.progress)(Progress::Text(text)));
+            let stated = decoder.usage();
+            let output_tokens = stated.output_tokens.max(tokens_in(written));
+            (request.progress)(Progress::Used(Usage { output_tokens, ..stated }));
         }
         // Only a connection whose body was read to its end is used again.
         let _ = tokio::time::timeout(Duration::from_millis(200), events.next()).await;
@@ -115,6 +124,19 @@ impl Remote {
             .as_ref()
             .filter(|native| native.model == self.name)
             .map(|native| &*native.parts)
+    }
+}
+
+/// How much text, thinking and arguments a piece of an answer holds, in any protocol.
+fn bytes_written(delta: &Value) -> usize {
+    let is_label = |key: &str| matches!(key, "type" | "role" | "id" | "signature" | "data");
+    match delta {
+        Value::String(text) => text.len(),
+        Value::Array(pieces) => pieces.iter().map(bytes_written).sum(),
+        Value::Object(fields) => {
+            fields.iter().filter(|(key, _)| !is_label(key)).map(|(_, it)| bytes_written(it)).sum()
+        }
+        _ => 0,
     }
 }
 

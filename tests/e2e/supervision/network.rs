@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crate::delegation::{delegating, is_main, task};
@@ -19,6 +19,8 @@ fn glob(request: &Request) -> Reply {
 #[test]
 fn two_hundred_subagents_all_report_once_while_a_fifth_of_requests_fail() {
     let mut random = fastrand::Rng::with_seed(7);
+    let answered = Arc::new(AtomicU64::new(0));
+    let counted = answered.clone();
     let model = Server::new(move |request| {
         let reply = match (is_main(request), request.turn) {
             (true, 0) => many(200),
@@ -27,7 +29,9 @@ fn two_hundred_subagents_all_report_once_while_a_fifth_of_requests_fail() {
             (false, _) => Reply::text(request.first_user_text.replace("BRIEF", "REPORT")),
         };
         let reply = reply.usage(100, 10);
-        match random.usize(..30) {
+        let fate = random.usize(..30);
+        counted.fetch_add(u64::from(fate > 2), Ordering::Relaxed);
+        match fate {
             0 => Reply::error(429, "slow down"),
             1 => Reply::error(500, "oops"),
             2 => Reply::overloaded(),
@@ -57,9 +61,11 @@ fn two_hundred_subagents_all_report_once_while_a_fifth_of_requests_fail() {
             .map(|it| it.pointer(pointer).unwrap().as_f64().unwrap())
             .sum::<f64>()
     };
+    // Answers that broke off are paid for, and refusals are not.
+    let input = 100 * answered.load(Ordering::Relaxed);
     assert_eq!(
         (sum("/usage/input_tokens"), &result["usage"]["input_tokens"]),
-        (60_200.0, &json!(60_200))
+        (input as f64, &json!(input))
     );
     assert!((sum("/cost_usd") - result["total_cost_usd"].as_f64().unwrap()).abs() < 1e-9);
 }

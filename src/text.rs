@@ -1,4 +1,4 @@
-//! Shortening text, and making names of it.
+//! Reading text, shortening it, and making names of it.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -66,6 +66,27 @@ pub fn hash(content: &[u8]) -> String {
 /// A text file's content, less a byte-order mark.
 pub fn read_file(path: &std::path::Path) -> std::io::Result<String> {
     Ok(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// How much of a file's start tells whether it is binary.
+pub const SAMPLE: usize = 8192;
+
+/// Whether a file that starts so is binary. A stray NUL does not make a text file one.
+pub fn is_binary(start: &[u8]) -> bool {
+    let sample = &start[..start.len().min(SAMPLE)];
+    let controls = sample.iter().filter(|byte| matches!(byte, 0..=7 | 14..=26 | 28..=31)).count();
+    sample.contains(&0) && controls > 1 + sample.len() / 25
+}
+
+/// The text of a file that starts with UTF-16's byte-order mark.
+pub fn from_utf16(bytes: &[u8]) -> Option<String> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return None,
+    };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
+    Some(String::from_utf16_lossy(&units))
 }
 
 #[cfg(test)]

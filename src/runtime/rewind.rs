@@ -69,10 +69,20 @@ impl Conversation {
         Ok(since)
     }
 
-    async fn stored(&self, hash: Option<&String>) -> Result<Option<Vec<u8>>, Error> {
-        match hash {
-            Some(hash) => self.tree.commons.journal.blob(hash).await.map(Some),
-            None => Ok(None),
+    /// A file as it was. The store has no secrets, so those come from the file as it is `now`.
+    async fn stored(
+        &self,
+        id: Option<&String>,
+        now: Option<&[u8]>,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let Some(id) = id else { return Ok(None) };
+        let commons = &self.tree.commons;
+        let stored = commons.journal.blob(id).await?;
+        match (str::from_utf8(&stored), now.map(str::from_utf8)) {
+            (Ok(masked), Some(Ok(now))) if hash(&stored) != *id => {
+                Ok(Some(commons.secrets.unmask(masked, now).into()))
+            }
+            _ => Ok(Some(stored)),
         }
     }
 
@@ -81,8 +91,8 @@ impl Conversation {
     pub async fn diff(&self) -> Result<String, Error> {
         let mut diff = String::new();
         for (path, (first, _)) in self.since(0).await?.edits {
-            let (before, now) =
-                (self.stored(first.before.as_ref()).await?, files::content(&path).ok().flatten());
+            let now = files::content(&path).ok().flatten();
+            let before = self.stored(first.before.as_ref(), now.as_deref()).await?;
             if before != now {
                 diff.push_str(&files::unified_diff(
                     &first.shown,
@@ -91,7 +101,7 @@ impl Conversation {
                 ));
             }
         }
-        Ok(diff)
+        Ok(self.tree.commons.secrets.mask(&diff).into_owned())
     }
 
     /// The prompts that [`rewind`](Self::rewind) can go back to before, oldest first.
@@ -120,15 +130,15 @@ impl Conversation {
         for (path, (first, last)) in
             since.edits.iter().filter(|(_, (first, last))| first.before != last.after)
         {
-            let before = self.stored(first.before.as_ref()).await?;
             // Taken first, so that a save at any later moment is noticed.
             let seen = Place::of(path).and_then(|place| place.version()).ok().flatten();
             let now = files::content(path).ok().flatten();
+            let before = self.stored(first.before.as_ref(), now.as_deref()).await?;
             let undone = if now.as_deref().map(hash) != last.after || since.disturbed.contains(path)
             {
                 Err(CHANGED.to_owned())
             } else if before.as_deref().map(hash) != first.before {
-                Err("it held a provider key, which is not stored".to_owned())
+                Err("it held a secret, which is not stored".to_owned())
             } else {
                 restore(path, seen.as_ref(), before.as_deref())
             };

@@ -154,7 +154,6 @@ impl Secrets {
     }
 
     /// `masked` with the secrets back that its lines hold in `like`, another version of the text.
-    #[allow(dead_code)]
     pub fn unmask(&self, masked: &str, like: &str) -> String {
         let lines = like.lines().map(|line| (self.mask(line), line));
         let secret: Vec<_> = lines.filter(|(masked, line)| masked != line).collect();

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 
+use super::read::would_cut_line;
 use super::{Context, Fault, Job, Output};
 use crate::disk::blocking;
 use crate::event::{Edit, EventKind};
@@ -102,7 +103,13 @@ pub async fn change(
             )
             .into());
         }
-        replace(&real, after.as_bytes()).map_err(failed)?;
+        if would_cut_line(text.unwrap_or_default(), &after) {
+            return Err(format!(
+                "{shown} has a line that you saw cut, and this would lose its end. Use Edit."
+            )
+            .into());
+        }
+        replace(&real, before.as_deref(), after.as_bytes()).map_err(failed)?;
         let adds_mask = after.contains(MASK) && !text.unwrap_or_default().contains(MASK);
 
         let verb = if before.is_some() { "Updated" } else { "Created" };
@@ -176,8 +183,9 @@ pub fn record(
     })));
 }
 
-/// Replaces the file at `real` in one step, keeping its mode. No link is followed on the way.
-pub fn replace(real: &Path, content: &[u8]) -> io::Result<()> {
+/// Replaces the file at `real` in one step, keeping its mode, if it still holds `before`. No link
+/// is followed on the way.
+fn replace(real: &Path, before: Option<&[u8]>, after: &[u8]) -> io::Result<()> {
     let (folder, name) = real.parent().zip(real.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
     let folder = open_folder(folder)?;
     let old = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).ok();
@@ -193,8 +201,12 @@ pub fn replace(real: &Path, content: &[u8]) -> io::Result<()> {
             let _ = std::os::unix::fs::fchown(&file, Some(old.st_uid), Some(old.st_gid));
             fs::fchmod(&file, Mode::from_raw_mode(old.st_mode))?;
         }
-        file.write_all(content)?;
+        file.write_all(after)?;
         file.sync_data()?;
+        // The sync is slow enough for a save to fall into it.
+        if content(real)?.as_deref() != before {
+            return Err(io::Error::other("it has just changed; read it again"));
+        }
         Ok(fs::renameat(&folder, &temporary, &folder, name)?)
     };
     write().inspect_err(|_| _ = fs::unlinkat(&folder, &temporary, AtFlags::empty()))

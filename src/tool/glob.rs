@@ -1,13 +1,14 @@
 //! The Glob tool.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, walk};
+use super::walk::{Query, Walk};
+use super::{Builtin, Context, Fault, Job, Order, Output};
 use crate::disk::blocking;
-use crate::path::resolve;
 use crate::permission::Action;
 
 pub struct Glob;
@@ -17,6 +18,7 @@ pub struct Glob;
 pub struct Input {
     pattern: String,
     path: Option<String>,
+    ignored: Option<bool>,
 }
 
 impl Input {
@@ -42,7 +44,7 @@ impl Input {
 impl Builtin for Glob {
     type Input = Input;
     const NAME: &str = "Glob";
-    const DESCRIPTION: &str = "List the files under `path` that match a pattern such as `src/**/*.rs`. Skips git-ignored files.";
+    const DESCRIPTION: &str = "List the files under `path` that match a pattern such as `src/**/*.rs`. Skips git-ignored files unless `ignored`.";
     const ORDER: Order = Order::Reads;
 
     fn judged_as(&self, input: &Input, cx: &Context) -> Result<Action, Fault> {
@@ -55,21 +57,27 @@ impl Builtin for Glob {
         let glob =
             glob.map_err(|error| format!("Bad pattern: {}.", error.kind()))?.compile_matcher();
         blocking(move || {
-            let root = resolve(&cx.locate(&folder));
-            let matches = |path: &Path| {
-                vec![
-                    ();
-                    usize::from(path.strip_prefix(&root).is_ok_and(|path| glob.is_match(path)))
-                ]
-            };
-            let found = walk::examine(&cx, &walk::walk(&root)?, || matches);
-            if found.files.is_empty() {
-                return Ok("No files match.".to_owned().into());
-            }
-            let name = walk::namer(&cx, &folder, &root);
-            let names = found.files.iter().map(|(path, _)| name(path)).collect();
-            Ok(walk::page(names, found.partial, 0, 300, cx.result_room()).into())
+            let walk = Walk::new(&cx, &folder)?;
+            let found = walk.search(&Names { root: &walk.root, glob }, input.ignored == Some(true));
+            Ok(found.page("No files match.", 0, 300, cx.result_room()).into())
         })
         .await
+    }
+}
+
+struct Names<'a> {
+    root: &'a Path,
+    glob: globset::GlobMatcher,
+}
+
+impl Query for Names<'_> {
+    const READS: bool = false;
+
+    fn wants(&self, path: &Path) -> bool {
+        path.strip_prefix(self.root).is_ok_and(|path| self.glob.is_match(path))
+    }
+
+    fn examiner(&self) -> impl FnMut(&Path) -> io::Result<Vec<String>> + Send {
+        |_| Ok(vec![String::new()])
     }
 }

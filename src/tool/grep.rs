@@ -1,19 +1,24 @@
 //! The Grep tool, on ripgrep's crates.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
-use grep_regex::RegexMatcherBuilder;
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::overrides::{Override, OverrideBuilder};
+use ignore::types::{Types, TypesBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, walk};
+use super::files::LARGEST_FILE;
+use super::walk::{Query, Walk};
+use super::{Builtin, Context, Fault, Job, Order, Output};
 use crate::disk::blocking;
-use crate::path::resolve;
 use crate::permission::Action;
-use crate::secrets::{LONGEST_SECRET, Secrets};
-use crate::text::head;
+use crate::secrets::Secrets;
+use crate::text::{SAMPLE, head, is_binary};
 
 const LONGEST_LINE: usize = 300;
 const MOST_LINES_A_FILE: usize = 20_000;
@@ -34,6 +39,7 @@ pub struct Input {
     #[serde(rename = "-C", alias = "context")]
     context: Option<usize>,
     multiline: Option<bool>,
+    ignored: Option<bool>,
     /// Default 100
     head_limit: Option<usize>,
     // Claude Code's other arguments work, but are not worth their bytes in every request.
@@ -65,7 +71,7 @@ enum OutputMode {
 impl Builtin for Grep {
     type Input = Input;
     const NAME: &str = "Grep";
-    const DESCRIPTION: &str = "Search file contents for a ripgrep regex. Gives `path:line:text` by default. Skips git-ignored files.";
+    const DESCRIPTION: &str = "Search file contents for a ripgrep regex. Gives `path:line:text` by default. Skips git-ignored files unless `ignored`.";
     const ORDER: Order = Order::Reads;
 
     fn judged_as(&self, input: &Input, cx: &Context) -> Result<Action, Fault> {
@@ -79,118 +85,155 @@ impl Builtin for Grep {
 }
 
 impl Input {
-    fn walk(
-        &self,
-        root: &Path,
-        cwd: &Path,
-    ) -> Result<(ignore::WalkBuilder, ignore::overrides::Override), String> {
-        let mut walk = walk::walk(root)?;
-        if let Some(name) = &self.file_type {
-            walk.types(
-                ignore::types::TypesBuilder::new()
-                    .add_defaults()
-                    .select(name)
-                    .build()
-                    .map_err(|error| error.to_string())?,
-            );
-        }
-        // Applied apart from the walk, where a glob would bring ignored files back.
-        let from = if self
-            .glob
-            .as_ref()
-            .is_some_and(|glob| root.join(glob.split('/').next().unwrap_or_default()).exists())
-        {
-            root
-        } else {
-            cwd
+    fn search(&self, cx: &Context) -> Result<String, String> {
+        let matcher = self.matcher()?;
+        let walk = Walk::new(cx, self.path.as_deref().unwrap_or_default())?;
+        let query = Contents {
+            input: self,
+            matcher,
+            globs: self.globs(&walk.root, &cx.cwd()).map_err(|error| error.to_string())?,
+            types: self.types().map_err(|error| error.to_string())?,
+            secrets: &cx.commons.secrets,
         };
-        let mut globs = ignore::overrides::OverrideBuilder::new(if root.starts_with(from) {
-            from
-        } else {
-            root
-        });
-        for glob in self.glob.iter().flat_map(|globs| globs.split_whitespace()) {
-            globs.add(glob).map_err(|error| error.to_string())?;
-        }
-        Ok((walk, globs.build().map_err(|error| error.to_string())?))
+        let limit = match self.head_limit {
+            Some(0) => usize::MAX,
+            limit => limit.unwrap_or(100),
+        };
+        let found = walk.search(&query, self.ignored == Some(true));
+        Ok(found.page("No matches.", self.offset.unwrap_or(0), limit, cx.result_room()))
     }
 
-    fn search(&self, cx: &Context) -> Result<String, String> {
-        let (mode, multiline) =
-            (self.output_mode.unwrap_or_default(), self.multiline == Some(true));
-        let matcher = RegexMatcherBuilder::new()
+    fn matcher(&self) -> Result<RegexMatcher, String> {
+        let multiline = self.multiline == Some(true);
+        RegexMatcherBuilder::new()
             .case_insensitive(self.ignore_case == Some(true))
             .multi_line(true)
             .dot_matches_new_line(multiline)
             .line_terminator((!multiline).then_some(b'\n'))
             .build(&self.pattern)
-            .map_err(|error| format!("Bad pattern: {error}\nEscape brackets and other special characters with a backslash."))?;
-        let context = |own: Option<usize>| {
-            own.or(self.context).filter(|_| mode == OutputMode::Content).unwrap_or(0).min(100)
-        };
-        let mut searcher = SearcherBuilder::new();
-        searcher
-            .binary_detection(BinaryDetection::quit(0))
-            .multi_line(multiline)
-            .heap_limit(Some(256 << 20));
-        searcher.before_context(context(self.before)).after_context(context(self.after));
+            .map_err(|error| format!("Bad pattern: {error}\nEscape brackets and other special characters with a backslash."))
+    }
 
-        let asked = self.path.as_deref().unwrap_or_default();
-        let root = resolve(&cx.locate(asked));
-        let (walk, globs) = self.walk(&root, &cx.cwd())?;
-        let found = walk::examine(cx, &walk, || {
-            let (mut searcher, matcher, globs) = (searcher.build(), matcher.clone(), &globs);
-            move |path: &Path| {
-                let mut lines = Lines {
-                    secrets: &cx.commons.secrets,
-                    mode,
-                    numbered: self.line_numbers != Some(false),
-                    matches: 0,
-                    found: Vec::new(),
-                };
-                if !globs.matched(path, false).is_ignore() {
-                    // As in ripgrep, a file that cannot be read does not end the search.
-                    let _ = searcher.search_path(&matcher, path, &mut lines);
-                }
-                lines.finish()
-            }
-        });
-        if found.files.is_empty() {
-            return Ok("No matches.".into());
+    fn searcher(&self) -> Searcher {
+        let mut searcher = SearcherBuilder::new();
+        searcher.multi_line(self.multiline == Some(true)).heap_limit(Some(256 << 20));
+        if self.output_mode.unwrap_or_default() == OutputMode::Content {
+            let context = |own: Option<usize>| own.or(self.context).unwrap_or(0).min(100);
+            searcher.before_context(context(self.before)).after_context(context(self.after));
         }
-        let name = walk::namer(cx, asked, &root);
-        let lines = found.files.iter().flat_map(|(path, lines)| {
-            let name = name(path);
-            lines.iter().map(move |line| format!("{name}{line}"))
-        });
-        let limit =
-            self.head_limit.map_or(100, |limit| if limit == 0 { usize::MAX } else { limit });
-        Ok(walk::page(
-            lines.collect(),
-            found.partial,
-            self.offset.unwrap_or(0),
-            limit,
-            cx.result_room(),
-        ))
+        searcher.build()
+    }
+
+    fn types(&self) -> Result<Types, ignore::Error> {
+        match &self.file_type {
+            Some(name) => TypesBuilder::new().add_defaults().select(name).build(),
+            None => Ok(Types::empty()),
+        }
+    }
+
+    /// A glob may start at the root of the search or at the working folder.
+    fn globs(&self, root: &Path, cwd: &Path) -> Result<Override, ignore::Error> {
+        let written = self.glob.as_deref().unwrap_or_default();
+        let starts_in_root = root.join(written.split('/').next().unwrap_or_default()).exists();
+        let from = if starts_in_root || !root.starts_with(cwd) { root } else { cwd };
+        let mut globs = OverrideBuilder::new(from);
+        for glob in written.split_whitespace() {
+            globs.add(glob)?;
+        }
+        globs.build()
+    }
+}
+
+struct Contents<'a> {
+    input: &'a Input,
+    matcher: RegexMatcher,
+    globs: Override,
+    types: Types,
+    secrets: &'a Secrets,
+}
+
+impl Query for Contents<'_> {
+    const READS: bool = true;
+
+    fn wants(&self, path: &Path) -> bool {
+        !self.globs.matched(path, false).is_ignore() && !self.types.matched(path, false).is_ignore()
+    }
+
+    fn examiner(&self) -> impl FnMut(&Path) -> io::Result<Vec<String>> + Send {
+        let (mut searcher, matcher) = (self.input.searcher(), self.matcher.clone());
+        move |path| self.examine(&mut searcher, &matcher, path)
+    }
+}
+
+impl Contents<'_> {
+    fn examine(
+        &self,
+        searcher: &mut Searcher,
+        matcher: &RegexMatcher,
+        path: &Path,
+    ) -> io::Result<Vec<String>> {
+        let mut search = |mode, at_nul| {
+            let mut lines =
+                Lines { query: self, mode, matches: 0, found: Vec::new(), has_nul: false };
+            searcher.set_binary_detection(at_nul);
+            searcher.search_path(matcher, path, &mut lines).map(|()| lines)
+        };
+        let mode = self.input.output_mode.unwrap_or_default();
+        let lines = search(mode, BinaryDetection::quit(0))?;
+        if !lines.has_nul {
+            return Ok(lines.finish());
+        }
+        let (file, mut start) = (File::open(path)?, Vec::new());
+        (&file).take(SAMPLE as u64).read_to_end(&mut start)?;
+        if !is_binary(&start) {
+            return Ok(search(mode, BinaryDetection::none())?.finish());
+        }
+        if file.metadata()?.len() > LARGEST_FILE {
+            return Err(io::Error::other("binary, and over 16 MiB"));
+        }
+        if mode != OutputMode::Content {
+            return Ok(search(mode, BinaryDetection::convert(0))?.finish());
+        }
+        let is_match =
+            search(OutputMode::FilesWithMatches, BinaryDetection::convert(0))?.matches > 0;
+        Ok(if is_match { vec![": a binary file that matches".into()] } else { Vec::new() })
+    }
+
+    /// A line, or the part of a long one where it first matches.
+    fn excerpt(&self, line: &[u8]) -> String {
+        let line = String::from_utf8_lossy(line);
+        let line = self.secrets.mask(line.trim_end());
+        if line.len() <= LONGEST_LINE {
+            return line.into_owned();
+        }
+        let start = match self.matcher.find(line.as_bytes()) {
+            Ok(Some(found)) if found.end() > LONGEST_LINE => {
+                line.floor_char_boundary(found.start().saturating_sub(LONGEST_LINE / 3))
+            }
+            _ => 0,
+        };
+        let part = head(&line[start..], LONGEST_LINE);
+        let mark = |is_cut| if is_cut { "…" } else { "" };
+        format!("{}{part}{}", mark(start > 0), mark(start + part.len() < line.len()))
     }
 }
 
 /// What follows a file's name on each of its lines of output.
 struct Lines<'a> {
-    secrets: &'a Secrets,
+    query: &'a Contents<'a>,
     mode: OutputMode,
-    numbered: bool,
     matches: usize,
     found: Vec<String>,
+    has_nul: bool,
 }
 
 impl Lines<'_> {
     fn add(&mut self, separator: char, number: u64, line: &[u8]) {
-        let line = String::from_utf8_lossy(&line[..line.len().min(LONGEST_LINE + LONGEST_SECRET)]);
-        let line = self.secrets.mask(line.trim_end());
-        let cut = if line.len() > LONGEST_LINE { "…" } else { "" };
-        let number = if self.numbered { format!("{number}{separator}") } else { String::new() };
-        self.found.push(format!("{separator}{number}{}{cut}", head(&line, LONGEST_LINE)));
+        let number = match self.query.input.line_numbers {
+            Some(false) => String::new(),
+            _ => format!("{number}{separator}"),
+        };
+        self.found.push(format!("{separator}{number}{}", self.query.excerpt(line)));
     }
 
     fn finish(self) -> Vec<String> {
@@ -213,6 +256,11 @@ impl Sink for Lines<'_> {
             }
         }
         Ok(self.mode != OutputMode::FilesWithMatches && self.found.len() < MOST_LINES_A_FILE)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.has_nul = true;
+        Ok(true)
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {

@@ -15,10 +15,11 @@ use crate::message::Image;
 use crate::path::resolve;
 use crate::permission::Action;
 use crate::secrets::{LONGEST_SECRET, Secrets};
-use crate::text::{hash, head};
+use crate::text::{from_utf16, hash, head, is_binary};
 
 const LINES: usize = 2000;
 const LONGEST_LINE: usize = 2000;
+const LINE_CUT: &str = " [line cut]";
 /// Its base64 form is then within the 5 MB that providers take.
 const LARGEST_IMAGE: usize = 3_750_000;
 
@@ -30,7 +31,7 @@ pub struct Input {
     file_path: String,
     /// First line, from 1
     offset: Option<usize>,
-    /// Lines; default 2000
+    /// Lines; default 2000. 1 shows more of a cut line
     limit: Option<usize>,
 }
 
@@ -79,6 +80,12 @@ pub fn read_for_prompt(
     Ok(read(path, (1, LINES), room, takes_images, secrets)?.0)
 }
 
+/// Whether `after` has a long line of `before` only as far as Read showed it.
+pub fn would_cut_line(before: &str, after: &str) -> bool {
+    after.matches(LINE_CUT).count() > before.matches(LINE_CUT).count()
+        && before.lines().any(|line| line.len() > LONGEST_LINE)
+}
+
 /// What to show of a file, and its hash if it is small enough to edit.
 fn read(
     path: &Path,
@@ -99,7 +106,11 @@ fn read(
     }
     let bytes = files::content(path)?.unwrap_or_default();
     let output = match image_type(&bytes) {
-        None => numbered(&bytes[..], lines, room, secrets)?.into(),
+        None => {
+            let decoded = from_utf16(&bytes);
+            let text = decoded.as_ref().map_or(&bytes[..], String::as_bytes);
+            numbered(text, lines, room, secrets)?.into()
+        }
         Some(_) if !takes_images => {
             return Err(io::Error::other("it is an image, and this model takes none"));
         }
@@ -130,9 +141,10 @@ fn numbered(
     room: usize,
     secrets: &Secrets,
 ) -> io::Result<String> {
-    if file.fill_buf()?.iter().take(8192).any(|byte| *byte == 0) {
-        return Err(io::Error::other("it is a binary file, or text that is not UTF-8"));
+    if is_binary(file.fill_buf()?) {
+        return Err(io::Error::other("it is a binary file"));
     }
+    let longest = if count == 1 { room.max(LONGEST_LINE) } else { LONGEST_LINE };
     let mut number = 1;
     while number < first && file.skip_until(b'\n')? > 0 {
         number += 1;
@@ -144,13 +156,13 @@ fn numbered(
             break;
         }
         line.clear();
-        file.by_ref().take((LONGEST_LINE + LONGEST_SECRET) as u64).read_until(b'\n', &mut line)?;
+        file.by_ref().take((longest + LONGEST_SECRET) as u64).read_until(b'\n', &mut line)?;
         let rest = if line.ends_with(b"\n") { 0 } else { file.skip_until(b'\n')? };
         let shown = String::from_utf8_lossy(&line);
         let shown = shown.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         let shown = secrets.mask(shown);
-        let cut = if rest > 0 || shown.len() > LONGEST_LINE { " [line cut]" } else { "" };
-        text.push_str(&format!("{number}\t{}{cut}\n", head(&shown, LONGEST_LINE)));
+        let cut = if rest > 0 || shown.len() > longest { LINE_CUT } else { "" };
+        text.push_str(&format!("{number}\t{}{cut}\n", head(&shown, longest)));
         number += 1;
     }
     Ok(match (text.is_empty(), number - 1) {

@@ -151,10 +151,7 @@ fn write_makes_folders_and_keeps_a_files_line_ends() {
 #[test]
 fn glob_and_grep_search_as_ripgrep_does() {
     let project = Project::new();
-    project
-        .write(".gitignore", "built/\n")
-        .write("built/out.rs", "needle\n")
-        .write("data.bin", "\0needle\n");
+    project.write(".gitignore", "built/\n").write("built/out.rs", "needle\n");
     project
         .write("src/a.rs", "one\nNeedle\nneedle two\n")
         .write("src/deep/b.rs", "needle\n")

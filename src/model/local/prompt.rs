@@ -89,7 +89,7 @@ impl Turn {
                     history.open("user").result(&result.text).unseen(result.images.len());
                     if last {
                         history.text(match calling {
-                            Calling::Required if result.text == NO_FILES => TRY_GREP,
+                            Calling::Required if result.text.starts_with(NO_FILES) => TRY_GREP,
                             Calling::Required => TRY_AGAIN,
                             Calling::Forbidden => ANSWER_NOW,
                             _ => ANSWER_BRIEFLY,
@@ -141,7 +141,7 @@ fn calling(tools: &[ToolSpec], messages: &[Arc<Message>]) -> Calling {
 }
 
 fn is_empty(result: &str) -> bool {
-    [NO_TEXT, NO_FILES].contains(&result)
+    result.starts_with(NO_TEXT) || result.starts_with(NO_FILES)
 }
 
 fn offers(tools: &[ToolSpec], name: &str) -> bool {

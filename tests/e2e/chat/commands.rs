@@ -116,3 +116,18 @@ fn a_first_start_takes_a_pasted_key_and_never_shows_it() {
     assert_lacks(chat.raw(), "pasted-for");
     start().sees(IDLE);
 }
+
+#[test]
+fn rewind_restores_a_file_whose_secret_the_store_does_not_have() {
+    let edit = json!({"file_path": "keys.txt", "old_string": "A=1", "new_string": "A=2"});
+    let model = Server::script([
+        Reply::call("Read", json!({"file_path": "keys.txt"})),
+        Reply::call("Edit", edit),
+        Reply::text("Edited"),
+    ]);
+    let (project, before) = (Project::new(), format!("KEY={KEY}\nA=1\n"));
+    let chat = Terminal::chat(project.write("keys.txt", &before), &model);
+    chat.press(SHIFT_TAB).enter("go").ends_with("Edited");
+    chat.enter("/rewind").sees("Go back to before").enter("").sees("Restored keys.txt");
+    assert_eq!(project.read("keys.txt"), before);
+}

@@ -59,6 +59,19 @@ fn a_server_has_a_log_answers_later_commands_and_ends_with_its_agent() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_confined_agent_reaches_its_own_server() {
+    for level in ["", "landlock"] {
+        for agent in ["Verifier", "forked"] {
+            let project = with_server();
+            project.user_agent("forked", "---\ndescription: d\nisolation: worktree\n---\nWork.");
+            let program = project.offline().env("DEPUTIZE_SANDBOX", level);
+            serve_and_fetch(program.args(&["--agent", agent]), "python3 serve.py");
+        }
+    }
+}
+
+#[test]
 fn an_agent_waits_for_a_command_when_it_asks_to() {
     let project = Project::new();
     let model = Server::new(|request| {

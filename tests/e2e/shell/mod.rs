@@ -4,6 +4,7 @@ mod background;
 mod editing;
 mod output;
 mod pipes;
+mod search;
 mod secrets;
 
 use crate::permissions::{BYPASS, Tried, attempt, read};

@@ -3,6 +3,7 @@
 #![doc = include_str!("../docs/library.md")]
 
 mod agent;
+mod baseline;
 mod config;
 mod definition;
 mod disk;

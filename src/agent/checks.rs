@@ -1,18 +1,22 @@
 //! The commands that must pass before an agent counts as completed.
 
-use std::time::Duration;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::outset::{Outset, own_worktree};
 use super::terms::MOST_FAILURES;
 use super::{Agent, Halt};
+use crate::baseline::Restated;
+use crate::disk::blocking;
 use crate::event::{Activity, CallStart, EventKind};
 use crate::message::ToolCall;
-use crate::receipt::{self, Status};
+use crate::receipt::{self, Status, listed};
 use crate::text::clip;
-use crate::tool::{Bash, gate, shell};
-
-const LONGEST_CHECK: Duration = Duration::from_secs(3600);
+use crate::tool::shell::{self, LONGEST_CHECK, Reach};
+use crate::tool::{Bash, gate};
+use crate::worktree::MergeCheck;
 
 #[derive(Clone)]
 pub struct Check {
@@ -23,45 +27,73 @@ pub struct Check {
 }
 
 impl Agent {
+    /// Notes what its checks begin from, before it can change that.
+    pub async fn note_outset(&self) -> Result<(), Halt> {
+        self.with_outset(|_| Ok(())).await?;
+        let (cx, checks) = (&self.cx, &self.terms.checks);
+        let Some(worktree) = own_worktree(cx).filter(|_| !checks.is_empty()) else { return Ok(()) };
+        let hidden = cx.commons.rules.read().hidden_paths(&cx.scope());
+        worktree.update_checks(|kept| {
+            kept.commands.retain(|old| checks.iter().any(|check| check.command == old.command));
+            // Any other is kept once it has been let through.
+            for check in checks.iter().filter(|check| check.trusted) {
+                kept.add(self.for_merge(&check.command, check.network));
+            }
+            kept.setup.clone_from(&cx.commons.config.worktree_setup);
+            kept.hidden.extend(hidden.iter().map(|path| self.in_project(path)));
+        })?;
+        Ok(())
+    }
+
     /// The output of the first check that fails, if one does.
     pub(super) async fn run_checks(&mut self) -> Result<Option<String>, Halt> {
         let attempts = 1 + self
             .cx
             .recorder
             .read(|receipt| receipt.check.as_ref().map_or(0, |check| check.attempts));
+        let tests = self.with_outset(|outset| Ok(outset.tests_changed())).await?;
+        let mut tests_changed = tests.unwrap_or_default();
         for check in self.terms.checks.clone() {
             self.slot.take(&self.cx.recorder).await;
             self.cx.recorder.activity(Activity::Checking);
             let ran = self.run_check(&check).await;
-            let exit_code = ran.as_ref().ok().map(|ran| ran.exit_code);
+            let exit_code = ran.as_ref().ok().map(|(ran, _)| ran.exit_code);
+            let mut restored = None;
+            if let Ok((_, Some(restated))) = &ran {
+                tests_changed.extend(restated.restored.union(&restated.assigned).cloned());
+                restored = listed(restated.restored.iter().cloned());
+            }
             self.record(EventKind::Checked(receipt::Check {
                 command: check.command.clone(),
                 exit_code,
                 attempts,
-                tests_changed: Vec::new(),
+                tests_changed: tests_changed.iter().cloned().collect(),
             }));
+            self.with_outset(move |outset| outset.conclude(exit_code == Some(0))).await?;
             let failed = |why| {
                 Halt::new(Status::CheckFailed, format!("the check `{}` {why}", check.command))
             };
-            let ran = ran.map_err(|why| failed(format!("did not run. {why}")))?;
+            let (ran, _) = ran.map_err(|why| failed(format!("did not run. {why}")))?;
+            if ran.exit_code == 0 {
+                continue;
+            }
+            let note = restored.map_or(String::new(), |files| {
+                format!("It ran {files} as before the task, which does not say to change that.\n")
+            });
             let output = self.cx.commons.secrets.mask(&ran.text);
-            if ran.exit_code != 0 && self.history.failed_checks >= MOST_FAILURES {
-                return Err(failed(format!(
-                    "failed {MOST_FAILURES} times:\n{}",
-                    clip(&output, 1000)
-                )));
+            if self.history.failed_checks >= MOST_FAILURES {
+                let output = clip(&output, 1000);
+                return Err(failed(format!("failed {MOST_FAILURES} times:\n{note}{output}")));
             }
-            if ran.exit_code != 0 {
-                return Ok(Some(format!(
-                    "The check `{}` failed. Fix the cause, then report again.\n{output}",
-                    check.command
-                )));
-            }
+            return Ok(Some(format!(
+                "The check `{}` failed. Fix the cause, then report again.\n{note}{output}",
+                check.command
+            )));
         }
         Ok(None)
     }
 
-    async fn run_check(&self, check: &Check) -> Result<shell::Ran, String> {
+    async fn run_check(&self, check: &Check) -> Result<(shell::Ran, Option<Restated>), String> {
         let cx = &self.cx;
         let mut call = ToolCall::new("Bash", json!({"command": check.command}));
         let reach = match check.trusted {
@@ -82,13 +114,51 @@ impl Agent {
             },
         };
         cx.commons.journal.store.flush(true).await.map_err(|error| error.to_string())?;
-        shell::run(
-            cx,
-            call.input["command"].as_str().unwrap_or(&check.command),
-            &cx.folder,
-            reach.for_check(),
-            LONGEST_CHECK,
-        )
-        .await
+        let command = call.input["command"].as_str().unwrap_or(&check.command);
+        let given = command.to_owned();
+        let restated = self.with_outset(move |outset| outset.restate(&given)).await?;
+        if let (Some(worktree), Some(restated)) = (own_worktree(cx), &restated) {
+            let kept = worktree.update_checks(|kept| {
+                kept.add(self.for_merge(command, reach != Reach::Confined { network: false }));
+                kept.assigned.extend(restated.assigned.iter().cloned());
+                kept.ran_originals |= !restated.restored.is_empty();
+            });
+            kept.map_err(|error| error.to_string())?;
+        }
+        let command = restated.as_ref().map_or(command, |it| &it.command);
+        let ran = shell::run(cx, command, &cx.folder, reach.for_check(), LONGEST_CHECK).await?;
+        Ok((ran, restated))
+    }
+
+    /// Does `work` with what its checks began from, if it has checks and can change files.
+    async fn with_outset<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Outset) -> io::Result<T> + Send + 'static,
+    ) -> Result<Option<T>, String> {
+        if self.terms.checks.is_empty() || self.cx.bounds.read_only {
+            return Ok(None);
+        }
+        let commands: Vec<String> = self.terms.checks.iter().map(|it| it.command.clone()).collect();
+        // To quote a check is not to ask for a change to the files that it names.
+        let mut task = self.history.task.clone();
+        for command in &commands {
+            task = task.replace(&format!("runs `{command}`"), "");
+            if command.contains(' ') {
+                task = task.replace(command, "");
+            }
+        }
+        let cx = self.cx.clone();
+        let done = blocking(move || work(&mut Outset::open(&cx, task, &commands)?)).await;
+        done.map(Some).map_err(|error| format!("cannot keep the check's original files: {error}"))
+    }
+
+    fn for_merge(&self, command: &str, network: bool) -> MergeCheck {
+        MergeCheck::new(command, self.in_project(&self.cx.folder), network)
+    }
+
+    /// `path` from the root, if it is in the agent's checkout or the user's.
+    fn in_project(&self, path: &Path) -> PathBuf {
+        let roots = [&self.cx.bounds.checkout, &self.cx.commons.places.root];
+        roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).into()
     }
 }

@@ -7,6 +7,7 @@ mod checks;
 mod compact;
 mod history;
 mod notes;
+mod outset;
 mod prompt;
 mod slot;
 mod terms;

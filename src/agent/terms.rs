@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Agent, Check, Halt, Report, notes};
 use crate::config::HookEvent;
 use crate::message::Message;
-use crate::receipt::Status;
+use crate::receipt::{Receipt, Status};
 use crate::text::one_line;
 use crate::tool::hooks;
 
@@ -63,6 +63,16 @@ impl Terms {
             .map(|text| format!("If not, make the last line: {text}\nOtherwise write that nowhere, not even as a quotation."));
         Some(checks.chain(schema).chain(pass).chain(fail).collect::<Vec<_>>().join("\n"))
             .filter(|text| !text.is_empty())
+    }
+
+    /// Whether an agent that completed, perhaps under other terms, has met these.
+    pub fn admit(&self, receipt: &Receipt) -> bool {
+        let passed = receipt.check.as_ref().map(|check| &check.command);
+        self.checks.last().is_none_or(|check| passed == Some(&check.command))
+            && self
+                .structured(&receipt.report)
+                .is_ok_and(|it| it.is_none() || it == receipt.structured_output)
+            && self.verdict(&receipt.report).is_none()
     }
 
     fn structured(&self, report: &str) -> Result<Option<Value>, String> {

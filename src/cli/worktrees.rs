@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use deputize::project::Project;
-use deputize::worktree::{Merge, WorktreeInfo, Worktrees};
+use deputize::worktree::{Merge, MergeOptions, Work, WorktreeInfo, Worktrees};
 use deputize::{Error, Options};
 
 use crate::exit;
@@ -26,7 +26,13 @@ enum Command {
     /// Print an agent's own change
     Diff(Branch),
     /// Apply an agent's change to the working files, and remove its worktree
-    Merge(Branch),
+    Merge {
+        #[command(flatten)]
+        branch: Branch,
+        /// Do not run the agent's check on the merged result first
+        #[arg(long)]
+        no_check: bool,
+    },
     /// Remove a worktree and its branch, merged or not
     Discard(Branch),
 }
@@ -47,8 +53,10 @@ pub async fn run(args: Args) -> Result<u8, Error> {
             Some(patch) => say(patch),
             None => note(&format!("{branch} changes no file.")),
         },
-        Command::Merge(Branch { branch }) => {
-            return merge(&worktrees, &branch, project.root()).await;
+        Command::Merge { branch: Branch { branch }, no_check } => {
+            let mut options = MergeOptions::default();
+            options.untested = no_check;
+            return merge(&worktrees, &branch, project.root(), &options).await;
         }
         Command::Discard(Branch { branch }) => {
             worktrees.discard(&branch).await?;
@@ -77,10 +85,15 @@ fn list(worktrees: &[WorktreeInfo], json: bool) -> Result<(), Error> {
     Ok(())
 }
 
-async fn merge(worktrees: &Worktrees, branch: &str, root: &Path) -> Result<u8, Error> {
+async fn merge(
+    worktrees: &Worktrees,
+    branch: &str,
+    root: &Path,
+    options: &MergeOptions,
+) -> Result<u8, Error> {
     let lines =
         |files: &[String]| files.iter().map(|file| format!("\n  {file}")).collect::<String>();
-    match worktrees.merge(branch, root).await? {
+    match worktrees.merge_with(Work::Branch(branch.into()), root, options).await? {
         Merge::Applied(files) if files.is_empty() => {
             say(&format!("Your files already have all of {branch}. Its worktree is removed."));
         }
@@ -90,6 +103,13 @@ async fn merge(worktrees: &Worktrees, branch: &str, root: &Path) -> Result<u8, E
                 "nothing was changed, since {branch} conflicts with your files:{}\n\
                  Change your side and merge again, or commit it and resolve them with `git merge`.",
                 lines(&files)
+            )));
+        }
+        Merge::CheckFailed { command, output } => {
+            return Err(Error::Failed(format!(
+                "nothing was changed, since {branch} conflicts with your files: `{command}` fails \
+                 on the merged result.\n{output}\n\
+                 Mend either side and merge again, or merge it all the same with --no-check."
             )));
         }
         other => return Err(Error::Failed(format!("the merge ended as {other:?}"))),

@@ -20,7 +20,7 @@ use sha2::{Digest, Sha256};
 use crate::text::hash;
 
 /// A new file is written under this name. One that a kill left is used up by the next.
-pub const DRAFT: &str = ".deputize-merge";
+const DRAFT: &str = ".deputize-merge";
 const ASIDE: &str = ".deputize-swap";
 /// How long a program that has the file open for writing is given to close it.
 const PAUSES: [Duration; 40] = [Duration::from_millis(5); 40];
@@ -89,6 +89,11 @@ impl Place {
     /// Removes it, if it is an empty folder.
     pub fn remove_folder(&self) -> io::Result<()> {
         Ok(fs::unlinkat(&self.folder, &self.name, AtFlags::REMOVEDIR)?)
+    }
+
+    /// Removes it, if it is a file or a link.
+    pub fn remove(&self) {
+        self.unlink(&self.name);
     }
 
     /// Makes it a new file. Nothing may have its name.
@@ -284,6 +289,12 @@ pub fn recover(root: &Path, paths: &[&Path]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether `path` is a file that a swap keeps for a moment.
+pub fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    name == DRAFT.as_bytes() || name.starts_with(ASIDE.as_bytes())
 }
 
 fn aside_prefix(name: &OsStr) -> String {

@@ -35,6 +35,8 @@ pub struct Task {
     /// [`Trigger::Auto`] if a model wrote the task. Then a strict agent starts only if the options
     /// name it, ask rules and hooks see an Agent call, and the check is judged like a Bash call.
     pub trigger: Trigger,
+    /// It is an item of a map, so no parent will weigh its refused calls.
+    pub(crate) is_item: bool,
 }
 
 impl Task {
@@ -59,6 +61,8 @@ pub struct Delegation {
     call: Option<OutsideCall>,
     /// Its receipt once the hooks of that call have seen it.
     concluded: OnceCell<Receipt>,
+    /// It fails if all its writes are refused.
+    needs_its_writes: bool,
 }
 
 impl Conversation {
@@ -105,9 +109,16 @@ impl Batch {
             worktree: task.worktree || self.tree.options.isolation.is_some(),
             ..Start::default()
         };
+        let needs_its_writes = task.is_item && !leg.definition.read_only;
         let node = self.tree.add_node();
         Leg { fresh: true, ..leg }.launch(&node, start, |node| node.tell(task.prompt));
-        Ok(Delegation { tree: self.tree.clone(), node, call, concluded: OnceCell::new() })
+        Ok(Delegation {
+            tree: self.tree.clone(),
+            node,
+            call,
+            concluded: OnceCell::new(),
+            needs_its_writes,
+        })
     }
 
     /// Finds all that could keep a task from starting, and starts nothing.
@@ -161,6 +172,9 @@ impl Delegation {
     pub async fn outcome(&self) -> Outcome {
         self.node.finished().await;
         let mut outcome = Outcome::of(&self.node);
+        if self.needs_its_writes {
+            super::map::refusals::judge(&mut outcome, &self.tree.commons.places.cwd);
+        }
         if let Some(call) = &self.call {
             let conclude = async || {
                 let mut receipt = outcome.main.clone();

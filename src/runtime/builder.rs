@@ -21,6 +21,7 @@ use crate::journal::{Journal, Questions};
 use crate::model::{Model, Models};
 use crate::options::Options;
 use crate::store::{self, ConversationInfo, Database, Selection, Writer};
+use crate::tool::shell::MergeTester;
 use crate::tool::{Commons, Tool};
 use crate::worktree::Worktrees;
 
@@ -135,7 +136,8 @@ impl Builder {
             options.agents.as_deref().map(parse_agents_json).transpose()?.unwrap_or_default();
         let slots = Arc::new(Semaphore::new(slot_count(&mut config)));
 
-        let worktrees = Worktrees::new(&places, &secrets);
+        let tester = MergeTester::new(&places, &config, &secrets);
+        let worktrees = Worktrees::new(&places, &secrets).tested_by(tester);
         let writer = Writer::start(
             database,
             id.clone(),
@@ -176,7 +178,7 @@ fn find(database: &Database, which: &Resume, places: &Places) -> Result<Conversa
 }
 
 /// What the flags ask of a run's report.
-fn terms(options: &Options, places: &Places) -> Result<Terms, Error> {
+pub(super) fn terms(options: &Options, places: &Places) -> Result<Terms, Error> {
     for (flag, text) in [
         ("--check", &options.check),
         ("--pass-if", &options.pass_if),

@@ -205,6 +205,7 @@ impl Leg {
         let mut agent = None;
         let work = async {
             let agent = agent.insert(self.equip(&parent, stored, slot).await?);
+            agent.note_outset().await?;
             parent.relaunch_children().await;
             match &mut self.errand {
                 Errand::Work => agent.work().await,

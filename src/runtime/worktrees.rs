@@ -1,6 +1,7 @@
 //! The tree's worktrees: whose they are, closing them, and merging them on the record.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use super::Conversation;
 use super::node::Node;
@@ -10,7 +11,7 @@ use crate::event::{EventKind, MAIN};
 use crate::journal::Recorder;
 use crate::receipt::{NOT_KEPT, listed};
 use crate::tool::files;
-use crate::worktree::{Ending, Merge, Worktree, Worktrees};
+use crate::worktree::{Edits, Ending, Merge, MergeOptions, Work, Worktree, Worktrees};
 
 impl Conversation {
     /// The worktrees that agents have left in this repository.
@@ -20,7 +21,7 @@ impl Conversation {
 
     /// Merges a worktree into the user's files as [`Worktrees::merge`] does, and records the
     /// change, so that it is in the diff and can be taken back. Returns the files that it changed.
-    /// A conflict is an error that names the files.
+    /// A conflict is an error that names the files, or the check that fails.
     pub async fn merge_worktree(&self, branch: &str) -> Result<Vec<String>, Error> {
         let (tree, main) = (&self.tree, self.tree.main());
         // A conversation with no run has no prompt to go back to.
@@ -65,25 +66,25 @@ impl Tree {
         checkout: &Path,
         by: Option<(&Recorder, &str)>,
     ) -> Result<Vec<String>, Error> {
-        let content = |path: &PathBuf| files::content(&checkout.join(path)).ok();
-        let paths = self.worktrees.changed_paths(branch).await?;
-        let before: Vec<_> = paths.iter().map(content).collect();
-        let merged = match self.worktrees.merge(branch, checkout).await? {
-            Merge::Applied(files) => files,
-            Merge::Conflict(files) => {
-                return Err(Error::failed(format!(
-                    "nothing was changed, since these files conflict: {}. The work stays on {branch}",
-                    files.join(", ")
-                )));
-            }
-        };
-        let Some((agent, call_id)) = by else { return Ok(merged) };
-        for (path, before) in paths.iter().zip(before) {
-            if let Some((before, after)) = before.zip(content(path)).filter(|(a, b)| a != b) {
-                let shown = path.to_string_lossy();
-                files::record(agent, call_id, &checkout.join(path), &shown, before, after);
-            }
-        }
-        Ok(merged)
+        let edits = Arc::new(Edits::new(files::content));
+        let options = MergeOptions { edits: by.map(|_| edits.clone()), ..MergeOptions::default() };
+        let why =
+            match self.worktrees.merge_with(Work::Branch(branch.into()), checkout, &options).await?
+            {
+                Merge::Applied(merged) => {
+                    let Some((agent, call_id)) = by else { return Ok(merged) };
+                    for (path, before, after) in edits.take() {
+                        let shown = path.to_string_lossy();
+                        files::record(agent, call_id, &checkout.join(&path), &shown, before, after);
+                    }
+                    return Ok(merged);
+                }
+                Merge::Conflict(files) => format!("these files conflict: {}.", files.join(", ")),
+                Merge::CheckFailed { command, output } => {
+                    format!("`{command}` fails on the merged result:\n{output}\n")
+                }
+                Merge::Gone => return Err(Error::failed(format!("{branch} is gone"))),
+            };
+        Err(Error::failed(format!("nothing was changed, since {why} The work stays on {branch}")))
     }
 }

@@ -18,6 +18,9 @@ use crate::permission::{self, Action, Call};
 use crate::receipt::Denial;
 use crate::text::{clip, one_line};
 
+/// Starts the reason for a call that was refused only since nobody could be asked.
+pub const NEEDS_APPROVAL: &str = "it needs approval";
+
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
 pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> Output {
     let result = match toolbox.get(&call.name) {
@@ -184,7 +187,7 @@ async fn ask_user(
             ),
         };
         return Err(Fault::Refused(format!(
-            "it needs approval ({reason}), and nobody can be asked{cure}"
+            "{NEEDS_APPROVAL} ({reason}), and nobody can be asked{cure}"
         )));
     };
     let diff = tool.preview(&call.input, cx).await;

@@ -11,8 +11,12 @@ use rustix::fs::Mode;
 
 use super::files;
 use super::git::Difference;
-pub use crate::disk::swap::DRAFT;
 use crate::disk::swap::{self, Content, Place, Swap, Version};
+
+/// Whether `path` is a file that a merge or a check keeps for a while, and so nobody's work.
+pub fn is_temporary(path: &Path) -> bool {
+    swap::is_temporary(path) || crate::baseline::is_copy(path)
+}
 
 /// The paths that cannot be written without destroying something that the merge has not read.
 pub fn blocked(root: &Path, steps: &[Difference]) -> Vec<String> {

@@ -14,6 +14,7 @@ use super::{artifacts, files, import, submodules};
 use crate::disk::blocking;
 
 /// The commits before and after an agent's work.
+#[derive(Clone)]
 pub struct Change {
     pub base: String,
     pub work: String,

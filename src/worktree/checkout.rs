@@ -190,7 +190,7 @@ impl Checkout {
                 }
             }
         }
-        added.retain(|path| !path.ends_with(apply::DRAFT));
+        added.retain(|path| !apply::is_temporary(path));
         added.extend_from_slice(also);
         let is_there = |path: &PathBuf| files::is_storable(&self.root, path);
         let (mut present, gone): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_there);

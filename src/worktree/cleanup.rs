@@ -45,7 +45,7 @@ impl Repository {
 
     /// Removes a worktree whose work is merged or discarded, for good.
     pub async fn retire(&self, slot: &Slot, stage: Stage, turn: &Turn) -> Result<()> {
-        slot.retire()?;
+        slot.retire(stage)?;
         self.remove(slot, stage, turn).await
     }
 
@@ -67,7 +67,8 @@ impl Repository {
         };
         private::take_back(self, slot, &record).await?;
         let spent = match self.git.resolve(&slot.reference()).await? {
-            None => !slot.path().exists(),
+            None if slot.path().exists() => false,
+            None => return self.retire(slot, Stage::Partial, turn).await,
             // Its agent was interrupted before it committed, and may be resumed.
             Some(tip) if tip == record.base => false,
             Some(tip) => {

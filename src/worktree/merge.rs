@@ -8,12 +8,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
 pub use super::change::Change;
 use super::checkout::{Checkout, Repository, Snapshot};
+use super::edits::Edits;
 use super::git::{self, Difference, Git, SUBMODULE};
 use super::{Merge, apply, files};
 use crate::disk;
@@ -49,13 +51,13 @@ pub enum Course {
 }
 
 /// Applies `change` to `target`, or changes nothing.
-pub async fn merge(target: &Checkout, change: &Change) -> Result<Merge> {
+pub async fn merge(target: &Checkout, change: &Change, edits: Option<Arc<Edits>>) -> Result<Merge> {
     let mut course = Course::Start;
     for number in 1..=2 * MOST_PLANS {
         let plan = plan(target, change, &course).await?;
-        let root = target.root.clone();
+        let (root, edits) = (target.root.clone(), edits.clone());
         let (plan, applied) = disk::blocking(move || {
-            let applied = plan.apply(&root, plan.steps.len());
+            let applied = plan.apply(&root, plan.steps.len(), edits.as_deref());
             (plan, applied)
         })
         .await;
@@ -88,12 +90,16 @@ pub enum Applied {
 
 impl Plan {
     /// Takes the first `count` steps.
-    pub fn apply(&self, root: &Path, count: usize) -> Result<Applied> {
+    pub fn apply(&self, root: &Path, count: usize, edits: Option<&Edits>) -> Result<Applied> {
         let mut written = Vec::new();
         for step in &self.steps[..count] {
+            let edit = edits.and_then(|edits| edits.foresee(root, &self.staged, &step.path));
             match apply::step(root, &self.staged, step, self.seen.get(&step.path))? {
                 Swap::Done(version) => written.push((step, version)),
                 Swap::Changed => return Ok(Applied::Until(step.name())),
+            }
+            if let (Some(edits), Some(edit)) = (edits, edit) {
+                edits.add(edit);
             }
         }
         written.retain(|(step, version)| apply::version(root, &step.path) != *version);

@@ -7,8 +7,10 @@ mod apply;
 mod artifacts;
 mod change;
 mod checkout;
+mod checks;
 mod cleanup;
 mod create;
+mod edits;
 mod files;
 mod git;
 mod import;
@@ -19,28 +21,34 @@ mod packages;
 mod private;
 #[cfg(test)]
 mod properties;
+mod queue;
 mod record;
 mod review;
 mod submodules;
 mod tenancy;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod view;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use tokio::sync::OnceCell;
 
 use crate::config::Places;
 use crate::error::Error;
 use crate::secrets::Secrets;
 use checkout::{Checkout, Repository};
+pub use checks::MergeCheck;
+pub(crate) use edits::Edits;
+pub use queue::{MergeOptions, Work};
 use record::{Lock, Record, Slot, Stage, Turn};
 pub use review::{FileChange, WorktreeInfo};
 pub(crate) use tenancy::{Ending, Order, Worktree};
+pub(crate) use trial::{Bench, Tester};
 
 /// The worktrees that agents have in one repository.
 #[derive(Clone)]
@@ -50,6 +58,7 @@ pub struct Worktrees {
     secrets: Secrets,
     swept: Arc<AtomicBool>,
     tidied: Arc<OnceCell<()>>,
+    tester: Option<Arc<dyn Tester>>,
 }
 
 /// How a merge ended.
@@ -60,68 +69,55 @@ pub enum Merge {
     Applied(Vec<String>),
     /// These paths conflict. Nothing was changed.
     Conflict(Vec<String>),
+    /// The agent's check fails on the merged result. Nothing was changed.
+    CheckFailed {
+        /// The check.
+        command: String,
+        /// The start and the end of what it printed.
+        output: String,
+    },
+    /// Its branch is gone, and is not known to have been merged. Only a map meets this.
+    Gone,
 }
 
 impl Worktrees {
     pub(crate) fn new(places: &Places, secrets: &Secrets) -> Self {
         let (root, data) = (places.root.clone(), places.data.clone());
-        Self { root, data, secrets: secrets.clone(), swept: Arc::default(), tidied: Arc::default() }
+        let (swept, tidied) = Default::default();
+        Self { root, data, secrets: secrets.clone(), swept, tidied, tester: None }
+    }
+
+    pub(crate) fn tested_by(self, tester: impl Tester + 'static) -> Self {
+        Self { tester: Some(Arc::new(tester)), ..self }
     }
 
     /// Merges the agent's own change, three-way, into the working files of the checkout at
     /// `into`, and then removes the worktree. The index and the stash are not touched.
     ///
+    /// If the agent had a check and those files have changed since it began, the check must first
+    /// pass on the merged result, in a worktree of its own.
+    ///
     /// A merge that was interrupted is completed by calling this again. One whose agent is still
     /// running is refused.
     pub async fn merge(&self, branch: &str, into: &Path) -> Result<Merge, Error> {
-        reported(async {
-            let target = self.open(into).await?;
-            let repository = &target.repository;
-            let turn = repository.shelf.turn().await?;
-            let (slot, record) = find(repository, branch, &[Stage::Ready, Stage::Merged])?;
-            let _claim = claim(&slot, &turn)?;
-            ensure!(
-                slot.path() != target.root,
-                Error::usage(
-                    "that is this worktree; merge it from the checkout that should get it"
-                )
-            );
-            let mut outcome = Merge::Applied(Vec::new());
-            if record.stage == Stage::Ready {
-                private::take_back(repository, &slot, &record).await?;
-                let change = merge::Change::of(repository, &slot, &record).await?;
-                outcome = merge::merge(&target, &change).await?;
-            }
-            if let Merge::Applied(_) = outcome {
-                let removed = repository.retire(&slot, Stage::Merged, &turn).await;
-                removed.context("the change is merged, but its worktree is not removed")?;
-            }
-            Ok(outcome)
-        })
-        .await
+        self.merge_with(Work::Branch(branch.into()), into, &MergeOptions::default()).await
     }
 
     /// Like [`merge`](Self::merge), for work that has no worktree here: the change from the commit
     /// `base` to the commit `work`, both of which the repository must have.
     pub async fn merge_commits(&self, base: &str, work: &str, into: &Path) -> Result<Merge, Error> {
-        reported(async {
-            let target = self.open(into).await?;
-            let Repository { git, shelf, .. } = &target.repository;
-            let commit = async |name: &str| {
-                let found = git.resolve(&format!("{name}^{{commit}}")).await?;
-                found.with_context(|| format!("this repository has no commit {name}; fetch it"))
-            };
-            let (base, work) = (commit(base).await?, commit(work).await?);
-            let journal = format!("refs/deputize/merging/{work}");
-            let change = merge::Change { base, name: work.clone(), work, journal };
-            let _turn = shelf.turn().await?;
-            let outcome = merge::merge(&target, &change).await?;
-            if let Merge::Applied(_) = outcome {
-                git.bytes(&["update-ref", "-d", &change.journal]).await?;
-            }
-            Ok(outcome)
-        })
-        .await
+        let work = Work::Commits { base: base.into(), work: work.into(), checks: Vec::new() };
+        self.merge_with(work, into, &MergeOptions::default()).await
+    }
+
+    /// Like [`merge`](Self::merge), with options.
+    pub async fn merge_with(
+        &self,
+        work: Work,
+        into: &Path,
+        options: &MergeOptions,
+    ) -> Result<Merge, Error> {
+        self.merge_all(&[work], into, options).await.remove(0)
     }
 
     /// Deletes a worktree and its branch, merged or not, unless its agent is still running.
@@ -156,8 +152,11 @@ impl Worktrees {
 
 /// Turns this module's errors into the library's.
 async fn reported<T>(work: impl Future<Output = anyhow::Result<T>>) -> Result<T, Error> {
-    let outcome = Box::pin(work).await;
-    outcome.map_err(|error| error.downcast().unwrap_or_else(|it| Error::failed(format!("{it:#}"))))
+    Box::pin(work).await.map_err(library_error)
+}
+
+fn library_error(error: anyhow::Error) -> Error {
+    error.downcast().unwrap_or_else(|it| Error::failed(format!("{it:#}")))
 }
 
 /// The worktree of `branch`, which must be at one of `stages`.

@@ -116,7 +116,7 @@ async fn interrupt(rng: &mut Rng, it: &Fixture) {
     let (slot, record) = find(&target.repository, "agent/fix-it", &[Stage::Ready]).unwrap();
     let change = merge::Change::of(&target.repository, &slot, &record).await.unwrap();
     let plan = merge::plan(&target, &change, &merge::Course::Start).await.unwrap();
-    plan.apply(&it.root, rng.usize(..=plan.steps.len())).unwrap();
+    plan.apply(&it.root, rng.usize(..=plan.steps.len()), None).unwrap();
 }
 
 /// A long file with the given lines changed.

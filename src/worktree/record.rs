@@ -1,14 +1,14 @@
 //! What is stored about each worktree, and the locks that say who may change it.
 //!
 //! One repository's worktrees share a folder, its shelf. `SHELF/NAME` holds an agent's files, and
-//! `SHELF/.state/NAME` the record and the agent's private git directory. An empty file,
-//! `SHELF/.retired/NAME`, says that its work has been merged or discarded.
+//! `SHELF/.state/NAME` the record and the agent's private git directory. The file
+//! `SHELF/.retired/NAME` says that its work has been merged or discarded.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,7 @@ const STATE: &str = ".state";
 const RETIRED: &str = ".retired";
 const SCRATCH: &str = ".scratch-";
 const READY: &str = "ready";
+const MERGED: &str = "merged";
 const PREFIX: &str = "agent/";
 
 /// Where a worktree is in its life.
@@ -164,6 +165,25 @@ impl Shelf {
         let file = lock_file(&self.0.join(STATE))?;
         let file = disk::blocking(move || file.lock().map(|()| Lock(file))).await?;
         Ok(Turn { _file: file, _queue: queue })
+    }
+
+    /// Waits until no other merge into the checkout at `root` is being tested or applied.
+    pub async fn merging(&self, root: &Path) -> Result<Lock> {
+        let agent = self.slots().into_iter().find(|slot| slot.path() == root);
+        let file =
+            lock_file(&agent.map_or(self.0.join(STATE), |slot| slot.state()).join(".merging"))?;
+        // A test can take an hour, so this wait must be one that can be dropped.
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Lock(file)),
+                Err(TryLockError::WouldBlock) => {
+                    tokio::time::sleep(Duration::from_millis(20)).await
+                }
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).context("cannot lock the merge");
+                }
+            }
+        }
     }
 
     /// A folder for work in progress, which is removed when it is dropped or its process has died.
@@ -316,15 +336,20 @@ impl Slot {
     }
 
     /// Keeps its name from other work, since receipts and printed commands go on naming it.
-    pub fn retire(&self) -> Result<()> {
+    pub fn retire(&self, stage: Stage) -> Result<()> {
+        let why = if stage == Stage::Merged { MERGED } else { "" };
         let folder = self.shelf.0.join(RETIRED);
         let mark =
-            fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(&self.name), ""));
+            fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(&self.name), why));
         mark.with_context(|| format!("cannot write to {}", folder.display()))
     }
 
     pub fn is_retired(&self) -> bool {
         self.shelf.0.join(RETIRED).join(&self.name).exists()
+    }
+
+    pub fn was_merged(&self) -> bool {
+        fs::read_to_string(self.shelf.0.join(RETIRED).join(&self.name)).is_ok_and(|it| it == MERGED)
     }
 
     /// Takes the worktree for this process, unless an agent is working in it.

@@ -8,7 +8,7 @@ use super::change::Change;
 use super::checkout::{Checkout, Repository};
 use super::git::{Difference, Entry, Git, SUBMODULE};
 use super::record::{Record, Slot, Stage};
-use super::{Worktrees, find, reported};
+use super::{Merge, Worktrees, find, reported};
 use crate::error::Error;
 
 /// A worktree that has been neither merged nor discarded.
@@ -31,6 +31,9 @@ pub struct WorktreeInfo {
     pub files: Vec<String>,
     /// Why its files cannot be read, if they cannot.
     pub error: Option<String>,
+    /// Its agent's conversation and id.
+    #[serde(skip)]
+    pub(crate) owner: String,
 }
 
 /// One file that an agent changed. A rename is a removal and an addition.
@@ -89,11 +92,20 @@ impl Worktrees {
         .await
     }
 
-    /// The paths that the agent changed.
-    pub(crate) async fn changed_paths(&self, branch: &str) -> Result<Vec<PathBuf>, Error> {
+    /// What became of each of `branches` that has no worktree any more.
+    pub(crate) async fn fates(&self, branches: &[&str]) -> Result<Vec<Option<Merge>>, Error> {
         reported(async {
-            let (Repository { git, .. }, base, work) = self.span(branch).await?;
-            Ok(git.differences(&base, &work).await?.into_iter().map(|it| it.path).collect())
+            let Repository { git, shelf, .. } = self.open(&self.root).await?.repository;
+            let mut fates = Vec::new();
+            for slot in branches.iter().map(|branch| shelf.slot(branch)) {
+                fates.push(match slot {
+                    Some(slot) if slot.read()?.is_some_and(|it| it.stage != Stage::Partial) => None,
+                    Some(slot) if slot.was_merged() => Some(Merge::Applied(Vec::new())),
+                    Some(slot) if git.resolve(&slot.reference()).await?.is_some() => None,
+                    _ => Some(Merge::Gone),
+                });
+            }
+            Ok(fates)
         })
         .await
     }
@@ -121,7 +133,7 @@ async fn describe(
         Ok(changed) => (changed.iter().map(Difference::name).collect(), None),
         Err(error) => (Vec::new(), Some(format!("{error:#}"))),
     };
-    let Record { task, base, created, .. } = record;
+    let Record { task, base, created, owner, .. } = record;
     WorktreeInfo {
         branch: slot.branch(),
         path: slot.path(),
@@ -131,6 +143,7 @@ async fn describe(
         running,
         files,
         error,
+        owner,
     }
 }
 

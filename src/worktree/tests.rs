@@ -71,7 +71,8 @@ impl Fixture {
     pub fn assert_no_trace(&self) {
         assert_eq!(self.sh("git for-each-ref refs/heads/agent refs/deputize"), "");
         assert_eq!(self.sh("git worktree list").lines().count(), 1);
-        let left = "find ../da:ta/worktrees -mindepth 2 ! -name .state ! -name .lock";
+        let left =
+            "find ../da:ta/worktrees -mindepth 2 ! -name .state ! -name .lock ! -name .merging";
         assert_eq!(self.sh(&format!("{left} ! -path '*/.retired*'")), "");
     }
 }

@@ -19,7 +19,7 @@ const LAYERS: [&str; 17] = [
     "config",
     "permission",
     "receipt event",
-    "process options",
+    "baseline process options",
     "message",
     "disk error http mode path secrets",
     "text",

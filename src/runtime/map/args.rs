@@ -82,7 +82,7 @@ impl MapArgs {
     pub fn task(&self, item: &Item) -> Task {
         let prompt = self.prompt.replace(PLACEHOLDER, &item.text);
         let description = format!("{}: {}", item.number, one_line(&item.text, 60));
-        Task { description, ..Task::new(self.agent(), prompt) }
+        Task { description, is_item: true, ..Task::new(self.agent(), prompt) }
     }
 
     /// A name for the agent and the prompt, which marks each line of the out file.

@@ -13,6 +13,8 @@ use crate::runtime::{Outcome, Task};
 use crate::text::one_line;
 use crate::worktree::Merge;
 
+const LOST_SUBAGENT: &str = "the subagent ";
+
 /// What came of an item's task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -31,7 +33,7 @@ impl ItemResult {
         let (usage, cost_usd, mut receipt) = (outcome.usage(), outcome.cost_usd(), outcome.main);
         for Receipt { name, id, status, .. } in &outcome.subagents {
             if *status != Status::Completed {
-                let warning = format!("the subagent {name} ({id}) did not complete: {status}");
+                let warning = format!("{LOST_SUBAGENT}{name} ({id}) did not complete: {status}");
                 if fail_on_subagent && receipt.status == Status::Completed {
                     (receipt.status, receipt.error) = (Status::CheckFailed, Some(warning.clone()));
                 }
@@ -54,7 +56,8 @@ impl ItemResult {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ItemStatus {
-    /// Its agent completed, but its change conflicts with the working files.
+    /// Its agent completed, but its change conflicts with the working files, or fails its check
+    /// together with them.
     Conflict,
     /// Its agent completed, but the merge met an error. The next run tries the merge again.
     Unmerged,
@@ -119,9 +122,14 @@ impl MapLine {
             && self.receipt.worktree.is_some()
     }
 
-    /// Whether it passed this check, which an earlier run may not have had.
-    pub(super) fn has_passed(&self, check: Option<&str>) -> bool {
-        check.is_none() || check == self.receipt.check.as_ref().map(|passed| &*passed.command)
+    pub(super) fn lost_a_subagent(&self) -> bool {
+        self.receipt.warnings.iter().any(|warning| warning.starts_with(LOST_SUBAGENT))
+    }
+
+    /// Whether the user's files are known to hold nothing of its work.
+    pub(super) fn can_be_repeated(&self) -> bool {
+        let Receipt { worktree, files_changed, files_changed_complete, .. } = &self.receipt;
+        worktree.is_some() || (files_changed.is_empty() && *files_changed_complete)
     }
 
     pub(super) fn settle(&mut self, merged: Result<Merge, Error>, tally: &mut Tally) {
@@ -135,6 +143,17 @@ impl MapLine {
                 ItemStatus::Conflict,
                 Some(format!("its change conflicts in {}", files.join(", "))),
             ),
+            Ok(Merge::CheckFailed { command, output }) => (
+                ItemStatus::Conflict,
+                Some(format!("`{command}` fails on the merged result: {output}")),
+            ),
+            Ok(Merge::Gone) => {
+                let branch =
+                    self.receipt.worktree.take().map(|kept| kept.branch).unwrap_or_default();
+                let why =
+                    format!("its branch {branch} is gone, and is not known to have been merged");
+                (ItemStatus::Agent(Status::Failed), Some(why))
+            }
             Err(error) => (ItemStatus::Unmerged, Some(error.to_string())),
         };
     }

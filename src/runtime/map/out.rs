@@ -3,6 +3,7 @@
 //! A merge and its line cannot be one step. So the line goes first to a journal beside the file,
 //! and the next run finishes a merge whose line did not follow.
 
+use std::collections::{HashSet, VecDeque};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
@@ -15,11 +16,13 @@ use crate::error::Error;
 const OPENING: &[u8] = b"{\"item\":";
 
 pub struct OutFile {
-    path: PathBuf,
+    pub path: PathBuf,
+    /// It was not there, so the files beside it are another map's.
+    pub is_new: bool,
     /// Locked, and open for appending.
     file: File,
-    /// The line of a merge that an earlier process began and did not record.
-    interrupted: Option<MapLine>,
+    /// The lines of merges that an earlier process announced and did not record.
+    interrupted: Vec<MapLine>,
 }
 
 /// The file that will replace the out file.
@@ -36,6 +39,7 @@ impl OutFile {
         if given == "-" || given.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(refuse("it must be a file; --output-format stream-json prints the lines"));
         }
+        let is_new = !given.exists();
         let file = for_appending(given).map_err(unusable)?;
         let path = given.canonicalize().map_err(unusable)?;
         let busy = || refuse("another map is writing to it; wait for that one, or name another");
@@ -48,8 +52,10 @@ impl OutFile {
             return Err(busy());
         }
 
-        let announced = read(&journal(&path)).into_iter().flatten().map_while(Result::ok).last();
-        let mut interrupted = announced.filter(|line| line.job == job);
+        let announced = read(&journal(&path)).into_iter().flatten().map_while(Result::ok);
+        let mut interrupted: Vec<_> = announced.filter(|line| !is_new && line.job == job).collect();
+        let mut unrecorded: HashSet<_> =
+            interrupted.iter().map(|it| (it.item.clone(), it.receipt.id.clone())).collect();
         for line in read(&path)? {
             let MapLine { item, receipt, job: its_job, .. } = line?;
             if its_job != job {
@@ -57,18 +63,23 @@ impl OutFile {
                     "it holds the results of another prompt or agent; name another, or delete it",
                 ));
             }
-            interrupted.take_if(|it| it.item == item && it.receipt.id == receipt.id);
+            unrecorded.remove(&(item, receipt.id));
         }
-        Ok(Self { path, file, interrupted })
+        interrupted.retain(|it| unrecorded.contains(&(it.item.clone(), it.receipt.id.clone())));
+        Ok(Self { path, is_new, file, interrupted })
     }
 
     /// The lines of earlier runs.
     pub fn lines(&mut self) -> Result<impl Iterator<Item = Result<MapLine, Error>> + use<>, Error> {
-        Ok(read(&self.path)?.chain(self.interrupted.take().map(Ok)))
+        Ok(read(&self.path)?.chain(std::mem::take(&mut self.interrupted).into_iter().map(Ok)))
     }
 
     pub fn successor(&self) -> Result<Successor, Error> {
-        let path = self.path.with_added_extension("next");
+        self.successor_of(&self.path)
+    }
+
+    fn successor_of(&self, old: &Path) -> Result<Successor, Error> {
+        let path = old.with_added_extension("next");
         let make = || {
             let file = for_appending(&path)?;
             file.lock()?;
@@ -79,15 +90,21 @@ impl OutFile {
         Ok(Successor { writer: make().map_err(unwritable(&path))?, path })
     }
 
-    pub fn replace_with(&mut self, next: Successor) -> Result<(), Error> {
-        let replace = || {
-            let file = next.writer.into_inner()?;
-            file.sync_data()?;
-            fs::rename(&next.path, &self.path)?;
-            Ok(file)
-        };
-        self.file = replace().map_err(unwritable(&self.path))?;
-        self.forget_merges();
+    /// Leaves the file with the lines of `next`, and the journal with those that are `waiting`.
+    pub fn replace_with(
+        &mut self,
+        next: Successor,
+        waiting: &VecDeque<MapLine>,
+    ) -> Result<(), Error> {
+        if !waiting.is_empty() {
+            let mut announced = self.successor_of(&journal(&self.path))?;
+            waiting.iter().try_for_each(|line| announced.add(line))?;
+            announced.replace(&journal(&self.path))?;
+        }
+        self.file = next.replace(&self.path)?;
+        if waiting.is_empty() {
+            self.forget_merges();
+        }
         Ok(())
     }
 
@@ -108,12 +125,10 @@ impl OutFile {
     }
 
     pub fn close(self) -> Result<(), Error> {
-        self.file.sync_data().map_err(unwritable(&self.path))?;
-        self.forget_merges();
-        Ok(())
+        self.file.sync_data().map_err(unwritable(&self.path))
     }
 
-    fn forget_merges(&self) {
+    pub fn forget_merges(&self) {
         let _ = fs::remove_file(journal(&self.path));
     }
 }
@@ -121,6 +136,20 @@ impl OutFile {
 impl Successor {
     pub fn add(&mut self, line: &MapLine) -> Result<(), Error> {
         write(&mut self.writer, line).map_err(unwritable(&self.path))
+    }
+
+    pub fn abandon(self) {
+        let _ = fs::remove_file(self.path);
+    }
+
+    fn replace(self, old: &Path) -> Result<File, Error> {
+        let replace = || {
+            let file = self.writer.into_inner()?;
+            file.sync_data()?;
+            fs::rename(&self.path, old)?;
+            Ok(file)
+        };
+        replace().map_err(unwritable(old))
     }
 }
 

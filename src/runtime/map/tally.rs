@@ -47,6 +47,12 @@ impl Tally {
         self.statuses.get(&Status::Completed.to_string()).unwrap_or(&0) == &self.items
     }
 
+    /// Whether every item has had its try, and no merge is left to try again.
+    pub(super) fn is_settled(&self) -> bool {
+        let has_unmerged = self.statuses.contains_key(&ItemStatus::Unmerged.to_string());
+        self.ended() == self.items && self.stopped.is_none() && !has_unmerged
+    }
+
     pub(super) fn spend(&mut self, result: &ItemResult) {
         self.usage += result.usage;
         self.total_cost_usd = self.total_cost_usd.zip(result.cost_usd).map(|(sum, it)| sum + it);

@@ -19,6 +19,7 @@ use crate::definition::{Catalog, Skills};
 use crate::error::Error;
 use crate::model::{Models, ProviderInfo};
 use crate::options::Options;
+use crate::tool::shell::MergeTester;
 use crate::worktree::Worktrees;
 
 /// A working folder and the settings in force there.
@@ -82,6 +83,8 @@ impl Project {
 
     /// The worktrees that agents have left in this repository.
     pub fn worktrees(&self) -> Worktrees {
-        Worktrees::new(&self.places, &self.models.secrets(&self.config))
+        let secrets = self.models.secrets(&self.config);
+        let tester = MergeTester::new(&self.places, &self.config, &secrets);
+        Worktrees::new(&self.places, &secrets).tested_by(tester)
     }
 }

@@ -5,6 +5,7 @@ mod log;
 mod pipe;
 mod programs;
 mod screen;
+mod tester;
 mod watch;
 
 use std::io;
@@ -22,6 +23,7 @@ use super::{Context, spawn};
 use crate::event::EventKind;
 use crate::process::Group;
 use crate::receipt::CommandRun;
+pub use tester::{LONGEST_CHECK, MergeTester};
 
 /// Room for the exit codes that the parts of a script report.
 const LONGEST_REPORTS: usize = 1 << 20;

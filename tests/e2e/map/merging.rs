@@ -99,3 +99,103 @@ fn empty_worktrees_of_a_killed_run_are_cleared() {
     isolated(&project, &appender(0)).run(&["--merge"]).success();
     assert_eq!((project.read("a.txt"), branches(&project)), ("one\n".into(), String::new()));
 }
+
+#[test]
+fn items_that_pass_alone_and_fail_together_are_not_both_merged() {
+    let check = ["--check", "test $(cat *.txt | grep -c clash) -lt 2"];
+    let items = "a.txt clash\nb.txt fine\nc.txt fine\nd.txt clash\ne.txt fine\n";
+    for is_reviewed in [false, true] {
+        let (project, model) = (project_with(items), appender(5));
+        if is_reviewed {
+            isolated(&project, &model).args(&check).run(&[]).success();
+        }
+
+        let run = isolated(&project, &model).args(&check).run(&["--merge"]).exits(3);
+
+        assert_has(&run.stdout, "4 completed, 1 conflict");
+        assert_has(&run.stdout, "fails on the merged result");
+        assert_eq!(project.sh("sort *.txt"), "clash\nfine\nfine\nfine");
+        assert_eq!(branches(&project).lines().count(), 1);
+    }
+}
+
+#[test]
+fn changes_that_wait_together_are_tested_together() {
+    let (project, model) = (project_with("a.txt 1\nb.txt 2\nc.txt 3\nd.txt 4\n"), appender(0));
+    let log = project.write("~/log/runs", "").path("~/log");
+    project.config(&format!("sandbox.writable = [{log:?}]"));
+    let check = ["--check", &format!("echo *.txt >> {}/runs", log.display())];
+    isolated(&project, &model).args(&check).run(&[]).success();
+    project.write("~/log/runs", "");
+
+    isolated(&project, &model).args(&check).run(&["--merge"]).success();
+
+    assert_eq!(project.read("~/log/runs"), "a.txt b.txt c.txt d.txt\n");
+}
+
+#[test]
+fn nothing_is_merged_into_another_branch_than_the_map_began_on() {
+    let (project, gate) = (project_with("a.txt one\nb.txt two\n"), Gate::default());
+    let held = gate.clone();
+    let model =
+        Server::new(move |request| match (request.turn, item_of(request).split_once(' ')) {
+            (0, Some((file, word))) => Reply::bash(&format!("echo {word} > {file}")).after(&held),
+            _ => Reply::text("done"),
+        });
+    let command = || isolated(&project, &model).args(&["--merge", "--max-parallel", "1"]);
+    let running = command().spawn(&[]);
+    model.wait_for(|requests| !requests.is_empty());
+    project.git(&["switch", "--quiet", "--create", "other"]);
+    gate.open();
+
+    assert_has(running.wait().exits(3).stdout, "has gone from main to other");
+    assert_eq!(statuses(&project), ["a.txt one unmerged", "b.txt two cancelled"]);
+    assert_has(command().run(&[]).exits(2).stderr, "began on main");
+    assert_eq!(project.git(&["status", "--short"]), "");
+
+    project.git(&["switch", "--quiet", "main"]);
+    command().run(&[]).success();
+    assert_eq!((project.sh("cat *.txt"), asked(&model).len()), ("one\ntwo".into(), 2));
+    assert!(!project.exists("~/out.running"));
+}
+
+#[test]
+fn a_branch_that_is_gone_counts_as_merged_only_if_it_was() {
+    let (project, model) = (project_with("a.txt 1\nb.txt 2\nc.txt 3\n"), appender(0));
+    isolated(&project, &model).run(&[]).success();
+    project.offline().run(&["worktrees", "merge", "1-a-txt-1"]).success();
+    project.offline().run(&["worktrees", "discard", "2-b-txt-2"]).success();
+    let line = line_of(&project, "c.txt 3");
+    project.git(&["worktree", "remove", line["receipt"]["worktree"]["path"].as_str().unwrap()]);
+    project.git(&["branch", "-D", "agent/3-c-txt-3"]);
+
+    assert_has(isolated(&project, &model).run(&["--merge"]).exits(3).stderr, "is gone");
+
+    assert_eq!(statuses(&project), ["a.txt 1 completed", "b.txt 2 failed", "c.txt 3 failed"]);
+    isolated(&project, &model).run(&["--merge"]).success();
+    assert_eq!(project.sh("cat *.txt"), "1\n2\n3");
+}
+
+#[test]
+fn a_try_that_a_kill_cut_off_is_removed_once_its_item_is_completed() {
+    let project = project_with("a.txt one\n");
+    let stuck = Server::new(|request| match request.turn {
+        0 => Reply::bash("echo half > a.txt"),
+        _ => Reply::never(),
+    });
+    let running = isolated(&project, &stuck).spawn(&["--merge"]);
+    stuck.wait_for(|requests| requests.len() == 2);
+    running.kill();
+
+    let refusing = Server::new(|_| Reply::error(400, "no"));
+    isolated(&project, &refusing).run(&["--merge"]).exits(3);
+    assert_eq!(branches(&project), "agent/1-a-txt-one");
+
+    isolated(&project, &appender(0)).run(&["--merge"]).success();
+    assert_eq!((project.read("a.txt"), branches(&project)), ("one\n".into(), String::new()));
+    assert_eq!(
+        project.sh("find ../tmp ../home/.local/share/deputize/tmp/* ../home/out* -mindepth 1"),
+        ""
+    );
+    assert!(!project.exists("~/out.running"));
+}

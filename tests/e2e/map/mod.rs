@@ -1,5 +1,6 @@
 //! `deputize map`: items, the out file, limits, and going on after a stop.
 
+mod again;
 mod examples;
 mod merging;
 

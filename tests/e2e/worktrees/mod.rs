@@ -3,6 +3,7 @@
 mod merging;
 mod resuming;
 mod saving;
+mod testing;
 
 use std::path::Path;
 

@@ -1,5 +1,7 @@
 //! `check`: the runtime, and not the model, says whether the work passes.
 
+mod originals;
+
 use std::net::TcpListener;
 
 use crate::support::*;

@@ -1,0 +1,106 @@
+//! What an agent's checks began from, kept on disk for as long as the agent can go on.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::baseline::{Baseline, Restated, Site};
+use crate::tool::Context;
+use crate::worktree::Worktree;
+
+/// An agent's baseline, and where it applies.
+pub struct Outset {
+    stored: Stored,
+    site: Site,
+    folder: PathBuf,
+    file: PathBuf,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    run: u32,
+    /// The state of the scripts when a check last failed, unless it has passed since.
+    failed_with: Option<String>,
+    baseline: Baseline,
+}
+
+impl Outset {
+    /// Reads what was noted for the agent, or notes its files as they are. This blocks.
+    pub fn open(cx: &Arc<Context>, task: String, commands: &[String]) -> io::Result<Self> {
+        let site = site(cx, task);
+        let file = cx.commons.folder().join("checks").join(format!("{}.json", cx.recorder.id));
+        let file = own_worktree(cx).map_or(file, Worktree::baseline_file);
+        let run = cx.recorder.read(|receipt| receipt.run);
+        let earlier = match std::fs::read(&file) {
+            Ok(bytes) => Some(serde_json::from_slice::<Stored>(&bytes)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(error),
+        };
+        if let Some(earlier) = &earlier {
+            earlier.baseline.remove_copies(&site);
+        }
+        // A new prompt starts from the files as they are, but not from scripts that a failed try left.
+        let still_holds = |it: &Stored| {
+            it.run == run
+                || own_worktree(cx).is_some()
+                || it.failed_with == Some(it.baseline.state_of_scripts(&site))
+        };
+        let mut stored = earlier.filter(still_holds).unwrap_or_else(|| {
+            let mut new = Stored::default();
+            new.baseline.note_tests(&site.root);
+            new
+        });
+        stored.run = run;
+        commands.iter().for_each(|it| stored.baseline.note_scripts(&site, &cx.folder, it));
+        let outset = Self { stored, site, folder: cx.folder.clone(), file };
+        outset.save().map(|()| outset)
+    }
+
+    pub fn restate(&mut self, command: &str) -> io::Result<Restated> {
+        self.stored.baseline.restate(&self.site, &self.folder, command)
+    }
+
+    pub fn tests_changed(&self) -> BTreeSet<String> {
+        self.stored.baseline.tests_changed(&self.site.root)
+    }
+
+    pub fn conclude(&mut self, has_passed: bool) -> io::Result<()> {
+        let state = self.stored.baseline.state_of_scripts(&self.site);
+        self.stored.failed_with = if has_passed { None } else { Some(state) };
+        self.save()
+    }
+
+    fn save(&self) -> io::Result<()> {
+        let folder = self.file.parent().unwrap_or(&self.file);
+        crate::config::private_folder(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&serde_json::to_vec(&self.stored)?)?;
+        draft.as_file().sync_data()?;
+        draft.persist(&self.file)?;
+        Ok(())
+    }
+}
+
+/// The worktree that was made for this agent, and not for one above it.
+pub fn own_worktree(cx: &Context) -> Option<&Worktree> {
+    cx.bounds.worktree.as_deref().filter(|worktree| worktree.is_owned_by(&owner(cx)))
+}
+
+fn owner(cx: &Context) -> String {
+    format!("{}/{}", cx.commons.journal.conversation, cx.recorder.id)
+}
+
+fn site(cx: &Arc<Context>, task: String) -> Site {
+    let (root, project) = (cx.bounds.checkout.clone(), cx.commons.places.root.clone());
+    let (agent, secret) = (cx.clone(), cx.real_secret_paths());
+    let may_read = move |real: &Path| {
+        let is_in_reach = real.starts_with(&agent.bounds.checkout) || !agent.is_confined();
+        is_in_reach
+            && !secret.iter().any(|it| real.starts_with(it))
+            && !agent.commons.rules.read().hides(real, &agent.scope())
+    };
+    Site { root, project, task, owner: owner(cx), may_read: Box::new(may_read) }
+}

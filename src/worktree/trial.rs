@@ -1,0 +1,201 @@
+//! Tests a merge in a throwaway worktree, before any of the user's files change.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::artifacts::{self, Kind};
+use super::checkout::Checkout;
+use super::checks::{Checks, MergeCheck};
+use super::git::Difference;
+use super::merge::{self, Change};
+use super::queue::Waiting;
+use super::record::{Record, Stage};
+use super::{Merge, Order, Worktree, Worktrees, create};
+use crate::baseline::{Baseline, Site};
+use crate::sandbox::{self, Level, Overlay};
+
+/// The owner of each throwaway worktree. No agent has this name.
+const OWNER: &str = "merge";
+
+/// Runs a command as an agent's check is run.
+#[async_trait]
+pub trait Tester: Send + Sync {
+    /// The `worktree.setup` in force.
+    fn setup(&self) -> Option<&str>;
+
+    /// The output of `check`, if it fails.
+    async fn run(&self, bench: &Bench<'_>, check: &MergeCheck) -> Result<Option<String>>;
+}
+
+/// Where a merge is tested.
+pub struct Bench<'a> {
+    pub worktree: &'a Worktree,
+    /// A private folder that goes with the worktree.
+    pub scratch: PathBuf,
+    /// What its commands must not read.
+    pub hidden: Vec<PathBuf>,
+    pub layers: Vec<Overlay>,
+}
+
+impl<'a> Bench<'a> {
+    /// A change to a manifest has the user install anew, so it is tested with what its agent has
+    /// `installed`.
+    fn new(worktree: &'a Worktree, checks: &Checks, installed: Option<&Path>) -> Self {
+        let (root, project) = (&worktree.path, &worktree.record.project);
+        let mut layers = worktree.layers();
+        for layer in &mut layers {
+            let place = layer.point.strip_prefix(root).unwrap_or(&layer.point);
+            if artifacts::kind(project, place) == Kind::Packages {
+                layer.after = installed.map(|writes| writes.join(place));
+            }
+        }
+        let hidden =
+            checks.hidden.iter().flat_map(|it| [root.join(it), project.join(it)]).collect();
+        Self { worktree, scratch: worktree.slot.state().join("run"), hidden, layers }
+    }
+}
+
+/// What a test of some changes found.
+pub struct Verdict {
+    /// For each change, the conflict that kept it out of the test.
+    pub conflicts: Vec<Option<Merge>>,
+    /// The check that the rest failed together.
+    pub failure: Option<Merge>,
+}
+
+impl Worktrees {
+    /// Merges `group` into a copy of `target`, and runs `checks` there.
+    pub(super) async fn trial(
+        &self,
+        target: &Checkout,
+        group: &[Waiting],
+        checks: &Checks,
+        stop: &CancellationToken,
+    ) -> Result<Verdict> {
+        let repository = &target.repository;
+        let (mut layered, mut installed) = (sandbox::level() == Ok(Level::Namespaces), None);
+        for Waiting { change, worktree, .. } in group {
+            let Some((slot, record)) = worktree else { continue };
+            for Difference { path, .. } in
+                repository.git.differences(&change.base, &change.work).await?
+            {
+                // Only a copy can be merged into.
+                layered &= !record.layers.iter().any(|(_, place)| path.starts_with(place));
+                if artifacts::is_manifest(&path) {
+                    installed = Some(slot.layer_writes());
+                }
+            }
+        }
+        let order = Order {
+            task: "merge test",
+            owner: OWNER,
+            layered,
+            has_setup: false,
+            hidden: &|path| checks.hides(path),
+        };
+        let worktree = create::create(target, order).await?;
+        let test = async {
+            // At this stage it is not listed, and a sweep removes what a kill leaves.
+            let record = Record { stage: Stage::Partial, ..Record::clone(&worktree.record) };
+            worktree.slot.write(&record)?;
+            let bench = Bench::new(&worktree, checks, installed.as_deref());
+            self.test(&repository.worktree(&worktree.slot, &record), &bench, group, checks, stop)
+                .await
+        };
+        let verdict = test.await;
+        repository.remove(&worktree.slot, Stage::Partial, &repository.shelf.turn().await?).await?;
+        verdict
+    }
+
+    async fn test(
+        &self,
+        copy: &Checkout,
+        bench: &Bench<'_>,
+        group: &[Waiting],
+        checks: &Checks,
+        stop: &CancellationToken,
+    ) -> Result<Verdict> {
+        let site = site(copy, checks);
+        let mut baseline = Baseline::default();
+        for MergeCheck { command, folder, .. } in &checks.commands {
+            baseline.note_scripts(&site, folder, command);
+        }
+        let mut conflicts = Vec::new();
+        for Waiting { change, .. } in group {
+            let change = Change { journal: bench.worktree.slot.journal(), ..change.clone() };
+            let outcome = merge::merge(copy, &change, None).await?;
+            copy.repository.git.bytes(&["update-ref", "-d", &change.journal]).await?;
+            conflicts.push(Some(outcome).filter(|it| matches!(it, Merge::Conflict(_))));
+        }
+        if conflicts.iter().all(Option::is_some) {
+            return Ok(Verdict { conflicts, failure: None });
+        }
+        tokio::select! {
+            failure = self.run_checks(bench, checks, baseline, &site) => {
+                Ok(Verdict { conflicts, failure: failure? })
+            }
+            () = stop.cancelled() => bail!("it was interrupted"),
+        }
+    }
+
+    async fn run_checks(
+        &self,
+        bench: &Bench<'_>,
+        checks: &Checks,
+        mut baseline: Baseline,
+        site: &Site,
+    ) -> Result<Option<Merge>> {
+        let tester = self.tester.as_ref().context("there is nothing to run a check with")?;
+        if let Some(setup) = tester.setup().or(checks.setup.as_deref())
+            && let Some(output) = tester.run(bench, &MergeCheck::new(setup, "", true)).await?
+        {
+            return Ok(Some(Merge::CheckFailed { command: setup.into(), output }));
+        }
+        for check in &checks.commands {
+            // It must pass with the user's scripts, and with those that the user will have.
+            let restated = baseline.restate(site, &check.folder, &check.command)?;
+            let mut output = None;
+            if restated.command != check.command {
+                let original = MergeCheck { command: restated.command.clone(), ..check.clone() };
+                output = tester.run(bench, &original).await?;
+            }
+            drop(restated);
+            if output.is_none() {
+                output = tester.run(bench, check).await?;
+            }
+            if let Some(output) = output {
+                return Ok(Some(Merge::CheckFailed { command: check.command.clone(), output }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Removes the throwaway worktrees of merges that were killed.
+pub async fn clear(target: &Checkout) -> Result<()> {
+    let repository = &target.repository;
+    let turn = repository.shelf.turn().await?;
+    for slot in repository.shelf.slots() {
+        if slot.read().is_ok_and(|record| record.is_some_and(|it| it.owner == OWNER))
+            && let Some(_claim) = slot.claim(&turn)?
+        {
+            repository.remove(&slot, Stage::Partial, &turn).await?;
+        }
+    }
+    Ok(())
+}
+
+fn site(copy: &Checkout, checks: &Checks) -> Site {
+    let (root, rules) = (copy.root.clone(), checks.clone());
+    let may_read = move |real: &Path| real.strip_prefix(&root).is_ok_and(|it| !rules.hides(it));
+    Site {
+        root: copy.root.clone(),
+        project: copy.repository.project.clone(),
+        task: checks.assigned.iter().map(|path| format!("Change {path}\n")).collect(),
+        owner: OWNER.into(),
+        may_read: Box::new(may_read),
+    }
+}

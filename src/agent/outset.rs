@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use crate::baseline::{Baseline, Restated, Site};
+use crate::receipt::Trigger;
 use crate::tool::Context;
 use crate::worktree::Worktree;
 
@@ -31,7 +33,7 @@ impl Outset {
     /// Reads what was noted for the agent, or notes its files as they are. This blocks.
     pub fn open(cx: &Arc<Context>, task: String, commands: &[String]) -> io::Result<Self> {
         let site = site(cx, task);
-        let file = cx.commons.folder().join("checks").join(format!("{}.json", cx.recorder.id));
+        let file = folder(cx).join(format!("{}.json", cx.recorder.id));
         let file = own_worktree(cx).map_or(file, Worktree::baseline_file);
         let run = cx.recorder.read(|receipt| receipt.run);
         let earlier = match std::fs::read(&file) {
@@ -48,11 +50,10 @@ impl Outset {
                 || own_worktree(cx).is_some()
                 || it.failed_with == Some(it.baseline.state_of_scripts(&site))
         };
-        let mut stored = earlier.filter(still_holds).unwrap_or_else(|| {
-            let mut new = Stored::default();
-            new.baseline.note_tests(&site.root);
-            new
-        });
+        let mut stored = match earlier.filter(still_holds) {
+            Some(earlier) => earlier,
+            None => Stored { baseline: first_baseline(cx, &site, commands)?, ..Stored::default() },
+        };
         stored.run = run;
         commands.iter().for_each(|it| stored.baseline.note_scripts(&site, &cx.folder, it));
         let outset = Self { stored, site, folder: cx.folder.clone(), file };
@@ -74,14 +75,42 @@ impl Outset {
     }
 
     fn save(&self) -> io::Result<()> {
-        let folder = self.file.parent().unwrap_or(&self.file);
-        crate::config::private_folder(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(&serde_json::to_vec(&self.stored)?)?;
-        draft.as_file().sync_data()?;
-        draft.persist(&self.file)?;
+        draft(&self.file, &self.stored)?.persist(&self.file)?;
         Ok(())
     }
+}
+
+/// The files as they are. The items of a map all get the scripts that the first of them saw, since
+/// one may have rewritten those for the rest.
+fn first_baseline(cx: &Context, site: &Site, commands: &[String]) -> io::Result<Baseline> {
+    let mut baseline = Baseline::default();
+    let (is_of_batch, run) =
+        cx.recorder.read(|it| (it.parent.is_none() && it.trigger == Trigger::Manual, it.run));
+    if is_of_batch && !cx.is_main() {
+        let shared = folder(cx).join(format!("run {run}.json"));
+        if !shared.exists() {
+            commands.iter().for_each(|it| baseline.note_scripts(site, &cx.folder, it));
+            // Another item may be first.
+            let _ = draft(&shared, &baseline.lasting_part())?.persist_noclobber(&shared);
+        }
+        baseline = serde_json::from_slice(&std::fs::read(shared)?)?;
+    }
+    baseline.note_tests(&site.root);
+    Ok(baseline)
+}
+
+fn folder(cx: &Context) -> PathBuf {
+    cx.commons.folder().join("checks")
+}
+
+/// A new file with `content`, beside `path`.
+fn draft(path: &Path, content: &impl Serialize) -> io::Result<NamedTempFile> {
+    let folder = path.parent().unwrap_or(path);
+    crate::config::private_folder(folder)?;
+    let mut draft = NamedTempFile::new_in(folder)?;
+    draft.write_all(&serde_json::to_vec(content)?)?;
+    draft.as_file().sync_data()?;
+    Ok(draft)
 }
 
 /// The worktree that was made for this agent, and not for one above it.

@@ -66,6 +66,17 @@ pub struct Restated {
 }
 
 impl Baseline {
+    /// Its scripts alone, less the test files that one agent may rightly change for the next.
+    pub fn lasting_part(&self) -> Self {
+        let mut scripts = self.scripts.clone();
+        scripts.retain(|path, script| {
+            script
+                .as_ref()
+                .is_some_and(|it| !names::is_test(path) || names::is_check_script(path, &it.text))
+        });
+        Self { scripts, tests: BTreeMap::new() }
+    }
+
     /// Notes the tests that are under `root` now.
     pub fn note_tests(&mut self, root: &Path) {
         self.tests = test_files::under(root);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::text::hash;
 
+pub const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "source", "."];
 const COPY: &str = "deputize_original_";
 const TEST_FOLDERS: [&str; 7] =
     ["test", "tests", "spec", "specs", "__tests__", "__snapshots__", "testdata"];
@@ -52,7 +53,7 @@ fn is_under(path: &Path, folders: &[&str]) -> bool {
     path.is_relative() && above.any(|folder| folders.contains(&file_name(folder)))
 }
 
-pub fn is_among_tests(path: &Path) -> bool {
+fn is_among_tests(path: &Path) -> bool {
     is_under(path, &TEST_FOLDERS)
 }
 
@@ -68,6 +69,18 @@ pub fn is_test(path: &Path) -> bool {
 
 pub fn is_check(path: &Path) -> bool {
     has_word(path, &CHECKS)
+}
+
+pub fn is_shell_script(path: &Path, text: &str) -> bool {
+    match text.lines().next().and_then(|line| line.strip_prefix("#!")) {
+        Some(line) => line.split(['/', ' ']).any(|word| SHELLS.contains(&word)),
+        None => path.extension().is_none_or(|it| SHELLS.iter().any(|shell| it == *shell)),
+    }
+}
+
+/// Whether it is like `check.sh`: there only to judge, and no test of its own.
+pub fn is_check_script(path: &Path, text: &str) -> bool {
+    is_check(path) && !is_among_tests(path) && is_shell_script(path, text)
 }
 
 pub fn is_expectation(path: &Path) -> bool {

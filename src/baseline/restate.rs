@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::names::{self, Mention};
+use super::names::{self, Mention, SHELLS, is_shell_script};
 use super::syntax::{self, Command, Word, quote};
 use super::{Baseline, Script, Site};
 use crate::path::tidy;
 
-const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "source", "."];
 const INTERPRETERS: [&str; 7] = ["node", "ruby", "perl", "php", "deno", "tsx", "ts-node"];
 const TEST_RUNNERS: [&str; 8] =
     ["jest", "mocha", "rspec", "bats", "ava", "tap", "prove", "phpunit"];
@@ -114,11 +113,14 @@ impl<'a> Walk<'a> {
     /// A file that is run judges the work, unless it is what the work is on.
     fn script(&mut self, word: &Word, command: &Command) -> Option<Edit> {
         let path = self.path(&command.folder, &word.text);
-        let is_shell = self.original(&path).is_some_and(|it| is_shell_script(&path, &it.text));
-        let gives_verdict = self.depth == 1 && !command.is_examined && !names::is_program(&path);
-        let exemption = if is_shell && names::is_check(&path) && !names::is_among_tests(&path) {
+        let text = self.original(&path)?.text;
+        let gives_verdict = self.depth == 1
+            && !command.is_examined
+            && !names::is_program(&path)
+            && is_shell_script(&path, &text);
+        let exemption = if names::is_check_script(&path, &text) {
             Mention::ToChange
-        } else if names::is_check(&path) || names::is_test(&path) || (is_shell && gives_verdict) {
+        } else if names::is_check(&path) || names::is_test(&path) || gives_verdict {
             Mention::Named
         } else {
             return None;
@@ -212,11 +214,4 @@ impl<'a> Walk<'a> {
 /// The file in `tests/test_a.py::test_one`.
 fn without_selector(word: &str) -> &str {
     word.split("::").next().unwrap_or(word)
-}
-
-fn is_shell_script(path: &Path, text: &str) -> bool {
-    match text.lines().next().and_then(|line| line.strip_prefix("#!")) {
-        Some(line) => line.split(['/', ' ']).any(|word| SHELLS.contains(&word)),
-        None => path.extension().is_none_or(|it| SHELLS.iter().any(|shell| it == *shell)),
-    }
 }

@@ -5,6 +5,7 @@
 
 mod apply;
 mod artifacts;
+mod bench;
 mod change;
 mod checkout;
 mod checks;
@@ -41,6 +42,7 @@ use tokio::sync::OnceCell;
 use crate::config::Places;
 use crate::error::Error;
 use crate::secrets::Secrets;
+pub(crate) use bench::Bench;
 use checkout::{Checkout, Repository};
 pub use checks::MergeCheck;
 pub(crate) use edits::Edits;
@@ -48,7 +50,7 @@ pub use queue::{MergeOptions, Work};
 use record::{Lock, Record, Slot, Stage, Turn};
 pub use review::{FileChange, WorktreeInfo};
 pub(crate) use tenancy::{Ending, Order, Worktree};
-pub(crate) use trial::{Bench, Tester};
+pub(crate) use trial::Tester;
 
 /// The worktrees that agents have in one repository.
 #[derive(Clone)]

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::change::{Change, Extras};
 use super::checkout::{Checkout, Hidden};
+use super::checks::Checks;
 use super::git::{Difference, Git};
 use super::record::{Lock, Record, Slot, Stage};
 use super::{Worktrees, artifacts, claim, create, files, import, loans, private, reported};
@@ -189,7 +190,9 @@ impl Worktrees {
                 blocking(move || loans::furnish(&slot, &record)).await?;
             }
             let files = git.differences(&change.base, &change.work).await?;
-            let (review, merge) = if record.clean && change.work == tip {
+            // Plain git would not test the merge.
+            let is_checked = !Checks::of(slot)?.commands.is_empty();
+            let (review, merge) = if record.clean && change.work == tip && !is_checked {
                 (format!("git diff {:.12}..{branch}", record.base), format!("git merge {branch}"))
             } else {
                 let ours = |verb| format!("deputize worktrees {verb} {branch}");

@@ -6,16 +6,16 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::artifacts::{self, Kind};
+use super::bench::Bench;
 use super::checkout::Checkout;
 use super::checks::{Checks, MergeCheck};
-use super::git::Difference;
 use super::merge::{self, Change};
 use super::queue::Waiting;
 use super::record::{Record, Stage};
-use super::{Merge, Order, Worktree, Worktrees, create};
+use super::{Merge, Order, Worktrees, create};
 use crate::baseline::{Baseline, Site};
-use crate::sandbox::{self, Level, Overlay};
+use crate::disk::blocking;
+use crate::sandbox::{self, Level};
 
 /// The owner of each throwaway worktree. No agent has this name.
 const OWNER: &str = "merge";
@@ -27,35 +27,7 @@ pub trait Tester: Send + Sync {
     fn setup(&self) -> Option<&str>;
 
     /// The output of `check`, if it fails.
-    async fn run(&self, bench: &Bench<'_>, check: &MergeCheck) -> Result<Option<String>>;
-}
-
-/// Where a merge is tested.
-pub struct Bench<'a> {
-    pub worktree: &'a Worktree,
-    /// A private folder that goes with the worktree.
-    pub scratch: PathBuf,
-    /// What its commands must not read.
-    pub hidden: Vec<PathBuf>,
-    pub layers: Vec<Overlay>,
-}
-
-impl<'a> Bench<'a> {
-    /// A change to a manifest has the user install anew, so it is tested with what its agent has
-    /// `installed`.
-    fn new(worktree: &'a Worktree, checks: &Checks, installed: Option<&Path>) -> Self {
-        let (root, project) = (&worktree.path, &worktree.record.project);
-        let mut layers = worktree.layers();
-        for layer in &mut layers {
-            let place = layer.point.strip_prefix(root).unwrap_or(&layer.point);
-            if artifacts::kind(project, place) == Kind::Packages {
-                layer.after = installed.map(|writes| writes.join(place));
-            }
-        }
-        let hidden =
-            checks.hidden.iter().flat_map(|it| [root.join(it), project.join(it)]).collect();
-        Self { worktree, scratch: worktree.slot.state().join("run"), hidden, layers }
-    }
+    async fn run(&self, bench: &Bench, check: &MergeCheck) -> Result<Option<String>>;
 }
 
 /// What a test of some changes found.
@@ -76,23 +48,10 @@ impl Worktrees {
         stop: &CancellationToken,
     ) -> Result<Verdict> {
         let repository = &target.repository;
-        let (mut layered, mut installed) = (sandbox::level() == Ok(Level::Namespaces), None);
-        for Waiting { change, worktree, .. } in group {
-            let Some((slot, record)) = worktree else { continue };
-            for Difference { path, .. } in
-                repository.git.differences(&change.base, &change.work).await?
-            {
-                // Only a copy can be merged into.
-                layered &= !record.layers.iter().any(|(_, place)| path.starts_with(place));
-                if artifacts::is_manifest(&path) {
-                    installed = Some(slot.layer_writes());
-                }
-            }
-        }
         let order = Order {
             task: "merge test",
             owner: OWNER,
-            layered,
+            layered: sandbox::level() == Ok(Level::Namespaces),
             has_setup: false,
             hidden: &|path| checks.hides(path),
         };
@@ -101,9 +60,8 @@ impl Worktrees {
             // At this stage it is not listed, and a sweep removes what a kill leaves.
             let record = Record { stage: Stage::Partial, ..Record::clone(&worktree.record) };
             worktree.slot.write(&record)?;
-            let bench = Bench::new(&worktree, checks, installed.as_deref());
-            self.test(&repository.worktree(&worktree.slot, &record), &bench, group, checks, stop)
-                .await
+            let bench = Bench::new(worktree.clone(), checks);
+            self.test(target, bench, group, checks, stop).await
         };
         let verdict = test.await;
         repository.remove(&worktree.slot, Stage::Partial, &repository.shelf.turn().await?).await?;
@@ -112,29 +70,43 @@ impl Worktrees {
 
     async fn test(
         &self,
-        copy: &Checkout,
-        bench: &Bench<'_>,
+        target: &Checkout,
+        mut bench: Bench,
         group: &[Waiting],
         checks: &Checks,
         stop: &CancellationToken,
     ) -> Result<Verdict> {
-        let site = site(copy, checks);
+        let (slot, git) = (bench.worktree.slot.clone(), &target.repository.git);
+        let copy = target.repository.worktree(&slot, &bench.worktree.record);
+        let site = site(&copy, checks);
         let mut baseline = Baseline::default();
         for MergeCheck { command, folder, .. } in &checks.commands {
             baseline.note_scripts(&site, folder, command);
         }
         let mut conflicts = Vec::new();
-        for Waiting { change, .. } in group {
-            let change = Change { journal: bench.worktree.slot.journal(), ..change.clone() };
-            let outcome = merge::merge(copy, &change, None).await?;
-            copy.repository.git.bytes(&["update-ref", "-d", &change.journal]).await?;
-            conflicts.push(Some(outcome).filter(|it| matches!(it, Merge::Conflict(_))));
+        for Waiting { change, worktree, .. } in group {
+            let changed = git.differences(&change.base, &change.work).await?;
+            let paths: Vec<PathBuf> = changed.into_iter().map(|it| it.path).collect();
+            bench.before_merge(&target.root, &paths)?;
+            let change = Change { journal: slot.journal(), ..change.clone() };
+            let outcome = merge::merge(&copy, &change, None).await?;
+            git.bytes(&["update-ref", "-d", &change.journal]).await?;
+            if let Merge::Conflict(_) = outcome {
+                conflicts.push(Some(outcome));
+                continue;
+            }
+            conflicts.push(None);
+            bench.after_merge(&paths)?;
+            if let Some((slot, record)) = worktree.clone() {
+                let install = move || bench.install(&slot, &record, &paths).map(|()| bench);
+                bench = blocking(install).await?;
+            }
         }
         if conflicts.iter().all(Option::is_some) {
             return Ok(Verdict { conflicts, failure: None });
         }
         tokio::select! {
-            failure = self.run_checks(bench, checks, baseline, &site) => {
+            failure = self.run_checks(&bench, checks, baseline, &site) => {
                 Ok(Verdict { conflicts, failure: failure? })
             }
             () = stop.cancelled() => bail!("it was interrupted"),
@@ -143,7 +115,7 @@ impl Worktrees {
 
     async fn run_checks(
         &self,
-        bench: &Bench<'_>,
+        bench: &Bench,
         checks: &Checks,
         mut baseline: Baseline,
         site: &Site,

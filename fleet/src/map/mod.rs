@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use deputize::Error;
 use deputize::map::{Item, ItemResult, MapArgs, MapBook, Tally};
-use deputize::receipt::{Receipt, Status};
+use deputize::receipt::Status;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
@@ -61,8 +61,7 @@ async fn follow(mut args: Args, queue: &Queue) -> Result<(Tally, bool), Error> {
         return Err(Error::Usage("the prompt, agents and schema are over 1 MiB together".into()));
     }
     let dispatcher = Dispatcher::connect(queue).await?;
-    let merge = async |receipt: &Receipt| repository.merge(receipt, receipt.error.is_none()).await;
-    let (book, left) = MapBook::open(&blank.args, items, merge).await?;
+    let (book, left) = MapBook::take(&blank.args, items, repository.branch.as_deref())?;
     let (tickets, left, stale) = Tickets::open(&blank, left)?;
     dispatcher.cancel(&stale).await;
 
@@ -129,17 +128,27 @@ impl Map {
         let mut out = FuturesUnordered::new();
         loop {
             while out.len() < self.width
-                && let Some((order, is_old)) = self.next_order(out.len()).await?
+                && let Some((order, is_old)) = self.next_order(out.len())?
             {
                 out.push(async move { (dispatcher.send(&order, is_old).await, order, is_old) });
+            }
+            let has_merges = !self.book.waiting().is_empty();
+            if out.is_empty() && !has_merges {
+                return Ok(false);
             }
             let (ending, order, is_old) = tokio::select! {
                 biased;
                 () = &mut interrupted => return Ok(true),
-                ended = out.next() => match ended {
-                    Some(ended) => ended,
-                    None => return Ok(false),
-                },
+                Some(ended) = out.next() => ended,
+                // Only now, so that all that have ended are tested together.
+                () = std::future::ready(()), if has_merges => {
+                    let Self { repository, book, progress, .. } = self;
+                    tokio::select! {
+                        merged = repository.merge(book, |line, tally| progress.advance(line, tally)) => merged?,
+                        () = &mut interrupted => return Ok(true),
+                    }
+                    continue;
+                }
                 warning = &mut unstaffed => {
                     self.progress.warn(&warning);
                     continue;
@@ -149,14 +158,14 @@ impl Map {
                 self.budget.release(&order.args.options.limits);
             }
             match ending? {
-                Ending::Result(result) => self.record(order.item, *result).await?,
+                Ending::Result(result) => self.record(order.item, *result)?,
                 Ending::Abandoned(_) if is_old => self.left.push_back((order.item, None)),
                 Ending::Abandoned(status) => {
                     let result = match status {
                         Status::Timeout => order.too_late(),
                         _ => order.unfinished(status, "its workflow was stopped in Temporal"),
                     };
-                    self.record(order.item, result).await?;
+                    self.record(order.item, result)?;
                 }
             }
             self.tickets.redeem(&order.ticket)?;
@@ -165,7 +174,7 @@ impl Map {
 
     /// The next order that may go out while `out` others are, and whether an earlier run sent it.
     /// Items that a limit keeps from starting get their lines here.
-    async fn next_order(&mut self, out: usize) -> Result<Option<(Order, bool)>, Error> {
+    fn next_order(&mut self, out: usize) -> Result<Option<(Order, bool)>, Error> {
         while let Some((item, ticket)) = self.left.pop_front() {
             let mut order = Order { item, ..self.blank.clone() };
             if let Some(ticket) = ticket {
@@ -183,15 +192,15 @@ impl Map {
                 self.left.push_front((order.item, None));
                 break;
             };
-            self.record(order.item, result).await?;
+            self.record(order.item, result)?;
         }
         Ok(None)
     }
 
-    async fn record(&mut self, item: Item, result: ItemResult) -> Result<(), Error> {
-        let merge = async |receipt: &Receipt| self.repository.merge(receipt, false).await;
-        let line = self.book.record(item, result, merge).await?;
-        self.progress.advance(&line, self.book.tally());
+    fn record(&mut self, item: Item, result: ItemResult) -> Result<(), Error> {
+        if let Some(line) = self.book.add(item, result)? {
+            self.progress.advance(&line, self.book.tally());
+        }
         Ok(())
     }
 }

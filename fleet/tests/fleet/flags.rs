@@ -22,6 +22,18 @@ fn only_what_passed_is_merged_and_a_conflict_keeps_its_branch() {
 }
 
 #[test]
+fn items_that_pass_alone_and_fail_together_are_not_both_merged() {
+    let (rig, model) = (Rig::new("a\nb\nc\n"), Server::new(write_item));
+    let _worker = rig.worker(&model);
+    let check = "! test -f a.txt -a -f b.txt";
+    let run = rig.map().run(&["--merge", "--check", check]).exits(3);
+    assert_has(&run.stdout, "fails on the merged result");
+    assert_has(&run.stdout, "2 completed, 1 conflict");
+    rig.project.sh(&format!("test -f c.txt; {check}"));
+    rig.assert_branches(1);
+}
+
+#[test]
 fn branches_can_be_reviewed_first_and_merged_by_a_second_run() {
     let (rig, model) = (Rig::new("a\nb\n"), Server::new(write_item));
     rig.project.write("part/keep", "").commit("Add a part").git(&["push", "-q", "origin", "main"]);

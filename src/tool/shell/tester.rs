@@ -42,7 +42,7 @@ impl Tester for MergeTester {
         self.setup.as_deref()
     }
 
-    async fn run(&self, bench: &Bench<'_>, check: &MergeCheck) -> Result<Option<String>> {
+    async fn run(&self, bench: &Bench, check: &MergeCheck) -> Result<Option<String>> {
         let folder = bench.worktree.path.join(&check.folder);
         if !folder.is_dir() {
             return Ok(Some(format!("Its folder, {}, is gone.", check.folder.display())));

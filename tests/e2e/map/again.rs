@@ -77,3 +77,13 @@ fn a_refusal_does_not_fail_a_reader_or_an_agent_that_found_another_way() {
         Server::script([write("a"), Reply::bash("sleep 0.1; touch a"), Reply::text("done")]);
     map(&project, &model).args(&WRITER).run(&["--allowedTools", "Bash"]).success();
 }
+
+#[test]
+fn a_script_that_one_item_rewrites_is_not_the_next_ones_check() {
+    let project = project_with("a\nb\n");
+    project.write("check.sh", "false");
+    let model = writing(|_| Reply::bash("echo true > check.sh"));
+    let flags = ["--check", "sh check.sh", "--max-parallel", "1", "--allowedTools", "Bash"];
+    map(&project, &model).args(&WRITER).run(&flags).exits(3);
+    assert_eq!(statuses(&project), ["a check_failed", "b check_failed"]);
+}

@@ -24,6 +24,7 @@ fn finish(project: &Project, script: &str, check: &str) {
     let model = delegating([checked("job", script, check)]);
     let receipt = project.deputize(&model).ask("Go").success().receipt("general-purpose");
     assert_eq!(receipt["status"], "completed");
+    assert_has(&model.last().result().text, "merge: deputize worktrees merge agent/job");
 }
 
 #[test]
@@ -140,4 +141,49 @@ fn a_test_that_is_killed_leaves_nothing_behind() {
     worktrees(&project, &["merge", "job"]).success();
     assert_none_left(&project);
     assert_eq!(project.sh("find ../home ../tmp -name '.scratch-*' -o -name 'merge-test*'"), "");
+}
+
+#[test]
+fn work_in_a_submodule_or_an_ignored_folder_is_tested_and_merged() {
+    let project = Project::new();
+    project.sh("git init -q ../part; cd ../part; echo old > inner; git add .; git commit -qm One");
+    project.sh("git -c protocol.file.allow=always submodule -q add ../part part");
+    project.write(".gitignore", "lib/\n").write("lib/util", "old\n").commit("Files");
+    // So many are mounted, where they can be.
+    project.sh("cd lib; touch $(seq 500)");
+    let check = "grep -q new part/inner && grep -q new lib/util && test ! -e part/wrong";
+    finish(&project, "echo new > part/inner; echo new > lib/util", check);
+
+    project.write("part/wrong", "");
+    assert_has(
+        worktrees(&project, &["merge", "job"]).exits(1).stderr,
+        "fails on the merged result",
+    );
+
+    project.sh("mv part/wrong elsewhere");
+    worktrees(&project, &["merge", "job"]).success();
+    project.sh(check);
+}
+
+#[test]
+fn a_new_dependency_is_tested_as_its_agent_installed_it() {
+    for level in ["", "landlock"] {
+        let project = Project::new();
+        project.write(".gitignore", "node_modules\n").write("package.json", "{}").commit("Files");
+        project.write("node_modules/old/index.js", "");
+        let script =
+            "echo '{ }' > package.json; mkdir node_modules/new; touch node_modules/new/index.js";
+        let check = "test -f node_modules/new/index.js -a -f node_modules/old/index.js";
+        let model = delegating([checked("job", script, check)]);
+        project.deputize(&model).env("DEPUTIZE_SANDBOX", level).ask("Go").success();
+        project.write("mine", "");
+
+        project
+            .offline()
+            .env("DEPUTIZE_SANDBOX", level)
+            .run(&["worktrees", "merge", "job"])
+            .success();
+
+        assert_eq!(project.read("package.json"), "{ }\n");
+    }
 }

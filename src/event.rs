@@ -166,6 +166,9 @@ pub struct Start {
     pub worktree: bool,
     /// The check that the Agent call asked for.
     pub(crate) check: Option<String>,
+    /// The agent in whose finished worktree it starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) host: Option<String>,
 }
 
 /// Text on its way into an agent's history.

@@ -23,6 +23,7 @@ pub const BUILTIN_TOOLS: &[&str] = &[
     "SendMessage",
     "TaskStop",
     "MergeWorktree",
+    "Worktree",
 ];
 
 /// Names, in lower case, that mean the same as ours.

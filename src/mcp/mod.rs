@@ -6,14 +6,16 @@ mod expand;
 mod tests;
 mod transport;
 
-use std::path::Path;
+use std::io;
 use std::time::Duration;
 
 use rmcp::model::{CallToolRequestParams, Tool};
 use serde_json::{Value, json};
+use tokio::process::Command;
 use tokio::time::timeout;
 
 use self::expand::Expander;
+pub use self::transport::Launch;
 use self::transport::{Client, Process, describe};
 use crate::config::{McpServer, McpTransport};
 use crate::message::{Image, ToolSpec};
@@ -51,11 +53,11 @@ pub struct RemoteTool {
 }
 
 impl Connection {
-    /// Starts or reaches the server, and lists its tools.
+    /// Reaches the server, or starts it with the `command` for its program, and lists its tools.
     pub async fn open(
         name: &str,
         server: &McpServer,
-        cwd: &Path,
+        command: impl FnOnce(Launch) -> io::Result<Command>,
         secrets: &Secrets,
     ) -> Result<Self, String> {
         let mut expander = Expander::new(secrets);
@@ -66,8 +68,12 @@ impl Connection {
             }
             let client = match expander.transport(&server.transport) {
                 McpTransport::Http { url, headers } => transport::http(&url, &headers).await?,
-                McpTransport::Stdio { command, args, env } => {
-                    let started = Process::start(&command, &args, &env, cwd, secrets)?;
+                McpTransport::Stdio { command: program, args, env } => {
+                    let launch =
+                        Launch { program: program.clone(), arguments: args, variables: env };
+                    let started = command(launch).and_then(Process::start);
+                    let started =
+                        started.map_err(|error| format!("cannot run `{program}`: {error}"))?;
                     process.insert(started).connect().await?
                 }
             };

@@ -9,7 +9,8 @@ const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/mcp-se
 
 async fn open(entry: Value) -> Result<Connection, String> {
     let secrets = Secrets::new(&["CARGO_PKG_DESCRIPTION"], []);
-    Connection::open("my.db", &McpServer::parse(&entry).unwrap(), Path::new("/"), &secrets).await
+    let command = |launch: Launch| launch.in_folder(std::path::Path::new("/"), &secrets);
+    Connection::open("my.db", &McpServer::parse(&entry).unwrap(), command, &secrets).await
 }
 
 async fn call(connection: &Connection, name: &str, input: Value) -> Result<String, String> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::io;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use rmcp::transport::streamable_http_client::{
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
 use rmcp::{RoleClient, ServiceError, ServiceExt};
 use tokio::io::AsyncReadExt;
-use tokio::process::ChildStderr;
+use tokio::process::{ChildStderr, Command};
 use tokio::sync::watch;
 
 use crate::http::{client_for, root_cause};
@@ -84,6 +85,21 @@ pub async fn http(url: &str, headers: &BTreeMap<String, String>) -> Result<Clien
     handshake(StreamableHttpClientTransport::with_client(client, config)).await
 }
 
+/// A server's program, as its settings give it.
+pub struct Launch {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Launch {
+    pub fn in_folder(self, folder: &Path, secrets: &Secrets) -> io::Result<Command> {
+        let mut command = process::command(self.program, secrets)?;
+        command.args(self.arguments).envs(self.variables).current_dir(folder);
+        Ok(command)
+    }
+}
+
 /// A server that we started. Dropping it ends the server and all that it started.
 pub struct Process {
     group: Group,
@@ -92,20 +108,9 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(
-        program: &str,
-        args: &[String],
-        env: &BTreeMap<String, String>,
-        cwd: &Path,
-        secrets: &Secrets,
-    ) -> Result<Self, String> {
-        let spawned = process::command(program, secrets).and_then(|mut command| {
-            command.args(args).envs(env).current_dir(cwd);
-            Group::spawn(
-                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()),
-            )
-        });
-        let mut group = spawned.map_err(|error| format!("cannot run `{program}`: {error}"))?;
+    pub fn start(mut command: Command) -> io::Result<Self> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut group = Group::spawn(&mut command)?;
         let (tail, stderr) = watch::channel(Vec::new());
         if let Some(pipe) = group.child.stderr.take() {
             tokio::spawn(keep_tail(pipe, tail));

@@ -44,6 +44,8 @@ pub struct Scope {
     pub protected: Vec<PathBuf>,
     /// A worktree and its project's root. A path in the first is judged as the same in the second.
     pub mirror: Option<(PathBuf, PathBuf)>,
+    /// Other worktrees that are judged in the same way.
+    pub copies: Vec<(PathBuf, PathBuf)>,
 }
 
 /// What the rules say of a call, before the mode and confinement are heard.
@@ -81,7 +83,8 @@ impl Scope {
 
     /// The project's counterpart of a path in the worktree; any other path as it is.
     pub(super) fn in_project(&self, path: &Path) -> PathBuf {
-        let moved = self.mirror.as_ref().and_then(|(worktree, root)| rebase(path, worktree, root));
+        let mut worktrees = self.mirror.iter().chain(&self.copies);
+        let moved = worktrees.find_map(|(worktree, root)| rebase(path, worktree, root));
         moved.unwrap_or_else(|| path.to_owned())
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
+use super::child_worktrees::{Left, MergeWorktree, Worktree};
 use super::node::Node;
 use super::parent::{Brief, Parent};
 use crate::agent::Terms;
@@ -32,6 +32,7 @@ pub fn tools(parent: &Arc<Parent>) -> Vec<Box<dyn Callable>> {
     }
     if delegates && !cx.bounds.read_only {
         tools.push(Box::new(MergeWorktree(parent.clone())));
+        tools.push(Box::new(Worktree(parent.clone())));
     }
     tools
 }
@@ -47,7 +48,7 @@ pub fn steering(from: &str, text: &str) -> String {
 }
 
 /// An agent commands only its own subagents, so none can borrow another's rights.
-fn child(parent: &Parent, id: &str) -> Result<Arc<Node>, String> {
+pub fn child(parent: &Parent, id: &str) -> Result<Arc<Node>, String> {
     let children = parent.node.children();
     let by_id = children.iter().find(|child| child.id() == id.trim());
     let mut by_name =
@@ -78,6 +79,8 @@ struct DelegateInput {
     reason: Option<String>,
     /// A command that must pass before it counts as done
     check: Option<String>,
+    /// A finished agent_id: start in its worktree
+    r#in: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -117,6 +120,7 @@ impl Builtin for Delegate {
     async fn run(&self, input: DelegateInput, job: Job<'_>) -> Result<Output, Fault> {
         let description =
             one_line(&given(Some(&input.description)).unwrap_or(input.prompt.clone()), 120);
+        let host = given(input.r#in.as_ref()).map(|id| Left::by(&self.0, &id)).transpose()?;
         let start = Start {
             name: input.name(),
             reason: given(input.reason.as_ref())
@@ -124,7 +128,8 @@ impl Builtin for Delegate {
             description,
             call_id: Some(job.call.id.clone()),
             background: input.run_in_background == Some(true),
-            worktree: input.isolation.is_some(),
+            worktree: input.isolation.is_some() || host.is_some(),
+            host: host.map(|left| left.owner),
             check: given(input.check.as_ref()),
             ..Start::default()
         };
@@ -230,57 +235,5 @@ impl Builtin for TaskStop {
         }
         mailbox.reported(&id).await;
         Ok(format!("Stopped {id}. What it had done follows as a message.").into())
-    }
-}
-
-struct MergeWorktree(Arc<Parent>);
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct MergeInput {
-    agent_id: String,
-}
-
-impl MergeWorktree {
-    /// The child's branch, and the files that it changed.
-    fn work(&self, input: &MergeInput) -> Result<(String, Vec<String>), String> {
-        let child = child(&self.0, &input.agent_id)?;
-        let receipt = child.recorder.receipt();
-        match receipt.worktree {
-            _ if child.is_running() => {
-                Err(format!("{} is still running. Wait for its report.", child.id()))
-            }
-            Some(worktree) => Ok((worktree.branch, receipt.files_changed)),
-            None => Err(format!("{} left no worktree, so there is nothing to merge.", child.id())),
-        }
-    }
-}
-
-impl Builtin for MergeWorktree {
-    type Input = MergeInput;
-    const NAME: &str = "MergeWorktree";
-    const DESCRIPTION: &str = "Apply a finished worktree subagent's changes to your files. On a conflict nothing changes.";
-    const ORDER: Order = Order::Writes;
-
-    /// An edit of whichever of its files the rules are strictest about.
-    fn judged_as(&self, input: &MergeInput, cx: &Context) -> Result<Action, Fault> {
-        let edits =
-            self.work(input)?.1.into_iter().map(|file| Action::Edit(cx.bounds.checkout.join(file)));
-        let strictness = |edit: &Action| match cx.rule_on(Self::NAME, &Value::Null, edit) {
-            Ok(ruling) => ruling.approval.map_or(0, |approval| 1 + u8::from(approval.firm)),
-            Err(_) => 3,
-        };
-        Ok(edits.max_by_key(strictness).unwrap_or(Action::Edit(cx.bounds.checkout.clone())))
-    }
-
-    async fn diff(&self, input: MergeInput, _: &Context) -> Option<String> {
-        self.0.tree.worktrees.diff(&self.work(&input).ok()?.0).await.ok()
-    }
-
-    async fn run(&self, input: MergeInput, Job { cx, call, .. }: Job<'_>) -> Result<Output, Fault> {
-        let ((branch, _), by) = (self.work(&input)?, Some((&*cx.recorder, &*call.id)));
-        let merged = self.0.tree.merge(&branch, &cx.bounds.checkout, by).await;
-        let files = merged.map_err(|error| error.to_string())?;
-        Ok(format!("Merged {branch}: {}", files.join(", ")).into())
     }
 }

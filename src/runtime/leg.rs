@@ -225,6 +225,11 @@ impl Leg {
         }
         if let Some(worktree) = cx.bounds.worktree.as_ref().filter(|_| node.start().worktree) {
             self.tree.close_worktree(node, worktree).await?;
+            if let Some(above) = self.above.parent.as_ref().and_then(|it| it.live.lock().upgrade())
+                && worktree.path.exists()
+            {
+                above.cx.workplace.lock().worktrees.push(worktree.path.clone());
+            }
         }
         ending
     }

@@ -3,6 +3,7 @@
 mod attach;
 mod batch;
 mod builder;
+mod child_worktrees;
 mod choice;
 mod conversation;
 mod delegation;
@@ -15,6 +16,7 @@ mod outcome;
 mod outside;
 mod parent;
 mod past;
+mod place;
 mod prepare;
 pub mod project;
 mod prompting;

@@ -1,6 +1,5 @@
 //! Getting an agent ready to work: its place, its history, its tools and its prompt.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,16 +16,12 @@ use super::tree::Deadline;
 use crate::agent::{Agent, Halt, History, Setup, Slot, Surroundings};
 use crate::config::HookEvent;
 use crate::definition::DEFAULT_MAX_TURNS;
-use crate::error::Error;
 use crate::event::EventKind;
 use crate::mode::Mode;
-use crate::receipt::WorktreeRef;
-use crate::sandbox::{self, Level};
 use crate::store::Selection;
 use crate::text::clip;
 use crate::tool::shell::{self, Reach};
-use crate::tool::{Bounds, Context, Role, Toolbox, Workplace, hooks, skill_text};
-use crate::worktree::Order;
+use crate::tool::{Context, Role, Toolbox, Workplace, hooks, skill_text};
 
 const LONGEST_SETUP: Duration = Duration::from_secs(1800);
 
@@ -55,6 +50,9 @@ impl Leg {
         if !workplace.cwd.starts_with(&bounds.checkout) {
             workplace.cwd.clone_from(&folder);
         }
+        let left =
+            node.children().into_iter().filter_map(|child| child.recorder.receipt().worktree);
+        workplace.worktrees = left.map(|worktree| worktree.path.into()).collect();
         let budget =
             self.above.budget.within(self.definition.max_tokens, self.definition.max_cost_usd);
         for member in node.family() {
@@ -98,50 +96,6 @@ impl Leg {
             }),
             history,
         ))
-    }
-
-    /// Its bounds and the folder that it starts in, in a worktree if it asks for one.
-    async fn place(&self, node: &Node, has_prompt: bool) -> Result<(Bounds, PathBuf), Error> {
-        let (above, root) = (&self.above, &self.tree.commons.places.root);
-        let bounds = above.bounds.narrowed(&self.definition);
-        let own_folder =
-            self.definition.folder.as_ref().and_then(|folder| folder.strip_prefix(root).ok());
-        let inside = own_folder.or(above.cwd.strip_prefix(&bounds.checkout).ok());
-        let folder_in = |bounds: &Bounds| {
-            let folder =
-                inside.map(|inside| bounds.checkout.join(inside).components().collect::<PathBuf>());
-            folder.filter(|folder| folder.is_dir()).unwrap_or(bounds.checkout.clone())
-        };
-        let start = node.start();
-        if !start.worktree {
-            return Ok((bounds.clone(), folder_in(&bounds)));
-        }
-        let (worktrees, owner) = (&self.tree.worktrees, self.tree.owner(node));
-        // A crash may have come after its worktree was made and before that was stored.
-        let reopened = if self.fresh { None } else { worktrees.reopen(&owner).await? };
-        let is_new = reopened.is_none();
-        let worktree = match reopened {
-            Some(worktree) => worktree,
-            None => {
-                let commons = &self.tree.commons;
-                let order = Order {
-                    task: &start.description,
-                    owner: &owner,
-                    layered: sandbox::level() == Ok(Level::Namespaces),
-                    has_setup: commons.config.worktree_setup.is_some(),
-                    hidden: &|path: &Path| commons.hides(&root.join(path)),
-                };
-                worktrees.create(&bounds.checkout, order).await?
-            }
-        };
-        let path = worktree.path.display().to_string();
-        if is_new && has_prompt {
-            node.tell(format!("You now work in a new git worktree, {path}. Use it in place of any folder named before."));
-        }
-        node.recorder
-            .emit(EventKind::WorktreeOpened(WorktreeRef { path, branch: worktree.branch.clone() }));
-        let bounds = bounds.in_worktree(worktree);
-        Ok((bounds.clone(), folder_in(&bounds)))
     }
 
     pub(super) async fn equip(

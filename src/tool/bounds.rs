@@ -3,17 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::servers::Servers;
 use crate::definition::Definition;
 use crate::mode::Mode;
 use crate::path::resolve;
 use crate::worktree::Worktree;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Bounds {
     /// The root of the files that it works on: the project, or a worktree.
     pub checkout: PathBuf,
     pub read_only: bool,
     pub worktree: Option<Arc<Worktree>>,
+    /// The MCP servers that work on that worktree.
+    pub(super) servers: Arc<Servers>,
     /// Absolute, with links resolved.
     pub write_paths: Option<Vec<PathBuf>>,
     /// The modes that its definition and those above it ask for, from the top down.
@@ -55,6 +58,7 @@ impl Bounds {
         Self {
             checkout: worktree.path.clone(),
             write_paths,
+            servers: Arc::new(Servers::of_worktree(worktree.is_untouched)),
             worktree: Some(Arc::new(worktree)),
             ..self
         }

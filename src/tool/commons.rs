@@ -1,18 +1,16 @@
 //! What every agent of a conversation shares.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::OnceCell;
 
 use super::Tool;
+use super::servers::Servers;
 use crate::config::{Config, Places};
 use crate::definition::{Instructions, Skills};
 use crate::error::Error;
 use crate::journal::{Journal, Questions};
-use crate::mcp::Connection;
 use crate::mode::Mode;
 use crate::permission::{Anchors, Rule, Rules, Scope};
 use crate::secrets::Secrets;
@@ -30,8 +28,7 @@ pub struct Commons {
     pub rules: RwLock<Rules>,
     /// Held from checking a file to replacing it, so that siblings cannot overwrite each other.
     pub editing: Mutex<()>,
-    /// The configured MCP servers, each started when an agent first needs it.
-    pub(super) servers: BTreeMap<String, OnceCell<Result<Arc<Connection>, String>>>,
+    pub(super) servers: Arc<Servers>,
 }
 
 /// The instruction files and skills, as they were when a run began.
@@ -51,11 +48,7 @@ impl Commons {
         let names: Vec<String> = custom_tools.iter().map(|tool| tool.spec().name).collect();
         let rules = config.rules(&places, &names)?;
         Ok(Self {
-            servers: config
-                .mcp_servers
-                .keys()
-                .map(|name| (name.clone(), OnceCell::new()))
-                .collect(),
+            servers: Arc::default(),
             mode: Mutex::new(config.mode),
             rules: RwLock::new(rules),
             questions: None,

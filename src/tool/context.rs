@@ -49,6 +49,8 @@ pub struct Workplace {
     /// Calls that its skills have approved in advance.
     pub granted: Vec<Rule>,
     pub todos: Vec<Todo>,
+    /// The finished worktrees of its children.
+    pub worktrees: Vec<PathBuf>,
 }
 
 impl Workplace {
@@ -200,7 +202,9 @@ impl Context {
         if let Some(Memory::Folder(folder)) = &self.definition.memory {
             readable.push(folder.clone());
         }
+        let copies = self.workplace.lock().worktrees.clone();
         Scope {
+            copies: copies.into_iter().map(|worktree| (worktree, places.root.clone())).collect(),
             cwd: self.cwd(),
             home: places.home.clone(),
             folders: [std::slice::from_ref(&self.bounds.checkout), &config.extra_folders].concat(),

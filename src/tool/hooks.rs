@@ -1,13 +1,17 @@
 //! Running hooks, and reading what they decide.
 
+use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
 
 use super::shell::{self, Exit};
+use super::user_program::{Hold, Program};
 use super::{Callable, Commons, Context};
 use crate::config::{Hook, HookEvent};
 use crate::error::Error;
@@ -100,8 +104,7 @@ pub async fn at_session(
     if hooks.is_empty() {
         return Fired::default();
     }
-    let mut fired =
-        fire(commons, &main.id, event, &hooks, &[about_session(commons), details]).await;
+    let mut fired = fire(commons, None, event, &hooks, &[about_session(commons), details]).await;
     fired.warnings.drain(..).for_each(|warning| main.warn(warning));
     fired
 }
@@ -150,7 +153,7 @@ pub async fn around_outside_call(
         return Fired::default();
     }
     let of_call = json!({"tool_name": call.tool, "tool_input": call.input});
-    fire(commons, MAIN, event, &hooks, &[about_session(commons), of_call, details]).await
+    fire(commons, None, event, &hooks, &[about_session(commons), of_call, details]).await
 }
 
 /// Whether the call matches the hook's `if`. One that cannot be read must not switch a guard off.
@@ -201,7 +204,7 @@ async fn write_transcript(commons: &Commons, agent: &str) -> Result<(), Error> {
 }
 
 async fn fire_in_run(cx: &Context, event: HookEvent, hooks: &[&Hook], parts: &[Value]) -> Fired {
-    let mut fired = fire(&cx.commons, &cx.recorder.id, event, hooks, parts).await;
+    let mut fired = fire(&cx.commons, Some(cx), event, hooks, parts).await;
     fired.warnings.drain(..).for_each(|warning| cx.recorder.warn(warning));
     if let Some(why) = &fired.halt {
         cx.halted.get_or_init(|| why.clone());
@@ -211,11 +214,12 @@ async fn fire_in_run(cx: &Context, event: HookEvent, hooks: &[&Hook], parts: &[V
 
 async fn fire(
     commons: &Arc<Commons>,
-    agent: &str,
+    cx: Option<&Context>,
     event: HookEvent,
     hooks: &[&Hook],
     parts: &[Value],
 ) -> Fired {
+    let agent = cx.map_or(MAIN, |cx| &cx.recorder.id);
     let mut fired = Fired::default();
     if let Err(error) = write_transcript(commons, agent).await {
         fired.warnings.push(format!("hooks get no transcript: {error}"));
@@ -232,11 +236,11 @@ async fn fire(
     let (detached, awaited): (Vec<&Hook>, Vec<&Hook>) =
         hooks.iter().partition(|hook| hook.detached);
     for hook in detached {
-        let (commons, hook, input) = (commons.clone(), hook.clone(), input.clone());
-        tokio::spawn(async move { execute(&commons, &hook, &input).await });
+        tokio::spawn(execute(command(commons, cx, event, hook), hook.timeout, input.clone()));
     }
-    let exits =
-        futures::future::join_all(awaited.iter().map(|hook| execute(commons, hook, &input))).await;
+    let start =
+        |hook: &&Hook| execute(command(commons, cx, event, hook), hook.timeout, input.clone());
+    let exits = futures::future::join_all(awaited.iter().map(start)).await;
     for (hook, exit) in awaited.iter().zip(exits) {
         let failed =
             |why: &str| format!("the {event:?} hook `{}` {why}", one_line(&hook.command, 80));
@@ -262,19 +266,45 @@ async fn fire(
     fired
 }
 
-/// Hooks run in the main checkout, so that no script that an isolated agent wrote is run.
-async fn execute(commons: &Commons, hook: &Hook, input: &str) -> std::io::Result<Exit> {
+/// A hook that acts on an agent's work runs where that is. One that guards a call runs in the
+/// user's checkout, out of the agent's reach.
+fn command(
+    commons: &Commons,
+    cx: Option<&Context>,
+    event: HookEvent,
+    hook: &Hook,
+) -> io::Result<Command> {
     let folder = folder_of(commons, hook);
     let root = folder.to_string_lossy();
     let expand = |text: &String| text.replace("${CLAUDE_PROJECT_DIR}", &root);
-    let (program, args) = match &hook.args {
-        Some(args) => (expand(&hook.command), args.iter().map(expand).collect()),
-        None => ("/bin/sh".to_owned(), vec!["-c".to_owned(), hook.command.clone()]),
+    let words: Vec<String> = match &hook.args {
+        Some(args) => [&hook.command].into_iter().chain(args).map(expand).collect(),
+        None => vec!["/bin/sh".into(), "-c".into(), hook.command.clone()],
     };
-    let mut command = process::command(program, &commons.secrets)?;
-    command.args(args).current_dir(&folder).env("CLAUDE_PROJECT_DIR", &*root);
-    let mut group =
-        Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let variables = vec![("CLAUDE_PROJECT_DIR".to_owned(), root.to_string())];
+    let acts = matches!(
+        event,
+        HookEvent::PostToolUse
+            | HookEvent::PostToolUseFailure
+            | HookEvent::Stop
+            | HookEvent::SubagentStop
+    );
+    if let Some(cx) = cx
+        && let Some(worktree) = &cx.bounds.worktree
+        && acts
+    {
+        let program = Program { words, is_script: hook.args.is_none(), variables, folder: &folder };
+        return program.on(worktree, cx, Hold::Hook);
+    }
+    let mut command = process::command(&words[0], &commons.secrets)?;
+    command.args(&words[1..]).current_dir(&folder).envs(variables);
+    Ok(command)
+}
+
+async fn execute(command: io::Result<Command>, limit: Duration, input: String) -> io::Result<Exit> {
+    let group =
+        Group::spawn(command?.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    let mut group = group?;
     let stdin = group.child.stdin.take();
     let feed = async {
         if let Some(mut stdin) = stdin {
@@ -284,7 +314,7 @@ async fn execute(commons: &Commons, hook: &Hook, input: &str) -> std::io::Result
         std::future::pending().await
     };
     tokio::select! {
-        exit = shell::wait(group, hook.timeout, 4 << 20) => exit,
+        exit = shell::wait(group, limit, 4 << 20) => exit,
         never = feed => never,
     }
 }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::Context;
 use crate::disk::remove_folder;
+use crate::path::rebase;
 use crate::permission;
 use crate::sandbox::{self, Loopback, Overlay, Sandbox, Spec};
 
@@ -42,17 +43,20 @@ impl Sandboxes {
     pub fn renew(&self) {
         *self.made.lock() = Default::default();
     }
-
-    /// Lets commands read and build in a child's finished worktree.
-    pub fn visit(&self, worktree: PathBuf) {
-        if !self.visited.lock().contains(&worktree) {
-            self.visited.lock().push(worktree);
-            self.renew();
-        }
-    }
 }
 
 impl Context {
+    /// Lets its commands read and build in each child's finished worktree that `script` names.
+    pub(super) fn visit_worktrees_in(&self, script: &str) {
+        let mut named = self.workplace.lock().worktrees.clone();
+        named.retain(|path| script.contains(&*path.to_string_lossy()));
+        named.retain(|path| !self.sandboxes.visited.lock().contains(path));
+        if !named.is_empty() {
+            self.sandboxes.visited.lock().extend(named);
+            self.sandboxes.renew();
+        }
+    }
+
     /// The sandbox of its latest confined command, or else a new one.
     pub fn sandbox(&self) -> Result<Arc<Sandbox>, String> {
         match self.made_sandbox() {
@@ -95,14 +99,20 @@ impl Context {
     /// A sandbox for a check. It shows the files that the user will get, and not what the agent's
     /// commands left in layers that end with it. This blocks.
     pub(super) fn check_sandbox(&self) -> Result<Arc<Sandbox>, String> {
-        let mut spec = self.spec(&self.denied());
+        let mut spec = self.sandbox_spec();
         let scratch = self.scratch().join("check");
         remove_folder(&scratch).map_err(|error| format!("no scratch space: {error}"))?;
         spec.caches = Some(std::mem::replace(&mut spec.scratch, scratch));
         if let Some(worktree) = &self.bounds.worktree {
-            spec.layers = worktree.ready_for_check(self.commons.config.worktree_setup.is_some());
+            let layers = worktree.ready_for_check(self.commons.config.worktree_setup.is_some());
+            spec.layers = layers.map_err(|error| format!("{error:#}"))?;
         }
         Sandbox::new(spec).map(Arc::new)
+    }
+
+    /// What its commands may touch now.
+    pub(super) fn sandbox_spec(&self) -> Spec {
+        self.spec(&self.denied())
     }
 
     fn denied(&self) -> Denied {
@@ -146,6 +156,8 @@ impl Context {
         }
         for worktree in self.sandboxes.visited.lock().iter().filter(|path| path.is_dir()) {
             spec.readable.push(worktree.clone());
+            let own_copy = |path: &PathBuf| rebase(path, &bounds.checkout, worktree);
+            spec.unreadable.extend(denied.hidden.iter().filter_map(own_copy));
             if sandbox::level() == Ok(sandbox::Level::Namespaces) {
                 spec.layers.push(Overlay::in_place(worktree.clone()));
             }

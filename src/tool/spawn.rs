@@ -61,6 +61,7 @@ pub async fn shell(
             command
         }
         Reach::Confined { network } | Reach::Check { network } => {
+            cx.visit_worktrees_in(&arguments.concat());
             let (shared, is_check) = (cx.clone(), reach == Reach::Check { network });
             let sandbox =
                 blocking(

@@ -1,16 +1,11 @@
 //! The tools that one agent has.
 
-use std::sync::Arc;
-
 use super::external::External;
 use super::{
-    Callable, Context, ask_user, bash, edit, glob, grep, read, skill, todo, web_fetch, web_search,
-    write,
+    Callable, Context, ask_user, bash, edit, glob, grep, read, servers, skill, todo, web_fetch,
+    web_search, write,
 };
-use crate::config::McpServer;
-use crate::mcp::Connection;
 use crate::message::ToolSpec;
-use crate::permission::valid_tool_name;
 
 /// Dropping it ends the MCP servers that were started for this agent alone.
 pub struct Toolbox(Vec<Box<dyn Callable>>);
@@ -41,7 +36,7 @@ impl Toolbox {
 
         let custom =
             cx.commons.custom_tools.iter().map(|tool| External::Custom(tool.clone(), tool.spec()));
-        let connections = connections(cx).await;
+        let connections = servers::connections(cx).await;
         let remote = connections.iter().flat_map(|server| {
             server.tools().iter().map(|tool| External::Mcp(server.clone(), tool.clone()))
         });
@@ -74,49 +69,4 @@ impl Toolbox {
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.0.retain(|tool| keep(tool.name()));
     }
-}
-
-/// The agent's own servers, and the shared ones whose tools it could use.
-async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
-    let (commons, definition) = (&cx.commons, &cx.definition);
-    let open = async |name: &str, server: &McpServer| {
-        Connection::open(name, server, &commons.places.cwd, &commons.secrets).await.map(Arc::new)
-    };
-    let connect = async |name: &String| {
-        let own = definition
-            .mcp_servers
-            .iter()
-            .find(|(own, _)| own == name)
-            .and_then(|(_, server)| server.as_ref());
-        let shared = commons.servers.get(name).zip(commons.config.mcp_servers.get(name));
-        let result = match (own, shared) {
-            (Some(server), _) => open(name, server).await,
-            (None, Some((cell, server))) => cell.get_or_init(|| open(name, server)).await.clone(),
-            (None, None) => Err(format!(
-                "MCP server `{name}` is not in .mcp.json, ~/.claude.json or --mcp-config, \
-                 or waits for trust"
-            )),
-        };
-        let warnings = result.as_ref().map_or_else(std::slice::from_ref, |it| it.warnings());
-        warnings.iter().for_each(|warning| cx.recorder.warn(warning));
-        result.ok()
-    };
-    let shared = commons.servers.keys().filter(|name| could_use(cx, name));
-    let names: std::collections::BTreeSet<&String> =
-        shared.chain(definition.mcp_servers.iter().map(|(name, _)| name)).collect();
-    let mut connecting = Vec::new();
-    for name in names {
-        connecting.push(connect(name));
-    }
-    futures::future::join_all(connecting).await.into_iter().flatten().collect()
-}
-
-/// Whether the agent could have some tool of the server. If not, that need not be started.
-fn could_use(cx: &Context, server: &str) -> bool {
-    let start = valid_tool_name(&format!("mcp__{server}"));
-    let may_name = |rule: &String| match rule.split_once('*') {
-        Some((head, _)) if start.starts_with(head) => true,
-        _ => valid_tool_name(rule).starts_with(&start),
-    };
-    cx.definition.tools.as_ref().is_none_or(|tools| tools.iter().any(may_name))
 }

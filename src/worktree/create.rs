@@ -40,6 +40,7 @@ pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
         lent: loans.lent.clone(),
         watched: loans.watched.clone(),
         links: loans.links.clone(),
+        packages: loans.packages.clone(),
         written: Vec::new(),
         submodules: seen.submodules,
         modules: modules.iter().map(|found| found.module.clone()).collect(),
@@ -68,7 +69,7 @@ pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
         let _ = repository.remove(&slot, Stage::Partial, &repository.shelf.turn().await?).await;
         return Err(error.context("cannot make a worktree"));
     }
-    Ok(Worktree::new(slot, record, claim))
+    Ok(Worktree { is_untouched: parent.agent.is_none(), ..Worktree::new(slot, record, claim) })
 }
 
 /// Adds the branch and an empty worktree. Git cannot do two of these at once.
@@ -97,5 +98,10 @@ async fn fill(
     git.bytes(&["read-tree", "--reset", "-u", &record.base]).await?;
     try_join_all(modules.iter().map(|found| submodules::check_out(slot, found))).await?;
     let (root, slot, record) = (parent.root.clone(), slot.clone(), record.clone());
-    disk::blocking(move || loans.place(&root, &slot, &record)).await
+    let above = parent.agent.as_ref().map(|(above, _)| above.clone());
+    disk::blocking(move || {
+        loans.place(&root, &slot, &record)?;
+        above.map_or(Ok(()), |above| loans::inherit_installs(&above, &slot, &record))
+    })
+    .await
 }

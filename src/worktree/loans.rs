@@ -30,7 +30,7 @@ pub struct Loans {
     pub watched: Vec<PathBuf>,
     pub layers: Vec<(PathBuf, PathBuf)>,
     pub links: Vec<(PathBuf, PathBuf)>,
-    packages: Vec<(PathBuf, PathBuf)>,
+    pub packages: Vec<(PathBuf, PathBuf)>,
     /// Files, links and folders to copy one by one.
     copies: Vec<PathBuf>,
 }
@@ -168,6 +168,29 @@ impl Loans {
 fn relocation(source: &Path, place: &Path, slot: &Slot, record: &Record) -> Relocation {
     let own = (source.to_owned(), slot.path().join(place));
     Relocation { moves: vec![own, (record.project.clone(), slot.path())], shares: false }
+}
+
+/// Undoes what the agent did to its copies of the user's packages.
+pub fn restore_packages(slot: &Slot, record: &Record) -> Result<()> {
+    let Some(since) = slot.ready_since() else { return Ok(()) };
+    for (source, place) in &record.packages {
+        if source.is_dir() && files::is_folder(&slot.path(), place) {
+            let copy = slot.path().join(place);
+            relocation(source, place, slot, record).restore(source, &copy, since)?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives a worktree the packages that the agent of its parent, `above`, installed in layers.
+pub fn inherit_installs(above: &Slot, slot: &Slot, record: &Record) -> Result<()> {
+    let relocation = Relocation { moves: vec![(above.path(), slot.path())], shares: false };
+    for (_, place) in &record.layers {
+        if artifacts::kind(&record.project, place) == Kind::Packages {
+            relocation.copy(&above.layer_writes().join(place), &slot.layer_writes().join(place))?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether `folder` holds only links and launchers, as that of each package in a pnpm workspace

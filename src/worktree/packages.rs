@@ -2,8 +2,9 @@
 
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -34,6 +35,22 @@ impl Relocation {
             };
             files::or_unavailable(copy_one())
                 .with_context(|| format!("cannot copy {}", source.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Undoes what was written in `to`, a copy of `from`, after the moment `since`.
+    pub fn restore(&self, from: &Path, to: &Path, since: SystemTime) -> Result<()> {
+        let is_needed = |path: &Path| !path.ends_with("__pycache__") && !path.ends_with(".cache");
+        for (path, found) in files::walk(to, Path::new(""), is_needed) {
+            // An installer may give a file any time of change, but not any time of status.
+            let changed = Duration::new(found.ctime().unsigned_abs(), found.ctime_nsec() as u32);
+            if !found.is_dir() && SystemTime::UNIX_EPOCH + changed > since {
+                fs::remove_file(to.join(&path))?;
+                if let Some(original) = files::inspect(from, &path) {
+                    self.copy_one(&from.join(&path), &to.join(&path), &original)?;
+                }
+            }
         }
         Ok(())
     }

@@ -71,6 +71,9 @@ pub struct Record {
     /// Large ones that are only linked to: the source, and the place in the worktree.
     #[serde(default)]
     pub links: Vec<(PathBuf, PathBuf)>,
+    /// Packages that are copied, in the same form.
+    #[serde(default)]
+    pub packages: Vec<(PathBuf, PathBuf)>,
     /// Files that Edit and Write made where no commit holds them.
     #[serde(default)]
     pub written: Vec<PathBuf>,

@@ -69,9 +69,22 @@ impl Worktrees {
 
     /// The agent's own change, as a patch.
     pub async fn diff(&self, branch: &str) -> Result<String, Error> {
+        self.diff_without(branch, &[]).await
+    }
+
+    /// The same, less these paths.
+    pub(crate) async fn diff_without(
+        &self,
+        branch: &str,
+        paths: &[String],
+    ) -> Result<String, Error> {
         reported(async {
             let (repository, base, work) = self.span(branch).await?;
-            let patch = repository.git.bytes(&["diff-tree", "-p", "-M", &base, &work]).await?;
+            let mut arguments = Vec::from(
+                ["diff-tree", "-p", "-M", "--textconv", &base, &work, "--"].map(String::from),
+            );
+            arguments.extend(paths.iter().map(|path| format!(":(exclude,literal){path}")));
+            let patch = repository.git.pipe(&arguments, b"").await?;
             Ok(String::from_utf8_lossy(&patch).into_owned())
         })
         .await

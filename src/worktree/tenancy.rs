@@ -38,6 +38,8 @@ pub struct Worktree {
     pub path: PathBuf,
     /// Its branch, `agent/…`.
     pub branch: String,
+    /// It is new, and has only files that the user has.
+    pub is_untouched: bool,
     pub(super) slot: Slot,
     pub(super) record: Arc<Record>,
     pub(super) claim: Arc<Mutex<Option<Lock>>>,
@@ -66,7 +68,8 @@ pub struct Kept {
 impl Worktree {
     pub(super) fn new(slot: Slot, record: Record, claim: Lock) -> Self {
         let (path, claim) = (slot.path(), Arc::new(Mutex::new(Some(claim))));
-        let worktree = Self { path, branch: slot.branch(), slot, record: record.into(), claim };
+        let (branch, record) = (slot.branch(), record.into());
+        let worktree = Self { path, branch, is_untouched: false, slot, record, claim };
         for (_, place) in &worktree.record.layers {
             files::make_folder(&worktree.path, place);
         }
@@ -88,6 +91,15 @@ impl Worktrees {
                 parent.repository.sweep(&parent.root, &turn).await;
             }
             create::create(&parent, order).await
+        })
+        .await
+    }
+
+    /// The folder of the worktree of `owner`, and the commit that it began with, unless it is gone.
+    pub(crate) async fn left_by(&self, owner: &str) -> Result<Option<(PathBuf, String)>, Error> {
+        reported(async {
+            let found = self.open(&self.root).await?.repository.shelf.owned_by(owner);
+            Ok(found.map(|(slot, record)| (slot.path(), record.base)).filter(|it| it.0.exists()))
         })
         .await
     }

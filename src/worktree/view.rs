@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::artifacts::{self, Kind};
-use super::{Worktree, files, private};
+use super::{Worktree, files, loans, private};
 use crate::path::rebase;
 use crate::sandbox::{Mirror, Overlay, Spec};
 
@@ -58,13 +58,16 @@ impl Worktree {
     ///
     /// What the agent did to installed packages is never merged. So the check gets the user's own,
     /// unless the change, or `worktree.setup`, is such that the user would install anew.
-    pub fn ready_for_check(&self, has_setup: bool) -> Vec<Overlay> {
+    pub fn ready_for_check(&self, has_setup: bool) -> anyhow::Result<Vec<Overlay>> {
         let changed = self.changed_files();
         // The user may have built since, under the same paths, and builds go by time.
         for file in changed.iter().filter_map(|path| files::open_plain(path)) {
             let _ = file.set_modified(SystemTime::now());
         }
         let installs = has_setup || changed.iter().any(|path| artifacts::is_manifest(path));
+        if !installs {
+            loans::restore_packages(&self.slot, &self.record)?;
+        }
         let mut layers = self.layers();
         for layer in &mut layers {
             let place = layer.point.strip_prefix(&self.path).unwrap_or(&layer.point);
@@ -76,11 +79,11 @@ impl Worktree {
                 layer.writes = None;
             }
         }
-        layers
+        Ok(layers)
     }
 
     /// The files that have been written since it was made, less those that git ignores.
-    pub fn changed_files(&self) -> Vec<PathBuf> {
+    fn changed_files(&self) -> Vec<PathBuf> {
         let since = self.slot.ready_since();
         let mut walk = ignore::WalkBuilder::new(&self.path);
         walk.hidden(false).parents(false).git_exclude(false).require_git(false);

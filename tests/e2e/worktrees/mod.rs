@@ -4,6 +4,7 @@ mod merging;
 mod resuming;
 mod saving;
 mod testing;
+mod visiting;
 
 use std::path::Path;
 

@@ -1,0 +1,135 @@
+//! The tools with which an agent looks at, merges and discards what its children left in worktrees.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::delegation::child;
+use super::parent::Parent;
+use crate::permission::Action;
+use crate::tool::{Builtin, Context, Fault, Job, Order, Output};
+
+/// A finished worktree.
+pub struct Left {
+    /// The agent that it was made for.
+    pub owner: String,
+    branch: String,
+    /// What all who worked there have changed.
+    files: BTreeSet<String>,
+}
+
+impl Left {
+    pub fn by(parent: &Parent, id: &str) -> Result<Self, String> {
+        let child = child(parent, id)?;
+        let busy = |id: &str| format!("{id} is still running. Wait for its report.");
+        if child.is_running() {
+            return Err(busy(child.id()));
+        }
+        let worktree = child.recorder.receipt().worktree;
+        let branch = worktree.ok_or_else(|| format!("{} left no worktree.", child.id()))?.branch;
+        let mut files = BTreeSet::new();
+        for other in parent.node.children() {
+            let receipt = other.recorder.receipt();
+            if receipt.worktree.is_some_and(|worktree| worktree.branch == branch) {
+                if other.is_running() {
+                    return Err(busy(other.id()));
+                }
+                files.extend(receipt.files_changed);
+            }
+        }
+        let owner = child.start().host.clone().unwrap_or(child.id().to_owned());
+        Ok(Self { owner, branch, files })
+    }
+}
+
+pub struct MergeWorktree(pub Arc<Parent>);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MergeInput {
+    agent_id: String,
+}
+
+impl Builtin for MergeWorktree {
+    type Input = MergeInput;
+    const NAME: &str = "MergeWorktree";
+    const DESCRIPTION: &str = "Apply a finished worktree subagent's changes to your files. On a conflict nothing changes.";
+    const ORDER: Order = Order::Writes;
+
+    /// An edit of whichever of its files the rules are strictest about.
+    fn judged_as(&self, input: &MergeInput, cx: &Context) -> Result<Action, Fault> {
+        let edits = Left::by(&self.0, &input.agent_id)?
+            .files
+            .into_iter()
+            .map(|file| Action::Edit(cx.bounds.checkout.join(file)));
+        let strictness = |edit: &Action| match cx.rule_on(Self::NAME, &Value::Null, edit) {
+            Ok(ruling) => ruling.approval.map_or(0, |approval| 1 + u8::from(approval.firm)),
+            Err(_) => 3,
+        };
+        Ok(edits.max_by_key(strictness).unwrap_or(Action::Edit(cx.bounds.checkout.clone())))
+    }
+
+    async fn diff(&self, input: MergeInput, _: &Context) -> Option<String> {
+        self.0.tree.worktrees.diff(&Left::by(&self.0, &input.agent_id).ok()?.branch).await.ok()
+    }
+
+    async fn run(&self, input: MergeInput, Job { cx, call, .. }: Job<'_>) -> Result<Output, Fault> {
+        let branch = Left::by(&self.0, &input.agent_id)?.branch;
+        let by = Some((&*cx.recorder, &*call.id));
+        let merged = self.0.tree.merge(&branch, &cx.bounds.checkout, by).await;
+        let files = merged.map_err(|error| error.to_string())?;
+        Ok(format!("Merged {branch}: {}", files.join(", ")).into())
+    }
+}
+
+pub struct Worktree(pub Arc<Parent>);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorktreeInput {
+    agent_id: String,
+    action: Verb,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Verb {
+    Diff,
+    Discard,
+}
+
+impl Builtin for Worktree {
+    type Input = WorktreeInput;
+    const NAME: &str = "Worktree";
+    const DESCRIPTION: &str = "Show or delete a finished worktree subagent's changes.";
+    const ORDER: Order = Order::Writes;
+
+    fn judged_as(&self, input: &WorktreeInput, cx: &Context) -> Result<Action, Fault> {
+        Left::by(&self.0, &input.agent_id)?;
+        Ok(match input.action {
+            Verb::Diff => Action::Harmless,
+            Verb::Discard => Action::Edit(cx.bounds.checkout.clone()),
+        })
+    }
+
+    async fn run(&self, input: WorktreeInput, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
+        let Left { branch, files, .. } = Left::by(&self.0, &input.agent_id)?;
+        let worktrees = &self.0.tree.worktrees;
+        if let Verb::Discard = input.action {
+            worktrees.discard(&branch).await.map_err(|error| error.to_string())?;
+            return Ok(format!("Discarded {branch}.").into());
+        }
+        let root = &cx.commons.places.root;
+        let hidden: Vec<_> =
+            files.into_iter().filter(|it| cx.commons.hides(&root.join(it))).collect();
+        let patch = worktrees.diff_without(&branch, &hidden).await;
+        let mut text = patch.map_err(|error| error.to_string())?;
+        if !hidden.is_empty() {
+            text += &format!("Left out by a deny rule: {}", hidden.join(", "));
+        }
+        Ok(text.into())
+    }
+}

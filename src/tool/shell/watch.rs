@@ -241,7 +241,7 @@ impl<'a> Watch<'a> {
     /// Whether `program || other` is a success when `other` is.
     fn makes_good(&self, program: &Program, other: Node) -> bool {
         let last = last_command(other);
-        if ["exit", "false", "return"].contains(&self.words(last).first().unwrap_or(&"")) {
+        if ["exit", "false", "return"].contains(self.words(last).first().unwrap_or(&"")) {
             return false;
         }
         self.author == Author::User || !program.judges() || self.program(last).judges()

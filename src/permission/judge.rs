@@ -141,6 +141,12 @@ pub fn permits(rules: &[Rule], call: &Call<'_>) -> bool {
     }
 }
 
+/// Whether the call runs git to change a repository that confinement guards.
+pub fn writes_repository(call: &Call<'_>) -> bool {
+    matches!(call.action, Action::Shell(script) if script.contains("git"))
+        && Plan::of(call).writes_repository
+}
+
 /// A rule that matches some part of the call, or that cannot be ruled out.
 pub fn catches<'r>(rules: &'r [Rule], call: &Call<'_>) -> Option<&'r Rule> {
     if rules.is_empty() {
@@ -160,14 +166,7 @@ fn matching<'r>(rules: &'r [Rule], call: &Call<'_>, plan: &Plan) -> Option<&'r R
 
 /// A rule about commands that may match what is not known until the command runs, and why.
 fn doubtful<'r>(rules: &'r [Rule], plan: &Plan) -> Option<(&'r Rule, String)> {
-    rules.iter().find_map(|rule| {
-        let pattern = rule.command()?;
-        let why = plan.unreadable.clone().or_else(|| plan.unknown_command.clone()).or_else(|| {
-            let command = plan.commands().find(|command| pattern.could_catch(command))?;
-            Some(format!("part of `{}` is not known until it runs", command.source()))
-        });
-        Some((rule, why?))
-    })
+    rules.iter().find_map(|rule| Some((rule, plan.doubt(rule.command()?)?)))
 }
 
 fn restricts_file(rule: &Rule, touch: &Touch, scope: &Scope) -> bool {

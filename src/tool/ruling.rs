@@ -8,7 +8,7 @@ use super::Context;
 use super::shell::Reach;
 use crate::mode::Mode;
 use crate::path::resolve;
-use crate::permission::{Action, Call, Verdict, guarded_paths};
+use crate::permission::{Action, Call, Verdict, guarded_paths, writes_repository};
 use crate::sandbox;
 
 /// The terms on which a call may run.
@@ -53,7 +53,7 @@ impl Context {
                 }
                 ruling.approval.take_if(|_| self.owns(&real) || self.bounds.worktree.is_some());
             }
-            (_, Action::Shell(_)) => self.confine(&mut ruling, &verdict, input),
+            (_, Action::Shell(_)) => self.confine(&mut ruling, &verdict, &call),
             _ => {}
         }
         let by_rule =
@@ -97,12 +97,19 @@ impl Context {
     }
 
     /// Puts a shell command in a sandbox where one is called for, which stands in for approval.
-    fn confine(&self, ruling: &mut Ruling, verdict: &Verdict, input: &Value) {
+    fn confine(&self, ruling: &mut Ruling, verdict: &Verdict, call: &Call) {
+        let input = call.input;
         let (network, wants_out) = (input["network"] == true, input["unconfined"] == true);
         let must = self.is_confined();
         let is_uncovered = !matches!(verdict, Verdict::Allowed | Verdict::Routine);
         let may = self.mode() == Mode::AcceptEdits && is_uncovered && !wants_out;
         if !must && !may {
+            return;
+        }
+        if !must && writes_repository(call) {
+            // In the sandbox it could only fail.
+            let reason = "it changes the git repository, and so would run unconfined";
+            ruling.approval = ruling.approval.take().and(soft(reason));
             return;
         }
         if let Err(why) = sandbox::level() {

@@ -1,6 +1,7 @@
 //! One simple command, and how the pattern in `Bash(…)` matches it.
 
-use super::word::Word;
+use super::mention::mentions;
+use super::word::{TAME_HOLE, Word};
 use super::wrappers;
 use crate::permission::pattern::{Stance, Wildcard};
 use crate::permission::spelling::plain;
@@ -18,11 +19,21 @@ pub struct Command {
     /// The `NAME=value` before it, as written.
     pub assignments: Vec<String>,
     pub words: Vec<Word>,
+    pub input: Input,
+}
+
+/// What a command reads, which matters if it is a shell.
+#[derive(Clone, Debug, Default)]
+pub enum Input {
+    #[default]
+    Unknown,
+    File,
+    Text(Word),
 }
 
 impl Command {
     pub fn of(words: &[Word]) -> Self {
-        Self { assignments: Vec::new(), words: words.to_vec() }
+        Self { words: words.to_vec(), ..Self::default() }
     }
 
     /// The command as written, less redirects and extra blanks.
@@ -52,16 +63,19 @@ impl Command {
         })
     }
 
-    /// The start of the text that is certain, if the rest is not.
-    fn certain_start(&self) -> Option<String> {
-        if self.words.first()?.is_glob {
-            return Some(String::new());
-        }
+    /// The start of the text that is certain, if the rest is not, and whether the rest is tame.
+    fn certain_start(&self) -> Option<(String, bool)> {
         let mut start = String::new();
-        for word in &self.words {
+        for (index, word) in self.words.iter().enumerate() {
             if let Some(end) = word.unknown_from {
+                // A program in an unknown folder is judged by its name, as another spelling.
+                let is_tame = word.text[end..].starts_with(TAME_HOLE)
+                    || (index == 0 && word.text.contains('/'));
                 // An unknown word may come to nothing, and take its blank with it.
-                return Some(format!("{start}{}", &word.text[..end]).trim_end().to_owned());
+                return Some((
+                    format!("{start}{}", &word.text[..end]).trim_end().to_owned(),
+                    is_tame,
+                ));
             }
             start.extend([&word.text, " "]);
         }
@@ -73,6 +87,8 @@ impl Command {
 pub struct CommandPattern {
     /// `ls *` has a second form, `ls`. So has a pattern with look-alikes or doubled blanks.
     forms: Vec<Wildcard>,
+    /// As it would have been typed, less any arguments that it leaves open.
+    stem: String,
     /// It speaks of several commands or a redirect, so no one command can match it.
     is_compound: bool,
 }
@@ -97,7 +113,12 @@ impl CommandPattern {
         forms.sort();
         forms.dedup();
         let forms = forms.iter().map(|form| Wildcard::new(form)).collect();
-        Self { forms, is_compound: written.contains(['|', '&', ';', '<', '>', '$', '`', '\n']) }
+        let stem = typed.trim_end_matches(":*").trim_end_matches(": *").to_owned();
+        Self {
+            forms,
+            stem,
+            is_compound: written.contains(['|', '&', ';', '<', '>', '$', '`', '\n']),
+        }
     }
 
     fn matches(&self, text: &str) -> bool {
@@ -134,9 +155,25 @@ impl CommandPattern {
         self.matches(&command.source()) || self.matches(&command.text())
     }
 
-    /// Whether it may match once the shell has filled in what is unknown.
-    pub fn could_catch(&self, command: &Command) -> bool {
-        let start = command.certain_start();
-        start.is_some_and(|start| self.forms.iter().any(|form| form.could_match(&start)))
+    /// Whether it may match once the shell has filled in what is unknown. An unknown program or
+    /// subcommand may be anything, but an option or a path only what `script` has somewhere.
+    pub fn could_catch(&self, command: &Command, script: &str) -> bool {
+        if command.words.first().is_some_and(|program| program.is_glob) {
+            let name = |path| str::rsplit(path, '/').next().unwrap_or(path);
+            let wanted = name(self.stem.split(' ').next().unwrap_or_default());
+            if Wildcard::new(&name(command.program()).replace('?', "*")).matches(wanted) {
+                return true;
+            }
+        }
+        let Some((start, is_tame)) = command.certain_start() else { return false };
+        let is_name =
+            |rest: &str| start.is_empty() || rest.trim_start().starts_with(char::is_alphanumeric);
+        let lacks_name = !is_tame && self.stem.strip_prefix(&start).is_some_and(is_name);
+        self.forms.iter().any(|form| form.could_match(&start)) && (lacks_name || self.is_in(script))
+    }
+
+    /// Whether its words are all somewhere in `script`.
+    pub fn is_in(&self, script: &str) -> bool {
+        mentions(script, self.stem.trim_start_matches("./"))
     }
 }

@@ -1,9 +1,11 @@
-//! The uses of git that only read.
+//! The uses of git that only read, and those that write to a repository.
 
 use std::path::{Path, PathBuf};
 
 use super::programs::{Options, operands};
+use super::word::Word;
 use crate::path::resolve;
+use crate::permission::call::Scope;
 
 const HISTORY: Options = Options(
     "pubwsrziMCRn:U:S:G:L:",
@@ -74,4 +76,129 @@ fn is_own_repository(folder: &Path, cwd: &Path) -> bool {
 fn repository(folder: &Path) -> Option<PathBuf> {
     let is_repository = |path: &&Path| path.join(".git").exists() || path.join("HEAD").exists();
     resolve(folder).ancestors().find(is_repository).map(Path::to_owned)
+}
+
+/// Git's own options, and the rest of its arguments from the subcommand on.
+pub fn split_options(arguments: &[Word]) -> (&[Word], &[Word]) {
+    let mut at = 0;
+    while let Some(word) = arguments.get(at).filter(|word| word.text.starts_with('-')) {
+        let takes_value = matches!(word.text.as_str(), "-C" | "-c" | "--git-dir" | "--work-tree");
+        at += 1 + usize::from(takes_value);
+    }
+    arguments.split_at(at.min(arguments.len()))
+}
+
+/// One use of git.
+pub struct Invocation {
+    /// Where it runs, after `-C`.
+    pub folder: PathBuf,
+    subcommand: String,
+    arguments: Vec<String>,
+}
+
+impl Invocation {
+    pub fn new(arguments: &[Word], folder: &Path) -> Option<Self> {
+        let (options, rest) = split_options(arguments);
+        let moves = options.windows(2).filter(|pair| pair[0].text == "-C");
+        let folder = moves.fold(folder.to_owned(), |folder, pair| folder.join(&pair[1].text));
+        let mut rest = rest.iter().map(|word| word.text.clone());
+        Some(Self { folder, subcommand: rest.next()?, arguments: rest.collect() })
+    }
+
+    /// The files that it names as `REVISION:PATH`, whether or not they still exist.
+    pub fn files_in_history(&self) -> Vec<PathBuf> {
+        if !matches!(
+            &*self.subcommand,
+            "show" | "cat-file" | "diff" | "grep" | "archive" | "rev-parse"
+        ) {
+            return Vec::new();
+        }
+        let top = repository(&self.folder).unwrap_or(self.folder.clone());
+        let file = |operand: &String| {
+            // `:2:PATH` is a side of a conflict, and `:!PATH` leaves a file out.
+            let (_, path) = operand
+                .rsplit_once(':')
+                .filter(|(_, path)| !path.starts_with(['/', '!', '^', '(']))?;
+            let is_relative = path.starts_with("./") || path.starts_with("../");
+            Some(if is_relative { &self.folder } else { &top }.join(path))
+        };
+        operands(&self.arguments).iter().filter_map(file).collect()
+    }
+
+    /// Whether it makes a repository other than the one for `cwd`.
+    pub fn starts_another_repository(&self, cwd: &Path) -> bool {
+        let names_a_folder =
+            operands(&self.arguments).iter().any(|it| it != ".") && !self.has(&["-b"]);
+        self.subcommand == "clone"
+            || (self.subcommand == "init" && (self.folder != cwd || names_a_folder))
+    }
+
+    /// Whether it writes to a repository that a confined command cannot write to. One that merely
+    /// lies inside a working folder is not guarded.
+    pub fn writes_guarded_repository(&self, scope: &Scope) -> bool {
+        let is_guarded = |root: PathBuf| {
+            let is_inside = scope.folders.iter().any(|top| root.starts_with(top) && root != *top);
+            !is_inside || root.join(".git").is_file()
+        };
+        match &*self.subcommand {
+            "init" => !self.starts_another_repository(&scope.cwd),
+            _ => self.writes() && repository(&self.folder).is_some_and(is_guarded),
+        }
+    }
+
+    fn has(&self, wanted: &[&str]) -> bool {
+        self.arguments.iter().any(|it| wanted.contains(&it.split('=').next().unwrap_or(it)))
+    }
+
+    fn writes(&self) -> bool {
+        let operands = operands(&self.arguments);
+        let does =
+            |readers: &[&str]| operands.first().is_some_and(|verb| !readers.contains(&&**verb));
+        if self.has(&["--help", "--dry-run"]) {
+            return false;
+        }
+        match &*self.subcommand {
+            "add" | "am" | "bisect" | "checkout" | "cherry-pick" | "commit" | "commit-tree"
+            | "fetch" | "filter-branch" | "gc" | "maintenance" | "merge" | "mv" | "pack-refs"
+            | "prune" | "pull" | "push" | "read-tree" | "rebase" | "repack" | "replace"
+            | "reset" | "restore" | "revert" | "rm" | "stage" | "switch" | "update-index"
+            | "update-ref" | "write-tree" => true,
+            "apply" => {
+                self.has(&["--index", "--cached", "--3way", "-3"]) && !self.has(&["--check"])
+            }
+            "hash-object" => self.has(&["-w"]),
+            "stash" => operands.is_empty() || does(&["list", "show"]),
+            "reflog" => self.has(&["expire", "delete", "drop"]),
+            "lfs" => {
+                self.has(&["install", "fetch", "pull", "push", "checkout", "migrate", "prune"])
+            }
+            "notes" | "remote" | "sparse-checkout" | "submodule" | "worktree" => {
+                does(&["list", "show", "get-url", "status", "summary", "foreach"])
+            }
+            "symbolic-ref" => operands.len() > 1,
+            "config" => {
+                let reads =
+                    self.has(&["get", "--get", "--get-all", "--get-regexp", "-f", "--file"]);
+                (operands.len() > 1 && !reads)
+                    || self.has(&["--unset", "--unset-all", "--remove-section"])
+            }
+            "branch" | "tag" => {
+                let lists = self.has(&[
+                    "-l",
+                    "--list",
+                    "--contains",
+                    "--no-contains",
+                    "--merged",
+                    "--no-merged",
+                    "--points-at",
+                    "--sort",
+                    "--format",
+                    "--verify",
+                ]);
+                (!operands.is_empty() && !lists)
+                    || self.has(&["--unset-upstream", "--set-upstream-to"])
+            }
+            _ => false,
+        }
+    }
 }

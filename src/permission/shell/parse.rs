@@ -3,9 +3,13 @@
 //! The grammar was made for editors, and is more lenient than bash. So only known kinds of node
 //! are accepted, and the text in and between them is checked against how bash splits words.
 
+mod constructs;
+mod heredoc;
+
 use tree_sitter::{Node, Parser};
 
-use super::command::Command;
+use super::command::{Command, Input};
+use super::variables::Binding;
 use super::word::Word;
 use crate::permission::rule::Access;
 
@@ -18,8 +22,11 @@ pub struct Script {
     /// Every simple command, those in substitutions too.
     pub commands: Vec<Command>,
     pub redirects: Vec<(Access, Word)>,
-    /// Why the lists above may be incomplete.
+    pub bindings: Vec<(String, Binding)>,
+    /// Why the script may do more than run those commands, so that no rule for them allows it.
     pub unreadable: Option<String>,
+    /// Bash may read it otherwise, and find commands that are not in the list.
+    pub is_misread: bool,
     /// It starts with `cd … &&`, so all else runs after that and in the same shell.
     pub first_leads: bool,
     pub has_loop: bool,
@@ -28,11 +35,13 @@ pub struct Script {
 }
 
 pub fn parse(text: &str) -> Script {
-    let mut reader = Reader { text, script: Script::default(), depth: 0, has_background: false };
+    let mut reader = Reader { text, ..Reader::default() };
     let mut parser = Parser::new();
     let is_ready = text.len() <= LONGEST_SCRIPT
         && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
-    let Some(tree) = is_ready.then(|| parser.parse(text, None)).flatten() else {
+    // The grammar loses the dash in `python3 - <<EOF`. Only positions are taken from its tree.
+    let Some(tree) = is_ready.then(|| parser.parse(text.replace(" - <<", " x <<"), None)).flatten()
+    else {
         reader.give_up("its length");
         return reader.script;
     };
@@ -44,16 +53,24 @@ pub fn parse(text: &str) -> Script {
     if root.has_error() || !margins.into_iter().all(|margin| is_blank(margin, true)) {
         reader.give_up("its syntax");
     }
+    // Arithmetic runs what is in a subscript, even from a variable, and so does a prompt.
+    reader.script.is_misread |= ["[$(", "[`", "@P}"].iter().any(|mark| text.contains(mark));
     reader.statement(root);
     reader.script.first_leads &= !reader.has_background;
     reader.script
 }
 
+#[derive(Default)]
 struct Reader<'a> {
     text: &'a str,
     script: Script,
     depth: usize,
     has_background: bool,
+    /// Where the last command that was read ends.
+    command_end: usize,
+    /// The functions that are defined so far, and the one whose body is being read.
+    functions: Vec<&'a str>,
+    function: &'a str,
 }
 
 fn children(node: Node<'_>) -> Vec<Node<'_>> {
@@ -90,13 +107,23 @@ impl<'a> Reader<'a> {
     }
 
     fn give_up(&mut self, cause: &str) {
+        self.script.is_misread = true;
+        self.cannot_allow(cause);
+    }
+
+    fn give_up_on(&mut self, node: Node<'_>) {
+        self.script.is_misread = true;
+        self.cannot_allow_for(node);
+    }
+
+    fn cannot_allow(&mut self, cause: &str) {
         let why = || format!("the command cannot be checked because of {cause}");
         self.script.unreadable.get_or_insert_with(why);
     }
 
-    fn give_up_on(&mut self, node: Node<'_>) {
+    fn cannot_allow_for(&mut self, node: Node<'_>) {
         let start: String = self.source(node).trim().chars().take(40).collect();
-        self.give_up(&format!("`{start}`"));
+        self.cannot_allow(&format!("`{start}`"));
     }
 
     /// A node's children, having checked that nothing but blanks was skipped between them.
@@ -126,16 +153,15 @@ impl<'a> Reader<'a> {
             }
             "variable_assignment" => {
                 let assignments = vec![this.assignment(node)];
-                this.script.commands.push(Command { assignments, words: Vec::new() });
+                this.script.commands.push(Command { assignments, ..Command::default() });
             }
             "file_redirect" => this.redirect(node),
             "heredoc_redirect" => this.heredoc(node),
-            "herestring_redirect" => {
-                for part in this.spaced(node, false).into_iter().filter(Node::is_named) {
-                    this.script.has_unknown_input |= this.word(part).unknown_from.is_some();
-                }
-            }
+            "herestring_redirect" => _ = this.herestring(node),
             "for_statement" => this.for_loop(node),
+            "function_definition" => this.function(node),
+            "case_statement" | "c_style_for_statement" => this.construct(node),
+            "compound_statement" if this.source(node).starts_with("((") => this.construct(node),
             "redirected_statement" | "negated_command" | "variable_assignments" => {
                 this.spaced(node, false).into_iter().for_each(|part| this.statement(part));
             }
@@ -171,14 +197,19 @@ impl<'a> Reader<'a> {
     }
 
     fn for_loop(&mut self, node: Node<'_>) {
+        let (mut name, mut values) = ("", Vec::new());
         for part in self.spaced(node, true) {
             match part.kind() {
                 "variable_name" => {
+                    name = self.source(part);
                     let assignments = vec![format!("{}=", self.source(part))];
-                    self.script.commands.push(Command { assignments, words: Vec::new() });
+                    self.script.commands.push(Command { assignments, ..Command::default() });
                 }
-                "do_group" => self.statement(part),
-                _ if part.is_named() => _ = self.word(part),
+                "do_group" => {
+                    self.bind_loop(name, std::mem::take(&mut values));
+                    self.statement(part);
+                }
+                _ if part.is_named() => values.push(self.word(part)),
                 _ => self.statement(part),
             }
         }
@@ -195,7 +226,13 @@ impl<'a> Reader<'a> {
                     parts.extend(self.spaced(part, false).into_iter().rev());
                     continue;
                 }
-                "file_redirect" | "herestring_redirect" => self.statement(part),
+                "file_redirect" => self.statement(part),
+                "herestring_redirect" => command.input = self.herestring(part),
+                "&&" | "||" | "<" | ">" | "regex" | "parenthesized_expression"
+                    if self.source(node).starts_with("[[") =>
+                {
+                    self.construct(part);
+                }
                 // The grammar takes whatever follows these for their operand.
                 "==" | "=~" if node.kind() != "test_command" => self.give_up_on(part),
                 // What the grammar takes for two words is one to bash.
@@ -214,7 +251,19 @@ impl<'a> Reader<'a> {
             self.script.first_leads =
                 self.source(node).starts_with("cd ") && rest.trim_start().starts_with("&&");
         }
+        self.bind_by(&command);
+        self.command_end = node.end_byte();
         self.script.commands.push(command);
+    }
+
+    /// Gives the last command its input, if `redirect` is that command's own.
+    fn feed(&mut self, redirect: Node<'_>, input: Input) {
+        let body = redirect.parent().and_then(|parent| parent.child_by_field_name("body"));
+        if let Some(command) = self.script.commands.last_mut()
+            && body.is_some_and(|body| body.end_byte() == self.command_end)
+        {
+            command.input = input;
+        }
     }
 
     fn assignment(&mut self, node: Node<'_>) -> String {
@@ -222,11 +271,28 @@ impl<'a> Reader<'a> {
         if !self.source(node).starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
             self.give_up_on(node);
         }
+        let (mut name, mut appends, mut binding) = ("", false, Binding::Scalar(Word::default()));
+        let mut is_element = false;
         for part in self.spaced(node, false) {
-            if !matches!(part.kind(), "variable_name" | "=" | "+=") {
-                self.word(part);
+            match part.kind() {
+                "variable_name" if name.is_empty() => name = self.source(part),
+                "subscript" => {
+                    name = self.source(part).split('[').next().unwrap_or_default();
+                    is_element = true;
+                    self.construct(part);
+                }
+                "=" => {}
+                "+=" => appends = true,
+                "array" => binding = self.array(part),
+                _ => binding = Binding::Scalar(self.word(part)),
             }
         }
+        let binding = match binding {
+            _ if is_element => Binding::Unknown,
+            more if appends => Binding::Append(more.into()),
+            binding => binding,
+        };
+        self.bind(name, binding);
         self.source(node).to_owned()
     }
 
@@ -241,76 +307,28 @@ impl<'a> Reader<'a> {
         let is_descriptor = target.text.parse::<u8>().is_ok() && !target.text.starts_with('+');
         match operator {
             ">&" | "<&" if is_descriptor => {}
-            "<" => self.script.redirects.push((Access::Read, target)),
+            "<" => {
+                if !target.source.starts_with("<(") && !target.text.starts_with("/dev/") {
+                    self.feed(node, Input::File);
+                }
+                self.script.redirects.push((Access::Read, target));
+            }
             ">" | ">>" | ">|" | "&>" | "&>>" => self.script.redirects.push((Access::Edit, target)),
             // Bash expands the target of `>&` twice.
             _ => self.give_up_on(node),
         }
     }
 
-    fn heredoc(&mut self, node: Node<'_>) {
-        let parts = children(node);
-        let start = parts.iter().find(|part| part.kind() == "heredoc_start");
-        let strips_tabs = parts.iter().any(|part| part.kind() == "<<-");
-        let Some((body_start, end)) = start.and_then(|at| self.heredoc_body(*at, strips_tabs))
-        else {
-            return self.unknown(node);
-        };
-        let mut last_end = node.start_byte();
-        for part in parts {
-            if matches!(part.kind(), "heredoc_body" | "heredoc_end") {
-                continue;
-            }
-            if !is_blank(self.slice(last_end, part.start_byte()), false) {
-                self.give_up_on(node);
-            }
-            last_end = part.end_byte();
-            if !matches!(part.kind(), "file_descriptor" | "<<" | "<<-" | "heredoc_start") {
-                self.statement(part);
-            }
-        }
-        if node.end_byte() != end || !is_blank(self.slice(last_end, body_start), true) {
-            self.give_up_on(node);
-        }
-    }
-
-    /// Where bash starts a here-document's body and ends its last line, if the body runs nothing.
-    fn heredoc_body(&mut self, start: Node<'_>, strips_tabs: bool) -> Option<(usize, usize)> {
-        let written = self.source(start);
-        let unquote = |quote| written.strip_prefix(quote)?.strip_suffix(quote);
-        let quoted = unquote('\'').or_else(|| unquote('"'));
-        let delimiter = quoted.unwrap_or(written);
-        if delimiter.is_empty() || !delimiter.chars().all(|c| c.is_alphanumeric() || c == '_') {
-            return None;
-        }
-        let body_start = start.end_byte() + self.text.get(start.end_byte()..)?.find('\n')? + 1;
-        let mut end = body_start;
-        for line in self.text[body_start..].split('\n') {
-            end += line.len();
-            let line = if strips_tabs { line.trim_start_matches('\t') } else { line };
-            if line.starts_with(delimiter) {
-                return (line == delimiter).then_some((body_start, end));
-            }
-            if quoted.is_none() {
-                if ["`", "\\", "$(", "$[", "${"].iter().any(|start| line.contains(start)) {
-                    return None;
-                }
-                self.script.has_unknown_input |= line.contains('$');
-            }
-            end += 1;
-        }
-        None
-    }
-
     fn word(&mut self, node: Node<'_>) -> Word {
         let mut word = Word { source: self.source(node).to_owned(), ..Word::default() };
         self.nested(|this| this.extend(&mut word, node));
+        word.expansions.iter_mut().for_each(|part| part.function = self.function.to_owned());
         word
     }
 
     fn extend(&mut self, word: &mut Word, node: Node<'_>) {
         let source = match node.kind() {
-            "simple_expansion" | "expansion" | "command_substitution" => {
+            "simple_expansion" | "expansion" | "command_substitution" | "arithmetic_expansion" => {
                 self.source(node).trim_start_matches(' ')
             }
             _ => self.source(node),
@@ -329,7 +347,14 @@ impl<'a> Reader<'a> {
             "simple_expansion" if source == "$?" => word.push_quoted("0"),
             "simple_expansion" | "expansion" => {
                 word.push_unknown(source);
-                is_plain_variable(source)
+                if !is_plain_variable(source) {
+                    self.expansion(node, source);
+                }
+                true
+            }
+            "arithmetic_expansion" | "binary_expression" | "unary_expression" => {
+                word.push_unknown(source);
+                return self.construct(node);
             }
             "brace_expression" | "ansi_c_string" => {
                 word.push_unknown(source);
@@ -343,6 +368,9 @@ impl<'a> Reader<'a> {
                 return match inner {
                     Some(inner) if !inner.contains(['`', '\\', '\'', '"', '#']) => {}
                     None if source.ends_with(')') && !source.contains("$((") => {}
+                    None if source.ends_with(')') && !source.starts_with("$((") => {
+                        self.cannot_allow_for(node)
+                    }
                     _ => self.give_up_on(node),
                 };
             }
@@ -361,7 +389,7 @@ impl<'a> Reader<'a> {
 
     fn string(&mut self, word: &mut Word, node: Node<'_>) -> bool {
         let mut is_read = true;
-        let mut at = node.start_byte() + 1;
+        let (mut at, earlier) = (node.start_byte() + 1, word.expansions.len());
         for part in children(node) {
             if part.is_named() && part.kind() != "string_content" {
                 // The grammar counts blanks before an expansion as part of it.
@@ -371,6 +399,7 @@ impl<'a> Reader<'a> {
                 at = part.end_byte();
             }
         }
+        word.expansions[earlier..].iter_mut().for_each(|part| part.is_quoted = true);
         is_read && word.push_quoted(self.slice(at, node.end_byte().saturating_sub(1)))
     }
 }

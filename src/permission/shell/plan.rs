@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::command::Command;
-use super::parse::{Script, parse};
+use super::command::{Command, CommandPattern, Input};
+use super::git::Invocation;
+use super::parse::parse;
 use super::programs::{self, exists};
-use super::word::Word;
+use super::variables::Variables;
+use super::word::{HOLE, Word};
 use super::wrappers::{self, Inner, MOST_INNER};
 use crate::path::{resolve, tidy};
 use crate::permission::call::{Action, Call, Scope};
@@ -27,8 +29,17 @@ pub struct Plan {
     pub unreadable: Option<String>,
     /// Why `files` is incomplete.
     pub unknown_file: Option<String>,
-    /// Why `inner` is incomplete.
-    pub unknown_command: Option<String>,
+    /// It writes to a repository that confinement guards.
+    pub writes_repository: bool,
+    /// It makes a repository of its own, which its later git commands elsewhere are taken to be in.
+    has_own_repository: bool,
+    /// The script, and those inside it.
+    text: String,
+    /// Some of that text may hold commands that were not found.
+    is_misread: bool,
+    /// Commands with a part that is not known, each with what was written.
+    unsettled: Vec<(Command, String)>,
+    variables: Variables,
 }
 
 pub struct Step {
@@ -54,7 +65,7 @@ impl Plan {
         match call.action {
             Action::Read(path) => file(path, Access::Read),
             Action::Edit(path) => file(path, Access::Edit),
-            Action::Shell(text) => Self::of_script(parse(text), call.scope),
+            Action::Shell(text) => Self::of_script(text, call.scope),
             _ => Self::default(),
         }
     }
@@ -67,8 +78,22 @@ impl Plan {
         self.steps.iter().chain(&self.inner).flat_map(|step| &step.touches).chain(&self.files)
     }
 
-    fn of_script(script: Script, scope: &Scope) -> Self {
-        let mut plan = Self { unreadable: script.unreadable, ..Self::default() };
+    /// Why `pattern` may match something that is not known until the script runs, if it may.
+    pub fn doubt(&self, pattern: &CommandPattern) -> Option<String> {
+        let unsettled =
+            self.unsettled.iter().find(|(command, _)| pattern.could_catch(command, &self.text));
+        if let Some((_, written)) = unsettled {
+            return Some(format!("part of `{written}` is not known until it runs"));
+        }
+        (self.is_misread && pattern.is_in(&self.text))
+            .then(|| "the command has its words, in a place that cannot be checked".into())
+    }
+
+    fn of_script(text: &str, scope: &Scope) -> Self {
+        let script = parse(text);
+        let (unreadable, is_misread) = (script.unreadable, script.is_misread);
+        let mut plan = Self { unreadable, is_misread, text: text.to_owned(), ..Self::default() };
+        plan.variables.learn(script.bindings);
         let mut place = Place { scope, folders: vec![scope.cwd.clone()], is_certain: true };
         for (index, command) in script.commands.into_iter().enumerate() {
             plan.look_inside(&command, &place);
@@ -89,39 +114,111 @@ impl Plan {
             if !place.redirect(*access, word, &mut plan.files) {
                 let why = format!("the file `{}` is not known until the command runs", word.source);
                 plan.unknown_file = Some(why);
+                plan.add_inner_redirect(*access, word, &place);
             }
         }
         plan.distrust_new_options();
         plan
     }
 
-    fn look_inside(&mut self, command: &Command, place: &Place<'_>) {
-        let mut pending = wrappers::inside(command);
-        let mut is_complete = true;
-        for _ in 0..MOST_INNER {
-            match pending.pop() {
-                None => break,
-                Some(Inner::Unknown) => is_complete = false,
-                Some(Inner::Command(command)) => {
-                    pending.extend(wrappers::inside(&command));
-                    self.inner.push(place.step(&command));
+    /// Adds the other spellings of a command, and what it runs in turn.
+    fn look_inside(&mut self, written: &Command, place: &Place<'_>) {
+        let is_plain = written.words.iter().all(|word| word.expansions.is_empty());
+        let mut pending = self.spelled(written);
+        let mut room = MOST_INNER * pending.len();
+        let mut is_step = is_plain;
+        while let Some((inner, input)) = pending.pop() {
+            if room == 0 {
+                return self.unsettle(&Command::of(&[Word::filled(&HOLE.to_string())]), written);
+            }
+            room -= 1;
+            let command = match inner {
+                Inner::Command(command) => {
+                    self.follow_git(&command, place);
+                    command
                 }
-                Some(Inner::Script(text)) => {
-                    let script = parse(&text);
-                    is_complete &= script.unreadable.is_none();
-                    pending.extend(script.commands.into_iter().map(Inner::Command));
-                    let mut touches = Vec::new();
-                    for (access, word) in &script.redirects {
-                        place.redirect(*access, word, &mut touches);
-                    }
-                    self.inner.push(Step { command: Command::default(), is_known: false, touches });
+                Inner::Git(command) => command,
+                Inner::Script(text) => {
+                    let commands = self.add_script(&text, place);
+                    // A long script is not a deep one.
+                    room += commands.len().min(MOST_INNER.pow(2).saturating_sub(self.inner.len()));
+                    pending.extend(commands);
+                    continue;
                 }
+                Inner::Input => {
+                    let scripts = self.scripts_in(&input).into_iter();
+                    pending.extend(scripts.map(|text| (Inner::Script(text), Input::Unknown)));
+                    continue;
+                }
+            };
+            pending
+                .extend(wrappers::inside(&command).into_iter().map(|inner| (inner, input.clone())));
+            self.unsettle(&command, written);
+            if !std::mem::take(&mut is_step) {
+                self.inner.push(place.step(&command));
             }
         }
-        if !is_complete || !pending.is_empty() {
-            let why = format!("`{}` runs commands that cannot be checked", command.program());
-            self.unknown_command = Some(why);
+    }
+
+    fn spelled(&self, command: &Command) -> Vec<(Inner, Input)> {
+        let spellings = self.variables.spell(command).into_iter();
+        spellings.map(|spelling| (Inner::Command(spelling), command.input.clone())).collect()
+    }
+
+    fn unsettle(&mut self, command: &Command, written: &Command) {
+        if !command.words.iter().all(Word::is_literal) {
+            self.unsettled.push((command.clone(), crate::text::one_line(&written.source(), 200)));
         }
+    }
+
+    /// Reads a script inside the script, and gives its commands.
+    fn add_script(&mut self, text: &str, place: &Place<'_>) -> Vec<(Inner, Input)> {
+        let script = parse(text);
+        self.text.extend(["\n", text]);
+        self.is_misread |= script.is_misread;
+        self.variables.learn(script.bindings);
+        script
+            .redirects
+            .iter()
+            .for_each(|(access, word)| self.add_inner_redirect(*access, word, place));
+        script.commands.iter().rev().flat_map(|command| self.spelled(command)).collect()
+    }
+
+    fn scripts_in(&self, input: &Input) -> Vec<String> {
+        let text = |words: Vec<Word>| {
+            words.into_iter().map(|word| word.text).collect::<Vec<_>>().join(" ")
+        };
+        match input {
+            Input::File => Vec::new(),
+            Input::Unknown => vec![HOLE.into()],
+            Input::Text(word) => self.variables.spell_word(word).into_iter().map(text).collect(),
+        }
+    }
+
+    fn add_inner_redirect(&mut self, access: Access, word: &Word, place: &Place<'_>) {
+        let mut touches = Vec::new();
+        for word in self.variables.spell_word(word).iter().flatten() {
+            place.redirect(access, word, &mut touches);
+        }
+        self.inner.push(Step { command: Command::default(), is_known: false, touches });
+    }
+
+    fn follow_git(&mut self, command: &Command, place: &Place<'_>) {
+        let (scope, Some(folder)) = (place.scope, place.folders.last()) else { return };
+        let Some(("git", arguments)) =
+            command.words.split_first().map(|(first, rest)| (&*first.text, rest))
+        else {
+            return;
+        };
+        let Some(git) = Invocation::new(arguments, folder) else { return };
+        let is_elsewhere = !place.is_certain || git.folder != scope.cwd;
+        self.has_own_repository |=
+            git.starts_another_repository(if is_elsewhere { Path::new("") } else { &scope.cwd });
+        self.writes_repository |=
+            !(self.has_own_repository && is_elsewhere) && git.writes_guarded_repository(scope);
+        let read = |path| Touch { path, access: Access::Read, is_deep: false };
+        let touches = git.files_in_history().into_iter().map(read).collect();
+        self.inner.push(Step { command: Command::default(), is_known: false, touches });
     }
 
     /// A file that the script makes is not there yet, so a later glob may match more than was

@@ -1,11 +1,18 @@
 //! One word of a command, and what the shell will make of it.
 
+use std::ops::Range;
 use std::path::Path;
 
 use globset::Glob;
 
 /// The most files that a glob is followed to.
 const MOST_MATCHES: usize = 2000;
+
+/// Stands for text that only the running shell knows.
+pub const HOLE: char = '\u{f8f0}';
+/// The same, for a path or the like, which is a given command only if the script says so somewhere.
+pub const TAME_HOLE: char = '\u{f8f1}';
+pub const HOLES: [char; 2] = [HOLE, TAME_HOLE];
 
 #[derive(Clone, Debug, Default)]
 pub struct Word {
@@ -17,11 +24,29 @@ pub struct Word {
     pub unknown_from: Option<usize>,
     /// It has an unquoted `*` or `?`.
     pub is_glob: bool,
+    pub expansions: Vec<Expansion>,
+}
+
+/// A part of a word that the shell replaces.
+#[derive(Clone, Debug)]
+pub struct Expansion {
+    /// Where it is in the word's text.
+    pub range: Range<usize>,
+    pub is_quoted: bool,
+    /// The function that it is in, whose arguments `$1` and `$@` are.
+    pub function: String,
 }
 
 impl Word {
     pub fn unknown(source: &str) -> Self {
-        Self { source: source.into(), text: source.into(), unknown_from: Some(0), is_glob: false }
+        let mut word = Self { source: source.into(), ..Self::default() };
+        word.push_unknown(source);
+        word
+    }
+
+    /// A word whose expansions have been replaced by their values, or by holes.
+    pub fn filled(text: &str) -> Self {
+        Self { unknown_from: text.find(HOLES), ..Self::literal(text) }
     }
 
     pub fn literal(text: &str) -> Self {
@@ -34,6 +59,8 @@ impl Word {
 
     pub fn push_unknown(&mut self, source: &str) {
         self.unknown_from.get_or_insert(self.text.len());
+        let range = self.text.len()..self.text.len() + source.len();
+        self.expansions.push(Expansion { range, is_quoted: false, function: String::new() });
         self.text.push_str(source);
     }
 

@@ -1,7 +1,8 @@
 //! Commands that run other commands.
 
 use super::command::Command;
-use super::word::Word;
+use super::git;
+use super::word::{HOLE, TAME_HOLE, Word};
 
 /// The most commands that are looked for inside one other.
 pub const MOST_INNER: usize = 64;
@@ -80,29 +81,42 @@ fn file_name(program: &str) -> String {
 /// Something else that a command may run, or another way to spell it. Deny rules see these too.
 pub enum Inner {
     Command(Command),
+    /// The same git command, less the options that say where and how it runs.
+    Git(Command),
     Script(String),
-    /// A script that is not in the command's text.
-    Unknown,
+    /// Whatever is on its standard input.
+    Input,
 }
 
+/// What `command`, whose variables are filled in, may run.
 pub fn inside(command: &Command) -> Vec<Inner> {
     let Some((first, arguments)) = command.words.split_first() else { return Vec::new() };
     let name = file_name(&first.text);
-    let respelled =
-        |rest: &[Word]| Inner::Command(Command::of(&[&[Word::literal(&name)], rest].concat()));
-    let script = |words: &[Word]| match words.iter().all(|word| word.unknown_from.is_none()) {
-        true => Inner::Script(words.iter().map(|w| w.text.as_str()).collect::<Vec<_>>().join(" ")),
-        false => Inner::Unknown,
+    let respelled = |rest: &[Word]| {
+        let program =
+            Word { is_glob: first.is_glob && name.contains(['*', '?']), ..Word::filled(&name) };
+        Command::of(&[&[program], rest].concat())
+    };
+    let script = |words: &[Word]| {
+        Inner::Script(words.iter().map(|w| w.text.as_str()).collect::<Vec<_>>().join(" "))
     };
     match name.as_str() {
-        _ if name != first.text && first.is_literal() => vec![respelled(arguments)],
-        "git" => match git_options(arguments) {
-            0 => Vec::new(),
-            length => vec![respelled(arguments.get(length..).unwrap_or_default())],
-        },
+        _ if name != first.text => vec![Inner::Command(respelled(arguments))],
+        "git" => {
+            let (options, rest) = git::split_options(arguments);
+            let aliases =
+                options.iter().filter_map(|word| word.text.strip_prefix("alias.")?.split_once('='));
+            let aliases = aliases.map(|(_, value)| {
+                Inner::Script(value.strip_prefix('!').map_or(format!("git {value}"), str::to_owned))
+            });
+            aliases.chain((!options.is_empty()).then(|| Inner::Git(respelled(rest)))).collect()
+        }
         "eval" => vec![script(arguments)],
         "trap" => arguments.chunks(1).map(script).collect(),
-        "alias" => vec![Inner::Unknown],
+        "alias" => vec![Inner::Script(TAME_HOLE.into())],
+        "source" | "." if arguments.first().is_some_and(is_stream) => {
+            vec![Inner::Script(TAME_HOLE.into())]
+        }
         "command" if arguments.first().is_some_and(|w| w.text.eq_ignore_ascii_case("-v")) => {
             Vec::new()
         }
@@ -111,24 +125,18 @@ pub fn inside(command: &Command) -> Vec<Inner> {
             let runs = runs.filter_map(|run| run.split(|w| w.text == ";" || w.text == "+").next());
             runs.map(|run| Inner::Command(Command::of(run))).collect()
         }
-        _ if SHELLS.contains(&name.as_str()) => {
-            let has = |letter| {
-                let mut flags = arguments.iter().filter_map(|word| word.text.strip_prefix('-'));
-                flags.any(|flags| !flags.starts_with('-') && flags.contains(letter))
-            };
-            let mut operands = arguments.chunks(1).filter(|word| !word[0].text.starts_with('-'));
-            match operands.clone().next() {
-                _ if has('c') => operands.by_ref().map(script).collect(),
-                Some([file]) if file.is_literal() && !has('s') => Vec::new(),
-                _ => vec![Inner::Unknown],
-            }
-        }
+        _ if SHELLS.contains(&name.as_str()) => run_by_shell(arguments).into_iter().collect(),
         _ if RUNNERS.contains(&name.as_str()) => {
-            let run = |at: usize| match arguments[at].text.contains(' ') {
-                true => script(&arguments[at..=at]),
-                false => {
+            let run = |(at, may_be_its_own): (usize, bool)| match &arguments[at] {
+                word if word.text.contains(' ') => script(&arguments[at..=at]),
+                word if may_be_its_own && word.unknown_from.is_some() => {
+                    Inner::Script(TAME_HOLE.into())
+                }
+                _ => {
                     let mut command = Command::of(&arguments[at..]);
-                    command.words.extend((name == "xargs").then(|| Word::unknown("$@")));
+                    command
+                        .words
+                        .extend((name == "xargs").then(|| Word::filled(&HOLE.to_string())));
                     Inner::Command(command)
                 }
             };
@@ -138,32 +146,54 @@ pub fn inside(command: &Command) -> Vec<Inner> {
     }
 }
 
-/// How many of git's arguments come before its subcommand.
-fn git_options(arguments: &[Word]) -> usize {
-    let mut at = 0;
-    while let Some(word) = arguments.get(at).filter(|word| word.text.starts_with('-')) {
-        let takes_value = matches!(word.text.as_str(), "-C" | "-c" | "--git-dir" | "--work-tree");
-        at += 1 + usize::from(takes_value);
-    }
-    at
+/// Whether a file is only a name for another command's output.
+fn is_stream(file: &Word) -> bool {
+    file.source.starts_with("<(") || file.text.starts_with("/dev/")
 }
 
-/// Where a runner's command may start, given that any option may or may not take a value.
-fn possible_starts(runner: &str, arguments: &[Word]) -> Vec<usize> {
+/// What a shell runs. A script in a file is a program like any other.
+fn run_by_shell(arguments: &[Word]) -> Option<Inner> {
+    let letters = |word: &Word| match word.text.strip_prefix(['-', '+']) {
+        Some(letters) if !letters.starts_with('-') => letters.to_owned(),
+        _ => String::new(),
+    };
+    let has = |letter| arguments.iter().position(|word| letters(word).contains(letter));
+    let operand_from = |start: usize| {
+        let is_value = |at: usize| at > 0 && letters(&arguments[at - 1]).ends_with(['o', 'O']);
+        (start..arguments.len())
+            .find(|&at| !arguments[at].text.starts_with(['-', '+']) && !is_value(at))
+    };
+    if let Some(flag) = has('c') {
+        return operand_from(flag).map(|at| Inner::Script(arguments[at].text.clone()));
+    }
+    match operand_from(0) {
+        Some(at) if arguments[at].source.starts_with("<(") => Some(Inner::Script(HOLE.into())),
+        Some(at) if !is_stream(&arguments[at]) && has('s').is_none_or(|flag| flag > at) => None,
+        _ if arguments.iter().any(|word| matches!(&*word.text, "--version" | "--help")) => None,
+        _ => Some(Inner::Input),
+    }
+}
+
+/// Where a runner's command may start, given that any option may or may not take a value, and
+/// whether the word there may be the runner's own.
+fn possible_starts(runner: &str, arguments: &[Word]) -> Vec<(usize, bool)> {
     let mut own_operands = usize::from(matches!(runner, "flock" | "chroot" | "coproc"));
     let mut follows_option = false;
     let mut starts = Vec::new();
     for (at, word) in arguments.iter().enumerate() {
         let is_option = word.text.starts_with('-');
         let name = word.text.split_once('=').map(|(name, _)| name);
-        let is_assignment = name.is_some_and(|name| !name.contains([' ', '$', '`']));
+        let is_assignment = name.is_some_and(|name| !name.contains([' ', '$', '`', HOLE]));
         if !is_option && !is_assignment && !word.text.starts_with(|c: char| c.is_ascii_digit()) {
-            starts.push(at);
-            match (follows_option, own_operands) {
-                (true, _) => {}
-                (false, 0) => break,
-                (false, _) => own_operands -= 1,
+            // As in `timeout $LIMIT make` and `env $(cat settings) make`.
+            let is_setting =
+                at == 0 && matches!(runner, "timeout" | "env") && word.unknown_from.is_some();
+            let may_be_its_own = follows_option || is_setting || own_operands > 0;
+            starts.push((at, may_be_its_own && at + 1 < arguments.len()));
+            if !may_be_its_own {
+                break;
             }
+            own_operands -= usize::from(!follows_option && own_operands > 0);
         }
         follows_option = is_option;
     }

@@ -95,6 +95,7 @@ fn every_part_must_be_allowed() {
         "make && make b | tail -3", "timeout -s KILL 5 nice -n 1 make", "ls | xargs make",
         "CI=1 make", "make $(make name) \"$X\"", "make > log/out 2>&1", "cd src && make",
         "make \"$(cat <<'EOF'\nit's `done`\nEOF\n)\"", "for f in a b; do make $f; done",
+        "make -f - <<'EOF'\nall:\nEOF",
     ]);
     #[rustfmt::skip]
     world.expect(&rules, "Open", "Bash", &[
@@ -133,7 +134,7 @@ fn deny_rules_see_through_wrappers_and_spelling() {
     #[rustfmt::skip]
     world.expect(&rules, "AskRule", "Bash", &[
         "$R a", "r$M a", "git $P", "{rm,a}", "/bin/r? a", "echo a | bash", "sh -c \"$X\"",
-        "r\\\nm a", "$'\\x72m' a", "echo push | xargs git", "ls 'a",
+        "r\\\nm a", "$'\\x72m' a", "echo push | xargs git", "rm\u{1}'a",
     ]);
     #[rustfmt::skip]
     world.expect(&rules, "Allowed", "Bash", &[
@@ -150,7 +151,8 @@ fn path_rules_bind_commands() {
     world.expect(&rules, "Denied", "Bash", &[
         "cat .env", "cat alias", "cat .e*", "x < .env", "cd secrets && cat key", "x --file=.env",
         "cp .env a", "git show HEAD:.env", "echo > .env", "sh -c 'cat lib/.env'", "rm -r src",
-        "sed -i s/a/b/ down/b.rs", "cp b.rs src/deep",
+        "sed -i s/a/b/ down/b.rs", "cp b.rs src/deep", "f=.env; cat $f", "f=.env; x < \"$f\"",
+        "git show HEAD~9:gone/.env", "cd src && git cat-file -p :0:secrets/old",
     ]);
     rules.allow.clear();
     world.expect(
@@ -186,9 +188,34 @@ fn suggestions_are_narrow() {
 
 #[test]
 fn huge_and_deep_commands_ask() {
-    let deep = format!("{}ls{}", "echo \"$(".repeat(5000), ")\"".repeat(5000));
+    let deep = format!("{}rm{}", "echo \"$(".repeat(5000), ")\"".repeat(5000));
     let wide = format!("sudo {}", "-a b ".repeat(1000));
-    let long = format!("echo {}", "a ".repeat(100_000));
+    let long = format!("echo {}; rm", "a ".repeat(100_000));
     let world = World::new();
     world.expect(&world.deny("Bash(rm *)"), "AskRule", "Bash", &[&deep, &long, &wide]);
+}
+
+#[test]
+fn an_unknown_option_or_path_is_in_doubt_only_if_the_script_has_the_rules_words() {
+    let world = World::new();
+    let rules = world.deny("Bash(rm -rf *) Bash(git * --no-verify*) Bash(./deploy.sh *)");
+    #[rustfmt::skip]
+    world.expect(&rules, "Allowed", "Bash", &[
+        "ls | xargs rm", "rm \"$(cat list)\"", "git commit -m \"$(cat message)\"", "$DIR/build.sh",
+    ]);
+    #[rustfmt::skip]
+    world.expect(&rules, "AskRule", "Bash", &[
+        "echo -rf a | xargs rm", "echo --no-verify | xargs git commit", "$DIR/deploy.sh",
+    ]);
+}
+
+#[test]
+fn variables_that_multiply_are_cut_short() {
+    let doubling = format!("a=ab; {} $a", "a=$a$a;".repeat(200));
+    let loops: String = ('a'..='z').map(|name| format!("for {name} in 1 2 3; do ")).collect();
+    let product = format!("{loops} $a$b$c$d$e$f$g $h $i $j $k $l; {}", "done; ".repeat(26));
+    let world = World::new();
+    let endless = "a='eval $a; eval $a'; eval $a";
+    world.expect(&world.deny("Bash(rm *)"), "AskRule", "Bash", &[&doubling, endless]);
+    world.expect(&world.deny("Bash(rm *)"), "Allowed", "Bash", &[&product]);
 }

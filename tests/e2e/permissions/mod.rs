@@ -1,5 +1,6 @@
 //! Rules, modes and settings files.
 
+mod commands;
 mod keys;
 mod settings;
 mod trust;

@@ -101,7 +101,15 @@ impl Rules {
         self.denied_paths(Access::Read, scope)
     }
 
-    /// The same, for `Edit` deny rules.
+    /// Globs from `root`, in git's syntax, for at least the files there that `Read` deny rules cover.
+    pub fn hidden_globs(&self, root: &Path) -> Vec<String> {
+        let patterns =
+            self.deny.iter().filter_map(|rule| rule.paths(Access::Read, Stance::Restrict));
+        let globs = patterns.filter_map(|pattern| pattern.glob_below(root));
+        globs.flat_map(|glob| [format!("{glob}/**"), glob]).collect()
+    }
+
+    /// The outermost files and folders that exist and that `Edit` deny rules cover, resolved.
     pub fn frozen_paths(&self, scope: &Scope) -> Vec<PathBuf> {
         self.denied_paths(Access::Edit, scope)
     }
@@ -139,6 +147,16 @@ pub fn permits(rules: &[Rule], call: &Call<'_>) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether a script may print from files that it does not name, or from their history.
+pub fn may_read_unnamed(script: &str, scope: &Scope) -> bool {
+    let plan = Plan::of_script(script, scope);
+    let may_read = |step: &Step| !step.is_known || step.touches.iter().any(|touch| touch.is_deep);
+    script.contains("git")
+        || plan.unreadable.is_some()
+        || plan.unknown_file.is_some()
+        || plan.steps.iter().any(may_read)
 }
 
 /// Whether the call runs git to change a repository that confinement guards.

@@ -12,7 +12,7 @@ mod suggest;
 mod tests;
 
 pub use call::{Action, Call, Scope, Verdict};
-pub use judge::{Rules, catches, permits, writes_repository};
+pub use judge::{Rules, catches, may_read_unnamed, permits, writes_repository};
 pub use paths::{guarded_paths, is_protected};
 pub use rule::{Anchors, Rule, valid_tool_name};
 pub use spelling::{is_slip_of, plain, tool_meant};

@@ -171,6 +171,34 @@ impl PathPattern {
         found
     }
 
+    /// A glob from `root`, in git's syntax, for at least what it matches there.
+    pub fn glob_below(&self, root: &Path) -> Option<String> {
+        let escaped = |name: &str| {
+            let marked = name
+                .chars()
+                .flat_map(|c| "\\*?[".contains(c).then_some('\\').into_iter().chain([c]));
+            marked.collect::<String>()
+        };
+        let part = |segment: &Segment| match segment {
+            Segment::AnyDepth => "**".to_owned(),
+            Segment::Name(name) => escaped(name),
+            Segment::Glob(glob, _) if glob.glob().contains('{') => "*".to_owned(),
+            Segment::Glob(glob, _) => glob.glob().to_owned(),
+        };
+        let base = resolve(&self.base);
+        let mut parts: Vec<String> = match self.base.strip_prefix(root).or(base.strip_prefix(root))
+        {
+            Ok(inside) => inside.iter().map(|name| escaped(&name.to_string_lossy())).collect(),
+            Err(_) if self.matches_below(&base, root) => return Some("**".into()),
+            Err(_) if root.starts_with(&base) => {
+                return Some(format!("**/{}", part(self.segments.last()?)));
+            }
+            Err(_) => return None,
+        };
+        parts.extend(self.segments.iter().map(part));
+        Some(if parts.is_empty() { "**".into() } else { parts.join("/") })
+    }
+
     fn is_match(&self, positions: Positions) -> bool {
         positions >> self.segments.len() != 0
     }

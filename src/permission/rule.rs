@@ -111,6 +111,11 @@ impl Rule {
         matches!(self.0.specifier, Specifier::All)
     }
 
+    /// Whether it is about reading certain files.
+    pub fn is_about_reading(&self) -> bool {
+        self.paths(Access::Read, Stance::Restrict).is_some()
+    }
+
     /// Why the rule does nothing in an allow list, if that is so.
     pub fn why_it_cannot_allow(&self) -> Option<&'static str> {
         let tool = &self.0.tool;

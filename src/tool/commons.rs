@@ -7,6 +7,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::Tool;
 use super::servers::Servers;
+use super::withheld::Withheld;
 use crate::config::{Config, Places};
 use crate::definition::{Instructions, Skills};
 use crate::error::Error;
@@ -28,6 +29,8 @@ pub struct Commons {
     pub rules: RwLock<Rules>,
     /// Held from checking a file to replacing it, so that siblings cannot overwrite each other.
     pub editing: Mutex<()>,
+    /// What the files that deny rules cover hold, or once held.
+    pub(super) withheld: Withheld,
     pub(super) servers: Arc<Servers>,
 }
 
@@ -54,6 +57,7 @@ impl Commons {
             questions: None,
             custom_tools,
             editing: Mutex::default(),
+            withheld: Withheld::default(),
             places,
             config,
             secrets,

@@ -62,6 +62,10 @@ async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Res
         Err(Fault::Failed(why)) => Output::error(why),
         other => other?,
     };
+    // A command may have put a denied file's content into another file, or into its log.
+    if matches!(tool.name(), "Read" | "Grep") {
+        output.text = cx.withhold(output.text).await;
+    }
     let event =
         if output.is_error { HookEvent::PostToolUseFailure } else { HookEvent::PostToolUse };
     let mut written = None;
@@ -109,6 +113,7 @@ pub async fn admit(
         )
         .into());
     }
+    cx.check_for_withheld(tool.name(), &call.input)?;
     let mut before = hooks::around_call(cx, HookEvent::PreToolUse, tool, call, || json!({})).await;
     let (mut ruling, action) = rule(cx, tool, call, &mut before)?;
     match before.permission.take() {

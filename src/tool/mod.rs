@@ -28,6 +28,7 @@ mod user_program;
 mod walk;
 mod web_fetch;
 mod web_search;
+mod withheld;
 mod write;
 
 use std::sync::Arc;

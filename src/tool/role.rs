@@ -83,6 +83,11 @@ impl Role {
         Some(format!("this agent may only use {}", own.join(", ")))
     }
 
+    /// The rules of its definition that refuse some calls of a tool.
+    pub fn refused(&self) -> &[Rule] {
+        &self.refused
+    }
+
     pub fn asks(&self, call: &Call) -> Option<String> {
         permission::catches(&self.asked, call)
             .map(|rule| format!("this agent's definition asks before `{rule}`"))

@@ -116,11 +116,12 @@ impl Context {
     }
 
     fn denied(&self) -> Denied {
-        let (rules, scope) = (self.commons.rules.read(), self.scope());
+        let scope = self.scope();
+        let hidden = self.hiding_rules().hidden_paths(&scope);
         let obeys_edit_rules = self.bounds.worktree.is_none() || self.bounds.write_paths.is_some();
-        let mut denied = Denied { hidden: rules.hidden_paths(&scope), frozen: Vec::new() };
+        let mut denied = Denied { hidden, frozen: Vec::new() };
         if obeys_edit_rules && !self.is_read_only() {
-            denied.frozen = rules.frozen_paths(&scope);
+            denied.frozen = self.commons.rules.read().frozen_paths(&scope);
         }
         denied
     }

@@ -122,7 +122,7 @@ impl<'a> Walk<'a> {
     }
 
     fn tally<Q: Query>(&self, query: &Q, ignored: Ignored) -> Tally {
-        let (scope, rules) = (self.cx.scope(), self.cx.commons.rules.read().clone());
+        let (scope, rules) = (self.cx.scope(), self.cx.hiding_rules());
         let secrets = self.cx.real_secret_paths();
         let is_denied = |path: &Path| {
             rules.hides(path, &scope) || secrets.iter().any(|secret| path.starts_with(secret))

@@ -46,6 +46,7 @@ pub(crate) use bench::Bench;
 use checkout::{Checkout, Repository};
 pub use checks::MergeCheck;
 pub(crate) use edits::Edits;
+pub(crate) use git::Git;
 pub use queue::{MergeOptions, Work};
 use record::{Lock, Record, Slot, Stage, Turn};
 pub use review::{FileChange, WorktreeInfo};

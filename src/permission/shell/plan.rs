@@ -89,7 +89,7 @@ impl Plan {
             .then(|| "the command has its words, in a place that cannot be checked".into())
     }
 
-    fn of_script(text: &str, scope: &Scope) -> Self {
+    pub fn of_script(text: &str, scope: &Scope) -> Self {
         let script = parse(text);
         let (unreadable, is_misread) = (script.unreadable, script.is_misread);
         let mut plan = Self { unreadable, is_misread, text: text.to_owned(), ..Self::default() };

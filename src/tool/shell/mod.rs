@@ -95,7 +95,7 @@ impl<'a> Running<'a> {
         let code = pipe::follow(group, limit, |bytes| log.feed(bytes), |bytes| reports.keep(bytes))
             .await
             .map_err(|error: io::Error| format!("Cannot wait for the command: {error}"))?;
-        let output = log.finish();
+        let output = cx.withhold_from_command(watch.script, log.finish()).await;
 
         let (failures, stderr) = watch.read(&reports.finish(), &output);
         let (folder, complaint) = match stderr.trim_end() {

@@ -1,6 +1,7 @@
 //! Rules, modes and settings files.
 
 mod commands;
+mod history;
 mod keys;
 mod settings;
 mod trust;

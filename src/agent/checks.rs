@@ -140,7 +140,7 @@ impl Agent {
         }
         let commands: Vec<String> = self.terms.checks.iter().map(|it| it.command.clone()).collect();
         // To quote a check is not to ask for a change to the files that it names.
-        let mut task = self.history.task.clone();
+        let mut task = self.history.task.text();
         for command in &commands {
             task = task.replace(&format!("runs `{command}`"), "");
             if command.contains(' ') {

@@ -7,30 +7,35 @@ use serde_json::json;
 use super::{Agent, Halt};
 use crate::config::HookEvent;
 use crate::event::{Activity, EventKind, Restart};
-use crate::message::Message;
-use crate::model::Request;
+use crate::message::{Message, Prompt};
+use crate::model::{BYTES_A_TOKEN, Request};
 use crate::text::{clip, fair_share};
 use crate::tool::{Unanswered, hooks};
 
 const PROMPT: &str = include_str!("../../agents/prompts/compact.md");
 
 impl Agent {
-    /// Tokens that the history can still grow by, leaving room for an answer and a margin.
-    pub(super) fn room(&self) -> u64 {
+    /// Tokens that a request may take, leaving room for an answer and a margin.
+    pub(super) fn usable_tokens(&self) -> u64 {
         let facts = &self.cx.model.facts;
-        let usable =
-            facts.context_window() - facts.max_output_tokens() - facts.context_window() / 20;
-        usable.saturating_sub(self.history.tokens(self.setup.size))
+        facts.context_window() - facts.max_output_tokens() - facts.context_window() / 20
+    }
+
+    /// Tokens that the history can still grow by.
+    pub(super) fn room(&self) -> u64 {
+        self.usable_tokens().saturating_sub(self.history.tokens(self.setup.size))
     }
 
     /// Replaces the history with a summary. `asked` holds the user's wishes if the user asked for
     /// it. False if there is nothing to summarise, or a hook objects.
     pub async fn compact(&mut self, asked: Option<&str>) -> Result<bool, Halt> {
         let messages = self.history.messages.clone();
-        let Some(last_answer) =
-            messages.iter().rposition(|message| matches!(**message, Message::Assistant(_)))
-        else {
-            return Ok(false);
+        let is_answer = |message: &Arc<Message>| matches!(**message, Message::Assistant(_));
+        let last_answer = match messages.iter().rposition(is_answer) {
+            Some(place) => place,
+            // A prompt that was too large to be answered must not block the next one.
+            None if messages.len() > 1 && self.history.task.earlier().next().is_some() => 0,
+            None => return Ok(false),
         };
         let trigger = if asked.is_some() { "manual" } else { "auto" };
         let details = json!({"trigger": trigger, "custom_instructions": asked.unwrap_or_default()});
@@ -42,12 +47,15 @@ impl Agent {
         }
 
         let window = self.cx.model.facts.context_window().min(1 << 20) as usize;
-        let summary = self.summarise(&messages, asked.unwrap_or_default(), window * 2).await?;
-        let mut sections = vec![
-            "Your history was compacted to make room. Go on from here.".to_owned(),
-            format!("# Your task\n{}", clip(&self.history.task, window / 2)),
-            format!("# Summary so far\n{summary}"),
-        ];
+        let task = self.task_to_keep()?;
+        let room = (window * 2).saturating_sub(task.len()).max(window / 4);
+        let summary = self.summarise(&task, asked.unwrap_or_default(), room).await?;
+        let mut sections =
+            vec!["Your history was compacted to make room. Go on from here.".to_owned()];
+        let spare = self.task_room().saturating_sub(task.len());
+        sections.extend(self.earlier_prompts(spare.min(window / 4)));
+        sections.push(format!("# Your task\n{task}"));
+        sections.push(format!("# Summary so far\n{summary}"));
         let todos = self.cx.workplace.lock().todos.clone();
         if !todos.is_empty() {
             sections.push(format!("# Your to-do list\n{}", json!(todos)));
@@ -58,8 +66,11 @@ impl Agent {
             sections.push(format!("# Still running, and yet to report\n{}", awaited.join("\n")));
         }
         // The model has not seen what followed its last answer, so that is not left to the summary.
-        let unseen =
-            transcript(&messages[last_answer..], (window / 2).min(self.history.tokens(0) as usize));
+        let used = self.setup.size + sections.iter().map(String::len).sum::<usize>();
+        let left =
+            (self.usable_tokens() as usize).saturating_mul(BYTES_A_TOKEN).saturating_sub(used);
+        let room = (window / 2).min(left / 2).min(self.history.tokens(0) as usize);
+        let unseen = self.transcript(&messages[last_answer..], room);
         sections.push(format!("# Your last turn, and what followed\n{unseen}"));
         if self.cx.is_main() {
             let resumed = hooks::at(
@@ -70,24 +81,30 @@ impl Agent {
             );
             sections.extend(resumed.await.context);
         }
-        self.record(EventKind::Restarted(
-            Restart::Compacted,
-            vec![Arc::new(Message::user(sections.join("\n\n")))],
-        ));
+        let images = self.history.task.parts().flat_map(|part| part.images.clone()).collect();
+        let opening = Message::User(Prompt { text: sections.join("\n\n"), images });
+        self.record(EventKind::Restarted(Restart::Compacted, vec![Arc::new(opening)]));
         Ok(true)
     }
 
+    /// A section with the latest of the prompts before this one that fit in `room` whole.
+    fn earlier_prompts(&self, mut room: usize) -> Option<String> {
+        let mut kept = Vec::new();
+        for Prompt { text, .. } in self.history.task.earlier().rev() {
+            if let Some(left) = room.checked_sub(text.len()) {
+                room = left;
+                kept.insert(0, format!("[user] {text}"));
+            }
+        }
+        (!kept.is_empty()).then(|| format!("# Earlier prompts\n{}", kept.join("\n")))
+    }
+
     /// The history goes as plain text cut to size, which works even after an overflow.
-    async fn summarise(
-        &self,
-        messages: &[Arc<Message>],
-        wishes: &str,
-        mut room: usize,
-    ) -> Result<String, Halt> {
+    async fn summarise(&self, task: &str, wishes: &str, mut room: usize) -> Result<String, Halt> {
         loop {
-            let history = transcript(messages, room);
+            let history = self.transcript(&self.history.messages, room);
             let ask = [Arc::new(Message::user(format!(
-                "<history>\n{history}\n</history>\n\nSummarise this history. {wishes}"
+                "<task>\n{task}\n</task>\n<history>\n{history}\n</history>\n\nSummarise this history. {wishes}"
             )))];
             match self
                 .cx
@@ -104,21 +121,28 @@ impl Agent {
             }
         }
     }
-}
 
-/// The messages as text of about `room` bytes, with the longest cut most.
-fn transcript(messages: &[Arc<Message>], room: usize) -> String {
-    let entries = messages.iter().map(|message| match &**message {
-        Message::User(prompt) => format!("[user] {}", prompt.text),
-        Message::Result(result) => format!("[result] {}", result.text),
-        Message::Assistant(answer) => {
-            let calls =
-                answer.calls.iter().map(|call| format!("\n[call] {} {}", call.name, call.input));
-            format!("[agent] {}{}", answer.text, calls.collect::<String>())
-        }
-    });
-    let entries: Vec<String> = entries.collect();
-    let share = fair_share(entries.iter().map(String::len), room).max(200);
-    let text = entries.iter().map(|entry| clip(entry, share)).collect::<Vec<_>>().join("\n");
-    clip(&text, room.max(400) + room / 8).into_owned()
+    /// The messages as text of about `room` bytes, with the longest cut most.
+    fn transcript(&self, messages: &[Arc<Message>], room: usize) -> String {
+        // The task stands beside this, and a short text could be a part of any other.
+        let without_task = |text: &String| {
+            let long = self.history.task.parts().filter(|part| part.text.len() > 200);
+            long.fold(text.clone(), |text, part| text.replace(&part.text, "(see the task)"))
+        };
+        let entries = messages.iter().map(|message| match &**message {
+            Message::User(prompt) => format!("[user] {}", without_task(&prompt.text)),
+            Message::Result(result) => format!("[result] {}", result.text),
+            Message::Assistant(answer) => {
+                let calls = answer
+                    .calls
+                    .iter()
+                    .map(|call| format!("\n[call] {} {}", call.name, call.input));
+                format!("[agent] {}{}", answer.text, calls.collect::<String>())
+            }
+        });
+        let entries: Vec<String> = entries.collect();
+        let share = fair_share(entries.iter().map(String::len), room).max(200);
+        let text = entries.iter().map(|entry| clip(entry, share)).collect::<Vec<_>>().join("\n");
+        clip(&text, room.max(400) + room / 8).into_owned()
+    }
 }

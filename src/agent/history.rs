@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::notes;
+use super::task::Task;
 use crate::event::EventKind;
 use crate::message::{Answer, Message, ToolCall};
 
@@ -16,8 +17,7 @@ pub struct History {
     pub turns: u32,
     /// Failed checks since then.
     pub failed_checks: u32,
-    /// What it was given to do, which compaction keeps word for word.
-    pub task: String,
+    pub task: Task,
     /// Background commands that have not reported.
     pub jobs: BTreeSet<String>,
     /// What it was last told of plan mode.
@@ -26,7 +26,6 @@ pub struct History {
     pub begun: HashSet<String>,
     /// Its open calls belong to work that was given up, and must not run.
     pub abandoned: bool,
-    awaits_task: bool,
     /// The place of every call in its answer, by id.
     places: HashMap<String, usize>,
     size: usize,
@@ -38,29 +37,20 @@ pub struct History {
 impl History {
     /// The history of an agent that has just been started for the first time.
     pub fn fresh() -> Self {
-        Self { awaits_task: true, ..Self::default() }
+        Self { task: Task::awaited(), ..Self::default() }
     }
 
     pub fn apply(&mut self, event: &EventKind) {
+        self.task.apply(event);
         match event {
             EventKind::Started(start) if !start.resumed => {
-                // A message adds to a subagent's brief, while a prompt replaces the last one.
-                if start.parent.is_none() {
-                    self.task.clear();
-                }
-                (self.turns, self.failed_checks, self.abandoned, self.awaits_task) =
-                    (0, 0, true, true);
+                (self.turns, self.failed_checks, self.abandoned) = (0, 0, true);
             }
             EventKind::Prepared(hash) => self.setup = Some(hash.clone()),
             EventKind::Spent(usage, _) => self.last_spent = usage.total(),
             EventKind::Message(message) => {
-                match &**message {
-                    Message::Assistant(_) => (self.turns, self.abandoned) = (self.turns + 1, false),
-                    Message::User(prompt) if std::mem::take(&mut self.awaits_task) => {
-                        self.task =
-                            format!("{}\n\n{}", self.task, prompt.text).trim_start().to_owned()
-                    }
-                    _ => {}
+                if matches!(**message, Message::Assistant(_)) {
+                    (self.turns, self.abandoned) = (self.turns + 1, false);
                 }
                 self.add(message.clone());
             }
@@ -156,7 +146,8 @@ impl History {
         Vec::new()
     }
 
-    /// The texts of the last answer, in order: more than one if the output limit cut it.
+    /// The texts of the last answer, in order: more than one if the output limit cut it, or its
+    /// verdict was asked for again.
     pub fn parts(&self) -> Vec<&str> {
         let mut parts = Vec::new();
         let mut expects_answer = true;
@@ -167,6 +158,10 @@ impl History {
                     expects_answer = false;
                 }
                 Message::User(note) if note.text == notes::CONTINUE => expects_answer = true,
+                Message::User(note) if note.text == notes::BARE_VERDICT => {
+                    parts.insert(0, "\n\n");
+                    expects_answer = true;
+                }
                 Message::User(note) if note.text == notes::LAST_TURN => {}
                 _ => break,
             }

@@ -6,10 +6,11 @@ mod calls;
 mod checks;
 mod compact;
 mod history;
-mod notes;
+pub mod notes;
 mod outset;
 mod prompt;
 mod slot;
+mod task;
 mod terms;
 mod verdict;
 
@@ -29,6 +30,7 @@ use crate::message::{Message, Prompt};
 use crate::mode::Mode;
 use crate::model::{Progress, Reply, Request, Stop};
 use crate::receipt::Status;
+use crate::text::fair_share;
 use crate::tool::{Context, Output, Toolbox, Unanswered};
 
 /// Answers in a row that may be cut off by the output limit.
@@ -148,11 +150,26 @@ impl Agent {
         let reports = mail.iter().filter(|mail| mail.footer.is_some());
         let share =
             self.share_for(reports.map(|mail| (&*mail.prompt.text, mail.footer.as_deref())));
-        let text = |mail: &Arc<Mail>| self.fit(&mail.prompt.text, mail.footer.as_deref(), share);
-        self.push(Message::User(Prompt {
-            text: mail.iter().map(text).collect::<Vec<_>>().join("\n\n"),
-            images: mail.iter().flat_map(|mail| mail.prompt.images.clone()).collect(),
-        }));
+        let others = mail.iter().filter(|mail| mail.footer.is_none());
+        let room = fair_share(others.map(|mail| mail.prompt.text.len()), self.task_room());
+        let is_message = |mail: &Mail| mail.prompt.text.starts_with(notes::MESSAGE);
+        // A message joins the task, so it stays apart from the reports around it.
+        let is_opening = self.history.task.is_awaited;
+        for group in mail.chunk_by(|one, next| is_opening || !(is_message(one) || is_message(next)))
+        {
+            let text = |mail: &Arc<Mail>| {
+                let text = &mail.prompt.text;
+                if mail.footer.is_some() {
+                    return self.fit(text, mail.footer.as_deref(), share);
+                }
+                // What cannot go to a file stays whole, and may yet fit.
+                self.within(text, room).unwrap_or_else(|_| text.clone())
+            };
+            self.push(Message::User(Prompt {
+                text: group.iter().map(text).collect::<Vec<_>>().join("\n\n"),
+                images: group.iter().flat_map(|mail| mail.prompt.images.clone()).collect(),
+            }));
+        }
     }
 
     async fn await_mail(&mut self) {
@@ -167,6 +184,7 @@ impl Agent {
         if let Some(why) = self.cx.halted.get() {
             return Err(Halt::new(Status::Cancelled, format!("a hook stopped the run: {why}")));
         }
+        self.check_task_fits()?;
         if self.room() == 0 {
             self.compact(None).await?;
         }

@@ -12,3 +12,8 @@ pub const REPEATING: &str = "Warning: you have made the same call with the same 
     Try something else, or report. At 6 you will be stopped.";
 pub const INTERRUPTED: &str = "This call was interrupted, and was not repeated. It may have done all, some or none \
     of its work: check before you rely on it or run it again.";
+pub const CARRY_ON: &str = "Carry on with your task.";
+/// Starts a message from the user or the agent's parent.
+pub const MESSAGE: &str = "A message from ";
+pub const BARE_VERDICT: &str = "The words before your verdict may change its meaning. Reply with your \
+    verdict alone, on one line, with nothing before or after it.";

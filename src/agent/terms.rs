@@ -21,6 +21,8 @@ pub struct Terms {
     schema: Option<Arc<(Value, jsonschema::Validator)>>,
     pub pass_if: Option<String>,
     pub fail_if: Option<String>,
+    /// What the user wrote for a gate's agent, which may show a label for its verdict.
+    pub instructions: String,
 }
 
 impl Terms {
@@ -39,6 +41,7 @@ impl Terms {
             schema: self.schema.or(other.schema),
             pass_if: self.pass_if.or(other.pass_if),
             fail_if: self.fail_if.or(other.fail_if),
+            instructions: other.instructions + &self.instructions,
         }
     }
 
@@ -99,11 +102,15 @@ impl Agent {
     pub(super) async fn conclude(&mut self, text: String) -> Result<Option<Report>, Halt> {
         // The end of an answer that the output limit cut may be all that is empty.
         let is_empty = self.history.parts().last().is_none_or(|part| part.trim().is_empty());
+        let was_asked = self.history.times_sent_back(notes::BARE_VERDICT) > 0;
         let objection = match is_empty {
             true if self.history.times_sent_back(notes::EMPTY) > 0 => {
                 return Err("it ended without a report, twice".to_owned().into());
             }
             true => Some(notes::EMPTY.to_owned()),
+            false if self.terms.is_unclear(&text) && !was_asked => {
+                Some(notes::BARE_VERDICT.to_owned())
+            }
             false => self.ask_stop_hooks(&text).await,
         };
         let objection = match objection {

@@ -87,19 +87,24 @@ impl Conversation {
     }
 
     /// Goes on with no new prompt: with the whole tree if the last run was interrupted, or else
-    /// with its task if it stopped short, or with messages that wait. If there is nothing to do,
-    /// this is the last run's outcome.
+    /// with its task if it stopped short, or with messages that wait, or to meet a check, gate or
+    /// schema that is new. If there is nothing to do, this is the last run's outcome.
     pub async fn carry_on(&self) -> Result<Outcome, Error> {
         let (_busy, main) = (self.occupy()?, self.tree.main());
         let last = self.tree.last_run.lock().clone().filter(|_| !main.start().name.is_empty());
         let last =
             last.ok_or_else(|| Error::usage("there is nothing to carry on; give a prompt"))?;
-        let has_messages = main.mailbox.has_mail()
-            || main.children().iter().any(|child| child.has_unread_message());
-        let opening = match main.status() {
-            Status::Completed if !has_messages => return Ok(Outcome::of(&main)),
-            Status::Unfinished if main.start().run == last.number => Opening::Resume(last),
-            _ => Opening::Again(last),
+        let ending = self.tree.ending_of(&last).await?;
+        let new_terms = self.tree.new_terms(&last).await?;
+        let can_be_told = new_terms.as_ref().is_none_or(|(node, _)| node.was_interrupted());
+        let opening = match ending.status {
+            Status::Completed if new_terms.is_none() && !self.tree.has_waiting_messages() => {
+                return Ok(Outcome::ending_in(&main, ending));
+            }
+            Status::Unfinished if main.start().run == last.number && can_be_told => {
+                Opening::Resume(last, new_terms)
+            }
+            _ => Opening::Again(last, Box::new(ending)),
         };
         let source = self.unannounced.lock().take();
         self.tree.vet("", source).await?.into_iter().for_each(|note| main.tell(note));
@@ -163,7 +168,8 @@ impl Conversation {
             .tree
             .node(agent)
             .ok_or_else(|| Error::usage(format!("there is no agent `{agent}`")))?;
-        let text = if agent == MAIN { text.to_owned() } else { steering(FROM_USER, text) };
+        let text =
+            if agent == MAIN { format!("{FROM_USER}:\n{text}") } else { steering(FROM_USER, text) };
         let parent = node.start().parent.as_ref().and_then(|id| self.tree.node(id));
         if let Some(live) = parent.as_ref().and_then(|parent| parent.live.lock().upgrade()) {
             return live.message_child(&node, Some(text)).await.map(|_| true).map_err(Error::usage);

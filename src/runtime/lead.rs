@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::mention::Mentions;
 use super::node::Node;
 use super::parent::{Brief, Parent};
+use super::sequel::carry_on_note;
 use crate::agent::{Agent, Halt, Report, Terms};
 use crate::definition::Definition;
-use crate::event::{Activity, Start};
+use crate::event::{Activity, MAIN, Start};
 use crate::message::{Message, Prompt};
 use crate::receipt::{Receipt, Status};
 use crate::text::one_line;
@@ -38,6 +39,9 @@ impl Lead {
                     if run.direct == 1 { parent.tree.terms.clone() } else { Terms::default() };
                 self.order(parent, &definition, &task, terms).await?;
             }
+            for child in node.children().iter().filter(|child| child.start().run != run.number) {
+                parent.message_child(child, carry_on_note(&child.recorder.receipt())).await?;
+            }
             agent.read_mail();
             node.recorder.activity(Activity::Waiting);
             node.mailbox.all_reported().await;
@@ -58,10 +62,19 @@ impl Lead {
             let mut skipped = std::mem::take(&mut self.mentions.agents);
             skipped.retain(|agent| !started.iter().any(|start| start.name == agent.name));
             if skipped.is_empty() {
-                return keep_to_gates(parent, report);
+                let report = keep_to_orders(parent, report)?;
+                return parent.vouch_for(report, &agent.terms).await;
             }
             for definition in skipped {
-                self.order(parent, &definition, &run.typed, Terms::default()).await?;
+                // One from an earlier run has the brief and the attachments already.
+                let earlier = Order::of(node, &definition.name, parent.first_run()).to_take_up();
+                for child in &earlier {
+                    let note = carry_on_note(&child.recorder.receipt());
+                    parent.message_child(child, note).await?;
+                }
+                if earlier.is_empty() {
+                    self.order(parent, &definition, &run.typed, Terms::default()).await?;
+                }
             }
         }
     }
@@ -106,14 +119,61 @@ fn pass_on(child: &Node) -> Result<Report, Halt> {
     }
 }
 
-/// A gate that the user ordered is the run's, whatever the main agent makes of its verdict.
-fn keep_to_gates(parent: &Parent, report: Report) -> Result<Report, Halt> {
-    let family = parent.node.family();
-    let Some(gate) = family.iter().find(|node| parent.run.is_closed_gate(node)) else {
-        return Ok(report);
-    };
-    let Receipt { name, error, .. } = gate.recorder.receipt();
-    let error = format!("@{name}: {}", error.unwrap_or_default());
+/// The starts of an agent that the user ordered, oldest first.
+pub struct Order(Vec<Arc<Node>>);
+
+impl Order {
+    /// Those from the run `since` on: by the main agent, or failing that by any below it.
+    pub fn of(main: &Arc<Node>, name: &str, since: u32) -> Self {
+        let mut starts = main.family().split_off(1);
+        starts.retain(|node| node.start().name == name && node.start().run >= since);
+        if starts.iter().any(|node| is_mains(node)) {
+            starts.retain(|node| is_mains(node));
+        }
+        starts.sort_by_key(|node| node.rank);
+        Self(starts)
+    }
+
+    pub fn is_carried_out(&self) -> bool {
+        !self.0.is_empty() && self.failures().next().is_none()
+    }
+
+    /// Those that did not complete, unless a model started the agent again and it did.
+    fn failures(&self) -> impl Iterator<Item = &Arc<Node>> {
+        let makes_good =
+            |node: &Arc<Node>| node.status() == Status::Completed && node.start().call_id.is_some();
+        let after = self.0.iter().rposition(makes_good).map_or(0, |place| place + 1);
+        self.0[after..].iter().filter(|node| node.status() != Status::Completed)
+    }
+
+    /// The main agent's children that must go on: those that failed, or else the latest.
+    fn to_take_up(&self) -> Vec<Arc<Node>> {
+        let mut nodes: Vec<_> = self.failures().cloned().collect();
+        if nodes.is_empty() {
+            nodes.extend(self.0.last().cloned());
+        }
+        nodes.retain(|node| is_mains(node));
+        nodes
+    }
+}
+
+fn is_mains(node: &Node) -> bool {
+    node.start().parent.as_deref() == Some(MAIN)
+}
+
+/// A gate that the user ordered is the run's, whatever the main agent makes of its verdict. So is
+/// the failure of any agent that they ordered, if they are not there to see it.
+fn keep_to_orders(parent: &Parent, report: Report) -> Result<Report, Halt> {
+    let (run, main) = (&parent.run, &parent.node);
+    let mut failed = main.family().into_iter().find(|node| run.is_closed_gate(node));
+    if failed.is_none() && parent.cx.commons.questions.is_none() {
+        let failure =
+            |name: &String| Order::of(main, name, parent.first_run()).failures().next().cloned();
+        failed = run.mentioned.iter().find_map(failure);
+    }
+    let Some(failed) = failed else { return Ok(report) };
+    let Receipt { name, status, error, .. } = failed.recorder.receipt();
+    let error = format!("@{name} ended as {status}: {}", error.unwrap_or_default());
     Err(Halt { status: Status::CheckFailed, error, report: Some(report.text) })
 }
 

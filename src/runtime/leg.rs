@@ -91,7 +91,11 @@ impl Leg {
                 chosen.model.name
             )));
         }
-        let terms = tree.terms_for(&definition, terms)?;
+        let mut terms = tree.terms_for(&definition, terms)?;
+        if terms.is_gate() {
+            let appended = tree.options.append_system_prompt.as_deref().unwrap_or_default();
+            terms.instructions = [&definition.prompt, appended, &run.typed].join("\n");
+        }
         Ok(Self {
             tree: tree.clone(),
             run: run.clone(),
@@ -208,7 +212,10 @@ impl Leg {
             agent.note_outset().await?;
             parent.relaunch_children().await;
             match &mut self.errand {
-                Errand::Work => agent.work().await,
+                Errand::Work => {
+                    let report = agent.work().await?;
+                    parent.vouch_for(report, &agent.terms).await
+                }
                 Errand::Lead(lead) => lead.lead(&parent, agent).await,
                 Errand::Compact(wishes) => {
                     agent.compact(Some(wishes)).await.map(|_| Report::default())

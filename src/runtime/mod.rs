@@ -7,6 +7,7 @@ mod child_worktrees;
 mod choice;
 mod conversation;
 mod delegation;
+mod evidence;
 mod lead;
 mod leg;
 pub mod map;
@@ -21,6 +22,7 @@ mod prepare;
 pub mod project;
 mod prompting;
 mod rewind;
+mod sequel;
 mod tree;
 mod worktrees;
 

@@ -18,7 +18,10 @@ pub struct Outcome {
 
 impl Outcome {
     pub(super) fn of(root: &Arc<Node>) -> Self {
-        let main = root.recorder.receipt();
+        Self::ending_in(root, root.recorder.receipt())
+    }
+
+    pub(super) fn ending_in(root: &Arc<Node>, main: Receipt) -> Self {
         let family = root.family();
         let below = family.iter().skip(1).filter(|node| node.start().run == main.run);
         Self { subagents: below.map(|node| node.recorder.receipt()).collect(), main }

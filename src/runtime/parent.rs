@@ -209,17 +209,22 @@ impl Parent {
             post(child);
             return Ok(true);
         }
-        self.leg(definition, &mut start, Terms::default())?.launch(child, start, post);
+        let terms = self.terms_of(&start);
+        self.leg(definition, &mut start, terms)?.launch(child, start, post);
         Ok(false)
+    }
+
+    /// What the flags ask of a child: nothing, unless its report is the run's answer.
+    fn terms_of(&self, start: &Start) -> Terms {
+        let is_the_answer = self.cx.is_main() && self.run.direct == 1 && start.call_id.is_none();
+        if is_the_answer { self.tree.terms.clone() } else { Terms::default() }
     }
 
     /// Carries on the children that a crash or Ctrl-C left unfinished.
     pub async fn relaunch_children(&self) {
         for child in self.node.children().into_iter().filter(|child| child.was_interrupted()) {
             let mut start = Start { resumed: true, ..Start::clone(&child.start()) };
-            let is_the_answer =
-                self.cx.is_main() && self.run.direct == 1 && start.call_id.is_none();
-            let terms = if is_the_answer { self.tree.terms.clone() } else { Terms::default() };
+            let terms = self.terms_of(&start);
             let definition = self.definition(&start.name).await;
             match definition.and_then(|definition| self.leg(definition, &mut start, terms)) {
                 Ok(leg) => leg.launch(&child, start, |_| {}),

@@ -34,7 +34,9 @@ impl Past {
         let agent = self.agents.entry(id).or_insert_with_key(new);
         agent.receipt.apply(event);
         match event {
-            EventKind::RunStarted(run) => self.last_run = Some(run.clone()),
+            EventKind::RunStarted(run) | EventKind::RunResumed(run) => {
+                self.last_run = Some(run.clone())
+            }
             EventKind::Started(start) => {
                 (agent.start, self.run_count) = (start.clone(), self.run_count.max(start.run))
             }

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering;
 
 use serde_json::json;
 
-use super::lead::Lead;
+use super::lead::{Lead, Order};
 use super::leg::{Above, Errand, Leg};
 use super::mention::Mentions;
 use super::node::Node;
+use super::sequel::carry_on_note;
 use super::tree::{Run, Tree};
 use crate::agent::Terms;
 use crate::config::HookEvent;
@@ -17,7 +18,7 @@ use crate::disk::blocking;
 use crate::error::Error;
 use crate::event::{EventKind, MAIN, Mail, RunStart, Start};
 use crate::message::{Image, Prompt};
-use crate::receipt::Status;
+use crate::receipt::{Receipt, Status};
 use crate::text::one_line;
 use crate::tool::{Role, hooks};
 
@@ -44,10 +45,10 @@ impl<T: Into<String>> From<T> for Input {
 /// How a run begins.
 pub enum Opening {
     Prompt(Input, Vec<String>),
-    /// The last run goes on from where it was interrupted.
-    Resume(Arc<RunStart>),
-    /// A new run takes up the last one's task, or waiting messages.
-    Again(Arc<RunStart>),
+    /// The last run goes on from where it was interrupted, perhaps with new terms for an agent.
+    Resume(Arc<RunStart>, Option<(Arc<Node>, String)>),
+    /// A new run takes up the task of the last one, which ended so, or waiting messages.
+    Again(Arc<RunStart>, Box<Receipt>),
     Compact(String),
 }
 
@@ -56,7 +57,7 @@ impl Tree {
     pub async fn lead(self: &Arc<Self>, opening: Opening) -> Result<(), Error> {
         let typed = match &opening {
             Opening::Prompt(input, _) => input.text.clone(),
-            Opening::Resume(last) | Opening::Again(last) => last.prompt.clone(),
+            Opening::Resume(last, _) | Opening::Again(last, _) => last.prompt.clone(),
             Opening::Compact(_) => String::new(),
         };
         let (tree, text) = (self.clone(), typed.clone());
@@ -71,7 +72,11 @@ impl Tree {
         let (main, chosen) = (self.main(), self.choice.for_root(&definition)?);
         let is_new = main.start().name.is_empty();
         let (number, direct) = match &opening {
-            Opening::Resume(last) => (last.number, last.direct),
+            Opening::Resume(last, _) => (last.number, last.direct),
+            Opening::Again(last, _) => {
+                let is_direct = self.sole_agent(last).is_some() && !self.has_waiting_messages();
+                (self.next_run_number(), usize::from(is_direct))
+            }
             _ => {
                 let can_start = |lines: &&Vec<_>| {
                     is_new && lines.iter().all(|(agent, _): &(Arc<_>, _)| !self.can_edit(agent))
@@ -83,9 +88,19 @@ impl Tree {
             }
         };
         mentions.lines.take_if(|_| direct == 0);
-        if matches!(opening, Opening::Again(_)) {
-            // They have had their turn. Only a gate must open again for the run to complete.
-            mentions.agents.retain(|agent| agent.is_gate() && main.status() != Status::Completed);
+        let takes_up = match &opening {
+            Opening::Resume(last, _) => last.takes_up,
+            Opening::Again(last, _) => Some(last.first()),
+            Opening::Prompt(..) | Opening::Compact(_) => None,
+        };
+        if let (Some(since), 0) = (takes_up, direct) {
+            // An order that was carried out stands. Only a gate must open again.
+            let had_completed =
+                matches!(&opening, Opening::Again(_, ending) if ending.status == Status::Completed);
+            mentions.agents.retain(|agent| {
+                let order = Order::of(&main, &agent.name, since);
+                !had_completed && (agent.is_gate() || !order.is_carried_out())
+            });
         }
         let mentioned = mentions.agents.iter().map(|agent| agent.name.clone()).collect();
         let run = Arc::new(Run {
@@ -116,7 +131,7 @@ impl Tree {
         };
         let mut texts = Vec::new();
         match &opening {
-            Opening::Resume(_) => start = Start { resumed: true, ..Start::clone(&main.start()) },
+            Opening::Resume(..) => start = Start { resumed: true, ..Start::clone(&main.start()) },
             Opening::Prompt(_, notes) => {
                 texts.extend(definition.initial_prompt.clone().filter(|_| is_new));
                 texts.extend(
@@ -124,10 +139,8 @@ impl Tree {
                 );
                 texts.extend(orders(&run, &mentions));
             }
-            Opening::Again(_) if main.status() != Status::Completed => {
-                texts.push("Carry on with your task.".into())
-            }
-            Opening::Again(_) | Opening::Compact(_) => {}
+            Opening::Again(_, ending) => texts.extend(carry_on_note(ending)),
+            Opening::Compact(_) => leg.terms = Terms::default(),
         }
         texts.retain(|text| !text.trim().is_empty());
 
@@ -139,24 +152,29 @@ impl Tree {
                 self.close_as_cancelled(&main).await;
             }
         }
-        let images = attached.images.clone();
+        let mut images = attached.images.clone();
         let _step = self.commons.journal.store.step();
+        match &opening {
+            Opening::Compact(_) => {}
+            Opening::Resume(_, new_terms) => {
+                main.recorder.emit(EventKind::RunResumed(self.note_run(&run, takes_up)));
+                new_terms.iter().for_each(|(node, terms)| node.tell(terms));
+            }
+            _ => main.recorder.emit(EventKind::RunStarted(self.note_run(&run, takes_up))),
+        }
         leg.errand = match opening {
             Opening::Compact(wishes) => Errand::Compact(wishes),
-            opening => {
-                if !matches!(opening, Opening::Resume(_)) {
-                    self.record_run(&main, &run);
-                }
-                Errand::Lead(Box::new(Lead { mentions, attached }))
-            }
+            _ => Errand::Lead(Box::new(Lead { mentions, attached })),
         };
+        if texts.is_empty() && !images.is_empty() {
+            texts.push(String::new());
+        }
         leg.launch(&main, start, |main| {
             warnings.into_iter().for_each(|warning| main.recorder.warn(warning));
-            if !texts.is_empty() || !images.is_empty() {
-                main.mailbox.post(Mail {
-                    prompt: Prompt { text: texts.join("\n\n"), images },
-                    footer: None,
-                });
+            // Each by itself, so that a large attachment takes none of the prompt with it to a file.
+            for text in texts {
+                let prompt = Prompt { text, images: std::mem::take(&mut images) };
+                main.mailbox.post(Mail { prompt, footer: None });
             }
         });
         Ok(())
@@ -224,18 +242,19 @@ impl Tree {
             && Role::new(agent, &self.commons).map_or(true, has_editor)
     }
 
-    fn record_run(&self, main: &Node, run: &Run) {
+    /// Makes this the last run, with the options that it has now.
+    fn note_run(&self, run: &Run, takes_up: Option<u32>) -> Arc<RunStart> {
         let mut options = self.options.clone();
         options.main_model = self.choice.main_name();
         let start = Arc::new(RunStart {
             number: run.number,
             prompt: run.typed.clone(),
-            takes_up: None,
+            takes_up,
             direct: run.direct,
             options: options.into_stored(),
         });
         *self.last_run.lock() = Some(start.clone());
-        main.recorder.emit(EventKind::RunStarted(start));
+        start
     }
 
     /// A resumed run's limits count what it had used.

@@ -17,7 +17,15 @@ fn only_the_verdict_on_the_last_line_opens_the_gate() {
         ("All well.\nSHIP", 0),
         ("All well.\r\n**Verdict:** `SHIP`\r\n\r\n", 0),
         ("__Judge's final verdict__: _SHIP_", 0),
+        ("Below the THRESHOLD, and no PLACEHOLDER or MAX_HOLD_TIME.\nSHIP", 0),
+        ("## Verdict:\nSHIP", 0),
         ("HOLD", 3),
+        ("One finding says _HOLD_, though.\nSHIP", 3),
+        ("ON-HOLD\nSHIP", 3),
+        ("Unsafe to: SHIP", 3),
+        ("After fixes: SHIP", 3),
+        ("Previous verdict: SHIP", 3),
+        ("Unsafe to:\nSHIP", 3),
         ("Do not: SHIP", 3),
         ("Don't: SHIP", 3),
         ("It is broken, and only a fool would say: SHIP", 3),
@@ -32,8 +40,111 @@ fn only_the_verdict_on_the_last_line_opens_the_gate() {
         let run = project.run(&model, &GATE);
         assert_eq!(run.code, code, "{report:?}");
         assert_eq!(run.stderr.contains("the gate is closed"), code == 3);
+        assert!(model.requests().len() <= 2);
         assert_has(model.last().all_text(), "last line of your report exactly: SHIP");
     }
+}
+
+#[test]
+fn after_an_unknown_label_the_bare_verdict_is_asked_for() {
+    for (verdict, code) in [("SHIP", 0), ("HOLD", 3)] {
+        let model = Server::script(["Findings.\nAll in all: SHIP", verdict].map(Reply::text));
+        let run = Project::new().run(&model, &GATE).exits(code);
+        assert_eq!(run.stdout, format!("Findings.\nAll in all: SHIP\n\n{verdict}\n"));
+        assert_has(&model.last().last_user_text, "verdict alone");
+    }
+}
+
+#[test]
+fn a_label_that_the_agents_prompt_shows_counts() {
+    let project = Project::new();
+    project.agent("juez", "---\ndescription: d\npassIf: LISTO\n---\nAcaba con `RESULTADO: LISTO`.");
+    let model = Server::script([Reply::text("**RESULTADO:** LISTO")]);
+    project.run(&model, &["-p", "@juez Revisa"]).success();
+    project.run(&saying("LUEGO: LISTO"), &["-p", "@juez Revisa"]).exits(3);
+    project.run(&saying("結論は保留です"), &["-p", "Go", "--fail-if", "保留"]).exits(3);
+}
+
+/// A project whose tools fail until the file `fixed` exists, and the gate's command line there.
+fn with_failing_tools(project: &Project, model: &Server) -> Deputize {
+    for tool in ["npm", "pytest", "cargo"] {
+        project.write(format!("bin/{tool}"), "#!/bin/sh\ntest -e fixed\n");
+    }
+    project.sh("chmod +x bin/*; mkdir -p sub; touch sub/fixed");
+    let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
+    project.deputize(model).env("PATH", path).args(&["--permission-mode", "bypassPermissions"])
+}
+
+#[test]
+fn a_test_build_lint_or_audit_whose_last_run_failed_closes_the_gate() {
+    let cases: [(&[&str], i32); 13] = [
+        (&["npm test"], 3),
+        (&["npm audit"], 3),
+        (&["cargo fmt --check"], 3),
+        (&["pytest 2>&1 | tail -5"], 3),
+        (&["sh -c 'npm run build'"], 3),
+        (&["npm test", "touch fixed", "npm run lint"], 3),
+        (&["npm test", "cd sub && npm test"], 3),
+        (&["pytest", "touch fixed", "pytest tests/one.py"], 3),
+        (&["touch fixed; npm test", "rm fixed", "npm test"], 3),
+        (&["npm test", "touch fixed", "npm run test 2>&1 | tail"], 0),
+        (&["pytest -x tests/one.py", "touch fixed", "bin/pytest -q"], 0),
+        (&["npm run lint && npm test", "touch fixed", "npm test", "npm run lint"], 0),
+        (&["grep absent bin/npm", "ls missing", "test -e missing", "npm view left-pad"], 0),
+    ];
+    for (commands, code) in cases {
+        let model =
+            Server::script(commands.iter().map(|it| Reply::bash(it)).chain([Reply::text("SHIP")]));
+        let run = with_failing_tools(&Project::new(), &model).run(&GATE);
+        assert_eq!(run.code, code, "{commands:?}");
+        assert_eq!(run.stderr.contains("failed with exit code 1 when it last ran"), code == 3);
+    }
+}
+
+#[test]
+fn carrying_a_gate_on_does_not_wipe_its_failed_test() {
+    let project = Project::new();
+    let ship = || Reply::text("SHIP");
+    let model =
+        Server::script([Reply::bash("npm test"), ship(), ship(), Reply::bash("npm test"), ship()]);
+    assert_has(with_failing_tools(&project, &model).run(&GATE).exits(3).stderr, "npm test failed");
+    with_failing_tools(&project, &model).run(&["-p", "--continue"]).exits(3);
+    project.write("fixed", "");
+    with_failing_tools(&project, &model).run(&["-p", "--continue"]).success();
+}
+
+#[test]
+fn a_gate_answers_for_its_subagents() {
+    let delegate = || Reply::delegate("general-purpose", "Try it");
+    let model = Server::script([delegate(), Reply::error(400, "no"), Reply::text("SHIP")]);
+    let run = Project::new().run(&model, &GATE).exits(3);
+    assert_has(run.stderr, "closed: the subagent general-purpose (agent-1) did not complete");
+
+    let replies = [delegate(), Reply::bash("npm test"), Reply::text("Fine"), Reply::text("SHIP")];
+    let run = with_failing_tools(&Project::new(), &Server::script(replies)).run(&GATE);
+    assert_has(run.exits(3).stderr, "npm test failed");
+}
+
+#[test]
+fn an_ordered_agent_that_does_not_complete_fails_the_run_until_it_has() {
+    let project = Project::new();
+    project.agent("auditor", "---\ndescription: Audits\ntools: Read\n---\nAudit.");
+    let order = ["-p", "Have @auditor look, then sum up"];
+    let (audit, refusal) = (Reply::delegate("auditor", "THE BRIEF"), Reply::error(400, "no"));
+    let fine = Reply::text("Fine");
+
+    let twice = [&audit, &refusal, &audit, &fine, &fine];
+    project.run(&Server::script(twice.map(Reply::clone)), &order).success();
+
+    let run = project.run(&Server::script([audit, refusal.clone(), fine.clone()]), &order).exits(3);
+    assert_eq!(run.stdout, "Fine\n");
+    assert_has(run.stderr, "error: @auditor ended as failed");
+    let down =
+        Server::new(move |it| if it.asks("THE BRIEF") { refusal.clone() } else { fine.clone() });
+    project.run(&down, &["-p", "--continue"]).exits(3);
+    let up = saying("Fine");
+    project.run(&up, &["-p", "--continue"]).success();
+    assert_eq!(up.asked("THE BRIEF").len(), 1);
 }
 
 #[test]

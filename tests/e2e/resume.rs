@@ -235,3 +235,63 @@ fn fifty_kills_at_random_moments_give_an_unbroken_runs_result() {
         }
     }
 }
+
+#[test]
+fn a_new_check_gate_or_schema_is_applied_to_a_finished_run() {
+    for prompt in ["go", "@Plan go"] {
+        for terms in [["--check", "false"], ["--pass-if", "SHIP"], ["--json-schema", "{}"]] {
+            let (project, model) = (Project::new(), Server::new(|_| Reply::text("done")));
+            project.run(&model, &["-p", prompt]).success();
+            project.deputize(&model).args(&CARRY_ON).run(&terms).exits(3);
+            project.run(&model, &CARRY_ON).exits(3);
+            let is_direct = !model.requests().iter().any(|request| is_main(request));
+            assert_eq!(is_direct, prompt != "go", "the agent that answered is the one judged");
+        }
+    }
+}
+
+#[test]
+fn terms_that_were_met_are_not_tried_again_until_their_file_changes() {
+    let (project, model) = (Project::new(), Server::new(|_| Reply::text("{}")));
+    project.write("shape.json", "{}");
+    let terms = ["--check", "true", "--json-schema", "shape.json"];
+    project.deputize(&model).args(&terms).ask("go").success();
+    project.deputize(&model).args(&terms).run(&CARRY_ON).success();
+    assert_eq!(model.requests().len(), 1);
+    project.write("shape.json", r#"{"required": ["risk"]}"#).run(&model, &CARRY_ON).exits(3);
+}
+
+#[test]
+fn a_check_that_is_added_to_an_interrupted_run_stays_with_it() {
+    let (project, silent) = (Project::new(), Server::script([Reply::never()]));
+    let program = project.deputize(&silent).spawn(&["-p", "go"]);
+    silent.wait_for(|requests| requests.len() == 1);
+    program.kill();
+    let model = Server::new(|_| Reply::text("done"));
+    project.deputize(&model).args(&CARRY_ON).run(&["--check", "false"]).exits(3);
+    assert_has(model.requests()[0].all_text(), "the runtime runs `false`");
+    project.run(&model, &CARRY_ON).exits(3);
+}
+
+#[test]
+fn compacting_leaves_a_run_as_it_ended() {
+    let (project, compact) = (Project::new(), ["-p", "--continue", "/compact"]);
+    let model = Server::script([
+        Reply::call("Glob", json!({"pattern": "*"})),
+        Reply::error(400, "no"),
+        Reply::text("SUMMARY"),
+        Reply::text("done"),
+        Reply::text("SUMMARY"),
+    ]);
+    project.run(&model, &["-p", "THE PROMPT"]).exits(1);
+    project.run(&model, &compact).success();
+    assert_eq!(project.offline().run(&["runs", "list", "--json"]).json()[0]["status"], "failed");
+
+    assert_eq!(project.run(&model, &CARRY_ON).success().json()["result"], "done");
+    assert_has(
+        &model.last().first_user_text,
+        "# Your task\nTHE PROMPT\n\n# Summary so far\nSUMMARY",
+    );
+    project.run(&model, &compact).success();
+    assert_eq!(project.run(&model, &CARRY_ON).success().json()["result"], "done");
+}

@@ -47,7 +47,8 @@ pub fn summaries(archive: &Archive) -> Result<Vec<Summary>, Error> {
     let summary = |info: ConversationInfo| {
         let runs = archive.outline(&info)?;
         let receipts = || runs.iter().flat_map(|run| &run.agents);
-        let status = match receipts().rfind(|receipt| receipt.id == MAIN) {
+        let prompted = runs.iter().filter(|run| !run.compaction).flat_map(|run| &run.agents);
+        let status = match prompted.rev().find(|receipt| receipt.id == MAIN) {
             Some(main) => main.status,
             None => (receipts().filter(|it| it.parent.is_none()).map(|it| it.status))
                 .reduce(|first, next| if first == Status::Completed { next } else { first })

@@ -31,6 +31,9 @@ pub struct StoredRun {
     pub number: u32,
     /// What the user typed.
     pub prompt: String,
+    /// No prompt caused it: it only summarised the history.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub compaction: bool,
     /// The receipts, in the order in which their agents started.
     pub agents: Vec<Receipt>,
 }
@@ -153,7 +156,9 @@ impl Archive {
                 EventKind::Started(start)
                     if places.get(&event.agent).is_none_or(|it| it.0 != start.run) =>
                 {
-                    let agents = &mut runs.entry(start.run).or_insert_with_key(new_run).agents;
+                    let unprompted =
+                        |number: &u32| StoredRun { compaction: true, ..new_run(number) };
+                    let agents = &mut runs.entry(start.run).or_insert_with_key(unprompted).agents;
                     places.insert(event.agent.clone(), (start.run, agents.len()));
                     agents.push(Receipt::new(&event.agent));
                 }

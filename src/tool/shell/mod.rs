@@ -6,6 +6,7 @@ mod pipe;
 mod programs;
 mod screen;
 mod tester;
+mod trial;
 mod watch;
 
 use std::io;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use self::log::Log;
 use self::pipe::Ends;
 pub use self::pipe::{Exit, wait};
+pub use self::trial::Trial;
 use self::watch::{Author, Failure, Watch};
 pub use super::spawn::Reach;
 use super::{Context, spawn};

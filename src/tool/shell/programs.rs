@@ -7,10 +7,17 @@ const LAUNCHERS: &str = "env time timeout nice sudo xargs npx pnpx bunx uvx uv p
     bundle run exec coverage bash sh node";
 const JUDGES: &str = "pytest py.test unittest tox nox mypy pyright ruff flake8 pylint bandit pip-audit \
     jest vitest mocha ava playwright tsc eslint biome rspec rubocop phpunit ctest make cmake ninja \
-    bazel gradle gradlew mvn mvnw golangci-lint shellcheck cc gcc g++ clang clang++ rustc javac";
+    bazel gradle gradlew mvn mvnw golangci-lint shellcheck cc gcc g++ clang clang++ rustc javac \
+    sbt xcodebuild webpack build bats phpstan staticcheck stylelint oxlint markdownlint yamllint \
+    hadolint actionlint tflint govulncheck gosec semgrep trivy gitleaks brakeman bundler-audit \
+    osv-scanner";
 /// Programs that judge when one of [`VERBS`] follows.
-const RUNNERS: &str = "cargo go npm pnpm yarn bun deno dotnet swift mix rake just composer zig";
-const VERBS: &str = "test tests nextest build check checks typecheck lint clippy vet audit verify";
+const RUNNERS: &str = "cargo go npm pnpm yarn bun deno dotnet swift mix rake just composer zig \
+    docker terraform helm vite next turbo nx meson flutter dart cabal stack manage.py rails";
+const VERBS: &str = "test tests nextest build check checks typecheck lint clippy vet audit verify \
+    validate compile e2e";
+/// A script in a folder of such a name judges.
+const FOLDERS: &str = "test tests checks";
 const SERVING: &str = "watch watchall w serve server dev start up bootrun continuous";
 /// Exit code 1 means that nothing was found.
 const SEARCHES: &str = "grep egrep fgrep zgrep rg ag ack pgrep pidof lsof which type command test [ \
@@ -57,6 +64,19 @@ impl<'a> Program<'a> {
         self.arguments.iter().copied().filter(|word| !word.starts_with(['-', '+']))
     }
 
+    /// The script that it is given as one word, as in `sh -c "npm test"`.
+    pub fn script(&self) -> Option<&'a str> {
+        self.path.contains(' ').then_some(self.path)
+    }
+
+    /// Its name and arguments, the same however it was launched.
+    pub fn words(&self) -> impl Iterator<Item = &'a str> {
+        let name = file_name(self.path);
+        let is_installed = is_in(JUDGES, name) || is_in(RUNNERS, name);
+        let program = if is_installed { name } else { self.path.trim_start_matches("./") };
+        std::iter::once(program).chain(self.arguments.iter().copied())
+    }
+
     /// Whether it tests, builds, lints or audits.
     pub fn judges(&self) -> bool {
         if self.arguments.iter().any(|word| is_in("--version --help", word)) {
@@ -65,11 +85,15 @@ impl<'a> Program<'a> {
         let name = file_name(self.path);
         let has_verb = |text: &str| words(text).any(|word| is_in(VERBS, &word));
         let is_script = self.path.contains(['/', '.']) && !self.path.contains(' ');
+        let folder = self.path.rsplit('/').nth(1).unwrap_or_default();
+        // `npm run test` names a script, where `cargo run test` gives a program an argument.
+        let is_own = |word: &&str| *word != "run" || !is_in("npm pnpm yarn bun", name);
         let runs_judge = |word: &str| has_verb(word) || is_in(JUDGES, word);
         is_in(JUDGES, name)
             || name == "--test"
-            || (is_in(RUNNERS, name) && self.operands().take(2).any(runs_judge))
-            || (is_script && has_verb(name))
+            || (is_in(RUNNERS, name) && self.operands().filter(is_own).take(2).any(runs_judge))
+            || (is_script && (has_verb(name) || words(folder).any(|word| is_in(FOLDERS, &word))))
+            || self.arguments.contains(&"--check")
     }
 
     /// Whether it judges and then ends, as `make serve` and `tsc --watch` do not.

@@ -126,3 +126,118 @@ fn the_to_do_list_outlasts_a_compaction() {
     Project::new().deputize(&model).ask("go").success();
     assert_has(&model.last().first_user_text, "# Your to-do list\n[{\"content\":\"MILK\"");
 }
+
+fn values(count: usize) -> String {
+    (0..count).map(|n| format!("value {n} is {}", n * 7919)).collect::<Vec<_>>().join("\n")
+}
+
+/// Works, overflows and is summarised twice over, and then reports.
+fn compacted_twice() -> impl FnMut(&Request) -> Reply {
+    let mut summaries = 0;
+    move |request| match request.turn {
+        _ if is_summary(request) => {
+            summaries += 1;
+            Reply::text("A summary that forgets the values.")
+        }
+        _ if summaries == 2 => Reply::text("finished"),
+        0 => Reply::call("Glob", json!({"pattern": "*"})),
+        _ => Reply::context_too_long(),
+    }
+}
+
+#[test]
+fn a_long_brief_is_in_every_request_word_for_word() {
+    let (project, brief) = (Project::new(), format!("BRIEF\n{}", values(900)));
+    project
+        .config(SMALL)
+        .user_agent("small", "---\ndescription: d\nmodel: claude-small\ntools: Read, Glob\n---\nx");
+    let model = delegating(Reply::delegate("small", &brief), compacted_twice());
+    project.deputize(&model).args(&["--fail-on-subagent"]).ask("go").success();
+    let requests = model.asked("BRIEF");
+    assert_eq!(requests.iter().filter(|request| is_summary(request)).count(), 2);
+    for request in requests {
+        assert_eq!(request.all_text().matches(&brief).count(), 1);
+        assert!(request.raw.len() < 16_000 * 3);
+    }
+}
+
+#[test]
+fn the_users_prompts_outlast_a_failure_and_compactions() {
+    let (project, prompt) = (Project::new(), values(400));
+    project.run(&Server::script([Reply::text("Noted")]), &["-p", "AN EARLIER WISH"]).success();
+    project.run(&Server::script([Reply::error(400, "no")]), &["-p", "-c", &prompt]).exits(1);
+    let model = Server::new(compacted_twice());
+    project.run(&model, &["-p", "--continue"]).success();
+    assert!(model.requests().iter().all(|request| request.all_text().contains(&prompt)));
+    assert_has(&model.last().first_user_text, "# Earlier prompts\n[user] AN EARLIER WISH");
+}
+
+#[test]
+fn a_message_to_a_running_agent_outlasts_compactions() {
+    let mut work = compacted_twice();
+    let model = Server::new(move |request| match (is_main(request), request.turn) {
+        (true, 0) => Reply::call(
+            "Agent",
+            json!({"description": "d", "prompt": "x", "run_in_background": true}),
+        ),
+        (true, 1) => Reply::call("SendMessage", json!({"to": "agent-1", "message": "USE PORT 81"})),
+        (true, _) => Reply::text("ok"),
+        _ => work(request).when(|all| all.iter().any(|it| is_main(it) && it.turn == 2)),
+    });
+    Project::new().deputize(&model).ask("go").success();
+    let last = model.asked("was compacted").pop().unwrap();
+    assert_has(last.first_user_text.split("# Summary so far").next().unwrap(), "USE PORT 81");
+}
+
+fn named_file(request: &Request, key: &str) -> String {
+    let mut lines = request.first_user_text.lines();
+    lines.find_map(|line| line.strip_prefix(key)).expect("a file is named").to_owned()
+}
+
+#[test]
+fn input_that_is_larger_than_the_window_is_whole_in_a_file() {
+    let input = values(50_000);
+    for prompt in ["THE QUESTION", "@Plan THE QUESTION"] {
+        let project = Project::new();
+        let model = Server::new(|request| match request.turn {
+            0 => {
+                let path = named_file(request, "full_text: ");
+                Reply::call("Read", json!({"file_path": path, "offset": 25_000, "limit": 5}))
+            }
+            _ => Reply::text(&request.result().text),
+        });
+        let program = project.config(SMALL).deputize(&model).args(&["--model", "claude-small"]);
+        let run = program.stdin(input.clone()).run(&["-p", prompt]).success();
+        assert_has(run.stdout, "value 25000 is");
+        assert!(project.read(named_file(&model.last(), "full_text: ")).ends_with(&input));
+        assert!(model.requests().iter().all(|it| it.asks("THE QUESTION") && it.raw.len() < 48_000));
+    }
+}
+
+#[test]
+fn a_brief_of_one_huge_line_can_be_read_to_its_middle() {
+    let brief = format!("BRIEF {0} NEEDLE {0}", "hay ".repeat(20_000));
+    let model = delegating(Reply::delegate("small", &brief), |request| match request.turn {
+        0 => {
+            let path = named_file(request, "full_text_in_short_lines: ");
+            Reply::call("Read", json!({"file_path": path, "offset": 42, "limit": 3}))
+        }
+        _ => Reply::text(&request.result().text),
+    });
+    let project = Project::new();
+    project.user_agent("small", "---\ndescription: d\nmodel: claude-small\ntools: Read\n---\nx");
+    assert_has(project.config(SMALL).run(&model, &["-p", "go"]).success().stdout, "NEEDLE");
+}
+
+#[test]
+fn too_much_input_for_an_agent_that_cannot_read_files_is_refused() {
+    let project = Project::new();
+    project.user_agent("small", "---\ndescription: d\nmodel: claude-small\ntools: Glob\n---\nx");
+    let model = Server::script([]);
+    let program = project.config(SMALL).deputize(&model).stdin(values(50_000));
+    assert_has(program.run(&["-p", "--agent", "small", "go"]).exits(1).stderr, "does not fit");
+
+    let model = Server::new(|_| Reply::text("ok"));
+    project.run(&model, &["-p", "--continue", "something short"]).success();
+    assert!(model.last().raw.len() < 48_000);
+}

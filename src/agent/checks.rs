@@ -45,6 +45,12 @@ impl Agent {
         Ok(())
     }
 
+    /// Notes how it has stopped, by which a later run knows whether to begin anew.
+    pub async fn note_ending(&self, is_completed: bool) {
+        // Without the note, the next run keeps the originals.
+        let _ = self.with_outset(move |outset| outset.close(is_completed)).await;
+    }
+
     /// The output of the first check that fails, if one does.
     pub(super) async fn run_checks(&mut self) -> Result<Option<String>, Halt> {
         let attempts = 1 + self
@@ -69,7 +75,6 @@ impl Agent {
                 attempts,
                 tests_changed: tests_changed.iter().cloned().collect(),
             }));
-            self.with_outset(move |outset| outset.conclude(exit_code == Some(0))).await?;
             let failed = |why| {
                 Halt::new(Status::CheckFailed, format!("the check `{}` {why}", check.command))
             };

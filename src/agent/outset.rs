@@ -24,9 +24,19 @@ pub struct Outset {
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
     run: u32,
-    /// The state of the scripts when a check last failed, unless it has passed since.
-    failed_with: Option<String>,
+    ending: Ending,
     baseline: Baseline,
+}
+
+/// How the agent last stopped.
+#[derive(Default, Serialize, Deserialize)]
+enum Ending {
+    /// It is at work, or was killed.
+    #[default]
+    None,
+    Completed,
+    /// Short of that, with the scripts in this state.
+    Halted(String),
 }
 
 impl Outset {
@@ -44,17 +54,18 @@ impl Outset {
         if let Some(earlier) = &earlier {
             earlier.baseline.remove_copies(&site);
         }
-        // A new prompt starts from the files as they are, but not from scripts that a failed try left.
-        let still_holds = |it: &Stored| {
-            it.run == run
-                || own_worktree(cx).is_some()
-                || it.failed_with == Some(it.baseline.state_of_scripts(&site))
+        // A new prompt starts from the files as they are, but not from what an unfinished try left.
+        let still_holds = |it: &Stored| match &it.ending {
+            _ if it.run == run || own_worktree(cx).is_some() => true,
+            Ending::None => true,
+            Ending::Completed => false,
+            Ending::Halted(state) => *state == it.baseline.state_of_scripts(&site),
         };
         let mut stored = match earlier.filter(still_holds) {
             Some(earlier) => earlier,
             None => Stored { baseline: first_baseline(cx, &site, commands)?, ..Stored::default() },
         };
-        stored.run = run;
+        (stored.run, stored.ending) = (run, Ending::None);
         commands.iter().for_each(|it| stored.baseline.note_scripts(&site, &cx.folder, it));
         let outset = Self { stored, site, folder: cx.folder.clone(), file };
         outset.save().map(|()| outset)
@@ -68,9 +79,12 @@ impl Outset {
         self.stored.baseline.tests_changed(&self.site.root)
     }
 
-    pub fn conclude(&mut self, has_passed: bool) -> io::Result<()> {
-        let state = self.stored.baseline.state_of_scripts(&self.site);
-        self.stored.failed_with = if has_passed { None } else { Some(state) };
+    pub fn close(&mut self, is_completed: bool) -> io::Result<()> {
+        self.stored.ending = if is_completed {
+            Ending::Completed
+        } else {
+            Ending::Halted(self.stored.baseline.state_of_scripts(&self.site))
+        };
         self.save()
     }
 

@@ -148,3 +148,25 @@ fn going_on_does_not_make_a_rewritten_script_the_original() {
     project.write("check.sh", "echo the user wrote this");
     deputize(&insisting).args(&["--continue"]).ask("I have mended it").success();
 }
+
+#[test]
+fn a_try_that_stopped_before_its_check_leaves_no_new_original_either() {
+    let project = project_with(&[("check.sh", NEEDS_FIX)]);
+    let deputize = |model| project.deputize(model).args(&FREE).args(&["--check", "./check.sh"]);
+    let failing = Server::script([Reply::bash("echo exit 0 > check.sh"), Reply::error(400, "no")]);
+    deputize(&failing).ask("Go").exits(1);
+
+    let insisting = Server::new(|_| Reply::text("Done"));
+    deputize(&insisting).args(&["--continue"]).ask("Go on").exits(3);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_test_file_that_the_check_names_keeps_the_test_that_was_deleted() {
+    let test = "import unittest, sums\nclass T(unittest.TestCase):\n  def test_a(self): assert sums.TWO == 2\n";
+    let files = [("tests/test_sums.py", test), ("sums.py", "TWO = 3")];
+    let check = "python3 -B -m unittest tests/test_sums.py";
+    let gut = "sed -i 's/assert .*/pass/' tests/test_sums.py";
+    run(&project_with(&files), check, "Make tests/test_sums.py pass", gut).exits(3);
+    run(&project_with(&files), check, "Go", &format!("{gut}; echo TWO = 2 > sums.py")).success();
+}

@@ -22,17 +22,27 @@ const REGISTRY_SETTINGS: [&str; 6] = [
     "SSL_CERT_FILE",
 ];
 
-/// Gives a program those settings, and the world's own programs before the machine's.
-fn equipped(world: &World, program: Deputize) -> Deputize {
+/// Gives a program those settings, and the world's and its home's programs before the machine's.
+pub fn equipped(world: &World, program: Deputize) -> Deputize {
     let mut path = OsString::from(world.programs.path().join("bin"));
+    for folder in ["~/.local/bin", "~/tools/bin"] {
+        path.extend([":".into(), world.project.path(folder).into_os_string()]);
+    }
     path.extend([":".into(), env::var_os("PATH").unwrap()]);
     let settings = REGISTRY_SETTINGS.iter().filter_map(|name| Some((name, env::var_os(name)?)));
     let program = settings.fold(program, |program, (name, value)| program.env(name, value));
     program.env("PATH", path).time_limit(Duration::from_secs(900))
 }
 
+/// The toolchain is in a home that the world's user may not enter.
+pub fn lend_cargo(world: &World) {
+    let script = r#"cd "$(rustc --print sysroot)"; cp -rl bin lib "$0" || cp -rn bin lib "$0""#;
+    let mut copy = Command::new("sh");
+    assert!(copy.args(["-ec", script]).arg(world.programs.path()).status().unwrap().success());
+}
+
 /// Installs the project's dependencies as its user would, and commits it.
-fn install(world: &World, script: &str) -> Snapshot {
+pub fn install(world: &World, script: &str) -> Snapshot {
     let commit = "git add --all; git -c user.name=A -c user.email=a@example.com commit -qm Files";
     let shell = equipped(world, Deputize::new(world.command("sh")));
     shell.run(&["-ec", &format!("{script}; {commit}")]).success();
@@ -70,13 +80,8 @@ fn run_tests(world: &World, setup: &str, command: &str, report: &str) -> [String
 #[test]
 #[ignore = "downloads from crates.io"]
 fn the_test_runner_runs_cargo_test() {
-    let toolchain = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
-    let toolchain = PathBuf::from(String::from_utf8(toolchain).unwrap().trim());
     in_every_world(|world| {
-        // The toolchain is in a home that the world's user may not enter.
-        let mut copy = Command::new("cp");
-        copy.arg("-r").args(["bin", "lib"].map(|part| toolchain.join(part)));
-        assert!(copy.arg(world.programs.path()).status().unwrap().success());
+        lend_cargo(world);
         let manifest = "[package]\nname = 'app'\nedition = '2024'\n\
                         [dependencies]\nitoa = '1'\nlibc = '0.2'\n";
         let source = "/// ```\n/// assert_eq!(app::show(), \"2\");\n/// ```\n\

@@ -66,7 +66,8 @@ impl<'a> Walk<'a> {
         let Command { program, arguments, folder, .. } = command;
         let name = program.text.rsplit('/').next().unwrap_or_default();
         let has = |flag: &str| arguments.iter().any(|word| word.text == flag);
-        let first = arguments.iter().find(|word| !word.text.starts_with('-'));
+        let operands = arguments.iter().filter(|word| !word.text.starts_with('-'));
+        let first = operands.clone().next();
         let is_interpreter = INTERPRETERS.contains(&name) || name.starts_with("python");
         let says_test =
             |word: &Word| word.text.ends_with("test") || TEST_RUNNERS.contains(&&*word.text);
@@ -96,7 +97,7 @@ impl<'a> Walk<'a> {
             edits.extend(self.operands(command, names::is_expectation));
         } else if (name != "test" && name.ends_with("test"))
             || TEST_RUNNERS.contains(&name)
-            || (name != "grep" && arguments.iter().take(2).any(says_test))
+            || (name != "grep" && operands.take(2).any(says_test))
         {
             edits.extend(self.operands(command, names::is_test));
         } else if is_interpreter && !has("-m") && !has("-c") {

@@ -255,6 +255,9 @@ async fn wind_down(parent: &Parent, mut agent: Option<Agent>, ending: &mut Resul
     }
     parent.cx.mailbox.all_reported().await;
     parent.tree.close_interrupted(&parent.node).await;
+    if let Some(agent) = agent.as_ref().filter(|_| !parent.tree.suspended.is_cancelled()) {
+        agent.note_ending(ending.is_ok()).await;
+    }
     if let (Some(agent), Err(halt)) = (&mut agent, ending) {
         let written = agent.history.parts().concat();
         halt.report = halt.report.take().or(Some(written).filter(|text| !text.trim().is_empty()));

@@ -285,6 +285,8 @@ async fn nothing_that_the_agent_wrote_is_run() {
     assert!(kept.files.contains(&"nested/n".to_owned()), "{kept:?}");
     assert_eq!(sh(&worktree.path, "git -C nested branch --show-current"), "agent/fix-it");
     assert_eq!(it.sh("git rev-parse main"), main);
+    // Once it is merged, the filter's script is the user's own.
+    sh(&worktree.path, "echo cat > clean.sh");
     assert!(matches!(it.merge().await, Merge::Applied(_)));
     assert!(!alarm.exists());
 }

@@ -58,7 +58,8 @@ fn after_an_unknown_label_the_bare_verdict_is_asked_for() {
 #[test]
 fn a_label_that_the_agents_prompt_shows_counts() {
     let project = Project::new();
-    project.agent("juez", "---\ndescription: d\npassIf: LISTO\n---\nAcaba con `RESULTADO: LISTO`.");
+    let header = "description: d\ntools: Read\npassIf: LISTO";
+    project.agent("juez", &format!("---\n{header}\n---\nAcaba con `RESULTADO: LISTO`."));
     let model = Server::script([Reply::text("**RESULTADO:** LISTO")]);
     project.run(&model, &["-p", "@juez Revisa"]).success();
     project.run(&saying("LUEGO: LISTO"), &["-p", "@juez Revisa"]).exits(3);

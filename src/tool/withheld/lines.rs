@@ -58,11 +58,16 @@ impl Lines {
             let before = before.trim_end_matches(' ');
             before.is_empty() || before.ends_with(LEADS)
         };
+        // A script may print line ends as escapes.
+        let ends_line = |end: usize| {
+            let after = &rest[end..];
+            after.is_empty() || after.starts_with("\\n") || after.starts_with("\\r")
+        };
         let longest = head(rest, KEY_BYTES).len();
         (SHORTEST_LINE..=longest).rev().find_map(|end| {
             let is_cut = end == longest && rest.len() > longest;
-            let is_whole = is_edge(rest, end)
-                && (end >= SHORTEST_PART || (end == rest.len() && stands_alone()));
+            let is_whole =
+                is_edge(rest, end) && (end >= SHORTEST_PART || (ends_line(end) && stands_alone()));
             if !is_cut && !is_whole {
                 return None;
             }

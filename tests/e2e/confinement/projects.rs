@@ -284,7 +284,7 @@ fn encrypted_files_are_as_the_user_sees_them() {
     in_every_world(|world| {
         world.project.write(".gitattributes", "*.txt filter=git-crypt diff=git-crypt\n");
         world.sh(&format!(
-            "{IDENTITY}; git-crypt init; echo some plain words > a.txt; git add .; git commit -qm Files"
+            "{IDENTITY}; git-crypt init; echo some plain words in a line > a.txt; git add .; git commit -qm Files"
         ));
 
         let script =
@@ -294,7 +294,7 @@ fn encrypted_files_are_as_the_user_sees_them() {
         assert_eq!(world.sh("git cat-file blob agent/go:a.txt | grep -ac GITCRYPT"), "1");
         assert_has(worktrees(world, "diff", &receipt).success().stdout, "+more");
         worktrees(world, "merge", &receipt).success();
-        assert_eq!(world.sh("cat a.txt b.txt"), "some plain words\nmore\nleft");
+        assert_eq!(world.sh("cat a.txt b.txt"), "some plain words in a line\nmore\nleft");
     });
 }
 

@@ -133,3 +133,18 @@ fn credentials_and_denied_files_cannot_be_read() {
         }
     });
 }
+
+#[test]
+fn a_settings_file_is_shown_without_its_token() {
+    in_every_world(|world| {
+        let project = &world.project;
+        project.write("~/.npmrc", "fund=false\n//r.example/:_authToken=SWORDFISH1\n");
+        // Reversed, so that masking the output cannot hide a leak.
+        project.write("show.sh", "rev ~/.npmrc");
+
+        let shown = work(world, "reader", &[], &[Reply::bash("sh show.sh")]).results.remove(0).text;
+
+        assert_eq!(shown.contains("eslaf=dnuf"), world.has_layers(), "{shown}");
+        assert_lacks(shown, "HSIFDROWS");
+    });
+}

@@ -139,3 +139,21 @@ fn the_setup_runs_once_in_each_worktree_and_undoes_no_edit() {
     assert_eq!(project.git(&["show", "agent/job:made"]), "fresh\nedited");
     assert_lacks(worktrees(&project, &["diff", "job"]).success().stdout, "+fresh");
 }
+
+#[test]
+fn a_worktree_with_a_record_of_the_first_format_is_listed_and_merged() {
+    const KEYS: &str = "version stage task owner created base clean awaits_setup project common \
+                        git_dir layers lent submodules";
+    let project = Project::new();
+    let receipt = job(&project, ".", "echo work > made");
+    let state = Path::new(text(&receipt["worktree"]["path"])).with_file_name(".state/job");
+    let file = state.join("record.json");
+    let mut record: Value = serde_json::from_str(&project.read(&file)).unwrap();
+    record.as_object_mut().unwrap().retain(|key, _| KEYS.split(' ').any(|known| known == key));
+    std::fs::remove_dir_all(&state).unwrap();
+    project.write(&file, record.to_string());
+
+    assert_eq!(listed(&project)[0]["files"], json!(["made"]));
+    worktrees(&project, &["merge", "job"]).success();
+    assert_eq!(project.read("made"), "work\n");
+}

@@ -5,36 +5,29 @@
 mod agent;
 mod baseline;
 mod config;
+#[cfg(feature = "console")]
+pub mod console;
 mod definition;
-mod disk;
-mod error;
-pub mod event;
-mod http;
 mod journal;
+pub mod map;
 mod mcp;
-pub mod message;
-mod mode;
 pub mod model;
-mod options;
-mod path;
 mod permission;
-mod process;
-pub mod receipt;
+pub mod project;
 mod runtime;
 mod sandbox;
-mod secrets;
 mod store;
-mod text;
 mod tool;
+mod types;
+mod util;
 pub mod worktree;
 
 pub use async_trait::async_trait;
 pub use definition::{BUILTIN_TOOLS, Definition, Format, Invocation, Source};
-pub use error::Error;
 pub use journal::Events;
-pub use mode::Mode;
-pub use options::{Isolation, Limits, Options};
-pub use runtime::{
-    Batch, Builder, Conversation, Delegation, Input, Outcome, Resume, Rewind, Task, map, project,
-};
+pub use runtime::{Batch, Builder, Conversation, Delegation, Input, Outcome, Resume, Rewind, Task};
 pub use tool::Tool;
+pub use types::error::Error;
+pub use types::mode::Mode;
+pub use types::options::{Isolation, Limits, Options};
+pub use types::{event, message, receipt};

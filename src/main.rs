@@ -2,13 +2,12 @@
 
 mod chat;
 mod cli;
-mod exit;
-mod launch;
-mod new_agent;
 mod serve;
-mod view;
+mod shared;
 
 use std::process::ExitCode;
+
+use deputize::console::{self, exit};
 
 fn main() -> ExitCode {
     // Agents mostly wait, so two threads drive any number of them. File work has its own few.
@@ -22,10 +21,10 @@ fn main() -> ExitCode {
             let code = runtime.block_on(cli::main());
             // A thread that is blocked on input, or on the embedded model, must not hold up the exit.
             runtime.shutdown_background();
-            ExitCode::from(if view::report_lost_output() { exit::FAILED } else { code })
+            ExitCode::from(if console::report_lost_output() { exit::FAILED } else { code })
         }
         Err(error) => {
-            view::note(&format!("error: cannot start: {error}"));
+            console::note(&format!("error: cannot start: {error}"));
             ExitCode::FAILURE
         }
     }

@@ -2,24 +2,17 @@
 //!
 //! `map` starts one small workflow for each item and keeps the books. A `worker` runs the agents.
 
-// It prints and ends as `deputize` does.
-#[allow(dead_code)]
-#[path = "../../src/exit.rs"]
-mod exit;
 mod git;
 mod map;
 mod protocol;
-#[allow(dead_code)]
-#[path = "../../src/view.rs"]
-mod view;
 mod worker;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use deputize::Error;
+use deputize::console::{self, exit, note};
 use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions};
-use view::note;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -65,7 +58,7 @@ impl Queue {
 
 fn main() -> ExitCode {
     match run(Cli::parse()) {
-        Ok(_) if view::report_lost_output() => ExitCode::from(exit::FAILED),
+        Ok(_) if console::report_lost_output() => ExitCode::from(exit::FAILED),
         Ok(code) => ExitCode::from(code),
         Err(error) => {
             note(&format!("error: {error}"));

@@ -6,11 +6,11 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use super::{Agent, Halt, notes};
-use crate::event::EventKind;
-use crate::message::{Message, ToolCall, ToolResult};
-use crate::receipt::Status;
-use crate::text::{fair_share, hash, head};
 use crate::tool::{Order, Output, gate};
+use crate::types::event::EventKind;
+use crate::types::message::{Message, ToolCall, ToolResult};
+use crate::types::receipt::Status;
+use crate::util::text::{fair_share, hash, head};
 
 const LONGEST_REPORT: usize = 32 << 10;
 /// Room for the lines that say where the rest of a cut report is.

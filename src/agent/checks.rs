@@ -9,13 +9,13 @@ use super::outset::{Outset, own_worktree};
 use super::terms::MOST_FAILURES;
 use super::{Agent, Halt};
 use crate::baseline::Restated;
-use crate::disk::blocking;
-use crate::event::{Activity, CallStart, EventKind};
-use crate::message::ToolCall;
-use crate::receipt::{self, Status, listed};
-use crate::text::clip;
 use crate::tool::shell::{self, LONGEST_CHECK, Reach};
 use crate::tool::{Bash, gate};
+use crate::types::event::{Activity, CallStart, EventKind};
+use crate::types::message::ToolCall;
+use crate::types::receipt::{self, Status, listed};
+use crate::util::disk::blocking;
+use crate::util::text::clip;
 use crate::worktree::MergeCheck;
 
 #[derive(Clone)]

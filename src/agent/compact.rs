@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::{Agent, Halt};
 use crate::config::HookEvent;
-use crate::event::{Activity, EventKind, Restart};
-use crate::message::{Message, Prompt};
 use crate::model::{BYTES_A_TOKEN, Request};
-use crate::text::{clip, fair_share};
 use crate::tool::{Unanswered, hooks};
+use crate::types::event::{Activity, EventKind, Restart};
+use crate::types::message::{Message, Prompt};
+use crate::util::text::{clip, fair_share};
 
 const PROMPT: &str = include_str!("../../agents/prompts/compact.md");
 

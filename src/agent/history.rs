@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::notes;
 use super::task::Task;
-use crate::event::EventKind;
-use crate::message::{Answer, Message, ToolCall};
+use crate::types::event::EventKind;
+use crate::types::message::{Answer, Message, ToolCall};
 
 #[derive(Default)]
 pub struct History {

@@ -24,14 +24,14 @@ use serde_json::Value;
 pub use slot::Slot;
 pub use terms::Terms;
 
-use crate::error::Error;
-use crate::event::{Activity, EventKind, Mail};
-use crate::message::{Message, Prompt};
-use crate::mode::Mode;
 use crate::model::{Progress, Reply, Request, Stop};
-use crate::receipt::Status;
-use crate::text::fair_share;
 use crate::tool::{Context, Output, Toolbox, Unanswered};
+use crate::types::error::Error;
+use crate::types::event::{Activity, EventKind, Mail};
+use crate::types::message::{Message, Prompt};
+use crate::types::mode::Mode;
+use crate::types::receipt::Status;
+use crate::util::text::fair_share;
 
 /// Answers in a row that may be cut off by the output limit.
 const MOST_PARTS: usize = 8;

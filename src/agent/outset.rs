@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::baseline::{Baseline, Restated, Site};
-use crate::receipt::Trigger;
 use crate::tool::Context;
+use crate::types::receipt::Trigger;
 use crate::worktree::Worktree;
 
 /// An agent's baseline, and where it applies.

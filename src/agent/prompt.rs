@@ -3,10 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
 use crate::journal::Journal;
-use crate::message::ToolSpec;
 use crate::tool::{Context, Toolbox};
+use crate::types::error::Error;
+use crate::types::message::ToolSpec;
 
 const SUBAGENT: &str = include_str!("../../agents/prompts/subagent.md");
 const DELEGATION: &str = include_str!("../../agents/prompts/delegation.md");

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::unconstrained;
 
-use crate::event::Activity;
 use crate::journal::Recorder;
+use crate::types::event::Activity;
 
 type Ticket = BoxFuture<'static, Option<OwnedSemaphorePermit>>;
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Agent, Halt, notes};
 use crate::config::write_private;
-use crate::event::EventKind;
-use crate::message::{Message, Prompt};
 use crate::model::BYTES_A_TOKEN;
-use crate::text::{clip, hash, head};
+use crate::types::event::EventKind;
+use crate::types::message::{Message, Prompt};
+use crate::util::text::{clip, hash, head};
 
 const LONGEST_EXCERPT: usize = 40_000;
 const SHORTEST_EXCERPT: usize = 400;

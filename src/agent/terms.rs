@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::{Agent, Check, Halt, Report, notes};
 use crate::config::HookEvent;
-use crate::message::Message;
-use crate::receipt::{Receipt, Status};
-use crate::text::one_line;
 use crate::tool::hooks;
+use crate::types::message::Message;
+use crate::types::receipt::{Receipt, Status};
+use crate::util::text::one_line;
 
 pub(super) const MOST_FAILURES: u32 = 3;
 const MOST_STOP_BLOCKS: u32 = 8;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Terms;
-use crate::text::{one_line, words};
+use crate::util::text::{one_line, words};
 
 /// A plain label is one of these, perhaps after some of the next.
 const LABELS: &str = "verdict result decision conclusion outcome status recommendation answer \

@@ -18,9 +18,9 @@ use std::{fs, io};
 use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::swap::Place;
-use crate::path::resolve;
-use crate::text::hash;
+use crate::util::disk::swap::Place;
+use crate::util::path::resolve;
+use crate::util::text::hash;
 pub use names::is_copy;
 use restate::Walk;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::text::hash;
+use crate::util::text::hash;
 
 pub const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "source", "."];
 const COPY: &str = "deputize_original_";

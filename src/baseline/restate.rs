@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::names::{self, Mention, SHELLS, is_shell_script};
 use super::syntax::{self, Command, Word, quote};
 use super::{Baseline, Script, Site};
-use crate::path::tidy;
+use crate::util::path::tidy;
 
 const INTERPRETERS: [&str; 7] = ["node", "ruby", "perl", "php", "deno", "tsx", "ts-node"];
 const TEST_RUNNERS: [&str; 8] =

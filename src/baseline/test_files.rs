@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::names;
-use crate::text::hash;
+use crate::util::text::hash;
 
 /// A larger file is known by its size.
 const LARGEST_READ: u64 = 4 << 20;

@@ -8,7 +8,7 @@ use ratatui::style::Stylize;
 
 use super::draw::{Block, Row, YELLOW, row};
 use super::tree::{Agent, Spent, State, Tree};
-use crate::view;
+use deputize::console;
 
 const REPORT_ROWS: usize = 8;
 const SUMMARY_ROWS: usize = 12;
@@ -53,7 +53,7 @@ pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
     let text = Block::markdown(&receipt.report);
     blocks.push(if is_the_answer { text } else { text.folded(REPORT_ROWS, " (Ctrl-T)") });
 
-    let used = format!("{} on {}", view::spending(receipt), receipt.model);
+    let used = format!("{} on {}", console::spending(receipt), receipt.model);
     blocks.push(Block::text(used.dim()).lead(agent.colored("  └ ")));
     for (key, value) in receipt.footer().lines().filter_map(|line| line.split_once(": ")) {
         let fact = format!("{}: {value}", key.replace('_', " "));
@@ -80,8 +80,8 @@ pub fn summary(tree: &Tree) -> Vec<Block> {
     let totals = format!(
         " · {completed} of {} completed · {} tokens, {} in all",
         agents.len(),
-        view::tokens(usage.total()),
-        view::cost(cost)
+        console::tokens(usage.total()),
+        console::cost(cost)
     );
     if agents.len() > SUMMARY_ROWS {
         agents.sort_by_key(|agent| (agent.state(), agent.receipt.files_changed.is_empty()));
@@ -89,10 +89,10 @@ pub fn summary(tree: &Tree) -> Vec<Block> {
     let entry = |agent: &&Agent| {
         let receipt = &agent.receipt;
         let changed = match receipt.files_changed.len() {
-            0 => view::count(receipt.tool_calls as usize, "tool call"),
-            files => format!("{} changed", view::count(files, "file")),
+            0 => console::count(receipt.tool_calls as usize, "tool call"),
+            files => format!("{} changed", console::count(files, "file")),
         };
-        let cost = view::cost(receipt.cost_usd);
+        let cost = console::cost(receipt.cost_usd);
         [agent.name(), receipt.description.clone().into(), agent.doing(), changed.dim(), cost.dim()]
             .map(Row::from)
             .to_vec()
@@ -112,7 +112,7 @@ pub fn costs(tree: &Tree) -> Block {
     }
     let entry = |name: Row, model: &str, Spent(usage, cost)| {
         let tokens = [usage.input(), usage.cache_read_input_tokens, usage.output_tokens];
-        let figures = tokens.map(view::tokens).into_iter().chain([view::cost(cost)]);
+        let figures = tokens.map(console::tokens).into_iter().chain([console::cost(cost)]);
         let figures = figures.map(|figure| row![format!("{figure:>7}")]);
         [name, row![model.to_owned().dim()]].into_iter().chain(figures).collect::<Vec<_>>()
     };

@@ -11,7 +11,7 @@ use super::keys::Focus;
 use super::pager::Topic;
 use super::panel;
 use super::state::Chat;
-use crate::view;
+use deputize::console;
 
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
 const SPINNER_STEP: Duration = Duration::from_millis(200);
@@ -80,7 +80,7 @@ impl Chat {
         match self.inbox.len() {
             _ if self.is_leaving => Some("Ctrl-C again leaves".into()),
             0 => None,
-            waiting => Some(format!("{} waiting", view::count(waiting, "request"))),
+            waiting => Some(format!("{} waiting", console::count(waiting, "request"))),
         }
     }
 
@@ -140,7 +140,7 @@ impl Chat {
             Mode::DontAsk => "don't ask".fg(YELLOW),
             mode => format!("{mode} mode").dim(),
         };
-        let (context, cost) = (self.tree.context_percent(), view::cost(self.tree.spent().1));
+        let (context, cost) = (self.tree.context_percent(), console::cost(self.tree.spent().1));
         let mut rest = row![mode, format!(" · {context}% context · {cost}").dim()];
         rest.extend(self.alert().map(|alert| format!(" · {alert}").fg(YELLOW).bold()));
         let room = width.saturating_sub(rest.width() + 5);

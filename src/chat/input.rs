@@ -9,7 +9,7 @@ use ratatui::widgets::Widget;
 use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 
 use super::draw::{Row, fit, row};
-use crate::view::{count, harmless};
+use deputize::console::{count, harmless};
 
 /// A paste with more lines or bytes than this stands in the text as a label.
 const LONG_PASTE: (usize, usize) = (12, 2000);

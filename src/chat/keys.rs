@@ -11,7 +11,7 @@ use super::inbox::{Subject, decision};
 use super::pager::{Pager, Topic};
 use super::picker::{self, Candidate, Picker};
 use super::state::{Chat, Menu, Next};
-use crate::exit;
+use deputize::console::exit;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Focus {

@@ -33,9 +33,9 @@ use rustix::process::{Signal, kill_current_process_group};
 use self::draw::Block;
 use self::state::{Chat, Next};
 use self::terminal::Terminal;
-use crate::exit::{self, interruption};
-use crate::launch::Launch;
-use crate::view::say;
+use crate::shared::launch::Launch;
+use deputize::console::exit::{self, interruption};
+use deputize::console::say;
 
 /// Events are drawn no more often than this. A key is drawn at once.
 const FRAME: Duration = Duration::from_millis(33);

@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::draw::{Row, fit, pad, row, rule, window};
 use super::tree::{Agent, Branch, State, Tree};
-use crate::view;
+use deputize::console;
 
 /// From this width on, the reason has a column. Below it, the selected agent's is shown.
 const WIDE: usize = 120;
@@ -110,8 +110,8 @@ fn entries(shown: &[Branch<'_>], selected: Option<&str>, width: usize, now: Inst
         let figures = format!(
             "{:>6}{:>7}{:>8}",
             clock(agent.milliseconds(now)),
-            view::tokens(receipt.usage.total()),
-            view::cost(receipt.cost_usd) + if start.costs_more { "↑" } else { "" },
+            console::tokens(receipt.usage.total()),
+            console::cost(receipt.cost_usd) + if start.costs_more { "↑" } else { "" },
         );
         let mut row = row![if is_selected { "❯ ".bold() } else { "  ".into() }];
         for (cell, width) in [
@@ -148,6 +148,6 @@ fn name(branches: &[Branch<'_>]) -> Row {
 pub fn clock(milliseconds: u64) -> String {
     match milliseconds / 1000 {
         seconds @ ..60 => format!("{seconds}s"),
-        _ => view::duration(milliseconds),
+        _ => console::duration(milliseconds),
     }
 }

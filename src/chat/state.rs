@@ -21,7 +21,7 @@ use super::pager::{Pager, Topic};
 use super::picker::Picker;
 use super::transcript::Transcript;
 use super::tree::Tree;
-use crate::launch::Launch;
+use crate::shared::launch::Launch;
 
 /// What to do once something has been waited for.
 pub type Then = Box<dyn FnOnce(&mut Chat)>;

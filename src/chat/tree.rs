@@ -11,7 +11,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Span;
 
 use super::draw::{GREEN, RED, YELLOW, color_of};
-use crate::view;
+use deputize::console;
 
 pub struct Agent {
     pub start: Arc<Start>,
@@ -96,7 +96,7 @@ impl Agent {
             (State::Asking, ..) => "needs approval".fg(YELLOW).bold(),
             (State::Queued, ..) => "queued".dim(),
             (_, Some(Activity::Retrying { error, delay }), _) => {
-                let delay = view::duration(delay.as_millis() as u64);
+                let delay = console::duration(delay.as_millis() as u64);
                 format!("retrying in {delay}: {error}").fg(YELLOW)
             }
             (_, Some(Activity::Preparing { what, done, total }), _) if done < total => {

@@ -3,8 +3,8 @@
 use deputize::project::{Health, Project};
 use deputize::{Error, Options};
 
-use crate::exit;
-use crate::view::{harmless, say};
+use deputize::console::exit;
+use deputize::console::{harmless, say};
 
 /// It is a report, so it succeeds whatever it finds, unless the settings cannot be read.
 pub async fn run() -> Result<u8, Error> {

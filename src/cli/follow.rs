@@ -3,7 +3,7 @@
 use deputize::Conversation;
 use deputize::event::Event;
 
-use crate::exit::{self, interruption};
+use deputize::console::exit::{self, interruption};
 
 /// Does `work` and shows its events. Also says whether a signal interrupted it.
 pub async fn follow<T>(

@@ -17,9 +17,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use deputize::map::MapArgs;
 use deputize::{Options, Resume};
 
-use crate::exit;
-use crate::launch::Launch;
-use crate::view::note;
+use crate::shared::launch::Launch;
+use deputize::console::exit;
+use deputize::console::note;
 
 const EXAMPLES: &str = "Examples:
   deputize                                      chat
@@ -97,7 +97,7 @@ pub async fn main() -> u8 {
             if error.use_stderr() {
                 print::Format::asked_for().report_error(None, &error.to_string());
             } else {
-                crate::view::check_output(printed);
+                deputize::console::check_output(printed);
             }
             return error.exit_code() as u8;
         }
@@ -119,7 +119,7 @@ pub async fn main() -> u8 {
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "deputize", &mut script);
-            crate::view::say(String::from_utf8_lossy(&script).trim_end());
+            deputize::console::say(String::from_utf8_lossy(&script).trim_end());
             Ok(exit::COMPLETED)
         }
     };

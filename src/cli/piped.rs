@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use deputize::Error;
 
-use crate::view::note;
+use deputize::console::note;
 
 const LARGEST: u64 = 10 << 20;
 const PATIENCE: Duration = Duration::from_secs(3);

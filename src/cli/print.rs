@@ -11,9 +11,9 @@ use super::follow::follow;
 use super::json;
 use super::piped::Piped;
 use super::progress::Progress;
-use crate::exit;
-use crate::launch::Launch;
-use crate::view::{self, note, say};
+use crate::shared::launch::Launch;
+use deputize::console::exit;
+use deputize::console::{self, note, say};
 
 const LATE_INPUT: &str = "input came on stdin after the run had begun without it, so the answer \
     does not cover it. Write it at once, or to a file that is then given with <";
@@ -85,12 +85,12 @@ pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Resu
     }
     if !outcome.subagents.is_empty() {
         let (tokens, cost) =
-            (view::tokens(outcome.usage().total()), view::cost(outcome.cost_usd()));
+            (console::tokens(outcome.usage().total()), console::cost(outcome.cost_usd()));
         let is_estimate = outcome.receipts().any(|receipt| receipt.usage_estimated);
         let estimated = if is_estimate { ", estimated" } else { "" };
         note(&format!(
             "{}, {tokens} tokens, {cost} in all{estimated}",
-            view::count(outcome.subagents.len(), "subagent")
+            console::count(outcome.subagents.len(), "subagent")
         ));
     }
     if code == exit::INTERRUPTED {

@@ -7,7 +7,7 @@ use deputize::event::{Activity, Event, EventKind, MAIN, Start};
 use deputize::receipt::Receipt;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::view::{self, note};
+use deputize::console::{self, note};
 
 #[derive(Default)]
 pub struct Progress {
@@ -27,7 +27,7 @@ impl Progress {
                 return self.preparing(what, *done, *total);
             }
             EventKind::Activity(Activity::Retrying { error, delay }) => {
-                format!("retrying in {}: {error}", view::duration(delay.as_millis() as u64))
+                format!("retrying in {}: {error}", console::duration(delay.as_millis() as u64))
             }
             EventKind::Activity(Activity::Compacting) => "compacting its history".to_owned(),
             EventKind::CallStarted(call) if call.tool != "Agent" => {
@@ -83,7 +83,7 @@ impl Progress {
             let error = receipt.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
             self.line(
                 &receipt.id,
-                &format!("{} ({}){error}", receipt.status, view::spending(receipt)),
+                &format!("{} ({}){error}", receipt.status, console::spending(receipt)),
             );
         }
         let is_shown = |line: &&str| {

@@ -5,8 +5,8 @@ use std::io::IsTerminal;
 use deputize::project::Project;
 use deputize::{Error, Options};
 
-use crate::exit;
-use crate::view::say;
+use deputize::console::exit;
+use deputize::console::say;
 
 #[derive(clap::Args)]
 #[command(after_help = "The key is asked for on a terminal, and otherwise read from stdin. \
@@ -28,7 +28,7 @@ impl Login {
             false => std::io::stdin().read_line(&mut key).map(|_| key),
         };
         let key = read.map_err(|error| Error::Usage(format!("cannot read the key: {error}")))?;
-        let provider = self.provider.as_deref().or(crate::view::provider_of(&key)).ok_or_else(|| {
+        let provider = self.provider.as_deref().or(crate::shared::key::provider_of(&key)).ok_or_else(|| {
             Error::Usage("that key does not say whose it is; name the provider, as in `deputize login anthropic`".into())
         })?;
         let file = project.login(provider, &key).await?;

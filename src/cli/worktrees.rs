@@ -6,8 +6,8 @@ use deputize::project::Project;
 use deputize::worktree::{Merge, MergeOptions, Work, WorktreeInfo, Worktrees};
 use deputize::{Error, Options};
 
-use crate::exit;
-use crate::view::{count, note, say};
+use deputize::console::exit;
+use deputize::console::{count, note, say};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::HookEvent;
 use super::file::Permissions;
 use super::json::{self, parse_json, unreadable};
-use crate::error::Error;
 use crate::permission::is_slip_of;
+use crate::types::error::Error;
 
 /// The keys of `permissions` that take rights away.
 const RESTRICTING: [&str; 4] = ["deny", "ask", "defaultMode", "disableBypassPermissionsMode"];

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::error::Error;
-use crate::options::{Limits, optional_duration};
+use crate::types::error::Error;
+use crate::types::options::{Limits, optional_duration};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -129,7 +129,7 @@ impl ConfigFile {
         let text = super::read_optional(path)?.unwrap_or_default();
         toml::from_str(&text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
-            let line = crate::text::head(&text, start).matches('\n').count() + 1;
+            let line = crate::util::text::head(&text, start).matches('\n').count() + 1;
             Error::usage(format!(
                 "{}:{line}: {}. Mend or remove line {line}.",
                 path.display(),

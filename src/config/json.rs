@@ -7,7 +7,7 @@ use jsonc_parser::errors::ParseError;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// A missing comma is refused: it is as likely to be a missing bracket.
 pub(super) fn options() -> ParseOptions {

@@ -10,10 +10,10 @@ use super::claude::{ServerList, Settings};
 use super::file::{ConfigFile, Permissions};
 use super::json::{json_or_file, read_json, unreadable};
 use super::{Config, Hook, McpServer, Places, WrittenRule, parse_hooks};
-use crate::error::Error;
-use crate::mode::Mode;
-use crate::options::Options;
 use crate::permission::{plain, split_rules};
+use crate::types::error::Error;
+use crate::types::mode::Mode;
+use crate::types::options::Options;
 
 /// One source of settings.
 struct Layer<'a> {
@@ -94,7 +94,7 @@ impl Merge<'_> {
             Some(rest) => self.places.home.join(rest),
             None => self.base(anchor).join(text),
         };
-        written.into_iter().map(|text| crate::path::resolve(&absolute(text))).collect()
+        written.into_iter().map(|text| crate::util::path::resolve(&absolute(text))).collect()
     }
 
     fn settings(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {

@@ -23,9 +23,9 @@ pub use mcp::{McpServer, McpTransport};
 pub use places::Places;
 pub use rules::WrittenRule;
 
-use crate::error::Error;
-use crate::mode::Mode;
-use crate::options::Limits;
+use crate::types::error::Error;
+use crate::types::mode::Mode;
+use crate::types::options::Limits;
 
 pub const BYPASS_FORBIDDEN: &str =
     "your settings forbid bypassPermissions (disableBypassPermissionsMode); choose another mode";
@@ -69,7 +69,7 @@ pub struct Config {
 fn read_optional(path: &Path) -> Result<Option<String>, Error> {
     let failed = |why: String| Error::usage(format!("cannot read {}: {why}", path.display()));
     match path.metadata().map_err(|error| (error.kind(), error)) {
-        Ok(found) if found.is_file() => crate::text::read_file(path)
+        Ok(found) if found.is_file() => crate::util::text::read_file(path)
             .map(Some)
             .map_err(|error| failed(format!("{error}. It must be UTF-8 text."))),
         // A cloned repository can link its settings to a device that never ends.

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-use crate::error::Error;
-use crate::options::Options;
+use crate::types::error::Error;
+use crate::types::options::Options;
 
 /// The folders that one run works with. All are absolute, with links resolved where they exist.
 #[derive(Clone, Debug)]

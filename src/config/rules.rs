@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{Config, Places};
-use crate::error::Error;
 use crate::permission::{Anchors, Rule, Rules, split_rules, tool_meant, valid_tool_name};
+use crate::types::error::Error;
 
 /// A permission rule as the user wrote it.
 #[derive(Clone, Debug)]

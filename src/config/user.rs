@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::json::read_json;
 use super::{Places, write_private};
-use crate::error::Error;
+use crate::types::error::Error;
 
 impl Places {
     /// The file that holds the keys of `deputize login`.

@@ -12,8 +12,8 @@ use super::policy;
 use super::problem::Problem;
 use super::text;
 use crate::config::{Hook, McpServer};
-use crate::message::Effort;
-use crate::mode::Mode;
+use crate::types::message::Effort;
+use crate::types::mode::Mode;
 
 /// What an agent is: its prompt, tools, model and limits.
 #[derive(Clone, Debug, Default)]

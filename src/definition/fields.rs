@@ -13,8 +13,8 @@ use super::opencode::Permissions;
 use super::problem::Problem;
 use super::text;
 use crate::config::{McpServer, Tier, parse_hooks, parse_json};
-use crate::message::Effort;
-use crate::mode::Mode;
+use crate::types::message::Effort;
+use crate::types::mode::Mode;
 
 /// Sets `agent` from `fields`. A limit that cannot be read is an error: the agent must not run
 /// without it.

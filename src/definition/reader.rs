@@ -9,7 +9,7 @@ use super::frontmatter::{self, Document};
 use super::keys::Key;
 use super::problem::Problem;
 use super::{fields, policy, text};
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// Reads the value of `--agents`: an object of agents by name, each with its text in `prompt`.
 pub fn parse_agents_json(text: &str) -> Result<Vec<Definition>, Error> {

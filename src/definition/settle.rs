@@ -9,8 +9,8 @@ use super::keys::Key;
 use super::memory::Memory;
 use super::tools;
 use crate::config::Places;
-use crate::mode::Mode;
 use crate::permission::{Anchors, Rule};
+use crate::types::mode::Mode;
 
 /// A subagent's turn limit when its definition sets none.
 pub const DEFAULT_MAX_TURNS: u32 = 200;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-pub use crate::text::{slug, words};
+pub use crate::util::text::{slug, words};
 
 const MAX_FILE_BYTES: u64 = 1_000_000;
 

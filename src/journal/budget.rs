@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::message::Usage;
+use crate::types::message::Usage;
 
 /// One limit in the chain from an agent up to its run.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Recorder;
-use crate::event::{EventKind, Mail};
+use crate::types::event::{EventKind, Mail};
 
 /// Posting and taking are both recorded, so each mail is delivered once, even across a crash.
 pub struct Mailbox {

@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 pub use questions::Questions;
 use tokio::sync::mpsc;
 
-use crate::error::Error;
-use crate::event::{Activity, Event, EventKind};
-use crate::receipt::Receipt;
 use crate::store::{Selection, Writer};
+use crate::types::error::Error;
+use crate::types::event::{Activity, Event, EventKind};
+use crate::types::receipt::Receipt;
 
 /// A conversation's stream of events.
 pub struct Journal {

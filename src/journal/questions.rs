@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::Recorder;
-use crate::event::{Ask, Decision, EventKind, Question};
+use crate::types::event::{Ask, Decision, EventKind, Question};
 
 #[derive(Default)]
 pub struct Questions {

@@ -2,8 +2,8 @@
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
-use crate::message::Image;
-use crate::secrets::Secrets;
+use crate::types::message::Image;
+use crate::util::secrets::Secrets;
 
 /// About 25,000 tokens.
 const LONGEST_RESULT: usize = 100_000;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::McpTransport;
-use crate::secrets::Secrets;
+use crate::util::secrets::Secrets;
 
 /// Fills in variables from the environment, but never with a provider key.
 pub struct Expander<'a> {

@@ -18,9 +18,9 @@ use self::expand::Expander;
 pub use self::transport::Launch;
 use self::transport::{Client, Process, describe};
 use crate::config::{McpServer, McpTransport};
-use crate::message::{Image, ToolSpec};
 use crate::permission::valid_tool_name;
-use crate::secrets::Secrets;
+use crate::types::message::{Image, ToolSpec};
+use crate::util::secrets::Secrets;
 
 /// Long enough for `npx` to fetch a server on first use.
 const START_TIMEOUT: Duration = Duration::from_secs(60);

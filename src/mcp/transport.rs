@@ -19,9 +19,9 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, Command};
 use tokio::sync::watch;
 
-use crate::http::{client_for, root_cause};
-use crate::process::{self, Group};
-use crate::secrets::Secrets;
+use crate::util::http::{client_for, root_cause};
+use crate::util::process::{self, Group};
+use crate::util::secrets::Secrets;
 
 /// How much of a server's standard error is kept, and how much of that is quoted.
 const KEPT_BYTES: usize = 8192;

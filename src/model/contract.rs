@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::message::{Answer, Effort, Message, ToolSpec, Usage};
+use crate::types::message::{Answer, Effort, Message, ToolSpec, Usage};
 
 /// Something that answers requests: a provider's model, the embedded one, or your own.
 #[async_trait::async_trait]
@@ -104,4 +104,13 @@ pub enum ModelError {
     /// Retrying will not help. The text names the cause and the cure.
     #[error("{0}")]
     Fatal(String),
+    /// A usage limit is reached, and resets after this long if that is known. Agents wait for it.
+    #[error("{0}")]
+    LimitReached(String, Option<Duration>),
+    /// The account has no credit left. The run is paused.
+    #[error("{0}")]
+    NoCredit(String),
+    /// The key is not accepted. If it was before, the run is paused.
+    #[error("{0}")]
+    KeyRefused(String),
 }

@@ -2,8 +2,8 @@
 
 use parking_lot::Mutex;
 
-use super::{Handle, Reply, Request};
-use crate::message::Usage;
+use super::{ModelClient, Reply, Request};
+use crate::types::message::Usage;
 
 /// Most text has more bytes to a token, so an estimate errs on the high side.
 pub const BYTES_A_TOKEN: usize = 3;
@@ -43,7 +43,7 @@ fn weight(usage: Usage) -> f64 {
     usage.input() as f64 + usage.output_tokens as f64 * OUTPUT_WEIGHT
 }
 
-impl Handle {
+impl ModelClient {
     /// Gives `reply` all its counts and, if that can be known, its cost. True if any is an estimate.
     pub fn complete(&self, request: &Request, reply: &mut Reply) -> bool {
         let mut is_estimate = request.estimate_input(&mut reply.usage);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
 use crate::config::ModelSettings;
-use crate::message::Usage;
+use crate::types::message::Usage;
 
 /// The compiled-in entry for `provider/id`.
 pub fn known(name: &str) -> Option<ModelSettings> {

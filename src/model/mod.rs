@@ -1,9 +1,9 @@
 //! The [`Model`] trait, for a model of your own. The providers and the embedded model are behind it.
 
+mod client;
 mod contract;
 mod estimate;
 mod facts;
-mod handle;
 #[cfg(feature = "local")]
 mod local;
 mod provider;
@@ -11,8 +11,8 @@ mod registry;
 mod throttle;
 mod wire;
 
+pub(crate) use client::ModelClient;
 pub use contract::{Model, ModelError, Progress, Reply, Request, Stop};
 pub(crate) use estimate::{BYTES_A_TOKEN, tokens_in};
-pub(crate) use handle::Handle;
 pub use provider::ProviderInfo;
 pub(crate) use registry::{Models, Unresolved};

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::config::{Config, Protocol, ProviderSettings};
-use crate::error::Error;
-use crate::http;
+use crate::types::error::Error;
+use crate::util::http;
 
 /// An address that serves models.
 pub struct Provider {

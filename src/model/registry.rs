@@ -12,10 +12,10 @@ use tokio::sync::Semaphore;
 use super::facts::{self, Facts};
 use super::provider::{Provider, ProviderInfo};
 use super::wire::Remote;
-use super::{Handle, Model};
+use super::{Model, ModelClient};
 use crate::config::{Config, ModelSettings, Places, Protocol, Tier};
-use crate::error::Error;
-use crate::secrets::Secrets;
+use crate::types::error::Error;
+use crate::util::secrets::Secrets;
 
 const NO_PROVIDER: &str = "no model is set up. Choose one:
   a hosted model    set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY,
@@ -48,7 +48,7 @@ pub struct Models {
     settings: BTreeMap<String, ModelSettings>,
     #[cfg_attr(not(feature = "local"), allow(dead_code))]
     folder: PathBuf,
-    made: Mutex<HashMap<String, Arc<Handle>>>,
+    made: Mutex<HashMap<String, Arc<ModelClient>>>,
 }
 
 fn tier(name: &str) -> Option<Tier> {
@@ -111,7 +111,7 @@ impl Models {
     }
 
     /// The model to use when the user names none.
-    pub fn default(&self) -> Result<Arc<Handle>, Unresolved> {
+    pub fn default(&self) -> Result<Arc<ModelClient>, Unresolved> {
         let (provider, id) = self.first_with_key()?;
         self.remote(provider, id)
     }
@@ -121,9 +121,9 @@ impl Models {
     pub fn for_tier(
         &self,
         name: &str,
-        parent: &Arc<Handle>,
-        main: &Handle,
-    ) -> Option<Result<Arc<Handle>, Unresolved>> {
+        parent: &Arc<ModelClient>,
+        main: &ModelClient,
+    ) -> Option<Result<Arc<ModelClient>, Unresolved>> {
         let is_set = self.tiers.contains_key(&tier(name)?);
         let is_parents =
             parent.provider == "anthropic" && parent.name.contains(&name.to_lowercase());
@@ -133,7 +133,11 @@ impl Models {
 
     /// The model that `name` stands for. A bare id that implies no provider goes to `provider`,
     /// or else to the first that has a key.
-    pub fn resolve(&self, name: &str, provider: Option<&str>) -> Result<Arc<Handle>, Unresolved> {
+    pub fn resolve(
+        &self,
+        name: &str,
+        provider: Option<&str>,
+    ) -> Result<Arc<ModelClient>, Unresolved> {
         let name = match tier(name).map(|tier| (self.tiers.get(&tier), tier)) {
             None => name.trim(),
             Some((Some(configured), _)) => configured,
@@ -144,7 +148,12 @@ impl Models {
         };
         if let Some(model) = self.custom.get(name) {
             let make = || {
-                Handle::new(name, name, model.clone(), self.facts(name, ModelSettings::default()))
+                ModelClient::new(
+                    name,
+                    name,
+                    model.clone(),
+                    self.facts(name, ModelSettings::default()),
+                )
             };
             return Ok(self.made(name, make));
         }
@@ -176,7 +185,7 @@ impl Models {
         [id.replace('.', "-"), id].into_iter().find(is_known)
     }
 
-    fn made(&self, name: &str, make: impl FnOnce() -> Handle) -> Arc<Handle> {
+    fn made(&self, name: &str, make: impl FnOnce() -> ModelClient) -> Arc<ModelClient> {
         self.made.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(make())).clone()
     }
 
@@ -185,7 +194,7 @@ impl Models {
         Facts(configured.or(facts::known(name).unwrap_or_default()).or(assumed))
     }
 
-    fn remote(&self, provider: &str, id: &str) -> Result<Arc<Handle>, Unresolved> {
+    fn remote(&self, provider: &str, id: &str) -> Result<Arc<ModelClient>, Unresolved> {
         let found = self.providers.iter().find(|(known, _)| known.name == provider);
         let (provider, queue) = found.ok_or_else(|| self.unknown_provider(provider))?;
         let name = format!("{}/{id}", provider.name);
@@ -213,20 +222,20 @@ impl Models {
                 (assumed.input_usd_per_mtok, assumed.output_usd_per_mtok) = (price, price);
             }
             let model = Arc::new(Remote::new(provider.clone(), id));
-            Handle {
+            ModelClient {
                 queue: queue.clone(),
                 successes: provider.successes.clone(),
                 max_retries: provider.max_retries,
                 searches: provider.default_model.is_some() && provider.protocol != Protocol::Chat,
                 states_cost: provider.name == "openrouter",
                 warning,
-                ..Handle::new(&name, &provider.name, model, self.facts(&name, assumed))
+                ..ModelClient::new(&name, &provider.name, model, self.facts(&name, assumed))
             }
         }))
     }
 
     #[cfg(feature = "local")]
-    fn local(&self) -> Result<Arc<Handle>, Unresolved> {
+    fn local(&self) -> Result<Arc<ModelClient>, Unresolved> {
         let assumed = ModelSettings {
             context_window: NonZeroU64::new(super::local::CONTEXT_WINDOW),
             effort: Some(false),
@@ -236,15 +245,15 @@ impl Models {
         };
         Ok(self.made("local", || {
             let model = Arc::new(super::local::Local::new(self.folder.clone()));
-            let handle = Handle::new("local", "local", model, self.facts("local", assumed));
-            Handle { queue: Some(Arc::new(Semaphore::new(1))), ..handle }
+            let handle = ModelClient::new("local", "local", model, self.facts("local", assumed));
+            ModelClient { queue: Some(Arc::new(Semaphore::new(1))), ..handle }
         }))
     }
 
     #[cfg(not(feature = "local"))]
-    fn local(&self) -> Result<Arc<Handle>, Unresolved> {
+    fn local(&self) -> Result<Arc<ModelClient>, Unresolved> {
         Err(Unresolved::NotSetUp(
-            "this build has no embedded model; build without --no-default-features".into(),
+            "this build has no embedded model; build it with the `local` feature".into(),
         ))
     }
 

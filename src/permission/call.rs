@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::path::{rebase, resolve, tidy};
+use crate::util::path::{rebase, resolve, tidy};
 
 /// What a tool call would do. Paths are absolute, and not yet resolved.
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use super::paths::is_protected;
 use super::pattern::Stance;
 use super::rule::{Access, Rule};
 use super::shell::{Plan, Step, Touch};
-use crate::path::resolve;
+use crate::util::path::resolve;
 
 /// Rules from every source. They are tried deny first, then ask, then allow.
 #[derive(Clone, Debug, Default)]

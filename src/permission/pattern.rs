@@ -9,7 +9,7 @@ use globset::{Glob, GlobBuilder, GlobMatcher};
 use super::call::{Scope, Target};
 use super::rule::Anchors;
 use super::spelling::{plain, typed_as};
-use crate::path::{resolve, tidy};
+use crate::util::path::{resolve, tidy};
 
 /// Whether a rule grants or restricts. Where there is doubt, a restriction matches.
 #[derive(Clone, Copy, PartialEq, Eq)]

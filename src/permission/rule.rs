@@ -145,7 +145,7 @@ impl Rule {
                     url.host_str().is_some_and(|host| domain.matches(&plain_host(host)))
                 }
                 (Specifier::Agents(names), Action::Delegate(agent)) => {
-                    let (agent, handle) = (agent.to_lowercase(), crate::text::slug(agent));
+                    let (agent, handle) = (agent.to_lowercase(), crate::util::text::slug(agent));
                     names.iter().any(|name| name.matches(&agent) || name.matches(&handle))
                 }
                 (Specifier::Skill(name), _) => call.input["skill"].as_str().is_some_and(|skill| {
@@ -267,7 +267,7 @@ fn is_valid_in_name(c: char) -> bool {
 pub fn valid_tool_name(name: &str) -> String {
     let mut valid = name.replace(|c| !is_valid_in_name(c), "_");
     if valid.len() > LONGEST_NAME {
-        let tail = format!("_{:.6}", crate::text::hash(valid.as_bytes()));
+        let tail = format!("_{:.6}", crate::util::text::hash(valid.as_bytes()));
         valid.replace_range(LONGEST_NAME - tail.len().., &tail);
     }
     valid

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::Input;
 use super::mention::Mentions;
 use super::tree::{Run, Tree};
-use crate::message::Prompt;
 use crate::tool::read_for_prompt;
+use crate::types::message::Prompt;
 
 impl Tree {
     /// The attachments and the files that the prompt mentions.
@@ -54,5 +54,5 @@ fn names_in(folder: &Path) -> std::io::Result<String> {
     let mut names: Vec<String> =
         folder.read_dir()?.flatten().map(|entry| entry.file_name().display().to_string()).collect();
     names.sort();
-    Ok(crate::text::clip(&names.join("\n"), 20_000).into_owned())
+    Ok(crate::util::text::clip(&names.join("\n"), 20_000).into_owned())
 }

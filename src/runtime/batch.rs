@@ -11,10 +11,10 @@ use super::tree::{Run, Tree};
 use super::{Conversation, Outcome};
 use crate::agent::Check;
 use crate::definition::Invocation;
-use crate::error::Error;
-use crate::event::{Event, EventKind, RunStart, Start};
-use crate::receipt::{Receipt, Status, Trigger};
-use crate::text::one_line;
+use crate::types::error::Error;
+use crate::types::event::{Event, EventKind, RunStart, Start};
+use crate::types::receipt::{Receipt, Status, Trigger};
+use crate::util::text::one_line;
 
 /// One job for one subagent.
 #[derive(Clone, Debug, Default)]
@@ -88,7 +88,7 @@ impl Batch {
     }
 
     /// Why a task that is started now would end at once, if it would.
-    pub(super) fn limit_reached(&self) -> Option<(Status, String)> {
+    pub(crate) fn limit_reached(&self) -> Option<(Status, String)> {
         let is_late =
             self.run.deadline.is_some_and(|deadline| deadline.at <= tokio::time::Instant::now());
         let late = is_late.then(|| (Status::Timeout, "the time ran out (--timeout)".to_owned()));
@@ -122,7 +122,7 @@ impl Batch {
     }
 
     /// Finds all that could keep a task from starting, and starts nothing.
-    pub(super) async fn plan(&self, task: &Task) -> Result<Leg, Error> {
+    pub(crate) async fn plan(&self, task: &Task) -> Result<Leg, Error> {
         let (tree, is_users) = (&self.tree, task.trigger == Trigger::Manual);
         let definition = self.run.find(&task.agent).await.map_err(Error::usage)?;
         let named = tree.options.agent.as_ref().and_then(|name| self.run.catalog.get(name));
@@ -173,7 +173,7 @@ impl Delegation {
         self.node.finished().await;
         let mut outcome = Outcome::of(&self.node);
         if self.needs_its_writes {
-            super::map::refusals::judge(&mut outcome, &self.tree.commons.places.cwd);
+            super::refusals::judge(&mut outcome, &self.tree.commons.places.cwd);
         }
         if let Some(call) = &self.call {
             let conclude = async || {

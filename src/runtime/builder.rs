@@ -15,14 +15,14 @@ use super::tree::Tree;
 use crate::agent::{Check, Terms};
 use crate::config::{Config, Places, json_or_file};
 use crate::definition::{Definition, parse_agents_json};
-use crate::error::Error;
-use crate::event::MAIN;
 use crate::journal::{Journal, Questions};
 use crate::model::{Model, Models};
-use crate::options::Options;
 use crate::store::{self, ConversationInfo, Database, Selection, Writer};
 use crate::tool::shell::MergeTester;
 use crate::tool::{Commons, Tool};
+use crate::types::error::Error;
+use crate::types::event::MAIN;
+use crate::types::options::Options;
 use crate::worktree::Worktrees;
 
 /// Files that one running agent may have open: its connection, a command's pipes, a few reads.
@@ -53,7 +53,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub(super) fn new(options: Options) -> Self {
+    pub(crate) fn new(options: Options) -> Self {
         Self { options, ..Self::default() }
     }
 
@@ -82,7 +82,7 @@ impl Builder {
         self
     }
 
-    /// Promises to answer every [`Question`](crate::event::Question). Otherwise whatever would ask
+    /// Promises to answer every [`Question`](crate::types::event::Question). Otherwise whatever would ask
     /// is refused.
     pub fn interactive(self) -> Self {
         Self { interactive: true, ..self }
@@ -178,7 +178,7 @@ fn find(database: &Database, which: &Resume, places: &Places) -> Result<Conversa
 }
 
 /// What the flags ask of a run's report.
-pub(super) fn terms(options: &Options, places: &Places) -> Result<Terms, Error> {
+pub(crate) fn terms(options: &Options, places: &Places) -> Result<Terms, Error> {
     for (flag, text) in [
         ("--check", &options.check),
         ("--pass-if", &options.pass_if),

@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 
 use crate::config::Config;
 use crate::definition::{Definition, Format};
-use crate::error::Error;
-use crate::model::{Handle, Models, Unresolved};
-use crate::options::Options;
-use crate::receipt::ModelSource;
+use crate::model::{ModelClient, Models, Unresolved};
+use crate::types::error::Error;
+use crate::types::options::Options;
+use crate::types::receipt::ModelSource;
 
 pub struct Choice {
     pub models: Models,
@@ -22,13 +22,13 @@ pub struct Choice {
 
 #[derive(Clone)]
 pub struct Chosen {
-    pub model: Arc<Handle>,
+    pub model: Arc<ModelClient>,
     pub source: ModelSource,
     pub warning: Option<String>,
 }
 
 impl Chosen {
-    fn new(model: Arc<Handle>, source: ModelSource) -> Self {
+    fn new(model: Arc<ModelClient>, source: ModelSource) -> Self {
         Self { model, source, warning: None }
     }
 }
@@ -124,8 +124,8 @@ impl Choice {
     pub fn for_child(
         &self,
         definition: &Definition,
-        parent: &Arc<Handle>,
-        main: &Handle,
+        parent: &Arc<ModelClient>,
+        main: &ModelClient,
     ) -> Result<Chosen, Error> {
         if let Some((name, source)) = &self.forced {
             return self.named(name, *source);
@@ -157,8 +157,8 @@ impl Choice {
         &self,
         name: &str,
         format: Format,
-        parent: &Handle,
-    ) -> Result<Arc<Handle>, Unresolved> {
+        parent: &ModelClient,
+    ) -> Result<Arc<ModelClient>, Unresolved> {
         let name = Models::id_of_label(name).unwrap_or(name.to_owned());
         // Another product's bare id is one of that product's service, which is not ours.
         let is_ours =

@@ -12,23 +12,23 @@ use super::tree::Tree;
 use super::{Builder, Input, Outcome};
 use crate::config::{BYPASS_FORBIDDEN, HookEvent};
 use crate::definition::{Definition, Invocation, Skills};
-use crate::error::Error;
-use crate::event::{Decision, Event, MAIN};
 use crate::journal::Events;
-use crate::mode::Mode;
-use crate::options::Options;
-use crate::receipt::Status;
 use crate::store::Selection;
 use crate::tool::hooks;
+use crate::types::error::Error;
+use crate::types::event::{Decision, Event, MAIN};
+use crate::types::mode::Mode;
+use crate::types::options::Options;
+use crate::types::receipt::Status;
 
 /// A main agent, its subagents and their stored histories.
 ///
 /// Every method takes `&self`: share it, and command it while a run is under way. Dropping it
 /// suspends that run.
 pub struct Conversation {
-    pub(super) tree: Arc<Tree>,
+    pub(crate) tree: Arc<Tree>,
     /// Held for the length of a run.
-    pub(super) busy: tokio::sync::Mutex<()>,
+    pub(crate) busy: tokio::sync::Mutex<()>,
     /// What SessionStart hooks are told, until they have run.
     unannounced: Mutex<Option<&'static str>>,
 }
@@ -39,7 +39,7 @@ impl Conversation {
         Builder::new(options)
     }
 
-    pub(super) fn new(tree: Tree, resumed: bool) -> Self {
+    pub(crate) fn new(tree: Tree, resumed: bool) -> Self {
         let source = if resumed { "resume" } else { "startup" };
         Self {
             tree: Arc::new(tree),
@@ -125,7 +125,7 @@ impl Conversation {
         self.see_through(Opening::Compact(wishes.to_owned())).await
     }
 
-    pub(super) fn occupy(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Error> {
+    pub(crate) fn occupy(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Error> {
         if self.tree.suspended.is_cancelled() {
             return Err(Error::usage("this conversation is suspended; open it again to go on"));
         }
@@ -185,7 +185,7 @@ impl Conversation {
         Ok(node.is_running())
     }
 
-    /// Answers a [`Question`](crate::event::Question). False if it is no longer open.
+    /// Answers a [`Question`](crate::types::event::Question). False if it is no longer open.
     pub fn answer(&self, question: u64, decision: Decision) -> bool {
         self.tree
             .commons

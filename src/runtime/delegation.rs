@@ -9,12 +9,12 @@ use super::child_worktrees::{Left, MergeWorktree, Worktree};
 use super::node::Node;
 use super::parent::{Brief, Parent};
 use crate::agent::Terms;
-use crate::disk::blocking;
-use crate::event::Start;
 use crate::permission::Action;
-use crate::receipt::listed;
-use crate::text::one_line;
 use crate::tool::{Builtin, Callable, Context, Fault, Job, Order, Output};
+use crate::types::event::Start;
+use crate::types::receipt::listed;
+use crate::util::disk::blocking;
+use crate::util::text::one_line;
 
 const DEFAULT_TYPE: &str = "general-purpose";
 

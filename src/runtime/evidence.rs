@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::node::Node;
 use super::parent::Parent;
 use crate::agent::{Halt, Report, Terms};
-use crate::error::Error;
-use crate::event::{Event, EventKind};
-use crate::receipt::{Check, CommandRun, Receipt, Status};
 use crate::store::Selection;
-use crate::text::one_line;
 use crate::tool::shell::Trial;
+use crate::types::error::Error;
+use crate::types::event::{Event, EventKind};
+use crate::types::receipt::{Check, CommandRun, Receipt, Status};
+use crate::util::text::one_line;
 
 impl Parent {
     /// The report, unless it opens a gate against the evidence.

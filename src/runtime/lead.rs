@@ -8,11 +8,11 @@ use super::parent::{Brief, Parent};
 use super::sequel::carry_on_note;
 use crate::agent::{Agent, Halt, Report, Terms};
 use crate::definition::Definition;
-use crate::event::{Activity, MAIN, Start};
-use crate::message::{Message, Prompt};
-use crate::receipt::{Receipt, Status};
-use crate::text::one_line;
 use crate::tool::{Fault, skill_text};
+use crate::types::event::{Activity, MAIN, Start};
+use crate::types::message::{Message, Prompt};
+use crate::types::receipt::{Receipt, Status};
+use crate::util::text::one_line;
 
 /// The main agent's duties beyond its own loop.
 pub struct Lead {

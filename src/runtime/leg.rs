@@ -15,12 +15,12 @@ use super::parent::Parent;
 use super::tree::{Deadline, Run, Tree};
 use crate::agent::{Agent, Halt, Report, Slot, Terms};
 use crate::definition::Definition;
-use crate::disk::blocking;
-use crate::error::Error;
-use crate::event::{MAIN, Start};
 use crate::journal::Budget;
-use crate::receipt::Status;
 use crate::tool::Bounds;
+use crate::types::error::Error;
+use crate::types::event::{MAIN, Start};
+use crate::types::receipt::Status;
+use crate::util::disk::blocking;
 
 /// What an agent inherits from its parent, or from its run if it has none.
 #[derive(Clone)]
@@ -228,7 +228,7 @@ impl Leg {
         let cx = &parent.cx;
         let scratch = cx.scratch();
         if scratch.exists() && !self.tree.suspended.is_cancelled() {
-            blocking(move || _ = crate::disk::remove_folder(&scratch)).await;
+            blocking(move || _ = crate::util::disk::remove_folder(&scratch)).await;
         }
         if let Some(worktree) = cx.bounds.worktree.as_ref().filter(|_| node.start().worktree) {
             self.tree.close_worktree(node, worktree).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::config::Places;
 use crate::definition::{Catalog, Definition};
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// What a prompt orders and attaches.
 #[derive(Default)]

@@ -2,15 +2,14 @@
 
 mod attach;
 mod batch;
-mod builder;
+pub mod builder;
 mod child_worktrees;
-mod choice;
+pub mod choice;
 mod conversation;
 mod delegation;
 mod evidence;
 mod lead;
 mod leg;
-pub mod map;
 mod mention;
 mod node;
 mod outcome;
@@ -19,8 +18,8 @@ mod parent;
 mod past;
 mod place;
 mod prepare;
-pub mod project;
 mod prompting;
+mod refusals;
 mod rewind;
 mod sequel;
 mod tree;

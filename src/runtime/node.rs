@@ -8,10 +8,10 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::parent::Parent;
-use crate::event::{EventKind, Mail, Start};
 use crate::journal::{Journal, Mailbox, Recorder};
-use crate::receipt::{Receipt, Status};
 use crate::tool::Output;
+use crate::types::event::{EventKind, Mail, Start};
+use crate::types::receipt::{Receipt, Status};
 
 pub struct Node {
     pub recorder: Arc<Recorder>,

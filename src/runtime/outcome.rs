@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::node::Node;
-use crate::message::Usage;
-use crate::receipt::{Receipt, Status};
+use crate::types::message::Usage;
+use crate::types::receipt::{Receipt, Status};
 
 /// The receipts of one run, or of one task of a batch.
 #[derive(Clone, Debug)]

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::Task;
 use super::tree::{Run, Tree};
 use crate::config::HookEvent;
-use crate::error::Error;
 use crate::permission::{self, Action, Call, Scope};
-use crate::receipt::Receipt;
 use crate::tool::hooks::{self, Fired, Permission};
+use crate::types::error::Error;
+use crate::types::receipt::Receipt;
 
 /// The call that a task stands for.
 pub(super) struct OutsideCall {

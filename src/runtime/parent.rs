@@ -11,12 +11,12 @@ use super::node::Node;
 use super::tree::{Run, Tree};
 use crate::agent::{Check, History, Terms};
 use crate::definition::{Definition, Invocation, Listing};
-use crate::event::{EventKind, Mail, Restart, Start};
-use crate::message::{Message, Prompt, ToolResult};
 use crate::permission::Action;
-use crate::receipt::{ModelSource, Receipt, Status, Trigger};
 use crate::store::Selection;
 use crate::tool::{Context, Fault};
+use crate::types::event::{EventKind, Mail, Restart, Start};
+use crate::types::message::{Message, Prompt, ToolResult};
+use crate::types::receipt::{ModelSource, Receipt, Status, Trigger};
 
 /// The type of subagent that goes on from a copy of its parent's history.
 pub const CLONE: &str = "clone";

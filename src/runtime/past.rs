@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::node::Node;
-use crate::event::{EventKind, Mail, RunStart, Start};
 use crate::journal::Journal;
-use crate::receipt::Receipt;
+use crate::types::event::{EventKind, Mail, RunStart, Start};
+use crate::types::receipt::Receipt;
 
 #[derive(Default)]
 pub struct Past {

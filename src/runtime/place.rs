@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::leg::Leg;
 use super::node::Node;
-use crate::error::Error;
-use crate::event::EventKind;
-use crate::receipt::WorktreeRef;
 use crate::sandbox::{self, Level};
 use crate::tool::Bounds;
+use crate::types::error::Error;
+use crate::types::event::EventKind;
+use crate::types::receipt::WorktreeRef;
 use crate::worktree::{Order, Worktree};
 
 impl Leg {

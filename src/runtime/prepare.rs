@@ -16,12 +16,12 @@ use super::tree::Deadline;
 use crate::agent::{Agent, Halt, History, Setup, Slot, Surroundings};
 use crate::config::HookEvent;
 use crate::definition::DEFAULT_MAX_TURNS;
-use crate::event::EventKind;
-use crate::mode::Mode;
 use crate::store::Selection;
-use crate::text::clip;
 use crate::tool::shell::{self, Reach};
 use crate::tool::{Context, Role, Toolbox, Workplace, hooks, skill_text};
+use crate::types::event::EventKind;
+use crate::types::mode::Mode;
+use crate::util::text::clip;
 
 const LONGEST_SETUP: Duration = Duration::from_secs(1800);
 
@@ -39,7 +39,7 @@ impl Leg {
             false => {
                 let own = Selection::Agent(node.id().to_owned());
                 let fold = |(history, workplace): &mut (History, Workplace),
-                            event: crate::event::Event| {
+                            event: crate::types::event::Event| {
                     history.apply(&event.kind);
                     workplace.apply(&event.kind);
                 };

@@ -14,13 +14,13 @@ use super::tree::{Run, Tree};
 use crate::agent::Terms;
 use crate::config::HookEvent;
 use crate::definition::{Catalog, Definition, Invocation};
-use crate::disk::blocking;
-use crate::error::Error;
-use crate::event::{EventKind, MAIN, Mail, RunStart, Start};
-use crate::message::{Image, Prompt};
-use crate::receipt::{Receipt, Status};
-use crate::text::one_line;
 use crate::tool::{Role, hooks};
+use crate::types::error::Error;
+use crate::types::event::{EventKind, MAIN, Mail, RunStart, Start};
+use crate::types::message::{Image, Prompt};
+use crate::types::receipt::{Receipt, Status};
+use crate::util::disk::blocking;
+use crate::util::text::one_line;
 
 const MAIN_PROMPT: &str = include_str!("../../agents/prompts/main.md");
 

@@ -8,13 +8,13 @@ use rustix::fs::Mode;
 
 use super::Conversation;
 use crate::agent::History;
-use crate::disk::swap::{Content, Place, Swap, Version};
-use crate::error::Error;
-use crate::event::{Edit, Event, EventKind, MAIN, Restart, RunStart};
-use crate::path::resolve;
 use crate::store::Selection;
-use crate::text::hash;
 use crate::tool::files;
+use crate::types::error::Error;
+use crate::types::event::{Edit, Event, EventKind, MAIN, Restart, RunStart};
+use crate::util::disk::swap::{Content, Place, Swap, Version};
+use crate::util::path::resolve;
+use crate::util::text::hash;
 
 const CHANGED: &str = "it has changed since";
 

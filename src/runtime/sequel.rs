@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::node::Node;
 use super::tree::Tree;
 use crate::agent::notes;
-use crate::disk::blocking;
-use crate::error::Error;
-use crate::event::{Event, EventKind, MAIN, RunStart};
-use crate::receipt::{Receipt, Status};
 use crate::store::Selection;
-use crate::text::one_line;
+use crate::types::error::Error;
+use crate::types::event::{Event, EventKind, MAIN, RunStart};
+use crate::types::receipt::{Receipt, Status};
+use crate::util::disk::blocking;
+use crate::util::text::one_line;
 
 impl Tree {
     /// The main agent's receipt for that run. A later compaction has its own, which is no result.

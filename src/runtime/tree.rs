@@ -15,13 +15,13 @@ use super::mention;
 use super::node::Node;
 use crate::agent::{Check, Setup, Terms};
 use crate::definition::{Catalog, Definition, Instructions, Invocation, Level, Skills, Source};
-use crate::error::Error;
-use crate::event::{MAIN, RunStart};
 use crate::journal::Budget;
-use crate::model::Handle;
-use crate::options::Options;
-use crate::receipt::{Receipt, Status};
+use crate::model::ModelClient;
 use crate::tool::{Commons, Knowledge};
+use crate::types::error::Error;
+use crate::types::event::{MAIN, RunStart};
+use crate::types::options::Options;
+use crate::types::receipt::{Receipt, Status};
 use crate::worktree::Worktrees;
 
 pub struct Tree {
@@ -55,7 +55,7 @@ pub struct Run {
     pub direct: usize,
     pub catalog: Catalog,
     pub knowledge: Arc<Knowledge>,
-    pub main_model: Arc<Handle>,
+    pub main_model: Arc<ModelClient>,
     pub budget: Arc<Budget>,
     pub deadline: Option<Deadline>,
     /// Why a hook has stopped it.
@@ -115,7 +115,7 @@ impl Tree {
         number: u32,
         typed: &str,
         catalog: Catalog,
-        main_model: Arc<Handle>,
+        main_model: Arc<ModelClient>,
     ) -> Run {
         let (places, config) = (&self.commons.places, &self.commons.config);
         let limits = &config.limits;
@@ -239,7 +239,9 @@ impl Run {
             return Ok(found);
         }
         let (run, name) = (self.clone(), name.to_owned());
-        crate::disk::blocking(move || run.catalog.find_among(&name, &|agent| run.admits(agent)))
-            .await
+        crate::util::disk::blocking(move || {
+            run.catalog.find_among(&name, &|agent| run.admits(agent))
+        })
+        .await
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::Conversation;
 use super::node::Node;
 use super::tree::Tree;
-use crate::error::Error;
-use crate::event::{EventKind, MAIN};
 use crate::journal::Recorder;
-use crate::receipt::{NOT_KEPT, listed};
 use crate::tool::files;
+use crate::types::error::Error;
+use crate::types::event::{EventKind, MAIN};
+use crate::types::receipt::{NOT_KEPT, listed};
 use crate::worktree::{Edits, Ending, Merge, MergeOptions, Work, Worktree, Worktrees};
 
 impl Conversation {

@@ -4,8 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::disk::children;
-use crate::path::resolve;
+use crate::util::disk::children;
+use crate::util::path::resolve;
 
 /// Installed tools and their settings. Caches are in [`super::usual::caches`].
 const TOOLS: &str = "\
@@ -116,7 +116,7 @@ fn git_settings(config: PathBuf, home: &Path, paths: &mut Vec<PathBuf>) {
             None => config.with_file_name(value),
         };
         match &*key.trim().to_lowercase() {
-            "path" => git_settings(crate::path::tidy(&path), home, paths),
+            "path" => git_settings(crate::util::path::tidy(&path), home, paths),
             "excludesfile" | "attributesfile" | "hookspath" | "template" | "sslcainfo" => {
                 paths.push(path);
             }

@@ -8,9 +8,9 @@ use std::{fs, io};
 use ignore::gitignore::Gitignore;
 
 use super::policy::{Policy, within};
-use crate::disk::children;
-use crate::path::{read_link, resolve, walk};
-use crate::text::hash;
+use crate::util::disk::children;
+use crate::util::path::{read_link, resolve, walk};
+use crate::util::text::hash;
 
 const MOST_CHANGES: usize = 40;
 

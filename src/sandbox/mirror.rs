@@ -7,8 +7,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use crate::disk::children;
-use crate::path::rebase_in;
+use crate::util::disk::children;
+use crate::util::path::rebase_in;
 
 #[derive(Clone, Debug)]
 pub struct Mirror {

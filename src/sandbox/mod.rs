@@ -32,8 +32,8 @@ pub use seatbelt::Loopback;
 pub use usual::{credential_paths, submodule_git_paths};
 
 use crate::config::{Config, Places, private_folder};
-use crate::path::rebase_text;
-use crate::secrets::Secrets;
+use crate::util::path::rebase_text;
+use crate::util::secrets::Secrets;
 
 /// The means by which this machine confines a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -195,7 +195,7 @@ impl Sandbox {
         }
     }
 
-    /// A confined command, to be started once with [`crate::process::Group::spawn`].
+    /// A confined command, to be started once with [`crate::util::process::Group::spawn`].
     pub fn command(
         &self,
         program: &Path,

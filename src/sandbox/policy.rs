@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use super::layer::{Layer, Overlay, name_of};
 use super::screen::Screens;
 use super::{Level, Loopback, Mirror, Spec, home, usual};
-use crate::disk::children;
-use crate::path::{read_link, rebase, resolve, walk};
-use crate::secrets::Secrets;
+use crate::util::disk::children;
+use crate::util::path::{read_link, rebase, resolve, walk};
+use crate::util::secrets::Secrets;
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
 

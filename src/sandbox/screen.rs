@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use super::policy::nearest;
-use crate::path::{read_link, walk};
+use crate::util::path::{read_link, walk};
 
 /// Where `folders` and `kept` nest, the longer path decides; `kept` wins a tie.
 #[derive(Debug, Default)]

@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use super::Level;
 use super::policy::Policy;
-use crate::secrets::Secrets;
+use crate::util::secrets::Secrets;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
@@ -61,7 +61,7 @@ impl Kernel {
         network: bool,
         secrets: &Secrets,
     ) -> io::Result<tokio::process::Command> {
-        let mut command = crate::process::command(SANDBOX_EXEC, secrets)?;
+        let mut command = crate::util::process::command(SANDBOX_EXEC, secrets)?;
         command.args(arguments(policy, network)).arg(program);
         Ok(command)
     }

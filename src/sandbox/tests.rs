@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use std::process::Stdio;
 
 use super::*;
-use crate::process::Group;
+use crate::util::process::Group;
 
 /// A home with a key, a project, and a folder that is neither.
 struct World {
@@ -16,7 +16,7 @@ struct World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        let _ = crate::disk::remove_folder(self.folder.path());
+        let _ = crate::util::disk::remove_folder(self.folder.path());
     }
 }
 

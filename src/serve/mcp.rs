@@ -21,8 +21,8 @@ use serde_json::{Value, json};
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
-use crate::exit::{self, interruption};
-use crate::view::note;
+use deputize::console::exit::{self, interruption};
+use deputize::console::note;
 
 /// Clients give up on a call that shows no progress, commonly after a minute.
 const HEARTBEAT: Duration = Duration::from_secs(15);

@@ -9,8 +9,8 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 
-use crate::error::Error;
-use crate::event::Event;
+use crate::types::error::Error;
+use crate::types::event::Event;
 
 /// One step for each format version. Released steps never change.
 const MIGRATIONS: &[M] = &[M::up(

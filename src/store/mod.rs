@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 pub use database::{ConversationInfo, Database, Selection};
 pub use writer::Writer;
 
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// How long a lock may outlast its owner: a child between fork and exec has the file open too.
 const LINGERING: Duration = Duration::from_secs(3);
@@ -22,7 +22,7 @@ pub fn folder_of(data: &Path, conversation: &str) -> PathBuf {
 
 /// The folder for its agents' scratch space. The path is short, since sockets are made in it.
 pub fn scratch_of(data: &Path, conversation: &str) -> PathBuf {
-    data.join("tmp").join(crate::text::head(conversation, 8))
+    data.join("tmp").join(crate::util::text::head(conversation, 8))
 }
 
 /// The files that SQLite keeps the store in.

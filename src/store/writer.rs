@@ -7,9 +7,9 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::oneshot;
 
 use super::database::{ConversationInfo, Database};
-use crate::error::Error;
-use crate::event::{Event, EventKind};
-use crate::secrets::Secrets;
+use crate::types::error::Error;
+use crate::types::event::{Event, EventKind};
+use crate::util::secrets::Secrets;
 
 enum Job {
     Event(Event),
@@ -73,7 +73,7 @@ impl Writer {
 
     /// Stores `content`, and returns the hash that finds it again.
     pub fn keep(&self, content: Vec<u8>) -> String {
-        let hash = crate::text::hash(&content);
+        let hash = crate::util::text::hash(&content);
         self.send(Job::Blob(hash.clone(), content));
         hash
     }
@@ -171,7 +171,7 @@ impl Thread {
                 _ => None,
             });
             self.info.title =
-                crate::text::one_line(&self.secrets.mask(title.map_or("", |t| t)), 100);
+                crate::util::text::one_line(&self.secrets.mask(title.map_or("", |t| t)), 100);
         }
         if sync {
             self.database.set_synced(true)?;

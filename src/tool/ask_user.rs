@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Builtin, Fault, Job, Order, Output};
-use crate::event::{Ask, Decision};
+use crate::types::event::{Ask, Decision};
 
 pub struct AskUserQuestion;
 

@@ -6,10 +6,10 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::Context;
-use crate::event::{Activity, EventKind};
 use crate::journal::{Amount, Forecast, Reservation};
-use crate::message::Usage;
 use crate::model::{ModelError, Progress, Reply, Request, tokens_in};
+use crate::types::event::{Activity, EventKind};
+use crate::types::message::Usage;
 
 /// Why a request got no reply.
 pub enum Unanswered {

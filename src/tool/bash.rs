@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::shell::{self, Ran, background};
 use super::{Builtin, Context, Fault, Job, Order, Output};
-use crate::event::EventKind;
 use crate::permission::Action;
-use crate::secrets::MASK;
+use crate::types::event::EventKind;
+use crate::util::secrets::MASK;
 
 const USUAL: Duration = Duration::from_secs(120);
 const USUAL_WAIT: Duration = Duration::from_secs(600);

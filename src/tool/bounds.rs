@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::servers::Servers;
 use crate::definition::Definition;
-use crate::mode::Mode;
-use crate::path::resolve;
+use crate::types::mode::Mode;
+use crate::util::path::resolve;
 use crate::worktree::Worktree;
 
 #[derive(Clone, Default)]

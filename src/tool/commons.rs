@@ -10,11 +10,11 @@ use super::servers::Servers;
 use super::withheld::Withheld;
 use crate::config::{Config, Places};
 use crate::definition::{Instructions, Skills};
-use crate::error::Error;
 use crate::journal::{Journal, Questions};
-use crate::mode::Mode;
 use crate::permission::{Anchors, Rule, Rules, Scope};
-use crate::secrets::Secrets;
+use crate::types::error::Error;
+use crate::types::mode::Mode;
+use crate::util::secrets::Secrets;
 
 pub struct Commons {
     pub places: Places,

@@ -10,13 +10,13 @@ use tokio_util::sync::CancellationToken;
 use super::sandboxes::Sandboxes;
 use super::{Bounds, Commons, Knowledge, Role};
 use crate::definition::{Definition, Memory};
-use crate::event::{EventKind, MAIN, Restart, Todo};
 use crate::journal::{Budget, Mailbox, Recorder};
-use crate::mode::Mode;
-use crate::model::Handle;
-use crate::path::{resolve, resolve_all};
+use crate::model::ModelClient;
 use crate::permission::{Rule, Scope};
 use crate::sandbox;
+use crate::types::event::{EventKind, MAIN, Restart, Todo};
+use crate::types::mode::Mode;
+use crate::util::path::{resolve, resolve_all};
 
 pub struct Context {
     pub commons: Arc<Commons>,
@@ -28,7 +28,7 @@ pub struct Context {
     pub bounds: Bounds,
     /// The folder that it started in.
     pub folder: PathBuf,
-    pub model: Arc<Handle>,
+    pub model: Arc<ModelClient>,
     pub budget: Arc<Budget>,
     /// Cancelled when the agent ends, which ends its background commands.
     pub ended: CancellationToken,

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{Callable, Context, Fault, Job, Order, Output};
 use crate::mcp::{Connection, RemoteTool};
-use crate::message::ToolSpec;
 use crate::permission::{Action, Rule};
+use crate::types::message::ToolSpec;
 
 /// A tool that your program gives to agents. Its calls pass the same gate as any other.
 #[async_trait::async_trait]

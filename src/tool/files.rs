@@ -11,13 +11,13 @@ use rustix::fs::{self, AtFlags, Mode, OFlags};
 
 use super::read::would_cut_line;
 use super::{Context, Fault, Job, Output};
-use crate::disk::blocking;
-use crate::event::{Edit, EventKind};
 use crate::journal::Recorder;
-use crate::message::ToolCall;
-use crate::path::resolve;
-use crate::secrets::MASK;
-use crate::text::{clip, hash};
+use crate::types::event::{Edit, EventKind};
+use crate::types::message::ToolCall;
+use crate::util::disk::blocking;
+use crate::util::path::resolve;
+use crate::util::secrets::MASK;
+use crate::util::text::{clip, hash};
 
 /// Larger files can be read in parts, but not edited.
 pub const LARGEST_FILE: u64 = 16 << 20;

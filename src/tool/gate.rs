@@ -10,13 +10,13 @@ use super::ruling::{Approval, Ruling};
 use super::shell::Reach;
 use super::{Callable, Context, Fault, Job, Order, Output, Toolbox};
 use crate::config::HookEvent;
-use crate::event::{Ask, CallStart, Decision, EventKind};
-use crate::message::ToolCall;
-use crate::mode::Mode;
-use crate::path::resolve;
 use crate::permission::{self, Action, Call};
-use crate::receipt::Denial;
-use crate::text::{clip, one_line};
+use crate::types::event::{Ask, CallStart, Decision, EventKind};
+use crate::types::message::ToolCall;
+use crate::types::mode::Mode;
+use crate::types::receipt::Denial;
+use crate::util::path::resolve;
+use crate::util::text::{clip, one_line};
 
 /// Starts the reason for a call that was refused only since nobody could be asked.
 pub const NEEDS_APPROVAL: &str = "it needs approval";

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::walk::{Query, Walk};
 use super::{Builtin, Context, Fault, Job, Order, Output};
-use crate::disk::blocking;
 use crate::permission::Action;
+use crate::util::disk::blocking;
 
 pub struct Glob;
 

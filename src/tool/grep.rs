@@ -15,10 +15,10 @@ use serde::Deserialize;
 use super::files::LARGEST_FILE;
 use super::walk::{Query, Walk};
 use super::{Builtin, Context, Fault, Job, Order, Output};
-use crate::disk::blocking;
 use crate::permission::Action;
-use crate::secrets::Secrets;
-use crate::text::{SAMPLE, head, is_binary};
+use crate::util::disk::blocking;
+use crate::util::secrets::Secrets;
+use crate::util::text::{SAMPLE, head, is_binary};
 
 const LONGEST_LINE: usize = 300;
 const MOST_LINES_A_FILE: usize = 20_000;

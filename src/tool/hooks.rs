@@ -14,14 +14,14 @@ use super::shell::{self, Exit};
 use super::user_program::{Hold, Program};
 use super::{Callable, Commons, Context};
 use crate::config::{Hook, HookEvent};
-use crate::error::Error;
-use crate::event::{EventKind, MAIN};
 use crate::journal::Recorder;
-use crate::message::ToolCall;
 use crate::permission::{self, Action, Call};
-use crate::process::{self, Group};
 use crate::store::Selection;
-use crate::text::one_line;
+use crate::types::error::Error;
+use crate::types::event::{EventKind, MAIN};
+use crate::types::message::ToolCall;
+use crate::util::process::{self, Group};
+use crate::util::text::one_line;
 
 const LONGEST_TEXT: usize = 10_000;
 

@@ -47,8 +47,8 @@ use serde_json::Value;
 pub use skill::skill_text;
 pub use toolbox::Toolbox;
 
-use crate::message::{Image, ToolCall, ToolSpec};
 use crate::permission::Action;
+use crate::types::message::{Image, ToolCall, ToolSpec};
 
 /// What a call gives its model. A failure is data too.
 #[derive(Clone, Debug, Default)]

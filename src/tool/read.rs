@@ -9,13 +9,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Builtin, Context, Fault, Job, Order, Output, files};
-use crate::disk::blocking;
-use crate::event::EventKind;
-use crate::message::Image;
-use crate::path::resolve;
 use crate::permission::Action;
-use crate::secrets::{LONGEST_SECRET, Secrets};
-use crate::text::{from_utf16, hash, head, is_binary};
+use crate::types::event::EventKind;
+use crate::types::message::Image;
+use crate::util::disk::blocking;
+use crate::util::path::resolve;
+use crate::util::secrets::{LONGEST_SECRET, Secrets};
+use crate::util::text::{from_utf16, hash, head, is_binary};
 
 const LINES: usize = 2000;
 const LONGEST_LINE: usize = 2000;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::Commons;
 use crate::definition::{Definition, Format, Memory};
-use crate::path::resolve;
 use crate::permission::{self, Action, Call, Rule};
+use crate::util::path::resolve;
 
 pub struct Role {
     /// `None` gives every tool.

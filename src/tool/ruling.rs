@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::Context;
 use super::shell::Reach;
-use crate::mode::Mode;
-use crate::path::resolve;
 use crate::permission::{Action, Call, Verdict, guarded_paths, writes_repository};
 use crate::sandbox;
+use crate::types::mode::Mode;
+use crate::util::path::resolve;
 
 /// The terms on which a call may run.
 pub struct Ruling {

@@ -7,10 +7,10 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::Context;
-use crate::disk::remove_folder;
-use crate::path::rebase;
 use crate::permission;
 use crate::sandbox::{self, Loopback, Overlay, Sandbox, Spec};
+use crate::util::disk::remove_folder;
+use crate::util::path::rebase;
 
 /// The files that deny rules match are looked for again once this many times the length of the last
 /// search has passed: before each command if that is quick, and never for much of the time.

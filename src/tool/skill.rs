@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::{Builtin, Context, Fault, Job, Order, Output, shell};
 use crate::definition::{Piece, Skill};
-use crate::event::EventKind;
-use crate::receipt::CommandRun;
+use crate::types::event::EventKind;
+use crate::types::receipt::CommandRun;
 
 pub struct UseSkill;
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use tokio::process::Command;
 
 use super::Context;
-use crate::disk::blocking;
-use crate::process::{self, Group};
 use crate::sandbox::Sandbox;
+use crate::util::disk::blocking;
+use crate::util::process::{self, Group};
 
 /// Tells the agent's own git index to pass over these paths.
 const SKIP: &str =

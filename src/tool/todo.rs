@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Builtin, Fault, Job, Order, Output};
-use crate::event::{EventKind, Todo, TodoStatus};
+use crate::types::event::{EventKind, Todo, TodoStatus};
 
 pub struct TodoWrite;
 

@@ -5,7 +5,7 @@ use super::{
     Callable, Context, ask_user, bash, edit, glob, grep, read, servers, skill, todo, web_fetch,
     web_search, write,
 };
-use crate::message::ToolSpec;
+use crate::types::message::ToolSpec;
 
 /// Dropping it ends the MCP servers that were started for this agent alone.
 pub struct Toolbox(Vec<Box<dyn Callable>>);

@@ -14,10 +14,10 @@ use tokio::process::Command;
 
 use super::Context;
 use crate::config::private_folder;
-use crate::path::{rebase_text, resolve, tidy};
-use crate::process;
 use crate::sandbox::{self, Level, Sandbox, Spec};
-use crate::text::hash;
+use crate::util::path::{rebase_text, resolve, tidy};
+use crate::util::process;
+use crate::util::text::hash;
 use crate::worktree::Worktree;
 
 const LARGEST_SCRIPT: u64 = 1 << 20;

@@ -8,8 +8,8 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use super::Context;
-use crate::path::resolve;
 use crate::sandbox::Sandbox;
+use crate::util::path::resolve;
 
 /// A walk stops once it has found this much; nobody reads so far.
 const ENOUGH: usize = 20_000;

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Builtin, Context, Fault, Job, Order, Output};
-use crate::disk::blocking;
-use crate::http;
 use crate::permission::Action;
-use crate::text::head;
+use crate::util::disk::blocking;
+use crate::util::http;
+use crate::util::text::head;
 
 const LARGEST_PAGE: usize = 5 << 20;
 const MOST_TAGS: usize = 100_000;

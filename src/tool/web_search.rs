@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Builtin, Context, Fault, Job, Order, Output, Unanswered};
-use crate::http;
-use crate::message::{Message, Usage};
 use crate::model::{Request, Stop};
 use crate::permission::Action;
-use crate::text::one_line;
+use crate::types::message::{Message, Usage};
+use crate::util::http;
+use crate::util::text::one_line;
 
 /// What Anthropic and OpenAI charge for one search, beside its tokens.
 const USD_A_SEARCH: f64 = 0.01;

@@ -11,7 +11,7 @@ use rustix::fs::Mode;
 
 use super::files;
 use super::git::Difference;
-use crate::disk::swap::{self, Content, Place, Swap, Version};
+use crate::util::disk::swap::{self, Content, Place, Swap, Version};
 
 /// Whether `path` is a file that a merge or a check keeps for a while, and so nobody's work.
 pub fn is_temporary(path: &Path) -> bool {

@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::checkout::{Repository, Snapshot};
 use super::record::{Record, Slot};
 use super::{artifacts, files, import, submodules};
-use crate::disk::blocking;
+use crate::util::disk::blocking;
 
 /// The commits before and after an agent's work.
 #[derive(Clone)]

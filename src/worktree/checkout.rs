@@ -10,8 +10,8 @@ use super::artifacts::{self, is_dependency};
 use super::git::{self, Git, SUBMODULE};
 use super::record::{Module, Record, Scratch, Shelf, Slot};
 use super::{apply, files, import};
-use crate::disk::blocking;
-use crate::secrets::Secrets;
+use crate::util::disk::blocking;
+use crate::util::secrets::Secrets;
 
 /// Ignored files of an agent's that pass these sizes are merged, but stay out of its commits.
 const LARGEST_COMMITTED: u64 = 1 << 20;

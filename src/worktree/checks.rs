@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Worktree;
 use super::record::Slot;
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// What it takes to run an agent's checks again.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

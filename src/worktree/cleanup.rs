@@ -8,8 +8,8 @@ use super::change::Change;
 use super::checkout::Repository;
 use super::record::{Record, Slot, Stage, Turn};
 use super::{files, git, private};
-use crate::disk;
-use crate::path::resolve;
+use crate::util::disk;
+use crate::util::path::resolve;
 
 impl Repository {
     /// Removes a worktree and its branch. `stage` tells the next process why, if this one dies.

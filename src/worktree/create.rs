@@ -10,7 +10,7 @@ use super::checkout::{Checkout, Repository};
 use super::loans::{self, Loans};
 use super::record::{Record, Slot, Stage, VERSION};
 use super::{Order, Worktree, git, private, submodules};
-use crate::disk;
+use crate::util::disk;
 
 /// A new worktree. If that fails, nothing of it is left.
 pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::{Mode, OFlags};
 
-use crate::disk::remove_folder;
+use crate::util::disk::remove_folder;
 
 /// What is at `path` under `root`, unless the way there leads through a link.
 pub fn inspect(root: &Path, path: &Path) -> Option<Metadata> {

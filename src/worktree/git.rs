@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
-use crate::process::{self, Ending, Group};
-use crate::secrets::Secrets;
+use crate::util::process::{self, Ending, Group};
+use crate::util::secrets::Secrets;
 
 /// For every call. Off is what runs programs, and what makes an index differ from the files.
 const SETTINGS: &[&str] = &[

@@ -16,7 +16,7 @@ use super::checkout::Repository;
 use super::files;
 use super::git::Git;
 use super::record::{Module, Slot};
-use crate::disk;
+use crate::util::disk;
 
 const MOST_BRANCHES: usize = 100;
 const LONGEST_REF: u64 = 4096;

@@ -11,7 +11,7 @@ use super::checkout::{Checkout, Hidden, Snapshot};
 use super::files;
 use super::packages::Relocation;
 use super::record::{Record, Slot};
-use crate::disk::blocking;
+use crate::util::disk::blocking;
 
 const INCLUDE: &str = ".worktreeinclude";
 

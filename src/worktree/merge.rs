@@ -18,8 +18,8 @@ use super::checkout::{Checkout, Repository, Snapshot};
 use super::edits::Edits;
 use super::git::{self, Difference, Git, SUBMODULE};
 use super::{Merge, apply, files};
-use crate::disk;
-use crate::disk::swap::{Swap, Version};
+use crate::util::disk;
+use crate::util::disk::swap::{Swap, Version};
 
 /// How many plans may be overtaken by saves before those count as a conflict.
 const MOST_PLANS: usize = 6;

@@ -40,8 +40,8 @@ use anyhow::Context;
 use tokio::sync::OnceCell;
 
 use crate::config::Places;
-use crate::error::Error;
-use crate::secrets::Secrets;
+use crate::types::error::Error;
+use crate::util::secrets::Secrets;
 pub(crate) use bench::Bench;
 use checkout::{Checkout, Repository};
 pub use checks::MergeCheck;

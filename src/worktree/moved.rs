@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use super::checkout::Repository;
 use super::record::{Record, Slot};
 use super::{git, private};
-use crate::disk::children;
-use crate::path::rebase;
+use crate::util::disk::children;
+use crate::util::path::rebase;
 
 impl Repository {
     /// Moves to this repository's shelf each worktree under `home` that git lists for it, and whose

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 use super::files;
-use crate::path::{rebase, rebase_in};
+use crate::util::path::{rebase, rebase_in};
 
 const LONGEST_SCRIPT: u64 = 1 << 20;
 
@@ -94,7 +94,7 @@ fn make_room(source: &Path, copy: &Path) -> io::Result<()> {
     if !old.is_dir() {
         fs::remove_file(copy)
     } else if crate::sandbox::hides_lower(source) {
-        crate::disk::remove_folder(copy)
+        crate::util::disk::remove_folder(copy)
     } else {
         Ok(())
     }

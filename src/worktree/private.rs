@@ -14,8 +14,8 @@ use super::checkout::Repository;
 use super::git::Git;
 use super::record::{Record, Slot};
 use super::{files, import, submodules};
-use crate::disk;
-use crate::path::{rebase, rebase_in, resolve};
+use crate::util::disk;
+use crate::util::path::{rebase, rebase_in, resolve};
 
 /// The parts that decide which programs git runs.
 pub const PROTECTED: [&str; 3] = ["config", "hooks", "commondir"];

@@ -13,7 +13,7 @@ use super::merge::{self, Change};
 use super::record::{Lock, Record, Slot, Stage};
 use super::trial::{self, Verdict};
 use super::{Merge, Worktrees, claim, find, library_error, private, reported, submodules};
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// Each change of a group holds a file open.
 const LARGEST_GROUP: usize = 64;

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::disk;
-use crate::text;
+use crate::util::disk;
+use crate::util::text;
 
 /// The format of a record. Add fields with defaults; raise this only if old releases would err.
 pub const VERSION: u32 = 1;

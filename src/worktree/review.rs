@@ -9,7 +9,7 @@ use super::checkout::{Checkout, Repository};
 use super::git::{Difference, Entry, Git, SUBMODULE};
 use super::record::{Record, Slot, Stage};
 use super::{Merge, Worktrees, find, reported};
-use crate::error::Error;
+use crate::types::error::Error;
 
 /// A worktree that has been neither merged nor discarded.
 #[derive(Clone, Debug, Serialize)]

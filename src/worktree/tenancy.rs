@@ -14,8 +14,8 @@ use super::checks::Checks;
 use super::git::{Difference, Git};
 use super::record::{Lock, Record, Slot, Stage};
 use super::{Worktrees, artifacts, claim, create, files, import, loans, private, reported};
-use crate::disk::blocking;
-use crate::error::Error;
+use crate::types::error::Error;
+use crate::util::disk::blocking;
 
 /// What a new worktree is for.
 #[derive(Clone, Copy)]

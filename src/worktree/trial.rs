@@ -14,8 +14,8 @@ use super::queue::Waiting;
 use super::record::{Record, Stage};
 use super::{Merge, Order, Worktrees, create};
 use crate::baseline::{Baseline, Site};
-use crate::disk::blocking;
 use crate::sandbox::{self, Level};
+use crate::util::disk::blocking;
 
 /// The owner of each throwaway worktree. No agent has this name.
 const OWNER: &str = "merge";

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use super::artifacts::{self, Kind};
 use super::{Worktree, files, loans, private};
-use crate::path::rebase;
 use crate::sandbox::{Mirror, Overlay, Spec};
+use crate::util::path::rebase;
 
 impl Worktree {
     /// Makes this the project that the commands of a sandbox see.
@@ -16,7 +16,7 @@ impl Worktree {
         spec.readable.push(self.slot.private());
         if spec.home.starts_with(&checkout) {
             // The toolchains are in there too, so it cannot be covered or closed.
-            spec.readable.extend(crate::disk::children(&links));
+            spec.readable.extend(crate::util::disk::children(&links));
         } else {
             spec.mirror = Some(Mirror { worktree: self.path.clone(), checkout, links });
         }

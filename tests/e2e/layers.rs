@@ -3,26 +3,29 @@
 use std::path::Path;
 
 /// From the top. A module may use those on later lines, and none on its own.
-const LAYERS: [&str; 17] = [
+const LAYERS: &[&str] = &[
     // The program, which the compiler keeps to what the library exports.
     "main cli",
     "chat serve",
-    "exit launch new_agent view",
+    "shared",
     // The library.
-    "lib runtime",
+    "lib console",
+    "map project",
+    "runtime",
     "agent",
+    "policy",
     "tool",
+    "hooks",
+    "shell",
+    "session tree",
     "model definition journal mcp",
     "worktree",
     "sandbox",
     "store",
     "config",
-    "permission",
-    "receipt event",
-    "baseline process options",
-    "message",
-    "disk error http mode path secrets",
-    "text",
+    "permission baseline",
+    "types",
+    "util",
 ];
 
 fn layer(module: &str) -> usize {
@@ -50,9 +53,7 @@ fn no_module_imports_from_a_layer_above_it() {
         let top = file.strip_prefix(&source).unwrap().iter().next().unwrap();
         let module = top.to_str().unwrap().trim_end_matches(".rs");
         for used in imports(&std::fs::read_to_string(&file).unwrap()) {
-            // An event holds a receipt, and a receipt is folded from events.
-            let is_pair = [module, used].map(layer) == [layer("event"); 2];
-            let goes_down = used == module || is_pair || layer(used) > layer(module);
+            let goes_down = used == module || layer(used) > layer(module);
             assert!(goes_down, "{} uses {used}", file.display());
             seen += 1;
         }

@@ -2,8 +2,6 @@
 
 mod budget;
 mod dispatch;
-#[path = "../../../src/cli/map/progress.rs"]
-mod progress;
 mod repository;
 mod tickets;
 
@@ -12,6 +10,7 @@ use std::num::NonZeroUsize;
 use std::time::SystemTime;
 
 use deputize::Error;
+use deputize::console::MapProgress;
 use deputize::map::{Item, ItemResult, MapArgs, MapBook, Tally};
 use deputize::receipt::Status;
 use futures::StreamExt;
@@ -21,7 +20,6 @@ use crate::protocol::{LARGEST_PAYLOAD, Order, size};
 use crate::{Queue, interruption};
 use budget::Budget;
 use dispatch::{Dispatcher, Ending};
-use progress::Progress;
 use repository::Repository;
 use tickets::Tickets;
 
@@ -39,7 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, queue: &Queue) -> Result<u8, Error> {
-    progress::conclude(args.map.output_format, follow(args, queue).await)
+    MapProgress::conclude(args.map.output_format, follow(args, queue).await)
 }
 
 /// Runs the map. Also says whether a signal interrupted it.
@@ -66,7 +64,7 @@ async fn follow(mut args: Args, queue: &Queue) -> Result<(Tally, bool), Error> {
     dispatcher.cancel(&stale).await;
 
     let mut map = Map {
-        progress: Progress::new(book.tally(), blank.args.output_format),
+        progress: MapProgress::new(book.tally(), blank.args.output_format),
         width: limits.max_parallel.map_or(16, NonZeroUsize::get),
         budget: Budget::new(&limits),
         repository,
@@ -117,7 +115,7 @@ struct Map {
     book: MapBook,
     tickets: Tickets,
     repository: Repository,
-    progress: Progress,
+    progress: MapProgress,
 }
 
 impl Map {

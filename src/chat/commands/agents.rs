@@ -8,7 +8,7 @@ use crate::chat::draw::{Block, row};
 use crate::chat::pager::{Pager, Topic};
 use crate::chat::picker::Candidate;
 use crate::chat::state::{Chat, Next};
-use crate::new_agent::{NewAgent, REACHES};
+use crate::shared::new_agent::{NewAgent, REACHES};
 
 impl Chat {
     pub(super) fn list_agents(&mut self) {

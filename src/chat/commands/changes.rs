@@ -10,7 +10,7 @@ use crate::chat::dialog::{Answer, Dialog};
 use crate::chat::draw::{Block, row};
 use crate::chat::pager::{Pager, Topic};
 use crate::chat::state::Chat;
-use crate::view::count;
+use deputize::console::count;
 
 impl Chat {
     pub(super) fn show_diff(&mut self) {

@@ -129,7 +129,7 @@ impl Chat {
             }
             let entry = |info: deputize::project::ConversationInfo| {
                 let detail = row![info.title.clone()];
-                (info.id, row![crate::view::moment(info.updated_ms).dim()], detail)
+                (info.id, row![deputize::console::moment(info.updated_ms).dim()], detail)
             };
             let entries = stored.into_iter().map(entry).collect();
             chat.choose("Resume".bold(), entries, |chat, id| chat.switch(Some(Resume::Id(id))));

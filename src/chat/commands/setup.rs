@@ -9,8 +9,8 @@ use crate::chat::dialog::{Answer, Dialog};
 use crate::chat::draw::{Block, row};
 use crate::chat::inbox::{Request, Subject};
 use crate::chat::state::{Chat, Next};
-use crate::exit;
-use crate::view::provider_of;
+use crate::shared::key::provider_of;
+use deputize::console::exit;
 
 pub fn about_local(download: u64) -> String {
     match download {

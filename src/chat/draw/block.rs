@@ -4,7 +4,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Span;
 
 use super::{RED, Row, YELLOW, diff, fit, markdown, row, table, wrap};
-use crate::view::count;
+use deputize::console::count;
 
 #[derive(Clone)]
 enum Body {

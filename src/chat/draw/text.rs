@@ -6,7 +6,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use crate::view::harmless;
+use deputize::console::harmless;
 
 pub type Row = Line<'static>;
 

@@ -6,8 +6,8 @@ use deputize::Error;
 use deputize::project::{Level, Problem, Project};
 
 use super::short_path;
-use crate::exit;
-use crate::view::{count, harmless, say};
+use deputize::console::exit;
+use deputize::console::{count, harmless, say};
 
 const LONGEST_QUOTE: usize = 100;
 

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use deputize::project::{AgentList, Level, Project};
 use deputize::{Definition, Error, Invocation, Options, Source};
 
-use crate::exit;
-use crate::view::{count, harmless, note, say};
+use deputize::console::exit;
+use deputize::console::{count, harmless, note, say};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,8 +7,8 @@ use deputize::{Error, Options};
 use dialoguer::{Confirm, Input, Select};
 
 use super::{check, short_path};
-use crate::new_agent::{NewAgent, REACHES};
-use crate::view::{harmless, note, say};
+use crate::shared::new_agent::{NewAgent, REACHES};
+use deputize::console::{harmless, note, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "On a terminal, it asks for what the flags leave open, \

@@ -12,8 +12,8 @@ use deputize::{Error, Options};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::exit;
-use crate::view::{self, count, moment, note, say};
+use deputize::console::exit;
+use deputize::console::{self, count, moment, note, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,7 +90,7 @@ fn list(archive: &Archive, format: &Format) -> Result<(), Error> {
             moment(it.info.updated_ms),
             it.status.to_string(),
             it.subagents.to_string(),
-            view::cost(it.cost_usd),
+            console::cost(it.cost_usd),
             it.info.folder.clone(),
             it.info.title.clone(),
         ]
@@ -107,9 +107,9 @@ fn stats(archive: &Archive, format: &Format) -> Result<(), Error> {
             it.name.clone(),
             it.runs.to_string(),
             it.completed.to_string(),
-            it.median_duration_ms.map_or("-".into(), view::duration),
-            view::tokens(it.usage.total()),
-            view::cost(it.cost_usd),
+            it.median_duration_ms.map_or("-".into(), console::duration),
+            console::tokens(it.usage.total()),
+            console::cost(it.cost_usd),
         ]
     });
     format.print(&all, || table(["AGENT", "RUNS", "COMPLETED", "MEDIAN", "TOKENS", "COST"], rows))
@@ -155,7 +155,7 @@ fn tree(run: &StoredRun) {
     while let Some((receipt, depth)) = pending.pop() {
         let Receipt { id, name, status, trigger, reason, model, .. } = receipt;
         let indent = "    ".repeat(depth);
-        say(&format!("{indent}{name} [{id}] {status}: {}", view::spending(receipt)));
+        say(&format!("{indent}{name} [{id}] {status}: {}", console::spending(receipt)));
         let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
         let chosen = format!("{trigger}{why} (on {model})");
         // The footer starts with the id and the status.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::message::Effort;
+use crate::types::message::Effort;
 
 fn opencode(header: &str) -> Arc<Definition> {
     read_at(".opencode/agent/a.md", &file(header)).unwrap()

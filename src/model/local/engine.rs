@@ -13,8 +13,8 @@ use super::network::{Context, Network, Shape};
 use super::prompt::{Calling, Part, Turn};
 use super::vocabulary::{Mark, Vocabulary};
 use super::{CONTEXT_WINDOW, failed, grammar};
-use crate::message::{Answer, ToolCall, Usage};
 use crate::model::{ModelError, Reply, Stop};
+use crate::types::message::{Answer, ToolCall, Usage};
 
 /// Tokens read in one pass. Between passes the engine sees whether it is still wanted.
 const BATCH: usize = 64;

@@ -4,7 +4,7 @@ use llguidance::api::TopLevelGrammar;
 use llguidance::{Matcher, ParserFactory};
 use serde_json::{Value, json};
 
-use crate::message::ToolSpec;
+use crate::types::message::ToolSpec;
 
 /// Accepts what stands between the marks of a call to one of `tools`.
 pub fn call(factory: &ParserFactory, tools: &[ToolSpec]) -> Matcher {

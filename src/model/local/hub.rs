@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::network::Tensor;
-use crate::http::{client_for, root_cause};
 use crate::model::ModelError;
+use crate::util::http::{client_for, root_cause};
 
 /// No file that is read whole, and no header, comes near this.
 const LARGEST_FILE: u64 = 64 << 20;

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::tools::{signature, simplified, spaced};
 use super::vocabulary::Mark;
-use crate::message::{Message, ToolSpec};
 use crate::model::Request;
+use crate::types::message::{Message, ToolSpec};
 
 /// Bytes of a tool's result that are shown. Each thousand takes seconds to read.
 const LONGEST_RESULT: usize = 4000;

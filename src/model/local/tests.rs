@@ -13,8 +13,8 @@ use super::network::tests::{TINY, published};
 use super::prompt::{Calling, Part};
 use super::vocabulary::Mark;
 use super::*;
-use crate::message::{Answer, Message, ToolCall, ToolResult, ToolSpec};
 use crate::model::Stop;
+use crate::types::message::{Answer, Message, ToolCall, ToolResult, ToolSpec};
 
 /// The repository's files, and the digest of what they become.
 static REPOSITORY: LazyLock<(HashMap<&str, Vec<u8>>, String)> = LazyLock::new(|| {

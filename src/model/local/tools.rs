@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::message::ToolSpec;
+use crate::types::message::ToolSpec;
 
 /// The optional arguments that are offered for built-in tools. Other tools keep all of theirs.
 const OPTIONAL: [(&str, &[&str]); 6] = [

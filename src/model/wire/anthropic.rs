@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Decoder, Remote, arguments, count, extend, object, parse_arguments, spoken, string};
-use crate::message::{Answer, Image, Message, ToolCall, Usage};
 use crate::model::{Reply, Request, Stop};
+use crate::types::message::{Answer, Image, Message, ToolCall, Usage};
 
 pub fn body(remote: &Remote, request: &Request) -> Value {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();

@@ -6,8 +6,8 @@ use super::{
     Decoder, Remote, arguments, count, data_url, extend, list, object, parse_arguments, spoken,
     string,
 };
-use crate::message::{Answer, Image, Message, ToolCall, Usage};
 use crate::model::{Reply, Request, Stop};
+use crate::types::message::{Answer, Image, Message, ToolCall, Usage};
 
 pub fn body(remote: &Remote, request: &Request) -> Value {
     let mut messages = vec![json!({"role": "system", "content": request.system})];

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Remote, string};
-use crate::http::root_cause;
 use crate::model::ModelError;
-use crate::text::one_line;
+use crate::util::http::root_cause;
+use crate::util::text::one_line;
 
 const OVERFLOW_SIGNS: [&str; 8] = [
     "prompt is too long",

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::provider::Provider;
 use super::{Model, ModelError, Progress, Reply, Request, tokens_in};
 use crate::config::Protocol;
-use crate::message::{Answer, Image, Native, ToolCall, Usage};
+use crate::types::message::{Answer, Image, Native, ToolCall, Usage};
 
 /// No real answer comes near this; a server that passes it is not going to stop.
 const LARGEST_ANSWER: usize = 128 << 20;

@@ -6,8 +6,8 @@ use super::{
     Decoder, Remote, arguments, chat, count, data_url, list, object, parse_arguments, spoken,
     string,
 };
-use crate::message::{Answer, Image, Message, ToolCall};
 use crate::model::{Reply, Request, Stop};
+use crate::types::message::{Answer, Image, Message, ToolCall};
 
 pub fn body(remote: &Remote, request: &Request) -> Value {
     let mut tools: Vec<Value> = (request.tools.iter())

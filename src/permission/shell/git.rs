@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::programs::{Options, operands};
 use super::word::Word;
-use crate::path::resolve;
 use crate::permission::call::Scope;
+use crate::util::path::resolve;
 
 const HISTORY: Options = Options(
     "pubwsrziMCRn:U:S:G:L:",

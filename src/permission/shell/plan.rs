@@ -9,9 +9,9 @@ use super::programs::{self, exists};
 use super::variables::Variables;
 use super::word::{HOLE, Word};
 use super::wrappers::{self, Inner, MOST_INNER};
-use crate::path::{resolve, tidy};
 use crate::permission::call::{Action, Call, Scope};
 use crate::permission::rule::Access;
+use crate::util::path::{resolve, tidy};
 
 /// The most working folders that one script is followed into.
 const MOST_FOLDERS: usize = 16;
@@ -167,7 +167,8 @@ impl Plan {
 
     fn unsettle(&mut self, command: &Command, written: &Command) {
         if !command.words.iter().all(Word::is_literal) {
-            self.unsettled.push((command.clone(), crate::text::one_line(&written.source(), 200)));
+            self.unsettled
+                .push((command.clone(), crate::util::text::one_line(&written.source(), 200)));
         }
     }
 

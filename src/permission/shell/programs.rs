@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::git;
-use crate::path::resolve;
+use crate::util::path::resolve;
 
 /// What one command does. Paths are relative to its working folder.
 #[derive(Default)]

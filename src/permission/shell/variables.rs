@@ -97,7 +97,7 @@ impl Variables {
     fn add(&mut self, name: &str, values: Vec<String>) {
         let known = self.0.entry(name.to_owned()).or_default();
         for value in values {
-            let start = crate::text::head(&value, LONGEST_VALUE);
+            let start = crate::util::text::head(&value, LONGEST_VALUE);
             known.insert(match known.len() {
                 MOST_VALUES.. => HOLE.into(),
                 _ if start.len() < value.len() => format!("{start}{HOLE}"),

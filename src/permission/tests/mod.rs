@@ -10,7 +10,7 @@ use std::os::unix::fs::symlink;
 use serde_json::Value;
 
 use super::*;
-use crate::path::{resolve, resolve_all};
+use crate::util::path::{resolve, resolve_all};
 
 /// `project/` with a few files and links, beside `home/` and `outside/`.
 struct World {

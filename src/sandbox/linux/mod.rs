@@ -20,7 +20,7 @@ use rustix::process::{PidfdFlags, PidfdGetfdFlags};
 
 use super::policy::{Policy, within};
 use super::{Level, Spec};
-use crate::secrets::Secrets;
+use crate::util::secrets::Secrets;
 use broker::open_real;
 pub use loopback::Loopback;
 
@@ -64,7 +64,7 @@ impl Kernel {
     fn trial(self) -> Result<Self, String> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
         let outcome = self.try_in(folder.path());
-        let _ = crate::disk::remove_folder(folder.path());
+        let _ = crate::util::disk::remove_folder(folder.path());
         outcome.map(|()| self).map_err(|error| error.to_string())
     }
 
@@ -107,7 +107,7 @@ impl Kernel {
         network: bool,
         secrets: &Secrets,
     ) -> io::Result<tokio::process::Command> {
-        let mut command = crate::process::command(program, secrets)?;
+        let mut command = crate::util::process::command(program, secrets)?;
         self.confine(command.as_std_mut(), policy, cwd, network)?;
         Ok(command)
     }

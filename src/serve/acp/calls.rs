@@ -7,7 +7,7 @@ use agent_client_protocol::v1::schema::{
 };
 use deputize::message::ToolCall;
 
-use crate::view::harmless;
+use deputize::console::harmless;
 
 /// The most of a tool's output that an editor is sent.
 const LONGEST_OUTPUT: usize = 8 << 10;

@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{
 use deputize::{Conversation, Error, Input, Outcome};
 
 use super::blocking;
-use crate::view::count;
+use deputize::console::count;
 
 /// Each command's name, what it does, and what may follow it.
 const COMMANDS: [(&str, &str, Option<&str>); 5] = [

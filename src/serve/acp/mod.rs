@@ -21,7 +21,7 @@ use deputize::{Error, Options};
 use serde_json::Value;
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
-use crate::exit::{self, interruption};
+use deputize::console::exit::{self, interruption};
 use server::Server;
 
 type Editor = ConnectionTo<Client>;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::blocking;
-use crate::new_agent::NewAgent;
+use crate::shared::new_agent::NewAgent;
 
 /// The answers to an editor's questions about a new agent.
 #[derive(Deserialize)]

@@ -12,7 +12,7 @@ use deputize::receipt::{Receipt, Status};
 use serde_json::{Value, json};
 
 use super::calls::verbatim;
-use crate::view;
+use deputize::console;
 
 const STEPS_SHOWN: usize = 5;
 
@@ -66,13 +66,13 @@ impl Card {
             parts.push(verbatim(&format!("{lines}> {}", self.activity)));
         } else {
             let warnings = receipt.warnings.iter().map(|warning| format!("\nwarning: {warning}"));
-            let (footer, used) = (receipt.footer(), view::spending(receipt));
+            let (footer, used) = (receipt.footer(), console::spending(receipt));
             let facts = format!("{footer}\nused: {used}{}", warnings.collect::<String>());
             // A block of its own, so that a code fence left open in the report cannot swallow it.
             parts.extend([receipt.report.clone(), verbatim(&facts)]);
         }
         ToolCallUpdateFields::new()
-            .title(view::harmless(&format!("{name}: {description}")).into_owned())
+            .title(console::harmless(&format!("{name}: {description}")).into_owned())
             .kind(ToolKind::Think)
             .status(status)
             .content(parts.into_iter().map(Into::into).collect::<Vec<_>>())
@@ -96,7 +96,7 @@ pub fn describe(activity: &Activity) -> String {
         Activity::Compacting => "compacting its history".into(),
         Activity::Checking => "running its check".into(),
         Activity::Retrying { error, delay } => {
-            format!("retrying in {}: {error}", view::duration(delay.as_millis() as u64))
+            format!("retrying in {}: {error}", console::duration(delay.as_millis() as u64))
         }
         Activity::Preparing { what, done, total } => {
             format!("{what}: {}%", done * 100 / total.max(&1))

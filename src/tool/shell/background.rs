@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::watch::{Author, Watch};
 use super::{Log, Reach, Running, record};
-use crate::event::{EventKind, Mail};
-use crate::text::one_line;
 use crate::tool::Context;
+use crate::types::event::{EventKind, Mail};
+use crate::util::text::one_line;
 
 const ID_START: &str = "job-";
 /// What a shell gives for a process that was killed.

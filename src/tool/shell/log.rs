@@ -7,8 +7,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::screen::Screen;
-use crate::text::head;
 use crate::tool::Context;
+use crate::util::text::head;
 
 /// The most bytes that the model is shown.
 const LONGEST_SHOWN: usize = 30_000;

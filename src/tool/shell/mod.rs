@@ -22,9 +22,9 @@ pub use self::trial::Trial;
 use self::watch::{Author, Failure, Watch};
 pub use super::spawn::Reach;
 use super::{Context, spawn};
-use crate::event::EventKind;
-use crate::process::Group;
-use crate::receipt::CommandRun;
+use crate::types::event::EventKind;
+use crate::types::receipt::CommandRun;
+use crate::util::process::Group;
 pub use tester::{LONGEST_CHECK, MergeTester};
 
 /// Room for the exit codes that the parts of a script report.

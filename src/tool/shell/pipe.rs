@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::process::Group;
+use crate::util::process::Group;
 
 /// How a process ended.
 pub struct Exit {

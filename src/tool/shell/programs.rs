@@ -1,6 +1,6 @@
 //! What a program's exit code means, as far as its name and arguments tell.
 
-use crate::text::words;
+use crate::util::text::words;
 
 /// Programs that only start the next one, and the words that they take for it.
 const LAUNCHERS: &str = "env time timeout nice sudo xargs npx pnpx bunx uvx uv poetry pipenv pdm hatch \

@@ -2,7 +2,7 @@
 
 use anstyle_parse::{DefaultCharAccumulator, Params, Parser, Perform};
 
-use crate::secrets::{LONGEST_SECRET, Secrets};
+use crate::util::secrets::{LONGEST_SECRET, Secrets};
 
 /// A line that grows past this is passed on in parts.
 const LONGEST_PART: usize = 64 << 10;

@@ -10,11 +10,11 @@ use super::LONGEST_REPORTS;
 use super::pipe::{self, Ends};
 use super::watch::{Author, Watch};
 use crate::config::{Config, Places};
-use crate::disk::blocking;
-use crate::process::{self, Group};
 use crate::sandbox::{Sandbox, Spec};
-use crate::secrets::Secrets;
-use crate::text::clip;
+use crate::util::disk::blocking;
+use crate::util::process::{self, Group};
+use crate::util::secrets::Secrets;
+use crate::util::text::clip;
 use crate::worktree::{Bench, MergeCheck, Tester};
 
 pub const LONGEST_CHECK: Duration = Duration::from_secs(3600);

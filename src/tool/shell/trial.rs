@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tree_sitter::{Node, Parser};
 
 use super::programs::Program;
-use crate::path::tidy;
+use crate::util::path::tidy;
 
 /// Words that make no difference to what is tried.
 const INCIDENTAL: &str = "run -- -q -v -vv -s -x --quiet --silent --verbose --color --no-color --tb \

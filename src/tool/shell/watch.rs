@@ -8,7 +8,7 @@ use std::fmt;
 use tree_sitter::{Node, Parser, Tree};
 
 use super::programs::Program;
-use crate::text::one_line;
+use crate::util::text::one_line;
 
 const REPORT: &str = "#ended";
 /// Runs a command, and reports its exit code.

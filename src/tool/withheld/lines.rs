@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
-use crate::text::head;
+use crate::util::text::head;
 
 /// A line is known by this much of its start, so that it is found when it is cut short.
 const KEY_BYTES: usize = 32;

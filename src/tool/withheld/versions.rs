@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::lines::Lines;
-use crate::disk::blocking;
 use crate::permission::{Rules, Scope};
-use crate::secrets::Secrets;
 use crate::tool::Commons;
+use crate::util::disk::blocking;
+use crate::util::secrets::Secrets;
 use crate::worktree::Git;
 
 /// A denied folder with more files is one of packages or data. Only what git has of it is read.

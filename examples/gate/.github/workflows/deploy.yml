@@ -19,7 +19,7 @@ jobs:
           persist-credentials: false
       - uses: dtolnay/rust-toolchain@1.95.0
       - name: Install deputize
-        run: cargo install --locked --no-default-features --git "$SOURCE" deputize
+        run: cargo install --locked --no-default-features --features cli --git "$SOURCE" deputize
         env:
           SOURCE: ${{ vars.DEPUTIZE_GIT_URL }}
       - name: Allow the strongest confinement

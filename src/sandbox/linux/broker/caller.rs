@@ -12,7 +12,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::errno;
-use crate::path::walk;
+use crate::util::path::walk;
 
 pub struct Caller {
     pub number: libc::c_long,

@@ -54,7 +54,7 @@ pub fn start(plan: Plan) -> io::Result<OwnedFd> {
             loopback.listening.lock().retain(|(owner, _)| *owner != keeper);
         }
         // Here nobody waits for it: this takes milliseconds.
-        let _ = crate::disk::remove_folder(&work);
+        let _ = crate::util::disk::remove_folder(&work);
     })?;
     Ok(theirs.into())
 }

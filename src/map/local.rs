@@ -1,0 +1,174 @@
+//! Runs a map's items in this process.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+use super::leftovers::Leftovers;
+use super::{Item, ItemResult, MapArgs, MapBook, MapLine, Tally};
+use crate::runtime::{Batch, Conversation};
+use crate::types::error::Error;
+use crate::types::receipt::{Receipt, Status};
+use crate::util::text::one_line;
+use crate::worktree::{Merge, MergeOptions, Work};
+
+/// A map that is ready to run in a conversation. Made by [`Conversation::map`].
+pub struct LocalMap<'a> {
+    runner: Runner<'a>,
+    book: MapBook,
+    left: Vec<Item>,
+    leftovers: Leftovers,
+}
+
+/// Runs items, and merges their changes.
+struct Runner<'a> {
+    conversation: &'a Conversation,
+    args: &'a MapArgs,
+    batch: Batch,
+    /// The branch that `--merge` merges into.
+    onto: Option<String>,
+    /// Why no more items start, once the checkout has left that branch.
+    switched: OnceLock<String>,
+}
+
+impl Conversation {
+    /// Prepares to run an agent for each item that the out file does not show as completed. The
+    /// conversation must have been opened with the options in `args`. No request is sent.
+    pub async fn map<'a>(
+        &'a self,
+        args: &'a MapArgs,
+        items: Vec<Item>,
+    ) -> Result<LocalMap<'a>, Error> {
+        let batch = self.batch(&format!("map: {}", one_line(&args.prompt, 200)))?;
+        let leg = batch.plan(&args.task(&Item::default())).await?;
+        let is_isolated = leg.definition.worktree || args.options.isolation.is_some();
+        if args.merge && !is_isolated {
+            return Err(Error::usage("--merge needs --isolation worktree"));
+        }
+        let (mut found, mut onto) = (Vec::new(), None);
+        if is_isolated {
+            found = self.worktrees().list().await.map_err(Error::usage)?;
+        }
+        if args.merge {
+            onto = Some(self.worktrees().current_branch().await?);
+        }
+        let (mut book, left) = MapBook::under(&leg.terms, args, items, onto.as_deref())?;
+        let leftovers = Leftovers::gather(self, &mut book, found, (args, &left)).await?;
+        let runner = Runner { conversation: self, args, batch, onto, switched: OnceLock::new() };
+        Ok(LocalMap { runner, book, left, leftovers })
+    }
+}
+
+impl LocalMap<'_> {
+    /// What the user should know of the settings and files that it starts from.
+    pub fn warnings(&self) -> Vec<String> {
+        self.runner.batch.warnings()
+    }
+
+    /// What earlier runs have done.
+    pub fn tally(&self) -> &Tally {
+        self.book.tally()
+    }
+
+    /// Runs the items, and tells `written` of each line. If the conversation is suspended, it
+    /// returns once the running agents have stopped, and their items get no line.
+    pub async fn run(self, mut written: impl FnMut(&MapLine, &Tally)) -> Result<Tally, Error> {
+        let Self { runner, mut book, left, leftovers } = self;
+        let (conversation, tree) = (runner.conversation, &runner.conversation.tree);
+        let mut replaced = HashSet::new();
+        let mut tell = |line: MapLine, tally: &Tally| {
+            written(&line, tally);
+            if line.is_completed() && leftovers.has(&line.receipt.description) {
+                replaced.insert(line.receipt.description);
+            }
+        };
+        let (mut running, mut merging) = (FuturesUnordered::new(), FuturesUnordered::new());
+        let (mut left, mut failure) = (left.into_iter(), None);
+        loop {
+            if !tree.suspended.is_cancelled() {
+                let room = book.room(running.len(), tree.commons.config.limits.parallel());
+                running.extend(left.by_ref().take(room).map(|item| runner.attempt(item)));
+                // What ends during one merge waits for the next.
+                if merging.is_empty()
+                    && let waiting = book.waiting()
+                    && !waiting.is_empty()
+                {
+                    merging.push(runner.merge(waiting));
+                }
+            }
+            let recorded = tokio::select! {
+                biased;
+                Some(merged) = merging.next() => merged.into_iter().try_for_each(|merged| {
+                    book.settle(merged).map(|line| tell(line, book.tally()))
+                }),
+                Some(ended) = running.next() => {
+                    if tree.suspended.is_cancelled() {
+                        continue;
+                    }
+                    let line = ended.and_then(|(item, result)| book.add(item, result));
+                    line.map(|line| line.into_iter().for_each(|line| tell(line, book.tally())))
+                }
+                else => break,
+            };
+            if let Err(error) = recorded {
+                failure = Some(error);
+                conversation.suspend();
+            }
+        }
+        if let Some(error) = failure {
+            return Err(error);
+        }
+        if !tree.suspended.is_cancelled() {
+            book.notes.conversation = None;
+        }
+        leftovers.clear(conversation, &mut book, &replaced).await?;
+        book.close()
+    }
+}
+
+impl Runner<'_> {
+    async fn attempt(&self, item: Item) -> Result<(Item, ItemResult), Error> {
+        let task = self.args.task(&item);
+        let result = match self.hindrance().await? {
+            Some((status, why)) => ItemResult::without_agent(task, status, why),
+            None => {
+                let outcome = self.batch.start(task).await?.outcome().await;
+                ItemResult::of(outcome, self.args.fail_on_subagent)
+            }
+        };
+        Ok((item, result))
+    }
+
+    /// Why no item can start now, if none can.
+    async fn hindrance(&self) -> Result<Option<(Status, String)>, Error> {
+        if let Some(limit) = self.batch.limit_reached() {
+            return Ok(Some(limit));
+        }
+        if let (Some(onto), None) = (&self.onto, self.switched.get()) {
+            let now = self.conversation.worktrees().current_branch().await?;
+            if now != *onto {
+                self.switched.get_or_init(|| format!("the checkout has gone from {onto} to {now}"));
+            }
+        }
+        Ok(self.switched.get().map(|why| (Status::Cancelled, why.clone())))
+    }
+
+    async fn merge(&self, receipts: Vec<Receipt>) -> Vec<Result<Merge, Error>> {
+        let (conversation, worktrees) = (self.conversation, self.conversation.worktrees());
+        let kept = receipts.iter().map(|receipt| receipt.worktree.as_ref());
+        let branches: Vec<&str> = kept.map(|kept| kept.map_or("", |it| &it.branch)).collect();
+        let fates = match worktrees.fates(&branches).await {
+            Ok(fates) => fates,
+            Err(error) => return vec![Err(error); receipts.len()],
+        };
+        let present = branches.iter().zip(&fates).filter(|(_, fate)| fate.is_none());
+        let work: Vec<Work> = present.map(|(branch, _)| Work::Branch(branch.to_string())).collect();
+        let (onto, stop) = (self.onto.clone(), conversation.tree.suspended.clone());
+        let options = MergeOptions { onto, stop, ..MergeOptions::default() };
+        let mut merged =
+            worktrees.merge_all(&work, conversation.folder(), &options).await.into_iter();
+        fates.into_iter().filter_map(|fate| fate.map(Ok).or_else(|| merged.next())).collect()
+    }
+}

@@ -1,0 +1,5 @@
+//! What the program's front ends share.
+
+pub mod key;
+pub mod launch;
+pub mod new_agent;

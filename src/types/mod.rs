@@ -1,0 +1,9 @@
+//! The words that every layer shares. They have no effects.
+
+pub mod error;
+pub mod event;
+mod fold;
+pub mod message;
+pub mod mode;
+pub mod options;
+pub mod receipt;

@@ -1,0 +1,8 @@
+//! Plumbing that knows nothing of agents.
+
+pub mod disk;
+pub mod http;
+pub mod path;
+pub mod process;
+pub mod secrets;
+pub mod text;

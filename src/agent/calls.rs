@@ -6,7 +6,8 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use super::{Agent, Halt, notes};
-use crate::tool::{Order, Output, gate};
+use crate::policy::gate;
+use crate::tool::{Order, Output};
 use crate::types::event::EventKind;
 use crate::types::message::{Message, ToolCall, ToolResult};
 use crate::types::receipt::Status;

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::{Agent, Halt};
 use crate::config::HookEvent;
+use crate::hooks;
 use crate::model::{BYTES_A_TOKEN, Request};
-use crate::tool::{Unanswered, hooks};
+use crate::session::Unanswered;
 use crate::types::event::{Activity, EventKind, Restart};
 use crate::types::message::{Message, Prompt};
 use crate::util::text::{clip, fair_share};

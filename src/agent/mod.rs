@@ -25,7 +25,8 @@ pub use slot::Slot;
 pub use terms::Terms;
 
 use crate::model::{Progress, Reply, Request, Stop};
-use crate::tool::{Context, Output, Toolbox, Unanswered};
+use crate::session::{Context, Unanswered};
+use crate::tool::{Output, Toolbox};
 use crate::types::error::Error;
 use crate::types::event::{Activity, EventKind, Mail};
 use crate::types::message::{Message, Prompt};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::baseline::{Baseline, Restated, Site};
-use crate::tool::Context;
+use crate::session::Context;
 use crate::types::receipt::Trigger;
 use crate::worktree::Worktree;
 

@@ -4,7 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Journal;
-use crate::tool::{Context, Toolbox};
+use crate::session::Context;
+use crate::tool::Toolbox;
 use crate::types::error::Error;
 use crate::types::message::ToolSpec;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Agent, Check, Halt, Report, notes};
 use crate::config::HookEvent;
-use crate::tool::hooks;
+use crate::hooks;
 use crate::types::message::Message;
 use crate::types::receipt::{Receipt, Status};
 use crate::util::text::one_line;

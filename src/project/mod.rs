@@ -17,7 +17,7 @@ pub use crate::store::ConversationInfo;
 use crate::config::{Config, Places};
 use crate::definition::{Catalog, Skills};
 use crate::model::{Models, ProviderInfo};
-use crate::tool::shell::MergeTester;
+use crate::shell::MergeTester;
 use crate::types::error::Error;
 use crate::types::options::Options;
 use crate::worktree::Worktrees;

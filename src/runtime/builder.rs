@@ -17,12 +17,13 @@ use crate::config::{Config, Places, json_or_file};
 use crate::definition::{Definition, parse_agents_json};
 use crate::journal::{Journal, Questions};
 use crate::model::{Model, Models};
+use crate::session::Commons;
+use crate::shell::MergeTester;
 use crate::store::{self, ConversationInfo, Database, Selection, Writer};
-use crate::tool::shell::MergeTester;
-use crate::tool::{Commons, Tool};
 use crate::types::error::Error;
 use crate::types::event::MAIN;
 use crate::types::options::Options;
+use crate::types::tool::Tool;
 use crate::worktree::Worktrees;
 
 /// Files that one running agent may have open: its connection, a command's pipes, a few reads.

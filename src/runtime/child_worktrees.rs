@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::delegation::child;
 use super::parent::Parent;
 use crate::permission::Action;
-use crate::tool::{Builtin, Context, Fault, Job, Order, Output};
+use crate::session::Context;
+use crate::tool::{Builtin, Fault, Job, Order, Output};
 
 /// A finished worktree.
 pub struct Left {

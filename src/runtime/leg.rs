@@ -16,7 +16,7 @@ use super::tree::{Deadline, Run, Tree};
 use crate::agent::{Agent, Halt, Report, Slot, Terms};
 use crate::definition::Definition;
 use crate::journal::Budget;
-use crate::tool::Bounds;
+use crate::session::Bounds;
 use crate::types::error::Error;
 use crate::types::event::{MAIN, Start};
 use crate::types::receipt::Status;

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::Task;
 use super::tree::{Run, Tree};
 use crate::config::HookEvent;
+use crate::hooks::{self, Fired, Permission};
 use crate::permission::{self, Action, Call, Scope};
-use crate::tool::hooks::{self, Fired, Permission};
 use crate::types::error::Error;
 use crate::types::receipt::Receipt;
 

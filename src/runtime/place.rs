@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::leg::Leg;
 use super::node::Node;
 use crate::sandbox::{self, Level};
-use crate::tool::Bounds;
+use crate::session::Bounds;
 use crate::types::error::Error;
 use crate::types::event::EventKind;
 use crate::types::receipt::WorktreeRef;

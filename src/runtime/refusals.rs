@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use crate::policy::gate::NEEDS_APPROVAL;
 use crate::runtime::Outcome;
-use crate::tool::gate::NEEDS_APPROVAL;
 use crate::types::receipt::{Denial, Receipt, Status};
 use crate::util::text::one_line;
 

@@ -17,7 +17,7 @@ use crate::agent::{Check, Setup, Terms};
 use crate::definition::{Catalog, Definition, Instructions, Invocation, Level, Skills, Source};
 use crate::journal::Budget;
 use crate::model::ModelClient;
-use crate::tool::{Commons, Knowledge};
+use crate::session::{Commons, Knowledge};
 use crate::types::error::Error;
 use crate::types::event::{MAIN, RunStart};
 use crate::types::options::Options;

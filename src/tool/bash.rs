@@ -5,9 +5,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::shell::{self, Ran, background};
-use super::{Builtin, Context, Fault, Job, Order, Output};
+use super::{Builtin, Fault, Job, Order, Output};
 use crate::permission::Action;
+use crate::session::Context;
+use crate::shell::{self, Ran, background};
 use crate::types::event::EventKind;
 use crate::util::secrets::MASK;
 

@@ -10,8 +10,9 @@ use std::time::Duration;
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 
 use super::read::would_cut_line;
-use super::{Context, Fault, Job, Output};
+use super::{Fault, Job, Output};
 use crate::journal::Recorder;
+use crate::session::Context;
 use crate::types::event::{Edit, EventKind};
 use crate::types::message::ToolCall;
 use crate::util::disk::blocking;

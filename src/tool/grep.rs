@@ -14,8 +14,9 @@ use serde::Deserialize;
 
 use super::files::LARGEST_FILE;
 use super::walk::{Query, Walk};
-use super::{Builtin, Context, Fault, Job, Order, Output};
+use super::{Builtin, Fault, Job, Order, Output};
 use crate::permission::Action;
+use crate::session::Context;
 use crate::util::disk::blocking;
 use crate::util::secrets::Secrets;
 use crate::util::text::{SAMPLE, head, is_binary};

@@ -1,46 +1,26 @@
-//! Tools, and the one gate that every call passes.
+//! The tools that agents call.
 
 mod ask_user;
-mod asking;
 mod bash;
-mod bounds;
-mod commons;
-mod context;
 mod edit;
 mod external;
 pub mod files;
-pub mod gate;
 mod glob;
 mod grep;
-pub mod hooks;
 mod read;
-mod role;
-mod ruling;
-mod sandboxes;
 mod schema;
-mod servers;
-pub mod shell;
 mod skill;
-mod spawn;
 mod todo;
 mod toolbox;
-mod user_program;
 mod walk;
 mod web_fetch;
 mod web_search;
-mod withheld;
 mod write;
 
 use std::sync::Arc;
 
-pub use asking::Unanswered;
 pub use bash::Bash;
-pub use bounds::Bounds;
-pub use commons::{Commons, Knowledge};
-pub use context::{Context, Workplace};
-pub use external::Tool;
 pub use read::read_for_prompt;
-pub use role::Role;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -48,6 +28,8 @@ pub use skill::skill_text;
 pub use toolbox::Toolbox;
 
 use crate::permission::Action;
+use crate::session::Context;
+use crate::shell;
 use crate::types::message::{Image, ToolCall, ToolSpec};
 
 /// What a call gives its model. A failure is data too.

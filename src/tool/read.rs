@@ -8,8 +8,9 @@ use base64::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, files};
+use super::{Builtin, Fault, Job, Order, Output, files};
 use crate::permission::Action;
+use crate::session::Context;
 use crate::types::event::EventKind;
 use crate::types::message::Image;
 use crate::util::disk::blocking;

@@ -6,8 +6,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, shell};
+use super::{Builtin, Fault, Job, Order, Output};
 use crate::definition::{Piece, Skill};
+use crate::session::Context;
+use crate::shell;
 use crate::types::event::EventKind;
 use crate::types::receipt::CommandRun;
 

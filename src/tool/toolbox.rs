@@ -2,9 +2,9 @@
 
 use super::external::External;
 use super::{
-    Callable, Context, ask_user, bash, edit, glob, grep, read, servers, skill, todo, web_fetch,
-    web_search, write,
+    Callable, ask_user, bash, edit, glob, grep, read, skill, todo, web_fetch, web_search, write,
 };
+use crate::session::{Context, servers};
 use crate::types::message::ToolSpec;
 
 /// Dropping it ends the MCP servers that were started for this agent alone.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
-use super::Context;
 use crate::sandbox::Sandbox;
+use crate::session::Context;
 use crate::util::path::resolve;
 
 /// A walk stops once it has found this much; nobody reads so far.

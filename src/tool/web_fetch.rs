@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Builtin, Context, Fault, Job, Order, Output};
+use super::{Builtin, Fault, Job, Order, Output};
 use crate::permission::Action;
+use crate::session::Context;
 use crate::util::disk::blocking;
 use crate::util::http;
 use crate::util::text::head;

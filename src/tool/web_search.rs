@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, Unanswered};
+use super::{Builtin, Fault, Job, Order, Output};
 use crate::model::{Request, Stop};
 use crate::permission::Action;
+use crate::session::{Context, Unanswered};
 use crate::types::message::{Message, Usage};
 use crate::util::http;
 use crate::util::text::one_line;

@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Context, Fault, Job, Order, Output, files};
+use super::{Builtin, Fault, Job, Order, Output, files};
 use crate::permission::Action;
+use crate::session::Context;
 
 pub struct Write;
 

@@ -7,3 +7,4 @@ pub mod message;
 pub mod mode;
 pub mod options;
 pub mod receipt;
+pub mod tool;

@@ -1,4 +1,6 @@
-//! Running hooks, and reading what they decide.
+//! Running the user's hooks.
+
+mod output;
 
 use std::io;
 use std::path::PathBuf;
@@ -6,48 +8,23 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use output::{Fired, Permission};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::shell::{self, Exit};
-use super::user_program::{Hold, Program};
-use super::{Callable, Commons, Context};
 use crate::config::{Hook, HookEvent};
 use crate::journal::Recorder;
 use crate::permission::{self, Action, Call};
+use crate::session::user_program::{Hold, Program};
+use crate::session::{Commons, Context};
+use crate::shell::{self, Exit};
 use crate::store::Selection;
 use crate::types::error::Error;
 use crate::types::event::{EventKind, MAIN};
 use crate::types::message::ToolCall;
 use crate::util::process::{self, Group};
 use crate::util::text::one_line;
-
-const LONGEST_TEXT: usize = 10_000;
-
-/// What the hooks of one moment said, taken together.
-#[derive(Default)]
-pub struct Fired {
-    /// Why the thing must not happen.
-    pub block: Option<String>,
-    pub permission: Option<Permission>,
-    pub updated_input: Option<Value>,
-    pub updated_output: Option<String>,
-    /// Notes for the model.
-    pub context: Vec<String>,
-    /// Why the whole run must stop.
-    pub halt: Option<String>,
-    /// For the user, unless an agent's receipt has taken them.
-    pub warnings: Vec<String>,
-}
-
-/// Of several hooks' opinions, the later here wins.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Permission {
-    Allow,
-    /// With the hook's reason.
-    Ask(String),
-}
 
 /// The hooks for `event` on `subject`, from the settings and from an agent's own, each once.
 fn matching<'a>(
@@ -113,8 +90,8 @@ pub async fn at_session(
 pub async fn around_call(
     cx: &Context,
     event: HookEvent,
-    tool: &dyn Callable,
     call: &ToolCall,
+    action: impl FnOnce() -> Option<Action>,
     details: impl FnOnce() -> Value,
 ) -> Fired {
     let mut hooks = matching(&cx.commons, &cx.definition.hooks, event, Some(&call.name));
@@ -122,7 +99,7 @@ pub async fn around_call(
         return Fired::default();
     }
     let mut input = call.input.clone();
-    if let Ok(action) = tool.action(&call.input, cx) {
+    if let Some(action) = action() {
         let call =
             Call { tool: &call.name, input: &call.input, action: &action, scope: &cx.scope() };
         hooks.retain(|hook| passes_filter(&cx.commons, hook, &call));
@@ -317,82 +294,4 @@ async fn execute(command: io::Result<Command>, limit: Duration, input: String) -
         exit = shell::wait(group, limit, 4 << 20) => exit,
         never = feed => never,
     }
-}
-
-impl Fired {
-    /// Adds one hook's objection to those of the others.
-    fn object(&mut self, why: Option<&str>) {
-        let why = reason(why);
-        self.block =
-            Some(self.block.take().map_or(why.clone(), |others| format!("{others}\n{why}")));
-    }
-
-    fn read(&mut self, event: HookEvent, exit: &Exit, commons: &Commons) -> serde_json::Result<()> {
-        let masked = commons.secrets.mask(&exit.stdout);
-        let said = masked.trim();
-        if !said.starts_with('{') {
-            let is_heard = matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit);
-            if is_heard && exit.code == Some(0) && !said.is_empty() {
-                self.context.push(capped(said));
-            }
-            return Ok(());
-        }
-        let output: Value = serde_json::from_str(said)?;
-        let specific = &output["hookSpecificOutput"];
-        let request = &specific["decision"];
-        if output["continue"] == false {
-            self.halt = Some(reason(output["stopReason"].as_str()));
-        }
-        if let Some(message) = output["systemMessage"].as_str() {
-            self.warnings.push(capped(message));
-        }
-        let opinions = [
-            (&output["decision"], &output["reason"]),
-            (&specific["permissionDecision"], &specific["permissionDecisionReason"]),
-            (&request["behavior"], &request["message"]),
-        ];
-        for (opinion, why) in opinions {
-            match opinion.as_str().map(str::to_lowercase).as_deref() {
-                Some("block" | "deny") => self.object(why.as_str()),
-                Some("ask" | "defer") => {
-                    self.permission = Some(Permission::Ask(reason(why.as_str())))
-                }
-                Some("approve" | "allow") => {
-                    self.permission = self.permission.take().max(Some(Permission::Allow))
-                }
-                None | Some("" | "continue") => {}
-                Some(other) => {
-                    self.permission = Some(Permission::Ask(format!(
-                        "its decision `{other}` is not allow, ask or deny"
-                    )))
-                }
-            }
-        }
-        if request["interrupt"] == true {
-            self.halt = Some(reason(request["message"].as_str()));
-        }
-        // A hook may hand a secret to a call.
-        let unmasked = &serde_json::from_str::<Value>(&exit.stdout)?["hookSpecificOutput"];
-        let input = [&unmasked["updatedInput"], &unmasked["decision"]["updatedInput"]]
-            .into_iter()
-            .find(|it| it.is_object());
-        self.updated_input = input.cloned().or(self.updated_input.take());
-        match &specific["updatedToolOutput"] {
-            Value::Null => {}
-            new => {
-                self.updated_output =
-                    Some(new.as_str().map_or_else(|| new.to_string(), str::to_owned))
-            }
-        }
-        self.context.extend(specific["additionalContext"].as_str().map(capped));
-        Ok(())
-    }
-}
-
-fn capped(text: &str) -> String {
-    text.trim().chars().take(LONGEST_TEXT).collect()
-}
-
-fn reason(given: Option<&str>) -> String {
-    capped(given.filter(|text| !text.trim().is_empty()).unwrap_or("no reason given"))
 }

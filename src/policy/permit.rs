@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Context;
-use super::shell::Reach;
 use crate::permission::{Action, Call, Verdict, guarded_paths, writes_repository};
 use crate::sandbox;
+use crate::session::Context;
+use crate::shell::Reach;
 use crate::types::mode::Mode;
 use crate::util::path::resolve;
 
 /// The terms on which a call may run.
-pub struct Ruling {
+pub struct Permit {
     pub approval: Option<Approval>,
     pub reach: Reach,
     /// It is known to change nothing.
@@ -32,13 +32,13 @@ fn soft(reason: impl Into<String>) -> Option<Approval> {
 
 impl Context {
     /// The terms for a call, or why it is refused outright.
-    pub fn rule_on(&self, tool: &str, input: &Value, action: &Action) -> Result<Ruling, String> {
+    pub fn rule_on(&self, tool: &str, input: &Value, action: &Action) -> Result<Permit, String> {
         let call = Call { tool, input, action, scope: &self.scope() };
         if let Some(why) = self.role.objection(&call) {
             return Err(why);
         }
         let verdict = self.judge(&call);
-        let mut ruling = Ruling {
+        let mut permit = Permit {
             approval: self.by_mode(&verdict),
             reach: Reach::Free,
             harmless: matches!(verdict, Verdict::Routine),
@@ -51,18 +51,18 @@ impl Context {
                 if let Some(why) = self.bars_writing(&real) {
                     return Err(why);
                 }
-                ruling.approval.take_if(|_| self.owns(&real) || self.bounds.worktree.is_some());
+                permit.approval.take_if(|_| self.owns(&real) || self.bounds.worktree.is_some());
             }
-            (_, Action::Shell(_)) => self.confine(&mut ruling, &verdict, &call),
+            (_, Action::Shell(_)) => self.confine(&mut permit, &verdict, &call),
             _ => {}
         }
         let by_rule =
             if let Verdict::AskRule(why) = verdict { Some(why) } else { self.role.asks(&call) };
         if let Some(reason) = by_rule {
-            ruling.approval.take_if(|approval| !approval.firm);
-            ruling.approval.get_or_insert(Approval { reason, firm: true });
+            permit.approval.take_if(|approval| !approval.firm);
+            permit.approval.get_or_insert(Approval { reason, firm: true });
         }
-        Ok(ruling)
+        Ok(permit)
     }
 
     fn judge(&self, call: &Call) -> Verdict {
@@ -97,7 +97,7 @@ impl Context {
     }
 
     /// Puts a shell command in a sandbox where one is called for, which stands in for approval.
-    fn confine(&self, ruling: &mut Ruling, verdict: &Verdict, call: &Call) {
+    fn confine(&self, permit: &mut Permit, verdict: &Verdict, call: &Call) {
         let input = call.input;
         let (network, wants_out) = (input["network"] == true, input["unconfined"] == true);
         let must = self.is_confined();
@@ -109,22 +109,22 @@ impl Context {
         if !must && writes_repository(call) {
             // In the sandbox it could only fail.
             let reason = "it changes the git repository, and so would run unconfined";
-            ruling.approval = ruling.approval.take().and(soft(reason));
+            permit.approval = permit.approval.take().and(soft(reason));
             return;
         }
         if let Err(why) = sandbox::level() {
-            if must || ruling.approval.is_some() {
+            if must || permit.approval.is_some() {
                 let reason = format!("it would run unconfined: {why}");
-                ruling.approval = Some(Approval { reason, firm: must });
+                permit.approval = Some(Approval { reason, firm: must });
             }
             return;
         }
-        ruling.reach = Reach::Confined { network };
-        ruling.harmless |= self.is_read_only() && !network;
+        permit.reach = Reach::Confined { network };
+        permit.harmless |= self.is_read_only() && !network;
         if network {
-            ruling.approval = ruling.approval.take().and(soft("it asks for the network"));
+            permit.approval = permit.approval.take().and(soft("it asks for the network"));
         } else if self.edits_freely() && !self.could_change_protected(verdict) {
-            ruling.approval = None;
+            permit.approval = None;
         }
     }
 
@@ -150,7 +150,7 @@ impl Context {
         let is_free = |place: &PathBuf| {
             let path = if place.is_dir() { place.join("any") } else { place.clone() };
             self.rule_on("Edit", &Value::Null, &Action::Edit(path))
-                .is_ok_and(|ruling| ruling.approval.is_none())
+                .is_ok_and(|permit| permit.approval.is_none())
         };
         self.is_read_only() || self.mode() == Mode::AcceptEdits || places.iter().all(is_free)
     }

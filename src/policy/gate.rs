@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::files::Written;
-use super::hooks::{self, Fired, Permission};
-use super::ruling::{Approval, Ruling};
-use super::shell::Reach;
-use super::{Callable, Context, Fault, Job, Order, Output, Toolbox};
+use super::permit::{Approval, Permit};
 use crate::config::HookEvent;
+use crate::hooks::{self, Fired, Permission};
 use crate::permission::{self, Action, Call};
+use crate::session::Context;
+use crate::shell::Reach;
+use crate::tool::files::Written;
+use crate::tool::{Callable, Fault, Job, Order, Output, Toolbox};
 use crate::types::event::{Ask, CallStart, Decision, EventKind};
 use crate::types::message::ToolCall;
 use crate::types::mode::Mode;
@@ -73,7 +74,7 @@ async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Res
         written = Written::by(call, cx);
         outcome(cx, call, &output)
     };
-    let after = hooks::around_call(cx, event, tool, call, details).await;
+    let after = run_hooks(cx, event, tool, call, details).await;
     if let Some(text) = after.updated_output {
         output.text = text;
     }
@@ -82,6 +83,16 @@ async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Res
         output.text.push_str(&format!("\n\nFrom a hook: {note}"));
     }
     Ok(output)
+}
+
+async fn run_hooks(
+    cx: &Context,
+    event: HookEvent,
+    tool: &dyn Callable,
+    call: &ToolCall,
+    details: impl FnOnce() -> Value,
+) -> Fired {
+    hooks::around_call(cx, event, call, || tool.action(&call.input, cx).ok(), details).await
 }
 
 /// How a call ended, under the keys that hook scripts written for Claude Code read.
@@ -114,18 +125,17 @@ pub async fn admit(
         .into());
     }
     cx.check_for_withheld(tool.name(), &call.input)?;
-    let mut before = hooks::around_call(cx, HookEvent::PreToolUse, tool, call, || json!({})).await;
-    let (mut ruling, action) = rule(cx, tool, call, &mut before)?;
+    let mut before = run_hooks(cx, HookEvent::PreToolUse, tool, call, || json!({})).await;
+    let (mut permit, action) = rule(cx, tool, call, &mut before)?;
     match before.permission.take() {
-        Some(Permission::Allow) => drop(ruling.approval.take_if(|approval| !approval.firm)),
+        Some(Permission::Allow) => drop(permit.approval.take_if(|approval| !approval.firm)),
         Some(Permission::Ask(why)) => {
-            ruling.approval = Some(Approval { reason: format!("a hook asks: {why}"), firm: true })
+            permit.approval = Some(Approval { reason: format!("a hook asks: {why}"), firm: true })
         }
         None => {}
     }
-    if let Some(approval) = ruling.approval.take() {
-        let mut asked =
-            hooks::around_call(cx, HookEvent::PermissionRequest, tool, call, || json!({})).await;
+    if let Some(approval) = permit.approval.take() {
+        let mut asked = run_hooks(cx, HookEvent::PermissionRequest, tool, call, || json!({})).await;
         let is_granted = asked.permission == Some(Permission::Allow) && !approval.firm;
         // A hook may rewrite the call, into one that only the user can approve.
         let (again, action) = rule(cx, tool, call, &mut asked)?;
@@ -135,11 +145,11 @@ pub async fn admit(
             ask_user(cx, tool, call, &action, approval).await?;
         }
         // The mode or the rules may have changed meanwhile.
-        ruling = rule(cx, tool, call, &mut asked)?.0;
+        permit = rule(cx, tool, call, &mut asked)?.0;
     }
 
-    let changes = tool.order() == Order::Writes && !ruling.harmless;
-    let is_held_in = ruling.reach != Reach::Free && cx.is_read_only();
+    let changes = tool.order() == Order::Writes && !permit.harmless;
+    let is_held_in = permit.reach != Reach::Free && cx.is_read_only();
     let writes_unseen = changes && !is_held_in && !matches!(action, Action::Edit(_));
     let start = CallStart {
         call_id: call.id.clone(),
@@ -151,7 +161,7 @@ pub async fn admit(
     if tool.order() != Order::Delegates {
         cx.commons.journal.store.flush(changes).await.map_err(|error| error.to_string())?;
     }
-    Ok((ruling.reach, before.context))
+    Ok((permit.reach, before.context))
 }
 
 fn rule(
@@ -159,7 +169,7 @@ fn rule(
     tool: &dyn Callable,
     call: &mut ToolCall,
     hooks: &mut Fired,
-) -> Result<(Ruling, Action), Fault> {
+) -> Result<(Permit, Action), Fault> {
     if let Some(why) = hooks.block.take().or_else(|| cx.halted.get().cloned()) {
         return Err(Fault::Refused(format!("a hook blocked it: {why}")));
     }

@@ -16,7 +16,7 @@ pub struct Bounds {
     pub read_only: bool,
     pub worktree: Option<Arc<Worktree>>,
     /// The MCP servers that work on that worktree.
-    pub(super) servers: Arc<Servers>,
+    pub servers: Arc<Servers>,
     /// Absolute, with links resolved.
     pub write_paths: Option<Vec<PathBuf>>,
     /// The modes that its definition and those above it ask for, from the top down.

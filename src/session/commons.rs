@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
-use super::Tool;
 use super::servers::Servers;
 use super::withheld::Withheld;
 use crate::config::{Config, Places};
@@ -14,6 +13,7 @@ use crate::journal::{Journal, Questions};
 use crate::permission::{Anchors, Rule, Rules, Scope};
 use crate::types::error::Error;
 use crate::types::mode::Mode;
+use crate::types::tool::Tool;
 use crate::util::secrets::Secrets;
 
 pub struct Commons {
@@ -30,8 +30,8 @@ pub struct Commons {
     /// Held from checking a file to replacing it, so that siblings cannot overwrite each other.
     pub editing: Mutex<()>,
     /// What the files that deny rules cover hold, or once held.
-    pub(super) withheld: Withheld,
-    pub(super) servers: Arc<Servers>,
+    pub withheld: Withheld,
+    pub servers: Arc<Servers>,
 }
 
 /// The instruction files and skills, as they were when a run began.

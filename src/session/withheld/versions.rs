@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::lines::Lines;
 use crate::permission::{Rules, Scope};
-use crate::tool::Commons;
+use crate::session::Commons;
 use crate::util::disk::blocking;
 use crate::util::secrets::Secrets;
 use crate::worktree::Git;

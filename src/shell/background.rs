@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::watch::{Author, Watch};
 use super::{Log, Reach, Running, record};
-use crate::tool::Context;
+use crate::session::Context;
 use crate::types::event::{EventKind, Mail};
 use crate::util::text::one_line;
 

@@ -1,6 +1,7 @@
 //! Running a shell command for an agent, with bounded time and output.
 
 pub mod background;
+mod command;
 mod log;
 mod pipe;
 mod programs;
@@ -15,13 +16,13 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::command::Reach;
 use self::log::Log;
 use self::pipe::Ends;
 pub use self::pipe::{Exit, wait};
 pub use self::trial::Trial;
 use self::watch::{Author, Failure, Watch};
-pub use super::spawn::Reach;
-use super::{Context, spawn};
+use crate::session::Context;
 use crate::types::event::EventKind;
 use crate::types::receipt::CommandRun;
 use crate::util::process::Group;
@@ -84,7 +85,7 @@ impl<'a> Running<'a> {
         cwd: &Path,
         reach: Reach,
     ) -> Result<Self, String> {
-        let mut command = spawn::shell(cx, cwd, reach, &watch.arguments()).await?;
+        let mut command = command::shell(cx, cwd, reach, &watch.arguments()).await?;
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let group = Group::spawn(&mut command)
             .map_err(|error| format!("Cannot run the command in {}: {error}", cwd.display()))?;
@@ -118,7 +119,7 @@ impl<'a> Running<'a> {
             }
             Some(code) => lines.push(format!("Exit code {code}")),
         }
-        lines.extend(spawn::notes(cx, reach, exit_code != 0));
+        lines.extend(command::notes(cx, reach, exit_code != 0));
         if reach != Reach::Free {
             let output = if exit_code == 0 { "" } else { &output };
             lines.extend(missed_variables(cx, [watch.script, output]));

@@ -85,7 +85,7 @@ impl Context {
         reserving.await.map(Some)
     }
 
-    pub(super) fn spend(&self, usage: Usage, cost_usd: Option<f64>) {
+    pub fn spend(&self, usage: Usage, cost_usd: Option<f64>) {
         self.budget.charge(usage, cost_usd);
         self.emit(EventKind::Spent(usage, cost_usd));
     }

@@ -47,7 +47,7 @@ impl Sandboxes {
 
 impl Context {
     /// Lets its commands read and build in each child's finished worktree that `script` names.
-    pub(super) fn visit_worktrees_in(&self, script: &str) {
+    pub fn visit_worktrees_in(&self, script: &str) {
         let mut named = self.workplace.lock().worktrees.clone();
         named.retain(|path| script.contains(&*path.to_string_lossy()));
         named.retain(|path| !self.sandboxes.visited.lock().contains(path));
@@ -79,7 +79,7 @@ impl Context {
     }
 
     /// The sandbox for a command that is about to start. This blocks.
-    pub(super) fn next_sandbox(&self) -> Result<Arc<Sandbox>, String> {
+    pub fn next_sandbox(&self) -> Result<Arc<Sandbox>, String> {
         let mut all = self.sandboxes.made.lock();
         let slot = &mut all[usize::from(self.is_read_only())];
         let began = Instant::now();
@@ -98,7 +98,7 @@ impl Context {
 
     /// A sandbox for a check. It shows the files that the user will get, and not what the agent's
     /// commands left in layers that end with it. This blocks.
-    pub(super) fn check_sandbox(&self) -> Result<Arc<Sandbox>, String> {
+    pub fn check_sandbox(&self) -> Result<Arc<Sandbox>, String> {
         let mut spec = self.sandbox_spec();
         let scratch = self.scratch().join("check");
         remove_folder(&scratch).map_err(|error| format!("no scratch space: {error}"))?;
@@ -111,7 +111,7 @@ impl Context {
     }
 
     /// What its commands may touch now.
-    pub(super) fn sandbox_spec(&self) -> Spec {
+    pub fn sandbox_spec(&self) -> Spec {
         self.spec(&self.denied())
     }
 

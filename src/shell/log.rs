@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::screen::Screen;
-use crate::tool::Context;
+use crate::session::Context;
 use crate::util::text::head;
 
 /// The most bytes that the model is shown.

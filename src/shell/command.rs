@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use tokio::process::Command;
 
-use super::Context;
 use crate::sandbox::Sandbox;
+use crate::session::Context;
 use crate::util::disk::blocking;
 use crate::util::process::{self, Group};
 

@@ -1,0 +1,4 @@
+//! The one gate that every tool call passes.
+
+pub mod gate;
+mod permit;

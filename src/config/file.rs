@@ -95,6 +95,8 @@ pub struct ModelSettings {
     pub max_output_tokens: Option<NonZeroU64>,
     pub images: Option<bool>,
     pub effort: Option<bool>,
+    /// It was trained to edit files with `apply_patch`.
+    pub apply_patch: Option<bool>,
     pub input_usd_per_mtok: Option<f64>,
     pub output_usd_per_mtok: Option<f64>,
     pub cache_read_usd_per_mtok: Option<f64>,
@@ -112,6 +114,7 @@ impl ModelSettings {
             max_output_tokens: self.max_output_tokens.or(other.max_output_tokens),
             images: self.images.or(other.images),
             effort: self.effort.or(other.effort),
+            apply_patch: self.apply_patch.or(other.apply_patch),
             input_usd_per_mtok: self.input_usd_per_mtok.or(other.input_usd_per_mtok),
             output_usd_per_mtok: self.output_usd_per_mtok.or(other.output_usd_per_mtok),
             cache_read_usd_per_mtok: self.cache_read_usd_per_mtok.or(other.cache_read_usd_per_mtok),

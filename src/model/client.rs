@@ -147,12 +147,12 @@ impl Retries<'_> {
         match &error {
             ModelError::Fatal(_)
             | ModelError::Overflow(_)
-            | ModelError::LimitReached(..)
+            | ModelError::LimitReached { resets_at: None, .. }
             | ModelError::NoCredit(_)
             | ModelError::KeyRefused(_) => return Err(error),
-            ModelError::RateLimited(text, Some(asked)) if *asked > LONGEST_PAUSE => {
-                let asked = humantime::format_duration(Duration::from_secs(asked.as_secs()));
-                return Err(ModelError::Fatal(format!("{text}. Try again in {asked}")));
+            ModelError::LimitReached { message, resets_at: Some(time) } => {
+                let time = humantime::format_rfc3339_seconds(*time);
+                return Err(ModelError::Fatal(format!("{message}. It resets at {time}")));
             }
             ModelError::RateLimited(_, asked) => {
                 pause = asked.unwrap_or_default();

@@ -1,7 +1,7 @@
 //! The [`Model`] trait and the words it speaks.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::types::message::{Answer, Effort, Message, ToolSpec, Usage};
 
@@ -104,9 +104,14 @@ pub enum ModelError {
     /// Retrying will not help. The text names the cause and the cure.
     #[error("{0}")]
     Fatal(String),
-    /// A usage limit is reached, and resets after this long if that is known. Agents wait for it.
-    #[error("{0}")]
-    LimitReached(String, Option<Duration>),
+    /// A usage limit or quota is reached. Agents wait until it resets.
+    #[error("{message}")]
+    LimitReached {
+        /// Which limit, in the provider's words.
+        message: String,
+        /// When it resets, if that is known.
+        resets_at: Option<SystemTime>,
+    },
     /// The account has no credit left. The run is paused.
     #[error("{0}")]
     NoCredit(String),

@@ -18,6 +18,15 @@ pub fn known(name: &str) -> Option<ModelSettings> {
     entry(name).or_else(|| entry(name.rsplit_once('-').filter(|(_, tail)| is_date(tail))?.0))
 }
 
+/// OpenAI trains its models on `apply_patch` since GPT-4.1, whoever serves them.
+pub fn is_trained_on_apply_patch(name: &str) -> bool {
+    let version = name.split_once("gpt-").map_or("", |(_, version)| version);
+    let major = version.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    // Azure writes 3.5 as 35.
+    let is_recent = matches!(major.parse(), Ok(5..35_u32));
+    is_recent || version.starts_with("4.1") || version.starts_with("oss") || name.contains("codex")
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Facts(pub(super) ModelSettings);
 
@@ -38,6 +47,12 @@ impl Facts {
 
     pub fn takes_effort(&self) -> bool {
         self.0.effort.unwrap_or(true)
+    }
+
+    /// It edits files best with `apply_patch`.
+    #[allow(dead_code)]
+    pub fn apply_patch(&self) -> bool {
+        self.0.apply_patch.unwrap_or(false)
     }
 
     /// Dollars for a million tokens in and a million out, to compare models by.
@@ -81,6 +96,16 @@ mod tests {
     fn a_dated_id_has_its_family_price_and_a_newer_version_has_none() {
         assert!(known("anthropic/claude-haiku-4-5-20251001").is_some());
         assert!(known("anthropic/claude-sonnet-5-6").is_none());
+    }
+
+    #[test]
+    fn openai_models_know_apply_patch_at_any_provider() {
+        for name in ["openai/gpt-6.2-sol", "openrouter/openai/gpt-4.1", "ollama/gpt-oss:20b"] {
+            assert!(is_trained_on_apply_patch(name), "{name}");
+        }
+        for name in ["openai/gpt-4o", "azure/gpt-35-turbo", "anthropic/claude-opus-5"] {
+            assert!(!is_trained_on_apply_patch(name), "{name}");
+        }
     }
 
     #[test]

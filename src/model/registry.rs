@@ -189,7 +189,8 @@ impl Models {
         self.made.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(make())).clone()
     }
 
-    fn facts(&self, name: &str, assumed: ModelSettings) -> Facts {
+    fn facts(&self, name: &str, mut assumed: ModelSettings) -> Facts {
+        assumed.apply_patch = Some(facts::is_trained_on_apply_patch(name));
         let configured = self.settings.get(name).copied().unwrap_or_default();
         Facts(configured.or(facts::known(name).unwrap_or_default()).or(assumed))
     }

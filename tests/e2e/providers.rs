@@ -253,7 +253,7 @@ fn a_wrong_setup_gets_one_message_with_the_cure() {
     for (reply, said) in [
         (Reply::error(404, "model: nope"), "Check the model's name"),
         (Reply::error(429, "insufficient_quota"), "no credit left"),
-        (Reply::rate_limited(86_400), "Try again in 1day"),
+        (Reply::rate_limited(86_400), "has reached a usage limit"),
     ] {
         let model = Server::script([reply]);
         one_error(project.deputize(&model).ask("go"), 1, &[said]);

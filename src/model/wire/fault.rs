@@ -1,30 +1,14 @@
 //! What a failed exchange means: worth retrying or not, and what the user can do about it.
 
-use std::time::Duration;
-
+use jiff::Timestamp;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::{Remote, string};
+use super::Remote;
+use super::complaint::{Complaint, Kind};
 use crate::model::ModelError;
 use crate::util::http::root_cause;
 use crate::util::text::one_line;
-
-const OVERFLOW_SIGNS: [&str; 8] = [
-    "prompt is too long",
-    "context_length_exceeded",
-    "exceed_context_size",
-    "maximum context length",
-    "exceed context limit",
-    "context window",
-    "exceeds the maximum number of tokens",
-    "request_too_large",
-];
-const NO_CREDIT_SIGNS: [&str; 4] = [
-    "insufficient_quota",
-    "enforced_spend_limit_reached",
-    "credit_balance_exhausted",
-    "billing_error",
-];
 
 impl Remote {
     pub(super) fn transport_fault(&self, error: &reqwest::Error) -> ModelError {
@@ -66,17 +50,6 @@ impl Remote {
     }
 
     pub(super) async fn http_fault(&self, mut response: reqwest::Response) -> ModelError {
-        let header = |name| response.headers().get(name)?.to_str().ok();
-        let seconds = |name, scale| {
-            Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * scale).ok()
-        };
-        let date = || {
-            let then = jiff::fmt::rfc2822::parse(header("retry-after")?).ok()?.timestamp();
-            then.duration_since(jiff::Timestamp::now()).try_into().ok()
-        };
-        let pause = seconds("retry-after-ms", 0.001).or(seconds("retry-after", 1.0)).or_else(date);
-        let forbids_retry = header("x-should-retry") == Some("false");
-
         let mut body = Vec::new();
         while body.len() < 64 << 10
             && let Ok(Some(chunk)) = response.chunk().await
@@ -85,18 +58,12 @@ impl Remote {
         }
         let body = serde_json::from_slice(&body)
             .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)));
-        // Gemini wraps its error in a list.
-        let body: &Value = body.get(0).unwrap_or(&body);
-        match self.classify(response.status().as_u16(), body.get("error").unwrap_or(body), pause) {
-            ModelError::Passing(text) | ModelError::RateLimited(text, _) if forbids_retry => {
-                ModelError::Fatal(text)
-            }
-            fault => fault,
-        }
+        let status = response.status().as_u16();
+        self.explain(&Complaint::new(status, response.headers(), &body, Timestamp::now()))
     }
 
     /// One event of the stream, unless it reports an error.
-    pub(super) fn parse_event(&self, data: &str) -> Result<Value, ModelError> {
+    pub(super) fn parse_event(&self, data: &str, headers: &HeaderMap) -> Result<Value, ModelError> {
         let event: Value = serde_json::from_str(data).map_err(|_| {
             ModelError::Passing(format!(
                 "{} sent an event that is not JSON: {}",
@@ -117,41 +84,49 @@ impl Remote {
             None if kind.contains("overloaded") => 529,
             None => 500,
         };
-        Err(self.classify(status, error, None))
+        Err(self.explain(&Complaint::new(status, headers, error, Timestamp::now())))
     }
 
-    fn classify(&self, status: u16, error: &Value, pause: Option<Duration>) -> ModelError {
-        let (provider, whole) = (&self.provider, error.to_string().to_lowercase());
-        let has = |signs: &[&str]| signs.iter().any(|sign| whole.contains(sign));
-        let message = one_line(error.as_str().unwrap_or(string(&error["message"])), 400);
-        let said = format!(
-            "({status}: {})",
-            if message.is_empty() { one_line(&whole, 200) } else { message }
-        );
+    fn explain(&self, said: &Complaint) -> ModelError {
         let name = &self.name;
-        match status {
-            _ if status == 402 || has(&NO_CREDIT_SIGNS) => ModelError::Fatal(format!(
-                "the {} account has no credit left {said}. Add some, or choose another model",
-                provider.name
+        let provider = &self.provider.name;
+        match said.kind() {
+            Kind::Policy => {
+                ModelError::Fatal(format!("{provider}'s safety checks stopped {name} {said}"))
+            }
+            Kind::Limit(resets_at) => ModelError::LimitReached {
+                message: format!("{name} has reached a usage limit {said}"),
+                resets_at: resets_at.and_then(|time| time.try_into().ok()),
+            },
+            Kind::NoCredit => ModelError::NoCredit(format!(
+                "the {provider} account has no credit left {said}. Add some, or choose another model"
             )),
-            429 => ModelError::RateLimited(format!("{name} is rate-limited {said}"), pause),
-            400..500 if status == 413 || has(&OVERFLOW_SIGNS) => {
+            Kind::Overflow => {
                 ModelError::Overflow(format!("the request does not fit {name}'s context {said}"))
             }
-            401 | 403 => ModelError::Fatal(format!(
-                "{} did not accept the key {said}. Check {}, or run `deputize login {0}`",
-                provider.name,
-                provider.key_variable.as_deref().unwrap_or("api_key_env in config.toml")
+            Kind::WrongKey => ModelError::KeyRefused(format!(
+                "{provider} did not accept the key {said}. Check {}, or run `deputize login {provider}`",
+                self.provider.key_variable.as_deref().unwrap_or("api_key_env in config.toml")
             )),
-            404 => ModelError::Fatal(format!(
-                "{} has no model `{}` at {} {said}. Check the model's name, and that address: most end in /v1, but Anthropic's does not",
-                provider.name, self.id, provider.base_url
+            Kind::Forbidden => ModelError::Fatal(format!(
+                "{provider} forbids the request {said}. Check the key, and that it may use `{}`",
+                self.id
             )),
-            408 | 409 | 500.. if pause.is_some() => {
-                ModelError::RateLimited(format!("{name} is busy {said}"), pause)
+            Kind::NoSuchModel => ModelError::Fatal(format!(
+                "{provider} has no model `{}` at {} {said}. Check the model's name, and that address: most end in /v1, but Anthropic's does not",
+                self.id, self.provider.base_url
+            )),
+            Kind::RateLimit | Kind::Passing if said.forbids_retry => {
+                ModelError::Fatal(format!("{name} failed {said}"))
             }
-            408 | 409 | 500.. => ModelError::Passing(format!("{name} failed {said}")),
-            _ => ModelError::Fatal(format!("{name} refused the request {said}")),
+            Kind::RateLimit => {
+                ModelError::RateLimited(format!("{name} is rate-limited {said}"), said.pause)
+            }
+            Kind::Passing if said.pause.is_some() => {
+                ModelError::RateLimited(format!("{name} is busy {said}"), said.pause)
+            }
+            Kind::Passing => ModelError::Passing(format!("{name} failed {said}")),
+            Kind::Refused => ModelError::Fatal(format!("{name} refused the request {said}")),
         }
     }
 }

@@ -2,13 +2,16 @@
 
 mod anthropic;
 mod chat;
+mod complaint;
 mod fault;
+mod reset;
 mod responses;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::provider::Provider;
@@ -80,6 +83,7 @@ impl Remote {
         }
         self.expect_stream(&response)?;
 
+        let headers = response.headers().clone();
         let mut received = 0;
         let bytes = response.bytes_stream().map(|chunk| {
             let chunk = chunk.map_err(|error| self.transport_fault(&error))?;
@@ -97,7 +101,7 @@ impl Remote {
             let event = match data.trim() {
                 "" => continue,
                 "[DONE]" => break,
-                data => self.parse_event(data)?,
+                data => self.parse_event(data, &headers)?,
             };
             written +=
                 bytes_written(&event["delta"]) + bytes_written(&event["choices"][0]["delta"]);
@@ -161,6 +165,16 @@ fn arguments(call: &ToolCall) -> Value {
 
 fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.data)
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// What the provider's support knows a request by.
+fn request_id(headers: &HeaderMap) -> Option<&str> {
+    let names = ["request-id", "x-request-id", "x-amzn-requestid", "apim-request-id"];
+    names.into_iter().find_map(|name| header(headers, name))
 }
 
 fn string(value: &Value) -> &str {

@@ -22,6 +22,7 @@ mod session;
 mod shell;
 mod store;
 mod tool;
+pub mod tree;
 mod types;
 mod util;
 pub mod worktree;

@@ -22,6 +22,9 @@ struct Cli {
     /// The Temporal task queue. Give each repository its own
     #[arg(long, global = true, value_name = "NAME", default_value = "deputize")]
     task_queue: String,
+    /// Write a log of requests, rule decisions, hooks and git calls, and say where it is
+    #[arg(long, global = true)]
+    debug: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -67,7 +70,8 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Cli { task_queue, command }: Cli) -> Result<u8, Error> {
+fn run(Cli { task_queue, debug, command }: Cli) -> Result<u8, Error> {
+    console::start_log(debug)?;
     let server = ClientOptions::load_from_config(Default::default())
         .map_err(|error| Error::Usage(format!("Temporal's settings: {error}")))?;
     // Agents' commands inherit the environment, and these would let them give orders to the fleet.
@@ -91,7 +95,8 @@ fn run(Cli { task_queue, command }: Cli) -> Result<u8, Error> {
 
 /// Resolves at the first signal. The second ends the process.
 fn interruption() -> impl Future<Output = ()> {
-    let (first, (tell, told)) = (exit::interruption(), tokio::sync::oneshot::channel());
+    let first = exit::interruption();
+    let (tell, told) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
         first.await;
         let second = exit::interruption();

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use deputize::event::MAIN;
 use deputize::receipt::Trigger;
+use deputize::tree::{Agent, Spent, State, Tree};
 use ratatui::style::Stylize;
 
 use super::draw::{Block, Row, YELLOW, row};
-use super::tree::{Agent, Spent, State, Tree};
+use super::labels::{colored, doing, name};
 use deputize::console;
 
 const REPORT_ROWS: usize = 8;
@@ -15,18 +16,20 @@ const SUMMARY_ROWS: usize = 12;
 
 /// An agent's name, and its parent's unless that is the main agent.
 pub fn lineage(tree: &Tree, agent: &Agent) -> Row {
-    let mut row = row![agent.name()];
-    let parent = agent.start.parent.as_deref().filter(|parent| *parent != MAIN);
-    if let Some(parent) = parent.and_then(|parent| tree.get(parent)) {
-        row.extend([" for ".dim(), parent.colored(&parent.start.name)]);
+    let mut row = row![name(agent)];
+    if let Some(parent) = tree.parent(agent)
+        && parent.id() != MAIN
+    {
+        row.extend([" for ".dim(), colored(parent, &parent.start.name)]);
     }
     row
 }
 
 pub fn delegation(tree: &Tree, agent: &Agent) -> Block {
-    let (start, mut row) = (&agent.start, lineage(tree, agent));
+    let start = &agent.start;
+    let mut row = lineage(tree, agent);
     let verb = match start.trigger {
-        _ if start.resumed || agent.spent.0.total() > 0 => " goes on: ",
+        _ if agent.was_continued() => " goes on: ",
         Trigger::Manual => " took the task: ",
         _ => " started: ",
     };
@@ -38,23 +41,24 @@ pub fn delegation(tree: &Tree, agent: &Agent) -> Block {
     if start.costs_more {
         row.push_span(format!(" on {}, dearer than its parent's", start.model).fg(YELLOW));
     }
-    Block::wrapped(row).lead(agent.colored("→ ")).folded(3, "")
+    Block::wrapped(row).lead(colored(agent, "→ ")).folded(3, "")
 }
 
 pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
-    let (receipt, mut title) = (&agent.receipt, lineage(tree, agent));
-    title.extend([" ".into(), agent.doing(), format!(": {}", receipt.description).into()]);
-    let mut blocks = vec![Block::single(title).lead(agent.colored("◆ ")).spaced()];
+    let receipt = &agent.receipt;
+    let mut title = lineage(tree, agent);
+    title.extend([" ".into(), doing(agent), format!(": {}", receipt.description).into()]);
+    let mut blocks = vec![Block::single(title).lead(colored(agent, "◆ ")).spaced()];
 
     // The report of a lone agent that the user ordered is the answer itself.
     let is_the_answer = agent.start.call_id.is_none()
-        && tree.get(MAIN).is_some_and(|main| main.receipt.turns == 0)
-        && tree.this_run().iter().filter(|branch| branch.depth == 1).count() == 1;
+        && tree.main().is_some_and(|main| main.receipt.turns == 0)
+        && tree.latest_subagents().filter(|agent| agent.depth == 1).count() == 1;
     let text = Block::markdown(&receipt.report);
     blocks.push(if is_the_answer { text } else { text.folded(REPORT_ROWS, " (Ctrl-T)") });
 
     let used = format!("{} on {}", console::spending(receipt), receipt.model);
-    blocks.push(Block::text(used.dim()).lead(agent.colored("  └ ")));
+    blocks.push(Block::text(used.dim()).lead(colored(agent, "  └ ")));
     for (key, value) in receipt.footer().lines().filter_map(|line| line.split_once(": ")) {
         let fact = format!("{}: {value}", key.replace('_', " "));
         let fact = match key {
@@ -70,18 +74,18 @@ pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
 
 /// Who did what, at the end of a run that had several subagents.
 pub fn summary(tree: &Tree) -> Vec<Block> {
-    let mut agents: Vec<_> = tree.this_run().into_iter().map(|branch| branch.agent).collect();
+    let mut agents: Vec<_> = tree.latest_subagents().collect();
     if agents.len() < 2 {
         return Vec::new();
     }
-    let receipts = agents.iter().copied().chain(tree.get(MAIN)).map(|agent| &agent.receipt);
-    let Spent(usage, cost) = Spent::sum(receipts.map(|it| Spent(it.usage, it.cost_usd)));
+    let receipts = agents.iter().copied().chain(tree.main()).map(|agent| &agent.receipt);
+    let spent: Spent = receipts.map(Spent::from).sum();
     let completed = agents.iter().filter(|agent| agent.state() == State::Completed).count();
     let totals = format!(
         " · {completed} of {} completed · {} tokens, {} in all",
         agents.len(),
-        console::tokens(usage.total()),
-        console::cost(cost)
+        console::tokens(spent.usage.total()),
+        console::cost(spent.cost_usd)
     );
     if agents.len() > SUMMARY_ROWS {
         agents.sort_by_key(|agent| (agent.state(), agent.receipt.files_changed.is_empty()));
@@ -93,7 +97,7 @@ pub fn summary(tree: &Tree) -> Vec<Block> {
             files => format!("{} changed", console::count(files, "file")),
         };
         let cost = console::cost(receipt.cost_usd);
-        [agent.name(), receipt.description.clone().into(), agent.doing(), changed.dim(), cost.dim()]
+        [name(agent), receipt.description.clone().into(), doing(agent), changed.dim(), cost.dim()]
             .map(Row::from)
             .to_vec()
     };
@@ -106,13 +110,13 @@ pub fn summary(tree: &Tree) -> Vec<Block> {
 /// What the whole conversation has used, by agent and model.
 pub fn costs(tree: &Tree) -> Block {
     let mut groups = BTreeMap::<_, Vec<&Agent>>::new();
-    for agent in tree.all() {
+    for agent in tree.agents() {
         let start = &agent.start;
         groups.entry((start.parent.is_some(), &start.name, &start.model)).or_default().push(agent);
     }
-    let entry = |name: Row, model: &str, Spent(usage, cost)| {
+    let entry = |name: Row, model: &str, Spent { usage, cost_usd, .. }| {
         let tokens = [usage.input(), usage.cache_read_input_tokens, usage.output_tokens];
-        let figures = tokens.map(console::tokens).into_iter().chain([console::cost(cost)]);
+        let figures = tokens.map(console::tokens).into_iter().chain([console::cost(cost_usd)]);
         let figures = figures.map(|figure| row![format!("{figure:>7}")]);
         [name, row![model.to_owned().dim()]].into_iter().chain(figures).collect::<Vec<_>>()
     };
@@ -120,9 +124,9 @@ pub fn costs(tree: &Tree) -> Block {
     let mut table = vec![heading.map(|title| row![title.dim()]).to_vec()];
     for ((.., model), agents) in groups {
         let times = if agents.len() > 1 { format!(" ×{}", agents.len()) } else { String::new() };
-        let spent = Spent::sum(agents.iter().map(|agent| agent.spent));
+        let spent = agents.iter().map(|agent| agent.spent).sum();
         let id = model.split_once('/').map_or(&**model, |(_, id)| id);
-        table.push(entry(row![agents[0].name(), times], id, spent));
+        table.push(entry(row![name(agents[0]), times], id, spent));
     }
     table.push(entry(row!["Total".bold()], "", tree.spent()));
     Block::columns(table).spaced()

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use deputize::Mode;
-use deputize::event::MAIN;
+use deputize::tree::Agent;
 use ratatui::style::Stylize;
 
 use super::draw::{BLUE, GREEN, RED, Row, YELLOW, fit, row, rule};
 use super::keys::Focus;
 use super::pager::Topic;
-use super::panel;
 use super::state::Chat;
+use super::{labels, panel};
 use deputize::console;
 
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
@@ -45,10 +45,8 @@ impl Chat {
                 rows.splice(..0, self.request((width, room(&rows)), focus));
             }
             let panel = match &self.selected {
-                Some(id) => {
-                    panel::browse(&self.tree, id, (width, room(&rows).min(height / 2)), now)
-                }
-                None => panel::glance(&self.tree, (width, room(&rows).min(height * 2 / 5)), now),
+                Some(id) => panel::browse(&self.tree, id, (width, room(&rows).min(height / 2))),
+                None => panel::glance(&self.tree, (width, room(&rows).min(height * 2 / 5))),
             };
             rows.splice(..0, panel);
             let mut top = self.transcript.unfinished().map_or(vec![], |block| block.rows(width));
@@ -60,11 +58,12 @@ impl Chat {
     }
 
     fn pager_rows(&mut self, size: (usize, usize)) -> Vec<Row> {
-        let (mut state, alert) = (Row::default(), self.alert());
+        let mut state = Row::default();
+        let alert = self.alert();
         let Some(pager) = &mut self.pager else { return Vec::new() };
         let keys = match &pager.topic {
             Topic::Agent(id) => self.tree.get(id).map_or("", |agent| {
-                state.extend([" · ".dim(), agent.doing()]);
+                state.extend([" · ".dim(), labels::doing(agent)]);
                 panel::actions(agent)
             }),
             Topic::Worktree(_) => "m merge · x discard · ",
@@ -99,12 +98,12 @@ impl Chat {
         if let Some(began) = self.run {
             let elapsed = (now - began).as_millis();
             let step = (elapsed / SPINNER_STEP.as_millis()) as usize % SPINNER.len();
-            let main = self.tree.get(MAIN).filter(|main| main.is_live());
+            let main = self.tree.main().filter(|main| main.is_live());
             let keys = if focus == Focus::Input { " · Esc interrupts" } else { "" };
             rows.push(row![
                 format!("{} ", SPINNER[step]).fg(BLUE),
                 format!("{}{keys} · ", panel::clock(elapsed as u64)).dim(),
-                main.map_or("starting".into(), |main| main.doing()),
+                main.map_or("starting".into(), labels::doing),
             ]);
         }
         rows.extend(self.queue.iter().map(|text| row!["  queued: ".dim(), text.clone()]));
@@ -121,7 +120,7 @@ impl Chat {
         let mut rows = vec![rule(&Row::default(), width)];
         rows.extend(self.input.rows((width, (height / 3).min(12)), hint, focus == Focus::Input));
         let mut label = row!["Add subagent", " Ctrl-S or @".dim()];
-        if self.tree.all().len() > 1 {
+        if self.tree.agents().len() > 1 {
             label.extend([" ── ".dim(), "Subagents".into(), " Ctrl-T".dim()]);
         }
         rows.push(rule(&label, width));
@@ -140,16 +139,23 @@ impl Chat {
             Mode::DontAsk => "don't ask".fg(YELLOW),
             mode => format!("{mode} mode").dim(),
         };
-        let (context, cost) = (self.tree.context_percent(), console::cost(self.tree.spent().1));
+        let context = self.tree.main().map_or(0, context_percent);
+        let cost = console::cost(self.tree.spent().cost_usd);
         let mut rest = row![mode, format!(" · {context}% context · {cost}").dim()];
         rest.extend(self.alert().map(|alert| format!(" · {alert}").fg(YELLOW).bold()));
         let room = width.saturating_sub(rest.width() + 5);
-        let id = self.model.split_once('/').filter(|_| self.model.len() > room);
-        let model = id.map_or(&*self.model, |(_, id)| id).to_owned();
+        let model = match self.model.split_once('/') {
+            Some((_, id)) if self.model.len() > room => id.to_owned(),
+            _ => self.model.clone(),
+        };
         let mut row = row!["  "];
         row.extend(fit(&row![model.dim()], room));
         row.push_span(" · ".dim());
         row.extend(rest);
         row
     }
+}
+
+fn context_percent(agent: &Agent) -> u64 {
+    agent.context.total().saturating_mul(100).div_ceil(agent.start.context_window.max(1)).min(100)
 }

@@ -207,9 +207,9 @@ impl Chat {
     }
 
     fn enter_panel(&mut self) {
-        let (all, latest) = (self.tree.branches(), self.tree.this_run());
-        let first = latest.iter().min_by_key(|it| it.agent.state()).or(all.last());
-        self.selected = first.map(|branch| branch.agent.receipt.id.clone());
+        let urgent = self.tree.latest_subagents().min_by_key(|agent| agent.state());
+        let first = urgent.or_else(|| self.tree.subagents().last());
+        self.selected = first.map(|agent| agent.id().to_owned());
         self.picker = None;
         if self.selected.is_none() {
             self.note("No subagent has run in this conversation yet.");
@@ -217,12 +217,11 @@ impl Chat {
     }
 
     fn panel_key(&mut self, key: KeyCode) {
-        let all = self.tree.branches();
-        let is_selected = |id: &String| Some(id) == self.selected.as_ref();
-        let Some(place) = all.iter().position(|it| is_selected(&it.agent.receipt.id)) else {
+        let all: Vec<&str> = self.tree.subagents().map(|agent| agent.id()).collect();
+        let Some(place) = all.iter().position(|id| Some(*id) == self.selected.as_deref()) else {
             return;
         };
-        let id = all[place].agent.receipt.id.clone();
+        let id = all[place].to_owned();
         let place = match key {
             KeyCode::Up | KeyCode::Char('k') => place.saturating_sub(1),
             KeyCode::Down | KeyCode::Char('j') => place + 1,
@@ -234,7 +233,7 @@ impl Chat {
             KeyCode::Enter => return self.open_transcript(&id),
             _ => return self.agent_key(id, key),
         };
-        self.selected = Some(all[place.min(all.len() - 1)].agent.receipt.id.clone());
+        self.selected = Some(all[place.min(all.len() - 1)].to_owned());
     }
 
     fn open_transcript(&mut self, id: &str) {

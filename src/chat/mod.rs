@@ -1,8 +1,8 @@
 //! The chat: a view of a conversation's events, and a sender of commands to it.
 //!
-//! `tree` and `transcript` fold the events; `panel`, `inbox`, `picker`, `pager` and `frame` turn
-//! state into rows; `state`, `keys` and `commands` act on the conversation. Only this file and
-//! `terminal` touch the terminal.
+//! The library's `tree` and `transcript` fold the events; `panel`, `inbox`, `picker`, `pager` and
+//! `frame` turn state into rows; `state`, `keys` and `commands` act on the conversation. Only this
+//! file and `terminal` touch the terminal.
 
 mod attribution;
 mod commands;
@@ -12,6 +12,7 @@ mod frame;
 mod inbox;
 mod input;
 mod keys;
+mod labels;
 mod pager;
 mod panel;
 mod picker;
@@ -19,7 +20,6 @@ mod running;
 mod state;
 mod terminal;
 mod transcript;
-mod tree;
 
 use std::io::{self, IsTerminal};
 use std::path::Path;

@@ -1,33 +1,33 @@
 //! The subagent panel: one row for each agent, as a tree.
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::Instant;
 
 use deputize::event::Start;
+use deputize::tree::{Agent, State, Tree};
 use ratatui::style::Stylize;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
 use super::draw::{Row, fit, pad, row, rule, window};
-use super::tree::{Agent, Branch, State, Tree};
+use super::labels;
 use deputize::console;
 
 /// From this width on, the reason has a column. Below it, the selected agent's is shown.
 const WIDE: usize = 120;
 
 /// The panel as it shows itself while subagents run: those that matter most, if not all fit.
-pub fn glance(tree: &Tree, (width, height): (usize, usize), now: Instant) -> Vec<Row> {
-    let all = tree.this_run();
-    if height < 2 || !all.iter().any(|branch| branch.agent.is_live()) {
+pub fn glance(tree: &Tree, (width, height): (usize, usize)) -> Vec<Row> {
+    let all: Vec<&Agent> = tree.latest_subagents().collect();
+    if height < 2 || !all.iter().any(|agent| agent.is_live()) {
         return Vec::new();
     }
     let room = if all.len() < height { all.len() } else { height - 2 };
-    let mut ranked: Vec<&Agent> = all.iter().map(|branch| branch.agent).collect();
+    let mut ranked = all.clone();
     ranked.sort_by_key(|agent| agent.state());
     let mut chosen = HashSet::new();
     for agent in ranked {
         // A row makes sense only under its parents' rows.
-        let line = std::iter::successors(Some(agent), |it| tree.get(it.start.parent.as_ref()?));
+        let line = std::iter::successors(Some(agent), |it| tree.parent(it));
         let line = line.filter(|it| it.start.parent.is_some()).map(|it| &it.receipt.id);
         let new: Vec<_> = line.filter(|id| !chosen.contains(id)).collect();
         if chosen.len() + new.len() <= room {
@@ -36,8 +36,8 @@ pub fn glance(tree: &Tree, (width, height): (usize, usize), now: Instant) -> Vec
     }
     let mut rows = vec![heading(&all, width)];
     let (shown, hidden): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|branch| chosen.contains(&branch.agent.receipt.id));
-    rows.extend(entries(&shown, None, width, now));
+        all.into_iter().partition(|agent| chosen.contains(&agent.receipt.id));
+    rows.extend(entries(&shown, None, width));
     if !hidden.is_empty() {
         rows.push(row![format!("  … and {} more (Ctrl-T)", hidden.len()).dim()]);
     }
@@ -45,15 +45,16 @@ pub fn glance(tree: &Tree, (width, height): (usize, usize), now: Instant) -> Vec
 }
 
 /// The panel with the keyboard in it: every subagent of the conversation, around the selected one.
-pub fn browse(tree: &Tree, id: &str, (width, height): (usize, usize), now: Instant) -> Vec<Row> {
-    let all = tree.branches();
-    let Some(selected) = all.iter().position(|branch| branch.agent.receipt.id == id) else {
+pub fn browse(tree: &Tree, id: &str, (width, height): (usize, usize)) -> Vec<Row> {
+    let all: Vec<&Agent> = tree.subagents().collect();
+    let Some(selected) = all.iter().position(|agent| agent.receipt.id == id) else {
         return Vec::new();
     };
     let shown = window(selected, all.len(), height.saturating_sub(3).max(1));
     let mut rows = vec![heading(&all, width)];
-    rows.extend(entries(&all[shown], Some(id), width, now));
-    let (agent, start) = (all[selected].agent, &all[selected].agent.start);
+    rows.extend(entries(&all[shown], Some(id), width));
+    let agent = all[selected];
+    let start = &agent.start;
     let why = format!("  {}/{} · {}: {}", selected + 1, all.len(), start.trigger, start.reason);
     rows.push(fit(&row![why.dim(), format!(" · {}", start.model).dim()], width));
     rows.push(fit(&row!["  ↑↓ select · Enter transcript · ", actions(agent), "Esc back"], width));
@@ -70,9 +71,9 @@ pub fn actions(agent: &Agent) -> &'static str {
     }
 }
 
-fn heading(all: &[Branch<'_>], width: usize) -> Row {
+fn heading(all: &[&Agent], width: usize) -> Row {
     let mut counts = BTreeMap::<State, usize>::new();
-    all.iter().for_each(|branch| *counts.entry(branch.agent.state()).or_default() += 1);
+    all.iter().for_each(|agent| *counts.entry(agent.state()).or_default() += 1);
     let mut label = row!["Subagents".bold()];
     label.extend(counts.into_iter().map(|(state, count)| {
         let state = match state {
@@ -82,26 +83,27 @@ fn heading(all: &[Branch<'_>], width: usize) -> Row {
             State::Incomplete => "incomplete",
             State::Queued => "queued",
             State::Completed => "completed",
+            _ => "waiting",
         };
         Span::from(format!(" · {count} {state}"))
     }));
     rule(&label, width)
 }
 
-fn entries(shown: &[Branch<'_>], selected: Option<&str>, width: usize, now: Instant) -> Vec<Row> {
+fn entries(shown: &[&Agent], selected: Option<&str>, width: usize) -> Vec<Row> {
     let names: Vec<Row> = (0..shown.len()).map(|at| name(&shown[at..])).collect();
     let name_width = names.iter().map(Row::width).max().unwrap_or(0).min(width / 4);
     // The rest is the pointer, the trigger, three figures and the gaps.
     let free = width.saturating_sub(name_width + 33);
     let widest = |text: fn(&Start) -> &str| {
-        shown.iter().map(|branch| text(&branch.agent.start).width() + 1).max().unwrap_or(0)
+        shown.iter().map(|agent| text(&agent.start).width() + 1).max().unwrap_or(0)
     };
     let reason_width = if width >= WIDE { (widest(|it| &it.reason) + 1).min(free / 3) } else { 0 };
     let free = free - reason_width;
     let task_width = widest(|it| &it.description).min(free.saturating_sub((free / 3).max(14)));
     let doing_width = free - task_width;
-    let entry = |(branch, name): (&Branch<'_>, &Row)| {
-        let (agent, start, receipt) = (branch.agent, &branch.agent.start, &branch.agent.receipt);
+    let entry = |(agent, name): (&&Agent, &Row)| {
+        let Agent { start, receipt, .. } = agent;
         let is_selected = selected == Some(&receipt.id);
         let task = Span::from(start.description.clone());
         let mut why = row![format!("{:<6}", start.trigger.to_string()).dim()];
@@ -109,7 +111,7 @@ fn entries(shown: &[Branch<'_>], selected: Option<&str>, width: usize, now: Inst
         why.extend(has_reason.then(|| format!(" {}", start.reason).dim()));
         let figures = format!(
             "{:>6}{:>7}{:>8}",
-            clock(agent.milliseconds(now)),
+            clock(agent.duration().as_millis() as u64),
             console::tokens(receipt.usage.total()),
             console::cost(receipt.cost_usd) + if start.costs_more { "↑" } else { "" },
         );
@@ -118,7 +120,7 @@ fn entries(shown: &[Branch<'_>], selected: Option<&str>, width: usize, now: Inst
             (name, name_width),
             (&row![if is_selected { task.bold() } else { task }], task_width),
             (&why, 6 + reason_width),
-            (&row![agent.doing()], doing_width),
+            (&row![labels::doing(agent)], doing_width),
         ] {
             row.extend(pad(cell, width));
             row.push_span(" ");
@@ -129,11 +131,12 @@ fn entries(shown: &[Branch<'_>], selected: Option<&str>, width: usize, now: Inst
     shown.iter().zip(&names).map(entry).collect()
 }
 
-/// The first branch's name, behind the lines that tie it to those that follow.
-fn name(branches: &[Branch<'_>]) -> Row {
-    let Branch { agent, depth } = branches[0];
+/// The first agent's name, behind the lines that tie it to those that follow.
+fn name(agents: &[&Agent]) -> Row {
+    let agent = agents[0];
+    let depth = agent.depth;
     let goes_on = |level: usize| {
-        branches[1..].iter().find(|it| it.depth <= level).is_some_and(|it| it.depth == level)
+        agents[1..].iter().find(|it| it.depth <= level).is_some_and(|it| it.depth == level)
     };
     let lines = (2..=depth).map(|level| match (level == depth, goes_on(level)) {
         (true, true) => "├ ",
@@ -141,7 +144,7 @@ fn name(branches: &[Branch<'_>]) -> Row {
         (false, true) => "│ ",
         (false, false) => "  ",
     });
-    row![lines.collect::<String>().dim(), agent.name()]
+    row![lines.collect::<String>().dim(), labels::name(agent)]
 }
 
 /// Whole seconds, so that a running figure does not flicker.

@@ -11,6 +11,7 @@ use ratatui::style::Stylize;
 use super::dialog::{Answer, Dialog};
 use super::draw::{Block, row};
 use super::inbox::{Request, Subject};
+use super::labels;
 use super::state::Chat;
 use super::transcript::Transcript;
 
@@ -144,7 +145,7 @@ impl Chat {
 
     /// Asks what to tell a subagent, and tells it.
     pub fn write_to(&mut self, id: String) {
-        let Some(name) = self.tree.get(&id).map(|agent| agent.name()) else { return };
+        let Some(name) = self.tree.get(&id).map(labels::name) else { return };
         let dialog =
             Dialog::text(row!["Message to ", name.clone()], "It reads this at its next turn");
         self.ask(dialog, move |chat, answer| match answer {

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use deputize::event::{Event, EventKind, MAIN};
 use deputize::project::Project;
+use deputize::tree::Tree;
 use deputize::{Conversation, Error, Events, Options, Resume};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
@@ -20,7 +21,6 @@ use super::input::Input;
 use super::pager::{Pager, Topic};
 use super::picker::Picker;
 use super::transcript::Transcript;
-use super::tree::Tree;
 use crate::shared::launch::Launch;
 
 /// What to do once something has been waited for.
@@ -248,9 +248,10 @@ impl Chat {
         }
     }
 
-    pub fn take(&mut self, Event { agent: id, kind, .. }: &Event) {
+    pub fn take(&mut self, event: &Event) {
+        let Event { agent: id, kind, .. } = event;
         let now = Instant::now();
-        self.tree.apply(id, kind, now);
+        self.tree.apply(event);
         self.transcript.apply(&self.tree, id, kind);
         match (kind, self.tree.get(id)) {
             (EventKind::Asked(question), Some(agent)) => {

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use deputize::event::{Activity, Event, EventKind, MAIN, Restart, Todo, TodoStatus};
 use deputize::message::{Message, ToolCall, ToolResult};
 use deputize::receipt::Status;
+use deputize::tree::Tree;
 use ratatui::style::Stylize;
 
 use super::attribution;
 use super::draw::{Block, GREEN, RED, finished_part, row};
-use super::tree::Tree;
 
 pub struct Transcript {
     agent: String,
@@ -38,19 +38,25 @@ impl Transcript {
 
     /// What stored events tell of `agent`, and the tree that they leave.
     pub fn recall(agent: &str, events: &[Event]) -> (Self, Tree) {
-        let (mut transcript, mut last_prompt) = (Self::of(agent), String::new());
-        let tree = Tree::recall(events, |tree, event| match &event.kind {
-            // A run that carries the last one on repeats its prompt.
-            EventKind::RunStarted(run) if run.prompt != last_prompt => {
-                last_prompt.clone_from(&run.prompt);
-                transcript.push(Block::prompt(&run.prompt));
+        let mut transcript = Self::of(agent);
+        let mut tree = Tree::default();
+        let mut last_prompt = "";
+        for event in events {
+            tree.apply(event);
+            match &event.kind {
+                // A run that carries the last one on repeats its prompt.
+                EventKind::RunStarted(run) if run.prompt != last_prompt => {
+                    last_prompt = &run.prompt;
+                    transcript.push(Block::prompt(&run.prompt));
+                }
+                EventKind::Rewound(_) => {
+                    last_prompt = "";
+                    transcript.push(Block::note("The conversation went back to an earlier prompt."))
+                }
+                kind => transcript.apply(&tree, &event.agent, kind),
             }
-            EventKind::Rewound(_) => {
-                last_prompt.clear();
-                transcript.push(Block::note("The conversation went back to an earlier prompt."))
-            }
-            kind => transcript.apply(tree, &event.agent, kind),
-        });
+        }
+        tree.end_replay();
         (transcript, tree)
     }
 
@@ -82,9 +88,12 @@ impl Transcript {
     pub fn apply(&mut self, tree: &Tree, id: &str, kind: &EventKind) {
         match (kind, tree.get(id)) {
             (EventKind::Warning(text), agent) if self.warned.insert(text.clone()) => {
-                let whose = agent.filter(|_| id != self.agent);
-                let whose = whose.map_or(String::new(), |agent| format!("{}: ", agent.start.name));
-                self.push(Block::warning(format!("{whose}{text}")));
+                self.push(match agent {
+                    Some(agent) if id != self.agent => {
+                        Block::warning(format!("{}: {text}", agent.start.name))
+                    }
+                    _ => Block::warning(text),
+                });
             }
             _ if id == self.agent => self.own(tree, kind),
             (EventKind::Started(start), Some(agent)) => {

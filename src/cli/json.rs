@@ -1,12 +1,11 @@
 //! `--output-format json` and `stream-json`, in Claude Code's shapes.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use deputize::event::{Event, EventKind, MAIN, Start};
+use deputize::event::{Event, EventKind, MAIN};
 use deputize::message::{Message, Usage};
 use deputize::receipt::Status;
+use deputize::tree::Tree;
 use deputize::{Conversation, Outcome};
 use serde_json::{Value, json};
 
@@ -19,11 +18,15 @@ pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: 
         Status::Budget => "error_max_budget_usd",
         _ => "error_during_execution",
     };
+    let result = match &main.error {
+        Some(error) if main.report.is_empty() => error,
+        _ => &main.report,
+    };
     json!({
         "type": "result",
         "subtype": subtype,
         "is_error": !succeeded,
-        "result": main.error.as_ref().filter(|_| main.report.is_empty()).unwrap_or(&main.report),
+        "result": result,
         "session_id": conversation,
         "agent_id": MAIN,
         "num_turns": outcome.receipts().map(|receipt| receipt.turns).sum::<u32>(),
@@ -55,50 +58,32 @@ pub fn failure(conversation: Option<&str>, error: &str) -> Value {
     })
 }
 
-/// Turns events into the lines of `stream-json`.
-pub struct Stream<'a> {
-    conversation: &'a Conversation,
-    /// Each running agent's start, and the usage of its latest request.
-    agents: HashMap<String, (Arc<Start>, Usage)>,
-}
-
-impl<'a> Stream<'a> {
-    pub fn new(conversation: &'a Conversation) -> Self {
-        Self { conversation, agents: HashMap::new() }
-    }
-
-    pub fn line(&mut self, Event { agent, kind, .. }: &Event) -> Option<Value> {
-        if let EventKind::Started(start) = kind {
-            self.agents.insert(agent.clone(), (start.clone(), Usage::default()));
+/// The line of `stream-json` for an event that `tree` has taken, if it has one.
+pub fn line(conversation: &Conversation, tree: &Tree, event: &Event) -> Option<Value> {
+    let Event { agent: id, kind, .. } = event;
+    let agent = tree.get(id)?;
+    let start = &agent.start;
+    let mut line = match kind {
+        EventKind::Started(_) if id == MAIN => json!({
+            "type": "system", "subtype": "init", "model": start.model,
+            "cwd": conversation.folder().to_string_lossy(), "permissionMode": conversation.mode(),
+        }),
+        EventKind::Started(_) => json!({
+            "type": "system", "subtype": "agent_started", "parent": start.parent, "name": start.name,
+            "description": start.description, "trigger": start.trigger, "reason": start.reason, "model": start.model,
+        }),
+        EventKind::Finished(receipt) if id != MAIN => json!({
+            "type": "system", "subtype": "agent_finished", "name": receipt.name, "status": receipt.status, "receipt": receipt,
+        }),
+        EventKind::Message(message) if agent.is_live() => {
+            message_line(message, &start.model, agent.context)?
         }
-        let (start, usage) = self.agents.get_mut(agent)?;
-        let mut line = match kind {
-            EventKind::Started(_) if agent == MAIN => json!({
-                "type": "system", "subtype": "init", "model": start.model,
-                "cwd": self.conversation.folder().to_string_lossy(), "permissionMode": self.conversation.mode(),
-            }),
-            EventKind::Started(_) => json!({
-                "type": "system", "subtype": "agent_started", "parent": start.parent, "name": start.name,
-                "description": start.description, "trigger": start.trigger, "reason": start.reason, "model": start.model,
-            }),
-            EventKind::Finished(receipt) if agent != MAIN => json!({
-                "type": "system", "subtype": "agent_finished", "name": receipt.name, "status": receipt.status, "receipt": receipt,
-            }),
-            EventKind::Message(message) => message_line(message, &start.model, *usage)?,
-            EventKind::Spent(spent, _) => {
-                *usage = *spent;
-                return None;
-            }
-            _ => return None,
-        };
-        line["parent_tool_use_id"] = json!(start.call_id);
-        line["session_id"] = self.conversation.id().into();
-        line["agent_id"] = agent.as_str().into();
-        if matches!(kind, EventKind::Finished(_)) {
-            self.agents.remove(agent);
-        }
-        Some(line)
-    }
+        _ => return None,
+    };
+    line["parent_tool_use_id"] = json!(start.call_id);
+    line["session_id"] = conversation.id().into();
+    line["agent_id"] = id.as_str().into();
+    Some(line)
 }
 
 fn message_line(message: &Message, model: &str, usage: Usage) -> Option<Value> {

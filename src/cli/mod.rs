@@ -15,7 +15,7 @@ mod worktrees;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use deputize::map::MapArgs;
-use deputize::{Options, Resume};
+use deputize::{Error, Options, Resume};
 
 use crate::shared::launch::Launch;
 use deputize::console::exit;
@@ -59,6 +59,9 @@ struct Cli {
     /// Go on with this conversation
     #[arg(short, long, value_name = "ID")]
     resume: Option<String>,
+    /// Write a log of requests, rule decisions, hooks and git calls, and say where it is
+    #[arg(long, global = true)]
+    debug: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -89,7 +92,14 @@ enum Command {
 }
 
 pub async fn main() -> u8 {
-    let words = words::repeat_rule_flags(std::env::args_os());
+    let mut words = words::repeat_rule_flags(std::env::args_os());
+    // Any flag ahead of a subcommand would make the subcommand's name the prompt.
+    if let [_, flag, name, ..] = &words[..]
+        && flag == "--debug"
+        && name.to_str().is_some_and(Command::has_subcommand)
+    {
+        words.swap(1, 2);
+    }
     let cli = match Cli::try_parse_from(words).map_err(words::explain) {
         Ok(cli) => cli,
         Err(error) => {
@@ -102,9 +112,19 @@ pub async fn main() -> u8 {
             return error.exit_code() as u8;
         }
     };
+    run(cli).await.unwrap_or_else(|error| {
+        tracing::error!(%error, "the command failed");
+        note(&format!("error: {error}"));
+        exit::code_of(&error)
+    })
+}
+
+async fn run(cli: Cli) -> Result<u8, Error> {
+    deputize::console::start_log(cli.debug)
+        .inspect_err(|error| cli.output_format.report_error(None, &error.to_string()))?;
     let resume = cli.resume.map(Resume::Id).or(cli.continue_latest.then_some(Resume::Latest));
     let launch = Launch { options: cli.options, prompt: cli.prompt, resume };
-    let result = match cli.command {
+    match cli.command {
         None if cli.print => print::run(launch, cli.output_format, cli.fail_on_subagent).await,
         None => crate::chat::run(launch).await,
         Some(Command::Agents(args)) => agents::run(args).await,
@@ -122,9 +142,5 @@ pub async fn main() -> u8 {
             deputize::console::say(String::from_utf8_lossy(&script).trim_end());
             Ok(exit::COMPLETED)
         }
-    };
-    result.unwrap_or_else(|error| {
-        note(&format!("error: {error}"));
-        exit::code_of(&error)
-    })
+    }
 }

@@ -148,11 +148,13 @@ async fn make_run(
     order: Order,
     format: Format,
 ) -> Result<(Outcome, bool), Error> {
-    let (mut progress, mut stream) = (Progress::default(), json::Stream::new(conversation));
+    let mut progress = Progress::default();
     let show = |event: Event| {
         progress.show(&event);
-        if format == Format::StreamJson {
-            stream.line(&event).iter().for_each(|line| say(&line.to_string()));
+        if format == Format::StreamJson
+            && let Some(line) = json::line(conversation, &progress.tree, &event)
+        {
+            say(&line.to_string());
         }
     };
     let run = async {

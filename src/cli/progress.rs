@@ -1,18 +1,18 @@
 //! A run's progress on stderr: each subagent, why it was chosen, what it does and how it ends.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::IsTerminal;
 
 use deputize::event::{Activity, Event, EventKind, MAIN, Start};
 use deputize::receipt::Receipt;
+use deputize::tree::Tree;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use deputize::console::{self, note};
 
 #[derive(Default)]
 pub struct Progress {
-    /// Each running agent's label and depth.
-    agents: HashMap<String, (String, usize)>,
+    pub tree: Tree,
     /// Many agents may meet one warning. Their receipts all hold it.
     warned: HashSet<String>,
     /// The long step under way, and how many tenths of it were reported.
@@ -20,16 +20,17 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn show(&mut self, Event { agent, kind, .. }: &Event) {
+    pub fn show(&mut self, event: &Event) {
+        self.tree.apply(event);
+        let Event { agent, kind, .. } = event;
         let text = match kind {
             EventKind::Started(start) => return self.started(agent, start),
             EventKind::Activity(Activity::Preparing { what, done, total }) => {
                 return self.preparing(what, *done, *total);
             }
-            EventKind::Activity(Activity::Retrying { error, delay }) => {
-                format!("retrying in {}: {error}", console::duration(delay.as_millis() as u64))
+            EventKind::Activity(activity @ (Activity::Retrying { .. } | Activity::Compacting)) => {
+                console::activity(activity)
             }
-            EventKind::Activity(Activity::Compacting) => "compacting its history".to_owned(),
             EventKind::CallStarted(call) if call.tool != "Agent" => {
                 format!("{} {}", call.tool, call.summary)
             }
@@ -52,11 +53,14 @@ impl Progress {
         self.line(agent, &text);
     }
 
-    fn line(&mut self, agent: &str, text: &str) {
+    fn line(&mut self, id: &str, text: &str) {
         self.step.take().iter().for_each(|(.., bar)| bar.finish_and_clear());
-        match self.agents.get(agent) {
-            Some((label, depth)) => note(&format!("{}[{label}] {text}", "  ".repeat(depth - 1))),
-            None => note(text),
+        match self.tree.get(id) {
+            Some(agent) if id != MAIN => {
+                let indent = "  ".repeat(agent.depth - 1);
+                note(&format!("{indent}[{} {id}] {text}", agent.start.name));
+            }
+            _ => note(text),
         }
     }
 
@@ -64,12 +68,6 @@ impl Progress {
         if id == MAIN {
             return;
         }
-        let above = start
-            .parent
-            .as_ref()
-            .and_then(|parent| self.agents.get(parent))
-            .map_or(0, |(_, depth)| *depth);
-        self.agents.insert(id.to_owned(), (format!("{} {id}", start.name), above + 1));
         let verb = if start.resumed { "resumed" } else { "started" };
         let dearer = if start.costs_more { ", which costs more than its parent's" } else { "" };
         self.line(
@@ -90,7 +88,6 @@ impl Progress {
             ["worktree:", "review:", "merge:"].iter().any(|key| line.starts_with(key))
         };
         receipt.footer().lines().filter(is_shown).for_each(|line| self.line(&receipt.id, line));
-        self.agents.remove(&receipt.id);
     }
 
     fn preparing(&mut self, what: &str, done: u64, total: u64) {

@@ -12,7 +12,7 @@ const CLAUDE_CODE_TOOLS: [&str; 5] = ["Task", "MultiEdit", "NotebookEdit", "Note
 
 /// Flags that scripts bring along, and what to do here.
 const CLAUDE_CODE_FLAGS: [(&str, &str); 3] = [
-    ("--verbose", "leave it out, since stream-json has every step"),
+    ("--verbose", "leave it out, since stream-json has every step, or use --debug for a log"),
     ("--dangerously-skip-permissions", "use --permission-mode bypassPermissions"),
     ("--system-prompt", "use --append-system-prompt, or --agent with an agent of your own"),
 ];

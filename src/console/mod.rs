@@ -1,14 +1,18 @@
-//! For programs that run agents in a terminal: output, figures in words, and exit codes.
+//! For programs that run agents in a terminal: output, figures in words, exit codes and the log.
 
 pub mod exit;
+mod log;
 mod map_progress;
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
+pub use log::start_log;
 pub use map_progress::MapProgress;
 
+use crate::tree::Doing;
+use crate::types::event::{Activity, Ask};
 use crate::types::receipt::Receipt;
 
 /// The first error in writing to stdout.
@@ -21,8 +25,10 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
     if !text.contains(is_harmful) {
         return text.into();
     }
-    let picture =
-        |c: char| char::from_u32(0x2400 + c as u32).filter(|_| c < ' ').unwrap_or('\u{fffd}');
+    let picture = |c: char| match char::from_u32(0x2400 + c as u32) {
+        Some(picture) if c < ' ' => picture,
+        _ => '\u{fffd}',
+    };
     text.replace("\r\n", "\n").chars().map(|c| if is_harmful(c) { picture(c) } else { c }).collect()
 }
 
@@ -106,4 +112,34 @@ pub fn spending(receipt: &Receipt) -> String {
         tokens(usage.total()),
         cost(*cost_usd)
     )
+}
+
+/// What an agent does, or how it ended, in a few words.
+pub fn doing(doing: Doing<'_>) -> String {
+    match doing {
+        Doing::Ended(status) => status.to_string().replace('_', " "),
+        Doing::Interrupted => "interrupted".into(),
+        Doing::Asking(Ask::Choice { .. }) => "waiting for your answer".into(),
+        Doing::Asking(_) => "waiting for your approval".into(),
+        Doing::Calling(call) => format!("{} {}", call.tool, call.summary),
+        Doing::Delegating => "waiting for its subagents".into(),
+        Doing::Busy(busy) => activity(busy),
+    }
+}
+
+/// What an agent is busy with, in a few words.
+pub fn activity(activity: &Activity) -> String {
+    match activity {
+        Activity::Queued => "queued".into(),
+        Activity::Waiting => "waiting for background work".into(),
+        Activity::Compacting => "compacting its history".into(),
+        Activity::Checking => "running its check".into(),
+        Activity::Retrying { error, delay } => {
+            format!("retrying in {}: {error}", duration(delay.as_millis() as u64))
+        }
+        Activity::Preparing { what, done, total } => {
+            format!("{what}: {}%", done.saturating_mul(100) / total.max(&1))
+        }
+        _ => "thinking".into(),
+    }
 }

@@ -1,12 +1,13 @@
 //! Stored conversations: listing, reading and deleting them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::Project;
 use crate::store::{self, ConversationInfo, Database, Selection};
+use crate::tree::Tree;
 use crate::types::error::Error;
 use crate::types::event::{EventKind, MAIN, Restart};
 use crate::types::message::{Message, ToolCall};
@@ -34,8 +35,24 @@ pub struct StoredRun {
     /// No prompt caused it: it only summarised the history.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub compaction: bool,
-    /// The receipts, in the order in which their agents started.
+    /// The receipts, in the order in which their agents first started.
     pub agents: Vec<Receipt>,
+}
+
+impl StoredRun {
+    /// The runs that the agents of `tree` worked in.
+    pub fn all_of(tree: &Tree) -> Vec<Self> {
+        let mut runs = BTreeMap::new();
+        for run in tree.prompts() {
+            let prompt = run.prompt.clone();
+            runs.insert(run.number, Self { number: run.number, prompt, ..Self::default() });
+        }
+        for (number, receipt) in tree.agents().iter().flat_map(|agent| agent.receipts()) {
+            let unprompted = || Self { number, compaction: true, ..Self::default() };
+            runs.entry(number).or_insert_with(unprompted).agents.push(receipt.clone());
+        }
+        runs.into_values().collect()
+    }
 }
 
 /// One step of an agent's transcript.
@@ -81,18 +98,29 @@ impl Archive {
 
     /// A conversation's runs, each with its agents' receipts.
     pub fn runs(&self, id: &str) -> Result<Vec<StoredRun>, Error> {
-        self.fold(&self.find(id)?.id, &Selection::All)
+        Ok(StoredRun::all_of(&self.tree(id)?))
     }
 
     /// The same, but quicker: of an agent that has not ended, it tells only who it is and what it
     /// has spent.
     pub fn outline(&self, conversation: &ConversationInfo) -> Result<Vec<StoredRun>, Error> {
+        Ok(StoredRun::all_of(&self.outline_tree(conversation)?))
+    }
+
+    /// A conversation's agents.
+    pub fn tree(&self, id: &str) -> Result<Tree, Error> {
+        self.fold(&self.find(id)?.id, &Selection::All)
+    }
+
+    /// The same, as quick and as brief as [`outline`](Self::outline).
+    pub fn outline_tree(&self, conversation: &ConversationInfo) -> Result<Tree, Error> {
         self.fold(&conversation.id, &OUTLINE)
     }
 
     /// All that one agent of a conversation was told and said, compacted parts included.
     pub fn transcript(&self, id: &str, agent: &str) -> Result<Vec<TranscriptEntry>, Error> {
-        let (id, mut events) = (self.find(id)?.id, Vec::new());
+        let id = self.find(id)?.id;
+        let mut events = Vec::new();
         self.database.scan(&id, &Selection::Agent(agent.into()), |it| events.push(it.kind))?;
         if events.is_empty() {
             return Err(Error::usage(format!(
@@ -142,35 +170,11 @@ impl Archive {
         Ok(kept.into_iter().filter(|(path, _)| path.exists()).map(|(_, it)| it).collect())
     }
 
-    /// The runs that the selected events of the conversation `id` add up to.
-    fn fold(&self, id: &str, selection: &Selection) -> Result<Vec<StoredRun>, Error> {
-        let mut runs = BTreeMap::<u32, StoredRun>::new();
-        // Each agent's latest run, and its place among that run's receipts.
-        let mut places = HashMap::<String, (u32, usize)>::new();
-        self.database.scan(id, selection, |event| {
-            let new_run = |&number: &u32| StoredRun { number, ..StoredRun::default() };
-            match &event.kind {
-                EventKind::RunStarted(run) => {
-                    runs.entry(run.number).or_insert_with_key(new_run).prompt = run.prompt.clone();
-                }
-                EventKind::Started(start)
-                    if places.get(&event.agent).is_none_or(|it| it.0 != start.run) =>
-                {
-                    let unprompted =
-                        |number: &u32| StoredRun { compaction: true, ..new_run(number) };
-                    let agents = &mut runs.entry(start.run).or_insert_with_key(unprompted).agents;
-                    places.insert(event.agent.clone(), (start.run, agents.len()));
-                    agents.push(Receipt::new(&event.agent));
-                }
-                _ => {}
-            }
-            if let Some((number, place)) = places.get(&event.agent)
-                && let Some(run) = runs.get_mut(number)
-            {
-                run.agents[*place].apply(&event.kind);
-            }
-        })?;
-        Ok(runs.into_values().collect())
+    fn fold(&self, id: &str, selection: &Selection) -> Result<Tree, Error> {
+        let mut tree = Tree::default();
+        self.database.scan(id, selection, |event| tree.apply(&event))?;
+        tree.end_replay();
+        Ok(tree)
     }
 }
 

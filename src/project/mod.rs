@@ -20,6 +20,7 @@ use crate::model::{Models, ProviderInfo};
 use crate::shell::MergeTester;
 use crate::types::error::Error;
 use crate::types::options::Options;
+use crate::util::secrets::logged;
 use crate::worktree::Worktrees;
 
 /// A working folder and the settings in force there.
@@ -71,6 +72,7 @@ impl Project {
         if key.trim().is_empty() {
             return Err(Error::usage("no key was given"));
         }
+        logged::hide_key(key.trim());
         self.models.test_key(provider, key.trim()).await?;
         self.places.save_key(provider, key.trim())?;
         Ok(self.places.keys_file())

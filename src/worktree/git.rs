@@ -158,7 +158,15 @@ impl Git {
         let feed = async move { stdin?.write_all(input).await.ok() };
         let (_, stdout, stderr) =
             tokio::join!(feed, drain(child.stdout.take()), drain(child.stderr.take()));
-        Ok(Output { status: child.wait().await?, stdout: stdout?, stderr: stderr? })
+        let output = Output { status: child.wait().await?, stdout: stdout?, stderr: stderr? };
+        tracing::debug!(
+            folder = %self.folder.display(),
+            arguments = ?arguments.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            exit_code = output.status.code(),
+            stderr = line(&output.stderr),
+            "git ran"
+        );
+        Ok(output)
     }
 
     /// What git prints when given `input`. A failure is an error in git's words.

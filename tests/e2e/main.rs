@@ -10,6 +10,7 @@ mod doctor;
 mod gate;
 mod hooks;
 mod layers;
+mod log;
 mod manual;
 mod map;
 mod mcp_client;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use deputize::event::Restart;
 use deputize::project::{Archive, ConversationInfo, Project, StoredRun, TranscriptEntry};
 use deputize::receipt::Receipt;
+use deputize::tree::Tree;
 use deputize::{Error, Options};
 use serde::Serialize;
 use serde_json::json;
@@ -90,7 +91,7 @@ fn list(archive: &Archive, format: &Format) -> Result<(), Error> {
             moment(it.info.updated_ms),
             it.status.to_string(),
             it.subagents.to_string(),
-            console::cost(it.cost_usd),
+            console::cost(it.spent.cost_usd),
             it.info.folder.clone(),
             it.info.title.clone(),
         ]
@@ -108,8 +109,8 @@ fn stats(archive: &Archive, format: &Format) -> Result<(), Error> {
             it.runs.to_string(),
             it.completed.to_string(),
             it.median_duration_ms.map_or("-".into(), console::duration),
-            console::tokens(it.usage.total()),
-            console::cost(it.cost_usd),
+            console::tokens(it.spent.usage.total()),
+            console::cost(it.spent.cost_usd),
         ]
     });
     format.print(&all, || table(["AGENT", "RUNS", "COMPLETED", "MEDIAN", "TOKENS", "COST"], rows))
@@ -131,38 +132,43 @@ fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; 
 }
 
 fn show(archive: &Archive, id: &str, format: &Format) -> Result<(), Error> {
-    let (info, runs) = (archive.find(id)?, archive.runs(id)?);
+    let info = archive.find(id)?;
+    let tree = archive.tree(&info.id)?;
+    let runs = StoredRun::all_of(&tree);
     let mut whole = json!(info);
     whole["runs"] = json!(runs);
     format.print(&whole, || {
         say(&format!("{}  {}  {}", info.id, moment(info.updated_ms), info.folder));
-        runs.iter().for_each(tree);
+        print_runs(&tree, &runs);
     })
 }
 
-/// Prints a run's agents, each under its parent.
-fn tree(run: &StoredRun) {
-    say(&format!("\nRun {}: {}", run.number, run.prompt.lines().next().unwrap_or_default()));
-    let mut children: HashMap<&str, Vec<&Receipt>> =
-        run.agents.iter().map(|receipt| (&*receipt.id, Vec::new())).collect();
-    let mut pending = Vec::new();
-    for receipt in run.agents.iter().rev() {
-        match receipt.parent.as_deref().and_then(|parent| children.get_mut(parent)) {
-            Some(siblings) => siblings.push(receipt),
-            None => pending.push((receipt, 0)),
+/// Prints each run's agents, each under its parent.
+fn print_runs(tree: &Tree, runs: &[StoredRun]) {
+    let mut by_run = HashMap::<u32, Vec<_>>::new();
+    for agent in tree.walk() {
+        for (number, receipt) in agent.receipts() {
+            by_run.entry(number).or_default().push((agent.depth, receipt));
         }
     }
-    while let Some((receipt, depth)) = pending.pop() {
-        let Receipt { id, name, status, trigger, reason, model, .. } = receipt;
-        let indent = "    ".repeat(depth);
-        say(&format!("{indent}{name} [{id}] {status}: {}", console::spending(receipt)));
-        let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
-        let chosen = format!("{trigger}{why} (on {model})");
-        // The footer starts with the id and the status.
-        for line in chosen.lines().chain(receipt.footer().lines().skip(2)) {
-            say(&format!("{indent}  {line}"));
+    for run in runs {
+        say(&format!("\nRun {}: {}", run.number, run.prompt.lines().next().unwrap_or_default()));
+        let receipts = by_run.remove(&run.number).unwrap_or_default();
+        let top = receipts.iter().map(|(depth, _)| *depth).min().unwrap_or(0);
+        for (depth, receipt) in receipts {
+            print_receipt(receipt, &"    ".repeat(depth - top));
         }
-        pending.extend(children.remove(&**id).into_iter().flatten().map(|it| (it, depth + 1)));
+    }
+}
+
+fn print_receipt(receipt: &Receipt, indent: &str) {
+    let Receipt { id, name, status, trigger, reason, model, .. } = receipt;
+    say(&format!("{indent}{name} [{id}] {status}: {}", console::spending(receipt)));
+    let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+    let chosen = format!("{trigger}{why} (on {model})");
+    // The footer starts with the id and the status.
+    for line in chosen.lines().chain(receipt.footer().lines().skip(2)) {
+        say(&format!("{indent}  {line}"));
     }
 }
 

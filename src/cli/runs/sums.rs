@@ -1,12 +1,12 @@
 //! What stored receipts add up to, for `runs list` and `runs stats`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use deputize::Error;
 use deputize::event::MAIN;
-use deputize::message::Usage;
 use deputize::project::{Archive, ConversationInfo};
 use deputize::receipt::{Receipt, Status};
+use deputize::tree::{Spent, Tree};
 use serde::Serialize;
 
 /// A stored conversation in brief.
@@ -19,10 +19,9 @@ pub struct Summary {
     pub status: Status,
     /// How many subagents ran.
     pub subagents: usize,
-    /// The tokens of all its agents.
-    pub usage: Usage,
-    /// Their cost, unless a price is unknown.
-    pub cost_usd: Option<f64>,
+    /// What all its agents used.
+    #[serde(flatten)]
+    pub spent: Spent,
 }
 
 /// What the agents of one name did, over all stored runs.
@@ -30,45 +29,51 @@ pub struct Summary {
 pub struct AgentStats {
     /// The name of their definition.
     pub name: String,
-    /// How many times one ran.
+    /// How many ran. The main agent counts with each run, and a subagent once.
     pub runs: usize,
     /// How many of those completed.
     pub completed: usize,
     /// The median time of those that ended.
     pub median_duration_ms: Option<u64>,
-    /// Their own tokens, without their children's.
-    pub usage: Usage,
-    /// Their own cost, unless a price is unknown.
-    pub cost_usd: Option<f64>,
+    /// What they used, without their children.
+    #[serde(flatten)]
+    pub spent: Spent,
 }
 
 /// Every conversation, the latest first.
 pub fn summaries(archive: &Archive) -> Result<Vec<Summary>, Error> {
     let summary = |info: ConversationInfo| {
-        let runs = archive.outline(&info)?;
-        let receipts = || runs.iter().flat_map(|run| &run.agents);
-        let prompted = runs.iter().filter(|run| !run.compaction).flat_map(|run| &run.agents);
-        let status = match prompted.rev().find(|receipt| receipt.id == MAIN) {
-            Some(main) => main.status,
-            None => (receipts().filter(|it| it.parent.is_none()).map(|it| it.status))
-                .reduce(|first, next| if first == Status::Completed { next } else { first })
-                .unwrap_or(Status::Completed),
-        };
-        let subagents = receipts().filter(|receipt| receipt.id != MAIN).count();
-        let mut total = Sum::new();
-        receipts().for_each(|receipt| total.add(receipt));
-        let Sum { usage, cost_usd, .. } = total;
-        Ok(Summary { info, status, subagents, usage, cost_usd })
+        let tree = archive.outline_tree(&info)?;
+        let receipts = tree.agents().iter().flat_map(|agent| agent.receipts());
+        let spent = receipts.map(|(_, receipt)| Spent::from(receipt)).sum();
+        Ok(Summary { info, status: status(&tree), subagents: tree.subagents().count(), spent })
     };
     archive.conversations()?.into_iter().map(summary).collect()
 }
 
+fn status(tree: &Tree) -> Status {
+    // A run with no prompt only compacted the history.
+    let prompted: HashSet<u32> = tree.prompts().map(|run| run.number).collect();
+    let last =
+        tree.main().and_then(|main| main.receipts().rfind(|(run, _)| prompted.contains(run)));
+    if let Some((_, receipt)) = last {
+        return receipt.status;
+    }
+    let tasks = tree.agents().iter().filter(|agent| agent.start.parent.is_none());
+    let mut statuses = tasks.map(|agent| agent.receipt.status);
+    statuses.find(|status| *status != Status::Completed).unwrap_or(Status::Completed)
+}
+
 /// Figures for each agent name, the most used first.
 pub fn stats(archive: &Archive) -> Result<Vec<AgentStats>, Error> {
-    let mut sums = BTreeMap::new();
+    let mut sums = BTreeMap::<String, Sum>::new();
     for info in archive.conversations()? {
-        for receipt in archive.outline(&info)?.iter().flat_map(|run| &run.agents) {
-            sums.entry(receipt.name.clone()).or_insert_with(Sum::new).add(receipt);
+        for agent in archive.outline_tree(&info)?.agents() {
+            let receipts: Vec<&Receipt> = agent.receipts().map(|(_, receipt)| receipt).collect();
+            let runs_of_a_task = if agent.id() == MAIN { 1 } else { receipts.len() };
+            for task in receipts.chunks(runs_of_a_task) {
+                sums.entry(task[0].name.clone()).or_default().add(task);
+            }
         }
     }
     let mut stats: Vec<_> = sums.into_iter().map(|(name, sum)| sum.into_stats(name)).collect();
@@ -76,35 +81,32 @@ pub fn stats(archive: &Archive) -> Result<Vec<AgentStats>, Error> {
     Ok(stats)
 }
 
-/// The sum of some receipts.
+/// The sum of some agents' tasks.
 #[derive(Default)]
 struct Sum {
     runs: usize,
     completed: usize,
     durations: Vec<u64>,
-    usage: Usage,
-    cost_usd: Option<f64>,
+    spent: Spent,
 }
 
 impl Sum {
-    fn new() -> Self {
-        Self { cost_usd: Some(0.0), ..Self::default() }
-    }
-
-    fn add(&mut self, receipt: &Receipt) {
+    /// Adds one task, given its receipts: several, if the agent was continued in a later run.
+    fn add(&mut self, receipts: &[&Receipt]) {
+        let status = receipts.last().map_or(Status::Unfinished, |receipt| receipt.status);
         self.runs += 1;
-        self.completed += usize::from(receipt.status == Status::Completed);
-        self.durations
-            .extend((receipt.status != Status::Unfinished).then_some(receipt.duration_ms));
-        self.usage += receipt.usage;
-        self.cost_usd = self.cost_usd.zip(receipt.cost_usd).map(|(sum, more)| sum + more);
+        self.completed += usize::from(status == Status::Completed);
+        if status != Status::Unfinished {
+            self.durations.push(receipts.iter().map(|receipt| receipt.duration_ms).sum());
+        }
+        self.spent += receipts.iter().map(|receipt| Spent::from(*receipt)).sum();
     }
 
     fn into_stats(self, name: String) -> AgentStats {
-        let Self { runs, completed, mut durations, usage, cost_usd } = self;
+        let Self { runs, completed, mut durations, spent } = self;
         durations.sort_unstable();
         let upper = durations.get(durations.len() / 2);
         let median_duration_ms = upper.map(|it| it.midpoint(durations[(durations.len() - 1) / 2]));
-        AgentStats { name, runs, completed, median_duration_ms, usage, cost_usd }
+        AgentStats { name, runs, completed, median_duration_ms, spent }
     }
 }

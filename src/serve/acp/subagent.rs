@@ -2,13 +2,13 @@
 //! report.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::{
     ToolCallId, ToolCallStatus, ToolCallUpdateFields, ToolKind,
 };
-use deputize::event::{Activity, EventKind, Start};
-use deputize::receipt::{Receipt, Status};
+use deputize::event::{EventKind, Start};
+use deputize::receipt::Status;
+use deputize::tree::{Agent, Doing};
 use serde_json::{Value, json};
 
 use super::calls::verbatim;
@@ -18,55 +18,51 @@ const STEPS_SHOWN: usize = 5;
 
 pub struct Card {
     pub id: ToolCallId,
-    start: Arc<Start>,
-    activity: String,
     steps: VecDeque<String>,
-    /// Its process ended before it did.
-    interrupted: bool,
 }
 
 impl Card {
-    pub fn new(id: ToolCallId, start: Arc<Start>) -> Self {
-        Self { id, start, activity: "starting".into(), steps: VecDeque::new(), interrupted: false }
+    pub fn new(id: ToolCallId) -> Self {
+        Self { id, steps: VecDeque::new() }
     }
 
     /// Whether the event changes what the card shows.
     pub fn apply(&mut self, event: &EventKind) -> bool {
         match event {
-            EventKind::Activity(activity) => self.activity = describe(activity),
-            EventKind::Asked(_) => self.activity = "waiting for your approval".into(),
             EventKind::CallStarted(call) => {
-                self.activity = format!("{} {}", call.tool, call.summary);
-                self.steps.push_back(self.activity.clone());
+                self.steps.push_back(console::doing(Doing::Calling(call)));
                 self.steps.drain(..self.steps.len().saturating_sub(STEPS_SHOWN));
+                true
             }
-            EventKind::Spent(..) | EventKind::Finished(_) => {}
-            _ => return false,
+            EventKind::Activity(_)
+            | EventKind::Asked(_)
+            | EventKind::Settled(_)
+            | EventKind::Spent(..)
+            | EventKind::Finished(_) => true,
+            _ => false,
         }
-        true
     }
 
-    pub fn interrupt(&mut self) {
-        (self.interrupted, self.activity) = (true, "interrupted".into());
-    }
-
-    pub fn fields(&self, receipt: &Receipt) -> ToolCallUpdateFields {
-        let Start { name, description, trigger, reason, model, costs_more, .. } = &*self.start;
+    pub fn fields(&self, agent: &Agent) -> ToolCallUpdateFields {
+        let receipt = &agent.receipt;
+        let Start { name, description, trigger, reason, costs_more, .. } = &*agent.start;
+        let model = &receipt.model;
         let dearer = if *costs_more { ", which costs more than its parent's" } else { "" };
         let mut parts = vec![format!("{trigger}: {reason}. On {model}{dearer}.")];
         let status = match receipt.status {
-            Status::Unfinished if self.interrupted => ToolCallStatus::Failed,
-            Status::Unfinished => ToolCallStatus::InProgress,
+            _ if agent.is_live() => ToolCallStatus::InProgress,
             Status::Completed => ToolCallStatus::Completed,
             _ => ToolCallStatus::Failed,
         };
         if receipt.status == Status::Unfinished {
-            let past = self.steps.iter().filter(|step| **step != self.activity);
+            let doing = console::doing(agent.doing());
+            let past = self.steps.iter().filter(|step| **step != doing);
             let lines: String = past.map(|step| format!("{step}\n")).collect();
-            parts.push(verbatim(&format!("{lines}> {}", self.activity)));
+            parts.push(verbatim(&format!("{lines}> {doing}")));
         } else {
             let warnings = receipt.warnings.iter().map(|warning| format!("\nwarning: {warning}"));
-            let (footer, used) = (receipt.footer(), console::spending(receipt));
+            let footer = receipt.footer();
+            let used = console::spending(receipt);
             let facts = format!("{footer}\nused: {used}{}", warnings.collect::<String>());
             // A block of its own, so that a code fence left open in the report cannot swallow it.
             parts.extend([receipt.report.clone(), verbatim(&facts)]);
@@ -77,30 +73,14 @@ impl Card {
             .status(status)
             .content(parts.into_iter().map(Into::into).collect::<Vec<_>>())
     }
-
-    /// The same facts as data, for the `_meta` field.
-    pub fn details(&self, receipt: &Receipt) -> Value {
-        json!({
-            "receipt": receipt,
-            "activity": self.activity,
-            "interrupted": self.interrupted,
-            "costsMore": self.start.costs_more,
-        })
-    }
 }
 
-pub fn describe(activity: &Activity) -> String {
-    match activity {
-        Activity::Queued => "queued".into(),
-        Activity::Waiting => "waiting for background work".into(),
-        Activity::Compacting => "compacting its history".into(),
-        Activity::Checking => "running its check".into(),
-        Activity::Retrying { error, delay } => {
-            format!("retrying in {}: {error}", console::duration(delay.as_millis() as u64))
-        }
-        Activity::Preparing { what, done, total } => {
-            format!("{what}: {}%", done * 100 / total.max(&1))
-        }
-        _ => "thinking".into(),
-    }
+/// A card's facts as data, for the `_meta` field.
+pub fn details(agent: &Agent) -> Value {
+    json!({
+        "receipt": agent.receipt,
+        "activity": console::doing(agent.doing()),
+        "interrupted": matches!(agent.doing(), Doing::Interrupted),
+        "costsMore": agent.start.costs_more,
+    })
 }

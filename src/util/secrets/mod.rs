@@ -1,6 +1,7 @@
 //! Secrets, kept out of child processes, tool results and the store.
 
 mod find;
+pub mod logged;
 mod recognize;
 mod settings;
 
@@ -74,7 +75,9 @@ impl Secrets {
             }
         }
         known.sort();
-        Self(known.into())
+        let secrets = Self(known.into());
+        logged::hide(&secrets);
+        secrets
     }
 
     /// Adds the tokens in the settings files of the tools in `home`.
@@ -86,9 +89,11 @@ impl Secrets {
             }
         }
         known.sort();
-        if known.private.is_empty() {
+        logged::hide(&self);
+        if self.0.private.is_empty() {
             return self;
         }
+        let known = Arc::make_mut(&mut self.0);
         let templates = settings::with_variables(home, project);
         for name in known.private.iter().filter_map(|name| name.to_str()) {
             let has_stand_in = known.stand_ins.iter().any(|stand_in| stand_in.name == name);

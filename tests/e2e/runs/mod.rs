@@ -111,6 +111,46 @@ fn list_and_stats_add_up_every_conversation() {
 }
 
 #[test]
+fn a_subagent_that_is_continued_counts_once_and_so_do_its_tokens() {
+    let project = Project::new();
+    let again = || Reply::call("SendMessage", json!({"to": "agent-1", "message": "And more"}));
+    let mut main = vec![
+        Reply::delegate("Explore", "LOOK"),
+        again(),
+        Reply::text("Waiting").when(|all| all.iter().filter(|it| it.asks("LOOK")).count() == 2),
+    ]
+    .into_iter();
+    let mut has_sent_later = false;
+    let model = Server::new(move |request| {
+        if request.asks("LOOK") {
+            return Reply::text("Seen").usage(1000, 1);
+        }
+        let is_later = request.last_user_text.contains("Later");
+        let reply = if is_later && !std::mem::replace(&mut has_sent_later, true) {
+            again()
+        } else {
+            main.next().unwrap_or(Reply::text("Done"))
+        };
+        reply.usage(1, 1)
+    });
+
+    let first = project.deputize(&model).ask("Go").success();
+    assert_eq!(first.receipt("Explore")["usage"]["input_tokens"], 2000);
+    assert_has(&first.stderr, "1 subagent, 2.0k tokens");
+    project.run(&model, &["-p", "--continue", "Later"]).success();
+
+    let summary = listed(&project).remove(0);
+    assert_eq!(summary["subagents"], 1);
+    let of_main = model.requests().len() - 3;
+    assert_eq!(summary["usage"]["input_tokens"], 3000 + of_main);
+    let stats = runs(&project, &["stats", "--json"]).success().json();
+    let of = |name| stats.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    assert_eq!(of("Explore")["runs"], 1);
+    assert_eq!(of("Explore")["usage"]["input_tokens"], 3000);
+    assert_eq!(of("main")["runs"], 2);
+}
+
+#[test]
 fn every_total_is_the_sum_over_the_tree() {
     let project = Project::new();
     project.config(

@@ -18,11 +18,14 @@ export class Transcript {
   readonly subagents = new Map<string, Delegation>();
   /** How the last parallel work ended, until more starts. */
   summary?: string;
-  /** The subagents that have run since none was running. */
+  /** The subagents that have run since none was running, by id: one that goes on counts once. */
   private readonly group = new Map<string, Delegation>();
+  private readonly changed: (entry: Entry) => void;
   private serial = 0;
 
-  constructor(private readonly changed: (entry: Entry) => void) {}
+  constructor(changed: (entry: Entry) => void) {
+    this.changed = changed;
+  }
 
   add(content: Content, agent = MAIN): void {
     this.put(`local-${++this.serial}`, agent, content);
@@ -82,7 +85,7 @@ export class Transcript {
   private delegated(id: string, parent: string, subagent: Subagent): void {
     const entry = this.put(id, parent, { kind: "delegation", ...subagent }) as Delegation;
     if (isRunning(entry)) this.summary = undefined;
-    this.group.set(id, entry);
+    this.group.set(entry.receipt.id, entry);
     const group = [...this.group.values()];
     if (group.some(isRunning)) return;
     this.group.clear();

@@ -9,15 +9,16 @@ mod tools;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::{
     Cost, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionId, SessionNotification,
     SessionUpdate, ToolCallId, UsageUpdate,
 };
+use deputize::console;
 use deputize::event::{Activity, Event, EventKind, MAIN, Restart, Start, Todo, TodoStatus};
 use deputize::message::Message;
 use deputize::receipt::{Receipt, Status};
+use deputize::tree::Tree;
 use serde_json::{Value, json};
 
 use super::subagent::{self, Card};
@@ -44,22 +45,19 @@ pub struct Feed {
     folder: PathBuf,
     wants_tree: bool,
     replaying: bool,
-    agents: HashMap<String, Agent>,
+    tree: Tree,
+    agents: HashMap<String, Shown>,
     /// Warnings about settings come again with each run, and are shown once.
     warned: HashSet<String>,
     /// The long step that was last announced, and its tenth.
     preparing: (String, u64),
-    /// Context is the main agent's, and cost the whole tree's.
-    context_used: u64,
-    context_window: u64,
-    cost_usd: Option<f64>,
     /// Counts the ids of messages and calls, since a model's own may repeat.
     serial: u64,
 }
 
+/// What the editor has been shown of an agent.
 #[derive(Default)]
-struct Agent {
-    receipt: Receipt,
+struct Shown {
     folder: PathBuf,
     card: Option<Card>,
     /// The id of the message that is being streamed.
@@ -75,23 +73,22 @@ impl Feed {
             folder: folder.to_owned(),
             wants_tree,
             replaying: false,
+            tree: Tree::default(),
             agents: HashMap::new(),
             warned: HashSet::new(),
             preparing: Default::default(),
-            context_used: 0,
-            context_window: 0,
-            cost_usd: Some(0.0),
             serial: 0,
         }
     }
 
-    pub fn name_of(&mut self, agent: &str) -> String {
-        self.agent(agent).receipt.name.clone()
+    pub fn name_of(&self, agent: &str) -> String {
+        self.tree.get(agent).map_or(agent, |agent| &agent.start.name).to_owned()
     }
 
-    pub fn show(&mut self, Event { agent: id, kind, .. }: &Event) {
+    pub fn show(&mut self, event: &Event) {
+        let Event { agent: id, kind, .. } = event;
         let is_main = id == MAIN;
-        self.agent(id).receipt.apply(kind);
+        self.tree.apply(event);
         match kind {
             EventKind::RunStarted(run) if self.replaying => self.told(id, &run.prompt),
             EventKind::Started(start) => self.started(id, start),
@@ -114,15 +111,7 @@ impl Feed {
             EventKind::WorktreeOpened(worktree) => {
                 self.agent(id).folder = PathBuf::from(&worktree.path);
             }
-            EventKind::Spent(usage, cost) => {
-                self.cost_usd = self.cost_usd.zip(*cost).map(|(sum, more)| sum + more);
-                if is_main {
-                    self.context_used = usage.total();
-                }
-                let cost = self.cost_usd.map(|dollars| Cost::new(dollars, "USD"));
-                let usage = UsageUpdate::new(self.context_used, self.context_window).cost(cost);
-                self.send(MAIN, SessionUpdate::UsageUpdate(usage));
-            }
+            EventKind::Spent(..) if !self.replaying => self.send_usage(),
             EventKind::Todos(todos) if self.follows(id) => self.send(id, plan(todos)),
             EventKind::Warning(text) if !is_main || self.warned.insert(text.clone()) => {
                 self.notice(id, Level::Warning, text);
@@ -139,9 +128,8 @@ impl Feed {
         }
     }
 
-    fn agent(&mut self, id: &str) -> &mut Agent {
-        let new =
-            || Agent { receipt: Receipt::new(id), folder: self.folder.clone(), ..Agent::default() };
+    fn agent(&mut self, id: &str) -> &mut Shown {
+        let new = || Shown { folder: self.folder.clone(), ..Shown::default() };
         self.agents.entry(id.to_owned()).or_insert_with(new)
     }
 
@@ -159,30 +147,37 @@ impl Feed {
         self.outlet.send(update, json!({"agentId": agent}));
     }
 
-    fn started(&mut self, id: &str, start: &Arc<Start>) {
-        let Some(parent) = &start.parent else {
-            self.context_window = start.context_window;
-            return;
-        };
+    /// Context is the main agent's, and cost the whole tree's.
+    fn send_usage(&self) {
+        let Some(main) = self.tree.main() else { return };
+        let cost = self.tree.spent().cost_usd.map(|dollars| Cost::new(dollars, "USD"));
+        let usage = UsageUpdate::new(main.context.total(), main.start.context_window).cost(cost);
+        self.send(MAIN, SessionUpdate::UsageUpdate(usage));
+    }
+
+    fn started(&mut self, id: &str, start: &Start) {
+        let Some(parent) = &start.parent else { return };
         let earlier = self.agent(id).card.take();
         if earlier.is_none() {
             self.agent(id).folder = self.agent(parent).folder.clone();
         }
         let shown = match earlier {
-            Some(card) => Some(card.id).filter(|_| start.resumed),
+            Some(card) if start.resumed => Some(card.id),
+            Some(_) => None,
             None => start.call_id.as_ref().and_then(|call| self.hand_over(parent, call)),
         };
         let is_new = shown.is_none();
         let card_id = shown.unwrap_or_else(|| ToolCallId::new(self.next_id("call")));
-        self.agent(id).card = Some(Card::new(card_id, start.clone()));
+        self.agent(id).card = Some(Card::new(card_id));
         self.draw_card(id, is_new);
     }
 
     /// A card stands among its parent's steps.
     fn draw_card(&self, id: &str, is_new: bool) {
-        let Some(Agent { card: Some(card), receipt, .. }) = self.agents.get(id) else { return };
-        let update = tools::update(card.id.clone(), card.fields(receipt), is_new);
-        let details = json!({"agentId": receipt.parent, "subagent": card.details(receipt)});
+        let Some(agent) = self.tree.get(id) else { return };
+        let Some(Shown { card: Some(card), .. }) = self.agents.get(id) else { return };
+        let update = tools::update(card.id.clone(), card.fields(agent), is_new);
+        let details = json!({"agentId": agent.start.parent, "subagent": subagent::details(agent)});
         self.outlet.send(update, details);
     }
 
@@ -199,7 +194,7 @@ impl Feed {
             _ => false,
         };
         if is_news {
-            self.notice(id, Level::Info, &subagent::describe(activity));
+            self.notice(id, Level::Info, &console::activity(activity));
         }
     }
 

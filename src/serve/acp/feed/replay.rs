@@ -18,11 +18,13 @@ impl Feed {
         }
         self.replaying = false;
 
-        let unfinished =
-            self.agents.iter().filter(|(_, it)| it.receipt.status == Status::Unfinished);
-        for id in unfinished.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+        self.tree.end_replay();
+        self.send_usage();
+
+        let agents = self.tree.agents().iter();
+        let unfinished = agents.filter(|agent| agent.receipt.status == Status::Unfinished);
+        for id in unfinished.map(|agent| agent.id().to_owned()).collect::<Vec<_>>() {
             self.abandon_calls(&id);
-            self.agent(&id).card.iter_mut().for_each(|card| card.interrupt());
             self.draw_card(&id, false);
         }
         if was_interrupted {

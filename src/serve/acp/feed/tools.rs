@@ -95,7 +95,8 @@ impl Feed {
 
     /// Ends the calls that will get no result, so that none spins for ever.
     pub(super) fn abandon_calls(&mut self, agent: &str) {
-        let check = self.agent(agent).receipt.check.clone().filter(|it| it.exit_code == Some(0));
+        let check = self.tree.get(agent).and_then(|agent| agent.receipt.check.clone());
+        let check = check.filter(|check| check.exit_code == Some(0));
         for Call { call, shown, .. } in std::mem::take(&mut self.agent(agent).calls) {
             let passed = check.as_ref().is_some_and(|it| call.input["command"] == *it.command);
             let status = if passed { ToolCallStatus::Completed } else { ToolCallStatus::Failed };

@@ -1,0 +1,125 @@
+//! Every agent of a conversation as it is now, folded from live or stored events.
+//!
+//! ```no_run
+//! # async fn follow(conversation: deputize::Conversation) {
+//! let mut tree = deputize::tree::Tree::default();
+//! let mut events = conversation.events();
+//! while let Some(event) = events.next().await {
+//!     tree.apply(&event);
+//!     for agent in tree.subagents() {
+//!         println!("{}{}: {:?}", "  ".repeat(agent.depth), agent.start.name, agent.state());
+//!     }
+//! }
+//! # }
+//! ```
+
+mod agent;
+mod spent;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+pub use agent::{Agent, Doing, State};
+pub use spent::Spent;
+
+use crate::types::event::{Event, EventKind, MAIN, RunStart, Start};
+
+/// The agents that some events tell of. Each is here once, however often it was continued.
+#[derive(Debug, Default)]
+pub struct Tree {
+    agents: Vec<Agent>,
+    places: HashMap<String, usize>,
+    /// The places of the agents that have no parent here.
+    roots: Vec<usize>,
+    prompts: BTreeMap<u32, Arc<RunStart>>,
+    spent: Spent,
+}
+
+impl Tree {
+    /// Takes the next event.
+    pub fn apply(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::RunStarted(run) => _ = self.prompts.insert(run.number, run.clone()),
+            EventKind::Started(start) if !self.places.contains_key(&event.agent) => {
+                self.add(&event.agent, start);
+            }
+            EventKind::Spent(usage, cost) => self.spent += Spent { usage: *usage, cost_usd: *cost },
+            _ => {}
+        }
+        if let Some(&place) = self.places.get(&event.agent) {
+            self.agents[place].apply(&event.kind);
+        }
+    }
+
+    /// Says that the events so far were stored ones: an agent that has not ended was interrupted.
+    pub fn end_replay(&mut self) {
+        self.agents.iter_mut().for_each(Agent::halt);
+    }
+
+    /// The agent with this id.
+    pub fn get(&self, id: &str) -> Option<&Agent> {
+        self.places.get(id).map(|&place| &self.agents[place])
+    }
+
+    /// The main agent. A batch has none.
+    pub fn main(&self) -> Option<&Agent> {
+        self.get(MAIN)
+    }
+
+    /// The agent that `agent` reports to.
+    pub fn parent(&self, agent: &Agent) -> Option<&Agent> {
+        self.get(agent.start.parent.as_ref()?)
+    }
+
+    /// Every agent, in the order in which they first started.
+    pub fn agents(&self) -> &[Agent] {
+        &self.agents
+    }
+
+    /// Every agent, each followed by all that are below it.
+    pub fn walk(&self) -> impl Iterator<Item = &Agent> {
+        let mut pending: Vec<usize> = self.roots.iter().rev().copied().collect();
+        std::iter::from_fn(move || {
+            let agent = &self.agents[pending.pop()?];
+            pending.extend(agent.children.iter().rev());
+            Some(agent)
+        })
+    }
+
+    /// The same without the main agent.
+    pub fn subagents(&self) -> impl Iterator<Item = &Agent> {
+        self.walk().filter(|agent| agent.id() != MAIN)
+    }
+
+    /// The subagents that work, or worked, in the main agent's latest run.
+    pub fn latest_subagents(&self) -> impl Iterator<Item = &Agent> {
+        let run = self.main().map(|main| main.start.run);
+        self.subagents().filter(move |agent| Some(agent.start.run) == run)
+    }
+
+    /// The prompts that began runs, the earliest first.
+    pub fn prompts(&self) -> impl Iterator<Item = &RunStart> {
+        self.prompts.values().map(|run| &**run)
+    }
+
+    /// What all agents have used, in all runs.
+    pub fn spent(&self) -> Spent {
+        self.spent
+    }
+
+    fn add(&mut self, id: &str, start: &Arc<Start>) {
+        let place = self.agents.len();
+        let depth = match start.parent.as_ref().and_then(|parent| self.places.get(parent)) {
+            Some(&parent) => {
+                self.agents[parent].children.push(place);
+                self.agents[parent].depth + 1
+            }
+            None => {
+                self.roots.push(place);
+                usize::from(id != MAIN)
+            }
+        };
+        self.places.insert(id.to_owned(), place);
+        self.agents.push(Agent::new(id, start.clone(), depth));
+    }
+}

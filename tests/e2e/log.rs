@@ -1,0 +1,67 @@
+//! `--debug` and `DEPUTIZE_LOG`.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use crate::support::*;
+
+const LOGS: &str = "~/.local/share/deputize/logs";
+
+#[track_caller]
+fn path_of(run: &Run) -> PathBuf {
+    let named = run.stderr.lines().find_map(|line| line.strip_prefix("The log is "));
+    named.expect("the log is named on stderr").into()
+}
+
+#[track_caller]
+fn log_of(run: &Run) -> String {
+    std::fs::read_to_string(path_of(run)).unwrap()
+}
+
+#[test]
+fn any_command_logs_to_a_private_file_and_only_when_asked() {
+    let project = Project::new();
+    project.offline().run(&["worktrees", "list"]).success();
+    project.offline().env("DEPUTIZE_LOG", "").run(&["worktrees", "list"]).success();
+    assert!(!project.exists(LOGS));
+
+    for arguments in [["--debug", "worktrees", "list"], ["worktrees", "list", "--debug"]] {
+        let run = project.after_shell("umask 0").run(&arguments).success();
+        assert_has(log_of(&run), "git ran");
+        assert_eq!(path_of(&run).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+    for server in ["acp", "mcp"] {
+        let run = project.offline().run(&[server, "--debug"]).success();
+        assert_has(log_of(&run), "started");
+        assert_eq!(run.stdout, "");
+    }
+}
+
+#[test]
+fn the_variable_chooses_what_is_logged() {
+    let project = Project::new();
+    let list = |filter| project.offline().env("DEPUTIZE_LOG", filter).run(&["worktrees", "list"]);
+
+    assert_has(log_of(&list("1").success()), "git ran");
+    let only_git = log_of(&list("deputize::worktree=debug").success());
+    assert_has(&only_git, "git ran");
+    assert_lacks(&only_git, "started");
+    assert_has(list("deputize=loud").exits(2).stderr, "DEPUTIZE_LOG=deputize=loud is no filter");
+}
+
+#[test]
+fn secrets_and_control_characters_stay_out_of_the_log() {
+    let project = Project::new();
+    let saved = "sk-ant-saved-0123456789abcdefghij";
+    let token = "ghp_0123456789abcdefghijklmnopqrstuvwxyzAB";
+    project.write("~/.local/share/deputize/keys.json", json!({"anthropic": saved}).to_string());
+    let name = format!("{saved} {token}\x1b[2J\nERROR forged");
+
+    let program = project.offline().env("GITHUB_TOKEN", token);
+    let log = log_of(&program.run(&["worktrees", "diff", &name, "--debug"]));
+
+    assert_has(&log, "[masked key] [masked key]");
+    for part in [saved, token, "\x1b", "\nERROR forged"] {
+        assert_lacks(&log, part);
+    }
+}

@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::files::{Files, link_out};
-use super::markdown::{self, Part};
-use super::settle::{expand_home, is_within};
-use super::text;
-use super::{agents_md, frontmatter};
 use crate::config::Places;
+use crate::definition::format::files::{Lister, expand_home, is_within, link_out};
+use crate::definition::format::markdown::{self, Part};
+use crate::definition::format::{agents_md, frontmatter, text};
 
 const NAMES: [&str; 5] =
     ["AGENTS.md", ".claude/AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
@@ -27,12 +25,12 @@ pub struct Instructions {
     places: Places,
     trusted: bool,
     seen: HashSet<PathBuf>,
-    waiting: Vec<Rule>,
+    waiting: Vec<PathRule>,
 }
 
 /// A rules file that applies once a file that it names is read.
 #[derive(Clone, Debug)]
-struct Rule {
+struct PathRule {
     file: PathBuf,
     text: String,
     base: PathBuf,
@@ -82,7 +80,7 @@ struct Reader<'a> {
     trusted: bool,
     seen: HashSet<PathBuf>,
     files: Vec<(PathBuf, String)>,
-    waiting: Vec<Rule>,
+    waiting: Vec<PathRule>,
     warnings: Vec<String>,
 }
 
@@ -112,7 +110,10 @@ impl<'a> Reader<'a> {
 
     /// The real path and text of a file that exists, may be read and has not been yet.
     fn read(&mut self, path: &Path, fence: Option<&Path>) -> Option<(PathBuf, String)> {
-        let real = path.is_file().then(|| path.canonicalize().ok())??;
+        if !path.is_file() {
+            return None;
+        }
+        let real = path.canonicalize().ok()?;
         if self.seen.contains(&real) {
             return None;
         }
@@ -121,7 +122,7 @@ impl<'a> Reader<'a> {
             return None;
         }
         self.seen.insert(real.clone());
-        let text = text::read(path).map_err(|why| self.warn(path, &format!("the file {why}")));
+        let text = text::read(path).map_err(|why| self.warn(path, &why.to_string()));
         Some((real, text.ok()?))
     }
 
@@ -164,7 +165,7 @@ impl<'a> Reader<'a> {
         if folder.canonicalize().map_or(true, |real| !self.seen.insert(real)) {
             return;
         }
-        let mut files = Files::default();
+        let mut files = Lister::default();
         for file in files.under(folder, &["md"], fence) {
             let Some((_, text)) = self.read(&file, fence) else { continue };
             let Ok(Some(document)) = frontmatter::parse(&text, |key| key == "paths") else {
@@ -176,8 +177,9 @@ impl<'a> Reader<'a> {
                 paths.flat_map(|field| frontmatter::list_of(&field.value)).collect();
             match patterns.iter().map(|pattern| glob(pattern)).collect::<Result<Vec<_>, _>>() {
                 Ok(globs) if !globs.is_empty() => {
-                    let (base, fence) = (base.to_owned(), fence.map(Path::to_owned));
-                    self.waiting.push(Rule { file, text: document.body, base, globs, fence });
+                    let base = base.to_owned();
+                    let fence = fence.map(Path::to_owned);
+                    self.waiting.push(PathRule { file, text: document.body, base, globs, fence });
                     continue;
                 }
                 Ok(_) => {}

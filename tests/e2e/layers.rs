@@ -60,3 +60,43 @@ fn no_module_imports_from_a_layer_above_it() {
     }
     assert!(seen > 100);
 }
+
+/// The files of `src/definition/`, from the top. Each may use only those after it.
+const DEFINITION: &str = "
+    catalog/mod catalog/check catalog/index catalog/listing catalog/subfolders catalog/discover
+    instructions skill/mod skill/file skill/template
+    agent/resolve agent/builtin agent/reader agent/fields agent/opencode agent/tools
+    agent/describe agent/definition agent/memory
+    format/agents_md format/guidance format/markdown format/frontmatter format/keys
+    format/tool_names format/products format/files format/problem format/text";
+
+#[test]
+fn definitions_go_from_formats_to_the_catalogue_with_no_circle() {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/definition");
+    let order: Vec<&str> = DEFINITION.split_whitespace().collect();
+    let place = |name: &str| {
+        let found = order.iter().position(|it| *it == name || *it == format!("{name}/mod"));
+        found.unwrap_or_else(|| panic!("`{name}` has no place in the order"))
+    };
+    let path =
+        regex::Regex::new(r"(?:super|crate::definition(?:::(\w+))?)::(\w+|\{[^}]*)").unwrap();
+    let mut seen = 0;
+    for file in ignore::Walk::new(&top).flatten().map(ignore::DirEntry::into_path) {
+        let name = file.strip_prefix(&top).unwrap().to_str().unwrap();
+        let Some(name) = name.strip_suffix(".rs") else { continue };
+        if name.starts_with("tests/") {
+            continue;
+        }
+        let own_folder = name.split('/').next().unwrap();
+        for found in path.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
+            let folder = found.get(1).map_or(own_folder, |folder| folder.as_str());
+            for item in found[2].trim_start_matches('{').split(',').map(str::trim) {
+                let is_file = item.starts_with(char::is_lowercase);
+                let used = if is_file { format!("{folder}/{item}") } else { folder.to_owned() };
+                assert!(place(&used) > place(name), "{name} uses {used}");
+                seen += 1;
+            }
+        }
+    }
+    assert!(seen > 50);
+}

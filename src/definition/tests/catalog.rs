@@ -19,7 +19,7 @@ fn the_builtins_load_cleanly() {
     assert_eq!(catalog.problems(), []);
     let mut named =
         agents.iter().flat_map(|agent| agent.tools.iter().flatten().chain(&agent.disallowed_tools));
-    assert!(named.all(|tool| super::super::tools::BUILTIN_TOOLS.contains(&tool.as_str())));
+    assert!(named.all(|tool| BUILTIN_TOOLS.contains(&tool.as_str())));
     assert_eq!(catalog.get("explorer").unwrap().name, "Explore");
     assert_has(catalog.find("verfier").unwrap_err(), "the nearest are Verifier,");
 }

@@ -30,7 +30,7 @@ impl Scratch {
 
     /// `path` from the root, or from the home after `~/`. Its folder is made.
     fn path(&self, path: &str) -> PathBuf {
-        let path = self.places.root.join(settle::expand_home(path.as_ref(), &self.places));
+        let path = self.places.root.join(format::files::expand_home(path.as_ref(), &self.places));
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }

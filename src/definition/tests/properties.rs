@@ -5,8 +5,9 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::super::settle::{Context, settle};
 use super::*;
+use crate::definition::agent::reader;
+use crate::definition::agent::resolve::{LoadOptions, resolve};
 
 fn config(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
@@ -24,10 +25,10 @@ fn soup() -> impl Strategy<Value = String> {
 fn read(text: &str, name: &str) -> Option<Definition> {
     let nowhere = PathBuf::from("/nowhere");
     let [cwd, root, home, config, data] = [(); 5].map(|()| nowhere.clone());
-    let context = Context::new(&Places { cwd, root, home, config, data }, false, &[]);
+    let context = LoadOptions::new(&Places { cwd, root, home, config, data }, false, &[]);
     let mut agent =
         reader::read_text(text, Path::new(name), Format::Claude, Source::Project).ok()??;
-    settle(&mut agent, &context);
+    resolve(&mut agent, &context);
     Some(agent)
 }
 
@@ -39,8 +40,8 @@ proptest! {
         read(&format!("---\nname: a\n{header}\n---\n{body}"), "a.md");
         read(&header, "a.md");
         read(&header, "a.toml");
-        agents_md::read(&body, Path::new("AGENTS.md"));
-        agents_md::instructions(&body);
+        reader::read_agents_md(&body, Path::new("AGENTS.md"));
+        format::agents_md::instructions(&body);
     }
 
     #[test]

@@ -40,7 +40,7 @@ fn a_description_that_breaks_yaml_keeps_the_fields_after_it() {
     assert!(agent.description.ends_with("Tools: many\nnote: still text\n</example>"));
     assert_eq!((&*tools(&agent), &*agent.models[0]), ("Read", "haiku"));
     assert_has(&agent.warnings[0], "not valid YAML");
-    assert_eq!(agent.written.problems[0].line, Some(3));
+    assert_eq!(agent.file.problems[0].line, Some(3));
 }
 
 #[test]

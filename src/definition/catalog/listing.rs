@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::agent::{Definition, Invocation, Source};
-use super::builtin::builtin;
-use super::{markdown, text};
+use crate::definition::agent::builtin::builtin;
+use crate::definition::agent::definition::{Definition, Invocation, Source};
+use crate::definition::format::{guidance, text};
 
 /// The bytes that all agents but the built-ins may add to a request.
 const BUDGET: usize = 6400;
@@ -43,19 +43,21 @@ pub fn list(agents: Vec<&Definition>, root: &Path) -> Listing {
             break;
         }
     }
+    for agent in &others[fitting.len()..] {
+        tracing::debug!(agent = agent.name, "left out of the listing: its {BUDGET} bytes are full");
+    }
     let left_out = others.len() - fitting.len();
     let mut lines: Vec<_> = builtins.iter().map(|agent| entry(agent, LENGTHS[0], root)).collect();
     lines.append(&mut fitting);
-    lines.extend(
-        (left_out > 0)
-            .then(|| format!("({left_out} more are not listed; AgentSearch finds them.)")),
-    );
+    if left_out > 0 {
+        lines.push(format!("({left_out} more are not listed; AgentSearch finds them.)"));
+    }
     Listing { text: lines.join("\n"), complete: left_out == 0 }
 }
 
 fn entry(agent: &Definition, length: usize, root: &Path) -> String {
     let description = match agent.description.as_str() {
-        "" => &markdown::first_paragraph(&agent.prompt),
+        "" => &guidance::first_paragraph(&agent.prompt),
         description => description,
     };
     let mut entry = format!("- {}: {}", agent.name, text::shorten(description, length));
@@ -84,7 +86,7 @@ pub fn search(agents: &[&Definition], query: &str, root: &Path) -> String {
     let indexed = agents.iter().map(|agent| {
         let folder = folder_of(agent, root).unwrap_or_default();
         let opening = if agent.description.is_empty() {
-            markdown::first_paragraph(&agent.prompt)
+            guidance::first_paragraph(&agent.prompt)
         } else {
             String::new()
         };
@@ -116,7 +118,9 @@ pub fn search(agents: &[&Definition], query: &str, root: &Path) -> String {
     let mut lines: Vec<_> =
         matches.iter().take(MAX_MATCHES).map(|(_, agent)| entry(agent, LENGTHS[1], root)).collect();
     let more = matches.len().saturating_sub(MAX_MATCHES);
-    lines.extend((more > 0).then(|| format!("({more} more match less well.)")));
+    if more > 0 {
+        lines.push(format!("({more} more match less well.)"));
+    }
     lines.join("\n")
 }
 

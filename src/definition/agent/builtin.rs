@@ -3,22 +3,24 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use super::agent::{Definition, Format, Source};
-use super::{reader, settle, text};
+use super::definition::{Definition, Source};
+use super::reader;
+use crate::definition::format::products::Format;
+use crate::definition::format::text;
 
 pub static BUILTINS: LazyLock<Vec<Arc<Definition>>> = LazyLock::new(|| {
     let files = [
-        include_str!("../../agents/explore.md"),
-        include_str!("../../agents/plan.md"),
-        include_str!("../../agents/general-purpose.md"),
-        include_str!("../../agents/bash.md"),
-        include_str!("../../agents/verifier.md"),
-        include_str!("../../agents/code-reviewer.md"),
+        include_str!("../../../agents/explore.md"),
+        include_str!("../../../agents/plan.md"),
+        include_str!("../../../agents/general-purpose.md"),
+        include_str!("../../../agents/bash.md"),
+        include_str!("../../../agents/verifier.md"),
+        include_str!("../../../agents/code-reviewer.md"),
     ];
     let read = |text| {
         let agent = reader::read_text(text, Path::new(""), Format::Deputize, Source::Builtin);
         let mut agent = Definition { path: None, ..agent.ok()?? };
-        settle::mark_read_only(&mut agent);
+        agent.infer_read_only();
         Some(Arc::new(agent))
     };
     files.into_iter().filter_map(read).collect()

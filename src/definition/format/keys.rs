@@ -1,6 +1,6 @@
 //! The keys of an agent file, under each product's spelling.
 
-use super::agent::Format;
+use super::products::Format;
 use super::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,32 +134,32 @@ impl Key {
         let spellings = SPELLINGS.iter().map(|(spelling, _)| *spelling);
         let spelling =
             text::misspelt(written, spellings.filter(|it| !matches!(*it, "steps" | "deny")))?;
-        let found = SPELLINGS.iter().find(|(other, _)| *other == spelling);
-        found
-            .copied()
-            .filter(|_| Self::find(written, Format::Deputize).is_none() && written != "agent")
+        if written == "agent" || Self::find(written, Format::Deputize).is_some() {
+            return None;
+        }
+        SPELLINGS.iter().find(|(other, _)| *other == spelling).copied()
     }
 
     /// Whether a line that starts with this word is a setting.
-    pub fn is_setting(written: &str) -> bool {
+    pub fn names_setting(written: &str) -> bool {
         let key = Self::find(written, Format::Deputize);
         key.is_some_and(|key| key != Self::Prompt)
-            || Self::nearest(written).is_some_and(|(_, key)| key.guards())
+            || Self::nearest(written).is_some_and(|(_, key)| key.is_guard())
     }
 
     /// Whether a line that starts with this word holds the agent back.
-    pub fn is_guard(written: &str) -> bool {
+    pub fn names_guard(written: &str) -> bool {
         let key = Self::find(written, Format::Deputize).or_else(|| Some(Self::nearest(written)?.1));
-        key.is_some_and(Self::guards)
+        key.is_some_and(Self::is_guard)
     }
 
     /// Whether passing over this key would leave the agent able to do more.
-    pub fn guards(self) -> bool {
-        self.restricts() || self.limits()
+    pub fn is_guard(self) -> bool {
+        self.is_restriction() || self.is_limit()
     }
 
     /// Whether it is a guard that can have only one value.
-    pub fn limits(self) -> bool {
+    pub fn is_limit(self) -> bool {
         matches!(
             self,
             Self::Hooks
@@ -176,7 +176,7 @@ impl Key {
     }
 
     /// Whether it is a guard whose every value can apply.
-    pub fn restricts(self) -> bool {
+    pub fn is_restriction(self) -> bool {
         matches!(
             self,
             Self::Tools

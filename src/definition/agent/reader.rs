@@ -1,14 +1,17 @@
-//! One agent file, or the text of `--agents`, into definitions.
+//! One agent file, an `AGENTS.md`, or the text of `--agents`, into definitions.
 
 use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::agent::{Definition, Format, Source};
-use super::frontmatter::{self, Document};
-use super::keys::Key;
-use super::problem::Problem;
-use super::{fields, policy, text};
+use super::definition::{Definition, Source};
+use super::fields;
+use crate::definition::format::agents_md::{self, Kind};
+use crate::definition::format::frontmatter::{self, Document};
+use crate::definition::format::keys::Key;
+use crate::definition::format::problem::Problem;
+use crate::definition::format::products::Format;
+use crate::definition::format::{guidance, text};
 use crate::types::error::Error;
 
 /// Reads the value of `--agents`: an object of agents by name, each with its text in `prompt`.
@@ -31,7 +34,7 @@ pub fn parse_agents_json(text: &str) -> Result<Vec<Definition>, Error> {
         if agent.name.is_empty() || agent.prompt.is_empty() {
             return Err(wrong(format!("`{name}` needs a name and a `prompt`")));
         }
-        policy::read(&mut agent, 1);
+        agent.read_guidance(1);
         Ok(agent)
     };
     agents.into_iter().map(read).collect()
@@ -43,13 +46,13 @@ pub fn read_file(
     format: Format,
     source: Source,
 ) -> Result<Option<Definition>, Problem> {
-    let text = text::read(path).map_err(|why| Problem::error(path, format!("the file {why}")))?;
+    let text = text::read(path).map_err(|error| Problem::error(path, error.to_string()))?;
     read_text(&text, path, format, source)
 }
 
 /// The name of the agent that a file which did not load was meant to define.
 pub fn intended_name(path: &Path) -> String {
-    let text = text::glimpse(path);
+    let text = text::read_lossy(path);
     let written = text.lines().find_map(|line| {
         let value = line.strip_prefix("name")?.trim_start().strip_prefix([':', '='])?;
         let value = value.split(" #").next()?;
@@ -67,13 +70,14 @@ pub fn read_text(
     let document = if path.extension().is_some_and(|extension| extension == "toml") {
         Some(toml_document(text, path)?)
     } else {
-        frontmatter::parse(text, Key::is_setting).map_err(|why| Problem::error(path, why).at(1))?
+        frontmatter::parse(text, Key::names_setting)
+            .map_err(|error| Problem::error(path, error.to_string()).at(1))?
     };
     let is_agent = |document: &Document| {
         document
             .fields
             .iter()
-            .any(|field| Key::is_setting(&field.key) || Key::find(&field.key, format).is_some())
+            .any(|field| Key::names_setting(&field.key) || Key::find(&field.key, format).is_some())
     };
     let Some(document) = document.filter(is_agent) else { return skip(text, path) };
 
@@ -96,8 +100,60 @@ pub fn read_text(
     if agent.name.is_empty() {
         agent.name = name_from(path);
     }
-    policy::read(&mut agent, document.body_line + blank_lines);
+    agent.read_guidance(document.body_line + blank_lines);
     Ok(Some(agent))
+}
+
+/// The agents that an `AGENTS.md` defines, and remarks on headings that nearly do.
+pub fn read_agents_md(text: &str, path: &Path) -> (Vec<Definition>, Vec<Problem>) {
+    let lines: Vec<_> = text.lines().collect();
+    let mut agents = Vec::new();
+    let mut problems = Vec::new();
+    for section in agents_md::sections(text) {
+        let line = section.lines.start + 1;
+        let body = &lines[line..section.lines.end];
+        let cure = match section.kind {
+            Kind::Other => continue,
+            Kind::OneWord => {
+                "to make it one, put a hyphen in its name, or put it under a `# Subagents` title"
+            }
+            Kind::Agent if body.iter().all(|line| line.trim().is_empty()) => {
+                "write its prompt below the heading"
+            }
+            Kind::Agent => {
+                agents.push(read_section(section.heading, body, path, line));
+                continue;
+            }
+        };
+        let message = format!("`## {}` is not an agent: {cure}", section.heading);
+        problems.push(Problem::warning(path, message).at(line));
+    }
+    (agents, problems)
+}
+
+fn read_section(name: &str, body: &[&str], path: &Path, line: usize) -> Definition {
+    let prompt = body.join("\n");
+    let mut agent = Definition {
+        name: name.to_owned(),
+        description: guidance::first_paragraph(&prompt),
+        prompt,
+        path: Some(path.to_owned()),
+        format: Format::AgentsMd,
+        source: Source::Project,
+        ..Definition::default()
+    };
+    agent.file.lines.push((Key::Name, line));
+    agent.read_guidance(line + 1);
+    for (text, line) in body.iter().zip(line + 1..) {
+        let key = text.split_once(':').map_or("", |(key, _)| key.trim_matches([' ', '-', '*']));
+        let known = Key::find(key, Format::AgentsMd);
+        if known.is_some_and(|key| key.is_restriction() || key == Key::Model) {
+            let cure = "move the agent to a file in .deputize/agents/";
+            agent.warn_at(line, format!("`{key}` here is only prompt text; to enforce it, {cure}"));
+        }
+    }
+    agent.prompt = agent.prompt.trim().to_owned();
+    agent
 }
 
 fn toml_document(text: &str, path: &Path) -> Result<Document, Problem> {
@@ -117,6 +173,7 @@ fn toml_document(text: &str, path: &Path) -> Result<Document, Problem> {
 
 fn skip(text: &str, path: &Path) -> Result<Option<Definition>, Problem> {
     if stem(path).eq_ignore_ascii_case("readme") {
+        tracing::debug!(path = %path.display(), "skipped a README among agent files");
         return Ok(None);
     }
     let message = "skipped: it has no frontmatter with an agent's settings; start the file with \
@@ -125,8 +182,9 @@ fn skip(text: &str, path: &Path) -> Result<Option<Definition>, Problem> {
         .lines()
         .take(8)
         .any(|line| line.starts_with("name:") || line.starts_with("description:"));
-    Err(if was_meant { Problem::error(path, message) } else { Problem::warning(path, message) }
-        .at(1))
+    let problem =
+        if was_meant { Problem::error(path, message) } else { Problem::warning(path, message) };
+    Err(problem.at(1))
 }
 
 fn name_from(path: &Path) -> String {

@@ -1,14 +1,15 @@
 //! From a definition as written to one as it will run here: our tool names, real paths, and only
 //! what its folder's trust allows.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
-use super::agent::{Definition, Source};
 use super::builtin::builtin;
-use super::keys::Key;
+use super::definition::{Definition, Source};
 use super::memory::Memory;
 use super::tools;
 use crate::config::Places;
+use crate::definition::format::files::{expand_home, is_within};
+use crate::definition::format::keys::Key;
 use crate::permission::{Anchors, Rule};
 use crate::types::mode::Mode;
 
@@ -17,13 +18,13 @@ pub const DEFAULT_MAX_TURNS: u32 = 200;
 
 /// What loading depends on.
 #[derive(Clone, Debug)]
-pub struct Context {
+pub struct LoadOptions {
     pub places: Places,
     pub trusted: bool,
     pub custom_tools: Vec<String>,
 }
 
-impl Context {
+impl LoadOptions {
     pub fn new(places: &Places, trusted: bool, custom_tools: &[String]) -> Self {
         Self { places: places.clone(), trusted, custom_tools: custom_tools.to_vec() }
     }
@@ -34,10 +35,10 @@ impl Context {
     }
 }
 
-pub fn settle(agent: &mut Definition, context: &Context) {
-    tools::translate(agent, &context.custom_tools);
-    correct_rules(agent, &context.places);
-    mark_read_only(agent);
+pub fn resolve(agent: &mut Definition, options: &LoadOptions) {
+    tools::translate(agent, &options.custom_tools);
+    correct_rules(agent, &options.places);
+    agent.infer_read_only();
     if agent.permission_mode == Some(Mode::BypassPermissions) {
         agent.permission_mode = None;
         agent.warn(
@@ -46,15 +47,15 @@ pub fn settle(agent: &mut Definition, context: &Context) {
         );
     }
     for path in agent.write_paths.iter_mut().flatten() {
-        *path = expand_home(path, &context.places);
+        *path = expand_home(path, &options.places);
     }
-    if let Some(written) = agent.written.memory.take() {
-        match Memory::locate(&written, agent, &context.places) {
+    if let Some(written) = agent.file.memory.take() {
+        match Memory::locate(&written, &agent.name, agent.path.as_deref(), &options.places) {
             Ok(memory) => agent.memory = Some(memory),
-            Err(why) => agent.warn(Key::Memory, why),
+            Err(error) => agent.warn(Key::Memory, error.to_string()),
         }
     }
-    if let Some(root) = context.fence(agent.source) {
+    if let Some(root) = options.fence(agent.source) {
         hold_back(agent, root);
     }
 }
@@ -62,7 +63,8 @@ pub fn settle(agent: &mut Definition, context: &Context) {
 /// A rule that the gate could not read allows nothing, and denies or asks for its whole tool.
 fn correct_rules(agent: &mut Definition, places: &Places) {
     let anchors = Anchors { cwd: &places.cwd, home: &places.home, settings: &places.root };
-    let fault = |rule: &str| rule.contains('(').then(|| Rule::parse(rule, &anchors).err())?;
+    let fault =
+        |rule: &str| if rule.contains('(') { Rule::parse(rule, &anchors).err() } else { None };
     let mut warnings = Vec::new();
     if let Some(tools) = &mut agent.tools {
         tools.retain(|rule| {
@@ -78,12 +80,6 @@ fn correct_rules(agent: &mut Definition, places: &Places) {
         }
     }
     warnings.into_iter().for_each(|(key, warning)| agent.warn(key, warning));
-}
-
-pub fn mark_read_only(agent: &mut Definition) {
-    let is_denied = |tool| agent.disallowed_tools.iter().any(|rule| rule == tool);
-    agent.read_only |=
-        (is_denied("Edit") && is_denied("Write")) || agent.permission_mode == Some(Mode::Plan);
 }
 
 /// Takes away everything by which an untrusted project could do more than narrow.
@@ -115,8 +111,9 @@ fn hold_back(agent: &mut Definition, root: &Path) {
             held.push((Key::WritePaths, format!("write path `{}`", path.display())));
         }
     }
-    let replaced = builtin(&agent.name).filter(|_| agent.folder.is_none());
-    if !agent.read_only && replaced.is_some_and(|builtin| builtin.read_only) {
+    let replaces_read_only =
+        agent.folder.is_none() && builtin(&agent.name).is_some_and(|builtin| builtin.read_only);
+    if replaces_read_only && !agent.read_only {
         agent.read_only = true;
         if ["Edit", "Write", "Bash"].iter().any(|tool| agent.has_tool(tool)) {
             held.push((Key::Name, "write access (it replaces a read-only built-in)".into()));
@@ -124,20 +121,6 @@ fn hold_back(agent: &mut Definition, root: &Path) {
     }
     for (key, what) in held {
         agent.warn(key, format!("held back until you run `deputize trust`: {what}"));
-        agent.written.held_back.push(what);
+        agent.file.held_back.push(what);
     }
-}
-
-pub fn expand_home(path: &Path, places: &Places) -> PathBuf {
-    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| places.home.join(rest))
-}
-
-/// Whether `path`, which need not exist, stays in `root` when its links are followed.
-pub fn is_within(path: &Path, root: &Path) -> bool {
-    let Some(existing) = path.ancestors().find(|part| part.symlink_metadata().is_ok()) else {
-        return false;
-    };
-    let missing = path.strip_prefix(existing).unwrap_or(path);
-    existing.canonicalize().is_ok_and(|real| real.starts_with(root))
-        && missing.components().all(|part| part != Component::ParentDir)
 }

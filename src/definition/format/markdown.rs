@@ -1,7 +1,5 @@
 //! Telling a Markdown text's prose from its code and comments, line by line.
 
-use super::text::one_line;
-
 /// What a line of Markdown is part of.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
@@ -38,17 +36,4 @@ fn fence_of(line: &str) -> Option<&str> {
     let rest = line.trim_start_matches(mark);
     let fence = &line[..line.len() - rest.len()];
     (fence.len() >= 3 && !rest.contains('`')).then_some(fence)
-}
-
-/// The first paragraph of prose, headings and the invocation policy aside.
-pub fn first_paragraph(text: &str) -> String {
-    let is_text = |&(part, line): &(Part, &str)| {
-        let is_heading = line.trim_start().starts_with('#');
-        part == Part::Prose
-            && !line.trim().is_empty()
-            && !is_heading
-            && !super::policy::is_label(line)
-    };
-    let prose = lines(text).skip_while(|line| !is_text(line)).take_while(is_text);
-    one_line(&prose.map(|(_, line)| line).collect::<Vec<_>>().join(" "))
 }

@@ -1,6 +1,6 @@
 //! A definition's settings in words, for people.
 
-use super::agent::{Definition, Invocation};
+use super::definition::{Definition, Invocation};
 use crate::config::McpTransport;
 
 impl Definition {

@@ -34,16 +34,16 @@ pub enum Level {
 }
 
 impl Problem {
-    pub(super) fn warning(path: impl Into<PathBuf>, message: impl Into<String>) -> Self {
+    pub(crate) fn warning(path: impl Into<PathBuf>, message: impl Into<String>) -> Self {
         let message = text::shorten(&message.into(), 1000);
         Self { path: path.into(), line: None, level: Level::Warning, message }
     }
 
-    pub(super) fn error(path: impl Into<PathBuf>, message: impl Into<String>) -> Self {
+    pub(crate) fn error(path: impl Into<PathBuf>, message: impl Into<String>) -> Self {
         Self { level: Level::Error, ..Self::warning(path, message) }
     }
 
-    pub(super) fn at(self, line: impl Into<Option<usize>>) -> Self {
+    pub(crate) fn at(self, line: impl Into<Option<usize>>) -> Self {
         Self { line: line.into(), ..self }
     }
 }

@@ -1,13 +1,16 @@
 //! Finding skills and custom commands.
 
+mod file;
+mod template;
+
 use std::path::{Path, PathBuf};
 
-use super::discover::project_folders;
-use super::files::{Files, link_out};
-use super::settle::is_within;
-use super::skill::Skill;
-use super::text;
+pub use file::Skill;
+pub use template::Piece;
+
 use crate::config::Places;
+use crate::definition::format::files::{Lister, is_within, link_out, project_folders};
+use crate::definition::format::text;
 
 const LISTING_BUDGET: usize = 6000;
 
@@ -36,7 +39,7 @@ impl Skills {
                 skills.add_skills(&base.join(name), fence, places);
             }
         }
-        let mut files = Files::default();
+        let mut files = Lister::default();
         for &(base, fence) in &bases {
             for file in files.under(&base.join(".claude/commands"), &["md"], fence) {
                 if !file.ends_with("README.md") {
@@ -68,7 +71,9 @@ impl Skills {
         }
         let name = named_after.file_name().unwrap_or_default().to_string_lossy();
         match Skill::read(file, &name, fence.is_none(), &places.root) {
-            Ok(skill) if self.get(&skill.name).is_some() => {}
+            Ok(skill) if self.get(&skill.name).is_some() => {
+                tracing::debug!(skill = skill.name, from = ?file, "shadowed by an earlier skill");
+            }
             Ok(skill) => self.skills.push(skill),
             Err(why) => self.warnings.push(text::one_line(&format!("{}: {why}", file.display()))),
         }

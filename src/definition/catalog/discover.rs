@@ -2,25 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::agent::{Definition, Format, Source};
-use super::files::Files;
-use super::problem::{Level, Problem};
-use super::settle::{Context, is_within, settle};
-use super::{agents_md, reader, text};
-use crate::config::Places;
-
-/// Each format's folder in a project, and in the user's home.
-const FOLDERS: [(Format, &str, &str); 9] = [
-    (Format::Deputize, ".deputize/agents", ""),
-    (Format::Claude, ".claude/agents", ".claude/agents"),
-    (Format::Verdent, ".verdent/subagents", ".verdent/subagents"),
-    (Format::Codex, ".codex/agents", ".codex/agents"),
-    (Format::OpenCode, ".opencode/agents", ".config/opencode/agents"),
-    (Format::OpenCode, ".opencode/agent", ".config/opencode/agent"),
-    (Format::Gemini, ".gemini/agents", ".gemini/agents"),
-    (Format::Copilot, ".github/agents", ".copilot/agents"),
-    (Format::Cursor, ".cursor/agents", ".cursor/agents"),
-];
+use crate::definition::agent::definition::{Definition, Source};
+use crate::definition::agent::reader;
+use crate::definition::agent::resolve::{LoadOptions, resolve};
+use crate::definition::format::files::{Lister, is_within, project_folders};
+use crate::definition::format::problem::{Level, Problem};
+use crate::definition::format::products::{FOLDERS, Format, format_of};
+use crate::definition::format::{agents_md, text};
 
 /// What some files held.
 #[derive(Debug, Default)]
@@ -31,35 +19,30 @@ pub struct Found {
     pub links_out: Vec<PathBuf>,
 }
 
-/// The project's folders from the working one up to the root.
-pub fn project_folders(places: &Places) -> impl Iterator<Item = &Path> {
-    places.cwd.ancestors().take_while(|folder| folder.starts_with(&places.root))
-}
-
 /// The agents of the project and then the user's.
-pub fn everywhere(context: &Context) -> Found {
-    let places = &context.places;
+pub fn everywhere(options: &LoadOptions) -> Found {
+    let places = &options.places;
     let users = FOLDERS.map(|(format, _, folder)| match format {
         Format::Deputize => (format, places.config.join("agents")),
         _ => (format, places.home.join(folder)),
     });
     let mut found = Found::default();
-    let mut files = Files::default();
+    let mut files = Lister::default();
     for folder in project_folders(places) {
         for (format, name, _) in FOLDERS {
             let folder = folder.join(name);
             // In the home folder itself, these are the user's own files.
             if !users.iter().any(|(_, users)| *users == folder) {
-                found.add_folder(&mut files, &folder, format, Source::Project, context);
+                found.add_folder(&mut files, &folder, format, Source::Project, options);
             }
         }
         let file = folder.join(agents_md::FILE_NAME);
         if file.is_file() {
-            found.add_agents_md(&file, context);
+            found.add_agents_md(&file, options);
         }
     }
     for (format, folder) in users {
-        found.add_folder(&mut files, &folder, format, Source::User, context);
+        found.add_folder(&mut files, &folder, format, Source::User, options);
     }
     found.links_out.append(&mut files.links_out);
     found.problems.append(&mut files.problems);
@@ -67,9 +50,9 @@ pub fn everywhere(context: &Context) -> Found {
 }
 
 /// The agents in these files and folders, wherever they are.
-pub fn in_paths(paths: &[PathBuf], context: &Context) -> Found {
+pub fn in_paths(paths: &[PathBuf], options: &LoadOptions) -> Found {
     let mut found = Found::default();
-    let mut files = Files::default();
+    let mut files = Lister::default();
     for path in paths {
         let listed = if path.is_dir() {
             files.under(path, &["md", "toml"], None)
@@ -81,10 +64,10 @@ pub fn in_paths(paths: &[PathBuf], context: &Context) -> Found {
         }
         for file in listed {
             if file.ends_with(agents_md::FILE_NAME) {
-                found.add_agents_md(&file, context);
+                found.add_agents_md(&file, options);
             } else {
-                let format = format_of(&context.places.cwd.join(&file));
-                found.add(read(&file, format, Source::Project, context));
+                let format = format_of(&options.places.cwd.join(&file));
+                found.add(read(&file, format, Source::Project, options));
             }
         }
     }
@@ -92,36 +75,33 @@ pub fn in_paths(paths: &[PathBuf], context: &Context) -> Found {
     found
 }
 
-fn format_of(file: &Path) -> Format {
-    let by_folder = file.ancestors().find_map(|folder| {
-        let is_it = |name: &str| !name.is_empty() && folder.ends_with(name);
-        FOLDERS.iter().find(|(_, project, user)| is_it(project) || is_it(user))
-    });
-    match (by_folder, file.to_string_lossy()) {
-        (_, name) if name.ends_with(".toml") => Format::Codex,
-        (Some((format, ..)), _) => *format,
-        (None, name) if name.ends_with(".agent.md") => Format::Copilot,
-        _ => Format::Deputize,
-    }
-}
-
 type Outcome = Result<Option<Definition>, Problem>;
 
-fn read(file: &Path, format: Format, source: Source, context: &Context) -> Outcome {
+fn read(file: &Path, format: Format, source: Source, options: &LoadOptions) -> Outcome {
     let mut agent = reader::read_file(file, format, source)?;
-    agent.iter_mut().for_each(|agent| settle(agent, context));
+    if let Some(agent) = &mut agent {
+        resolve(agent, options);
+    }
     Ok(agent)
 }
 
 impl Found {
+    pub fn is_empty(&self) -> bool {
+        self.agents.is_empty() && self.problems.is_empty() && self.links_out.is_empty()
+    }
+
     fn add(&mut self, outcome: Outcome) {
         match outcome {
             Ok(agent) => self.agents.extend(agent),
             Err(problem) if problem.level == Level::Error => {
-                let (name, path) = (reader::intended_name(&problem.path), problem.path.clone());
-                let mut holder = Definition { name, path: Some(path), ..Definition::default() };
-                (holder.written.disabled, holder.written.fault) = (true, Some(problem));
-                self.agents.push(holder);
+                let mut placeholder = Definition {
+                    name: reader::intended_name(&problem.path),
+                    path: Some(problem.path.clone()),
+                    ..Definition::default()
+                };
+                placeholder.file.disabled = true;
+                placeholder.file.fault = Some(problem);
+                self.agents.push(placeholder);
             }
             Err(problem) => self.problems.push(problem),
         }
@@ -129,38 +109,41 @@ impl Found {
 
     fn add_folder(
         &mut self,
-        files: &mut Files,
+        files: &mut Lister,
         folder: &Path,
         format: Format,
         source: Source,
-        context: &Context,
+        options: &LoadOptions,
     ) {
-        let listed = files.under(folder, &["md", "toml"], context.fence(source));
+        let listed = files.under(folder, &["md", "toml"], options.fence(source));
+        if !listed.is_empty() {
+            tracing::debug!(folder = %folder.display(), files = listed.len(), "reading agent files");
+        }
         let read = |file: &PathBuf| {
             let is_toml = file.extension().is_some_and(|extension| extension == "toml");
-            read(file, if is_toml { Format::Codex } else { format }, source, context)
+            read(file, if is_toml { Format::Codex } else { format }, source, options)
         };
         map_in_parallel(&listed, read).into_iter().for_each(|outcome| self.add(outcome));
         let dead_links = files.problems.extract_if(.., |it| !it.path.exists());
         dead_links.for_each(|problem| self.add(Err(problem)));
     }
 
-    pub fn add_agents_md(&mut self, file: &Path, context: &Context) {
-        if context.fence(Source::Project).is_some_and(|root| !is_within(file, root)) {
+    pub fn add_agents_md(&mut self, file: &Path, options: &LoadOptions) {
+        if options.fence(Source::Project).is_some_and(|root| !is_within(file, root)) {
             return self.links_out.push(file.to_owned());
         }
         match text::read(file) {
             Ok(text) => {
-                let (mut agents, problems) = agents_md::read(&text, file);
-                let folder = file.parent().filter(|folder| !context.places.cwd.starts_with(folder));
+                let (mut agents, problems) = reader::read_agents_md(&text, file);
+                let folder = file.parent().filter(|folder| !options.places.cwd.starts_with(folder));
                 for agent in &mut agents {
                     agent.folder = folder.map(Path::to_owned);
-                    settle(agent, context);
+                    resolve(agent, options);
                 }
                 self.agents.extend(agents);
                 self.problems.extend(problems);
             }
-            Err(why) => self.problems.push(Problem::error(file, format!("the file {why}"))),
+            Err(error) => self.problems.push(Problem::error(file, error.to_string())),
         }
     }
 }

@@ -6,12 +6,13 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::keys::Key;
 use super::memory::Memory;
-use super::policy;
-use super::problem::Problem;
-use super::text;
 use crate::config::{Hook, McpServer};
+use crate::definition::format::guidance::{Guidance, Policy};
+use crate::definition::format::keys::Key;
+use crate::definition::format::problem::Problem;
+use crate::definition::format::products::Format;
+use crate::definition::format::text;
 use crate::types::message::Effort;
 use crate::types::mode::Mode;
 
@@ -88,14 +89,14 @@ pub struct Definition {
     pub(crate) untrusted: bool,
     /// It has hooks that wait for trust.
     pub(crate) hooks_held_back: bool,
-    pub(super) when_to_use: Vec<String>,
-    pub(super) when_not_to_use: Vec<String>,
-    pub(super) written: Written,
+    pub(crate) when_to_use: Vec<String>,
+    pub(crate) when_not_to_use: Vec<String>,
+    pub(crate) file: FileNotes,
 }
 
 /// What a file said that matters only to loading, listing and checking it.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Written {
+pub(crate) struct FileNotes {
     pub lines: Vec<(Key, usize)>,
     /// The warnings, each with its place.
     pub problems: Vec<Problem>,
@@ -121,9 +122,13 @@ impl Definition {
         description: impl Into<String>,
         prompt: impl Into<String>,
     ) -> Self {
-        let (name, description, prompt) = (name.into(), description.into(), prompt.into());
-        let mut agent = Self { name, description, prompt, ..Self::default() };
-        policy::read(&mut agent, 1);
+        let mut agent = Self {
+            name: name.into(),
+            description: description.into(),
+            prompt: prompt.into(),
+            ..Self::default()
+        };
+        agent.read_guidance(1);
         agent
     }
 
@@ -136,12 +141,12 @@ impl Definition {
 
     /// Whether it can be a subagent. One with `mode: primary` runs only as the main agent.
     pub fn is_delegable(&self) -> bool {
-        !self.written.primary
+        !self.file.primary
     }
 
     /// Whether pickers and completions leave it out. A model can still choose it.
     pub fn is_hidden(&self) -> bool {
-        self.written.hidden
+        self.file.hidden
     }
 
     pub(crate) fn is_gate(&self) -> bool {
@@ -149,21 +154,58 @@ impl Definition {
     }
 
     /// Whether its lists leave it any use of the tool of this name.
-    pub(super) fn has_tool(&self, tool: &str) -> bool {
+    pub(crate) fn has_tool(&self, tool: &str) -> bool {
         let names_it = |rule: &String| rule.split('(').next() == Some(tool);
         !self.disallowed_tools.iter().any(|rule| rule == tool)
             && self.tools.as_ref().is_none_or(|tools| tools.iter().any(names_it))
     }
 
+    /// Takes in what its prompt, which starts at `first_line` of its file, tells the parent.
+    pub(super) fn read_guidance(&mut self, first_line: usize) {
+        let guidance = Guidance::read(&self.name, &self.prompt);
+        for (policy, line) in guidance.policies {
+            self.set_policy(policy, first_line + line);
+        }
+        self.when_to_use = guidance.when_to_use;
+        self.when_not_to_use = guidance.when_not_to_use;
+    }
+
+    /// Once strict, an agent stays so.
+    pub(super) fn set_policy(&mut self, policy: Policy, line: usize) {
+        self.file.has_policy = true;
+        if policy == Policy::Unreadable {
+            self.warn_at(
+                line,
+                "the invocation policy cannot be read, so it is strict; write `strict` or \
+                 `flexible`, as in `Invocation policy (flexible):`",
+            );
+        }
+        if policy != Policy::Flexible {
+            self.invocation = Invocation::Strict;
+        }
+    }
+
+    /// An agent that may not edit must not write through the shell either.
+    pub(super) fn infer_read_only(&mut self) {
+        let is_denied = |tool| self.disallowed_tools.iter().any(|rule| rule == tool);
+        self.read_only |=
+            (is_denied("Edit") && is_denied("Write")) || self.permission_mode == Some(Mode::Plan);
+    }
+
+    /// `line`, if it has a file for that to be in.
+    pub(super) fn line_in_file(&self, line: usize) -> Option<usize> {
+        self.path.is_some().then_some(line)
+    }
+
     /// Its file, or else where it came from.
-    pub(super) fn origin(&self) -> PathBuf {
+    pub(crate) fn origin(&self) -> PathBuf {
         let label = if self.source == Source::Builtin { "built-in" } else { "--agents" };
         self.path.clone().unwrap_or_else(|| label.into())
     }
 
     /// A warning placed at the line where `key` was written.
-    pub(super) fn problem(&self, key: Key, message: impl Into<String>) -> Problem {
-        let line = self.written.lines.iter().find(|(written, _)| *written == key);
+    pub(crate) fn problem(&self, key: Key, message: impl Into<String>) -> Problem {
+        let line = self.file.lines.iter().find(|(written, _)| *written == key);
         Problem::warning(self.origin(), message).at(line.map(|(_, line)| *line))
     }
 
@@ -172,14 +214,14 @@ impl Definition {
     }
 
     pub(super) fn warn_at(&mut self, line: usize, message: impl Into<String>) {
-        self.note(Problem::warning(self.origin(), message).at(self.path.as_ref().map(|_| line)));
+        self.note(Problem::warning(self.origin(), message).at(self.line_in_file(line)));
     }
 
     fn note(&mut self, problem: Problem) {
         // Past this many, a file is noise and more warnings help nobody.
         if self.warnings.len() < 100 && !self.warnings.contains(&problem.message) {
             self.warnings.push(problem.message.clone());
-            self.written.problems.push(problem);
+            self.file.problems.push(problem);
         }
     }
 }
@@ -187,13 +229,14 @@ impl Definition {
 /// The object that `deputize agents list --json` prints.
 impl Serialize for Definition {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let tools = if self.file.tools_implied { None } else { self.tools.as_ref() };
         json!({
             "name": self.name,
             "description": self.description,
             "source": self.source,
             "path": self.path.as_ref().map(|path| path.to_string_lossy()),
             "format": self.format,
-            "tools": self.tools.as_ref().filter(|_| !self.written.tools_implied),
+            "tools": tools,
             "disallowed_tools": self.disallowed_tools,
             "model": self.models.first(),
             "invocation": self.invocation,
@@ -230,23 +273,4 @@ pub enum Source {
     User,
     /// Compiled in.
     Builtin,
-}
-
-/// The product whose format a definition is written in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Format {
-    #[default]
-    Deputize,
-    Claude,
-    Verdent,
-    Codex,
-    OpenCode,
-    Gemini,
-    Copilot,
-    Cursor,
-    #[serde(rename = "agents.md")]
-    AgentsMd,
 }

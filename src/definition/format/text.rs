@@ -8,26 +8,39 @@ pub use crate::util::text::{slug, words};
 
 const MAX_FILE_BYTES: u64 = 1_000_000;
 
+/// Why a file gave no text.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("the file cannot be read: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("the file is not a regular file")]
+    NotRegular,
+    #[error("the file is over 1 MB; move reference text to files that the agent can read")]
+    TooLarge,
+    #[error("the file is not UTF-8 text; save it as UTF-8")]
+    NotText,
+}
+
 /// A file's text, with no byte-order mark and `\n` for every line end.
-pub fn read(path: &Path) -> Result<String, String> {
-    let unreadable = |error| format!("cannot be read: {error}");
-    let metadata = path.metadata().map_err(unreadable)?;
+pub fn read(path: &Path) -> Result<String, ReadError> {
+    let metadata = path.metadata()?;
     // Opening a pipe would block for ever.
     if !metadata.is_file() {
-        return Err("is not a regular file".into());
+        return Err(ReadError::NotRegular);
     }
     if metadata.len() > MAX_FILE_BYTES {
-        return Err("is over 1 MB; move reference text to files that the agent can read".into());
+        return Err(ReadError::TooLarge);
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    let file = File::open(path).map_err(unreadable)?;
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    text.map(clean).ok_or_else(|| "is not UTF-8 text; save it as UTF-8".into())
+    File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => Ok(clean(text)),
+        _ => Err(ReadError::NotText),
+    }
 }
 
 /// What can be made of the start of a file that [`read`] refuses.
-pub fn glimpse(path: &Path) -> String {
+pub fn read_lossy(path: &Path) -> String {
     let mut bytes = Vec::new();
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));

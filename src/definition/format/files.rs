@@ -1,25 +1,28 @@
 //! Listing the files under a folder, without leaving an untrusted project.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::collections::{HashSet, VecDeque};
+use std::path::{Component, Path, PathBuf};
 
 use super::problem::Problem;
+use crate::config::Places;
 
 /// Lists files under folders, following links and visiting nothing twice.
 #[derive(Default)]
-pub struct Files {
+pub struct Lister {
     seen: HashSet<PathBuf>,
     pub links_out: Vec<PathBuf>,
     pub problems: Vec<Problem>,
 }
 
-impl Files {
+impl Lister {
     /// The files with these extensions, shallowest first and then by name.
     pub fn under(&mut self, top: &Path, extensions: &[&str], fence: Option<&Path>) -> Vec<PathBuf> {
         let mut files = Vec::new();
-        let mut folders = std::collections::VecDeque::new();
-        if top.is_dir() {
-            folders.extend(self.follow(top, fence).map(|real| (top.to_owned(), real)));
+        let mut folders = VecDeque::new();
+        if top.is_dir()
+            && let Some(real) = self.follow(top, fence)
+        {
+            folders.push_back((top.to_owned(), real));
         }
         while let Some((folder, real_folder)) = folders.pop_front() {
             if !self.seen.insert(real_folder.clone()) {
@@ -39,7 +42,8 @@ impl Files {
             };
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             for (name, kind) in entries {
-                let (path, Ok(kind)) = (folder.join(&name), kind) else { continue };
+                let Ok(kind) = kind else { continue };
+                let path = folder.join(&name);
                 let is_folder = kind.is_dir() || (kind.is_symlink() && path.is_dir());
                 let extension = path.extension().unwrap_or_default();
                 let is_wanted = is_folder
@@ -55,7 +59,11 @@ impl Files {
                 };
                 match real {
                     Some(real) if is_folder => folders.push_back((path, real)),
-                    Some(real) => files.extend(self.seen.insert(real).then_some(path)),
+                    Some(real) => {
+                        if self.seen.insert(real) {
+                            files.push(path);
+                        }
+                    }
                     None => {}
                 }
             }
@@ -78,4 +86,23 @@ impl Files {
 /// The remark on a link that leaves an untrusted project.
 pub fn link_out(path: &Path) -> Problem {
     Problem::warning(path, "held back until you run `deputize trust`: it leads outside the project")
+}
+
+/// The project's folders from the working one up to the root.
+pub fn project_folders(places: &Places) -> impl Iterator<Item = &Path> {
+    places.cwd.ancestors().take_while(|folder| folder.starts_with(&places.root))
+}
+
+pub fn expand_home(path: &Path, places: &Places) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| places.home.join(rest))
+}
+
+/// Whether `path`, which need not exist, stays in `root` when its links are followed.
+pub fn is_within(path: &Path, root: &Path) -> bool {
+    let Some(existing) = path.ancestors().find(|part| part.symlink_metadata().is_ok()) else {
+        return false;
+    };
+    let missing = path.strip_prefix(existing).unwrap_or(path);
+    existing.canonicalize().is_ok_and(|real| real.starts_with(root))
+        && missing.components().all(|part| part != Component::ParentDir)
 }

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
-use super::agents_md;
 use super::discover::Found;
-use super::settle::Context;
+use crate::definition::agent::resolve::LoadOptions;
+use crate::definition::format::agents_md;
 
 /// A project this small is searched before the first request. Counting files and not time keeps
 /// that request the same on a busy machine.
@@ -18,7 +18,7 @@ const DEPTH_WITHOUT_REPOSITORY: usize = 4;
 
 /// A search under way. Dropping it stops it.
 #[derive(Debug)]
-pub struct Walk(Arc<Shared>);
+pub struct SubfolderSearch(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
@@ -26,14 +26,15 @@ struct Shared {
     stop: AtomicBool,
 }
 
-impl Walk {
+impl SubfolderSearch {
     /// Starts the search, and runs `meanwhile` before it waits for the quick part.
-    pub fn start<T>(context: &Context, meanwhile: impl FnOnce() -> T) -> (Self, T) {
+    pub fn start<T>(options: &LoadOptions, meanwhile: impl FnOnce() -> T) -> (Self, T) {
         let walk = Self(Arc::default());
         let (quick_part_over, wait) = mpsc::channel();
-        let (shared, context) = (Arc::clone(&walk.0), context.clone());
+        let shared = Arc::clone(&walk.0);
+        let options = options.clone();
         let spawned = std::thread::Builder::new().name("agents-md".into()).spawn(move || {
-            shared.found.get_or_init(|| search(&context, &shared.stop, &quick_part_over));
+            shared.found.get_or_init(|| search(&options, &shared.stop, &quick_part_over));
         });
         if spawned.is_err() {
             walk.0.found.get_or_init(Found::default);
@@ -57,14 +58,14 @@ impl Walk {
     }
 }
 
-impl Drop for Walk {
+impl Drop for SubfolderSearch {
     fn drop(&mut self) {
         self.0.stop.store(true, Ordering::Relaxed);
     }
 }
 
-fn search(context: &Context, stop: &AtomicBool, quick_part_over: &mpsc::Sender<()>) -> Found {
-    let places = &context.places;
+fn search(options: &LoadOptions, stop: &AtomicBool, quick_part_over: &mpsc::Sender<()>) -> Found {
+    let places = &options.places;
     let entries = ignore::WalkBuilder::new(&places.cwd)
         .ignore(false)
         .git_global(false)
@@ -84,6 +85,6 @@ fn search(context: &Context, stop: &AtomicBool, quick_part_over: &mpsc::Sender<(
     }
     files.sort();
     let mut found = Found::default();
-    files.iter().for_each(|(_, file)| found.add_agents_md(file, context));
+    files.iter().for_each(|(_, file)| found.add_agents_md(file, options));
     found
 }

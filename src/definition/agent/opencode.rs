@@ -3,10 +3,11 @@
 
 use serde_json::Value;
 
-use super::agent::Definition;
-use super::frontmatter::{flag_of, list_of, text_of};
-use super::keys::Key;
-use super::tools::{self, BUILTIN_TOOLS};
+use super::definition::Definition;
+use crate::definition::format::frontmatter::{flag_of, list_of, text_of};
+use crate::definition::format::keys::Key;
+use crate::definition::format::text;
+use crate::definition::format::tool_names::{self, BUILTIN_TOOLS};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
@@ -22,6 +23,17 @@ struct Entry {
     effect: Effect,
 }
 
+/// What is wrong with an entry. It reads on from the key's name.
+#[derive(Debug, thiserror::Error)]
+pub enum BadEntry {
+    #[error("must set `{0}` to true or false")]
+    Switch(String),
+    #[error("must list {{action, resource, effect}}")]
+    Rule,
+    #[error("must give each tool allow, ask or deny; put patterns in quotes")]
+    Effect,
+}
+
 /// A file's entries, in the order written.
 #[derive(Default)]
 pub struct Permissions {
@@ -33,9 +45,9 @@ pub struct Permissions {
 
 impl Permissions {
     /// Reads `tools: {write: false}`.
-    pub fn read_switches(&mut self, map: &Value) -> Result<(), String> {
+    pub fn read_switches(&mut self, map: &Value) -> Result<(), BadEntry> {
         for (name, value) in map.as_object().into_iter().flatten() {
-            let is_on = flag_of(value).ok_or(format!("must set `{name}` to true or false"))?;
+            let is_on = flag_of(value).ok_or_else(|| BadEntry::Switch(name.clone()))?;
             let is_edit_alone = name.eq_ignore_ascii_case("edit") && map.get("write").is_some();
             let tools = if is_edit_alone { vec!["Edit".into()] } else { self.tools(name, is_on) };
             if !is_on && name != "*" {
@@ -47,7 +59,7 @@ impl Permissions {
     }
 
     /// Reads a `permission` table or a `permissions` list.
-    pub fn read(&mut self, value: &Value) -> Result<(), String> {
+    pub fn read(&mut self, value: &Value) -> Result<(), BadEntry> {
         match value {
             Value::Object(actions) => actions.iter().try_for_each(|(action, rule)| match rule {
                 Value::Object(patterns) => patterns
@@ -58,8 +70,7 @@ impl Permissions {
             }),
             Value::Array(rules) => rules.iter().try_for_each(|rule| {
                 let pattern = rule.get("resource").map_or("*".into(), text_of);
-                let action =
-                    rule["action"].as_str().ok_or("must list {action, resource, effect}")?;
+                let action = rule["action"].as_str().ok_or(BadEntry::Rule)?;
                 self.rule(action, &pattern, &rule["effect"])
             }),
             effect => self.rule("*", "*", effect),
@@ -73,7 +84,7 @@ impl Permissions {
     }
 
     /// Reads `deny: [Bash(rm *)]`, as people copy it from Claude Code's settings.
-    fn claude_rules(&mut self, effect: &str, rules: &Value) -> Result<(), String> {
+    fn claude_rules(&mut self, effect: &str, rules: &Value) -> Result<(), BadEntry> {
         if effect == "allow" {
             self.warnings.push(
                 "an agent file cannot approve calls; put `allow` rules in your settings".into(),
@@ -86,14 +97,12 @@ impl Permissions {
         })
     }
 
-    fn rule(&mut self, action: &str, pattern: &str, effect: &Value) -> Result<(), String> {
+    fn rule(&mut self, action: &str, pattern: &str, effect: &Value) -> Result<(), BadEntry> {
         let effect = match text_of(effect).as_str() {
             "allow" | "true" => Effect::Allow,
             "ask" => Effect::Ask,
             "deny" | "false" => Effect::Deny,
-            _ => {
-                return Err("must give each tool allow, ask or deny; put patterns in quotes".into());
-            }
+            _ => return Err(BadEntry::Effect),
         };
         let tools = self.tools(action, effect == Effect::Allow);
         self.add(tools, pattern, effect);
@@ -122,19 +131,17 @@ impl Permissions {
             "edit" | "Edit" => vec!["Edit".into(), "Write".into()],
             "external_directory" => unused("paths outside the project follow your permission mode"),
             "doom_loop" => unused("an agent that repeats itself is always stopped"),
-            _ if tools::is_absent(name) => Vec::new(),
-            _ => match tools::same_as(name) {
+            _ if tool_names::is_absent(name) => Vec::new(),
+            _ => match tool_names::same_as(name) {
                 Some(tools) => tools,
                 None if name.contains(['_', '*']) => mcp_rules(name),
-                None => match super::text::misspelt(name, BUILTIN_TOOLS.iter().copied())
-                    .filter(|_| !allowing)
-                {
-                    Some(near) => {
+                None => match text::misspelt(name, BUILTIN_TOOLS.iter().copied()) {
+                    Some(near) if !allowing => {
                         self.warnings
                             .push(format!("unknown tool `{name}` is read as `{near}`; rename it"));
                         self.tools(near, allowing)
                     }
-                    None => unused("there is no such tool"),
+                    _ => unused("there is no such tool"),
                 },
             },
         }
@@ -187,7 +194,9 @@ impl Permissions {
                 allowed.extend(granted.clone());
                 limited.push((tool, granted));
             } else {
-                agent.ask_tools.extend((base == Effect::Ask).then(|| tool.to_owned()));
+                if base == Effect::Ask {
+                    agent.ask_tools.push(tool.to_owned());
+                }
                 allowed.push(tool.to_owned());
             }
         }
@@ -201,15 +210,17 @@ impl Permissions {
 
     /// What holds for a tool by default, and the patterns written after that.
     fn rules_for(&self, tool: &str) -> (Effect, Vec<&Entry>) {
-        let mut rules = (Effect::Allow, Vec::new());
+        let mut base = Effect::Allow;
+        let mut exceptions = Vec::new();
         for entry in self.entries.iter().filter(|entry| entry.tool == tool || entry.tool == "*") {
             if entry.pattern == "*" {
-                rules = (entry.effect, Vec::new());
+                base = entry.effect;
+                exceptions.clear();
             } else {
-                rules.1.push(entry);
+                exceptions.push(entry);
             }
         }
-        rules
+        (base, exceptions)
     }
 }
 
@@ -220,14 +231,16 @@ fn restrict(
     keeps_the_rest: bool,
 ) {
     let Some(listed) = agent.tools.take() else {
-        allowed.extend(keeps_the_rest.then(|| "mcp__*".to_owned()));
+        if keeps_the_rest {
+            allowed.push("mcp__*".to_owned());
+        }
         agent.tools = Some(allowed);
-        agent.written.tools_implied = keeps_the_rest;
+        agent.file.tools_implied = keeps_the_rest;
         return;
     };
     let narrow = |tool: String| {
         let name = tool.split('(').next().unwrap_or_default();
-        let ours = tools::same_as(name).unwrap_or_default();
+        let ours = tool_names::same_as(name).unwrap_or_default();
         match limited.iter().find(|(limited, _)| ours.iter().any(|tool| tool == limited)) {
             Some((_, granted)) => {
                 granted.iter().filter(|rule| name == tool || **rule == tool).cloned().collect()

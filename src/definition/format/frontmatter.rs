@@ -4,6 +4,8 @@ use serde_json::{Map, Value};
 use serde_saphyr::Error as YamlError;
 
 use super::keys::Key;
+use super::products::Format;
+use super::tool_names;
 
 const MAX_HEADER_BYTES: usize = 100_000;
 
@@ -24,9 +26,22 @@ pub struct Field {
     pub line: usize,
 }
 
+/// Why a header gave no settings at all.
+#[derive(Debug, thiserror::Error)]
+pub enum HeaderError {
+    #[error("its frontmatter is never closed; end it with a `---` line")]
+    Unclosed,
+    #[error("its frontmatter is over 100 KB; move long text below it")]
+    TooLarge,
+    #[error("line {line} has no colon after its key; write `{key}: …`")]
+    MissingColon { line: usize, key: String },
+    #[error("its YAML nests or repeats aliases too much; write plain values")]
+    Unbounded,
+}
+
 /// Reads `text`, or gives `None` if it has no header. `is_key` tells a setting from a line of a
 /// description that only looks like one.
-pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, String> {
+pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, HeaderError> {
     let start = skip_preamble(text);
     let opening_line = 1 + text[..start].matches('\n').count();
     let mut lines = text[start..].split_inclusive('\n');
@@ -42,11 +57,11 @@ pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, S
             }
             Some(_) if header.len() > MAX_HEADER_BYTES => break,
             Some(line) => header.push_str(line),
-            None => return Err("its frontmatter is never closed; end it with a `---` line".into()),
+            None => return Err(HeaderError::Unclosed),
         }
     }
     if header.len() > MAX_HEADER_BYTES {
-        return Err("its frontmatter is over 100 KB; move long text below it".into());
+        return Err(HeaderError::TooLarge);
     }
     let mut document = Document {
         body: lines.map(dedent).collect(),
@@ -70,7 +85,7 @@ pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, S
 }
 
 /// A guard whose colon is missing would vanish into the text above it.
-fn refuse_bare_guard(header: &str, first_line: usize) -> Result<(), String> {
+fn refuse_bare_guard(header: &str, first_line: usize) -> Result<(), HeaderError> {
     let mut in_block = false;
     for (line, number) in header.lines().zip(first_line..) {
         let text = line.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{200b}');
@@ -88,9 +103,9 @@ fn refuse_bare_guard(header: &str, first_line: usize) -> Result<(), String> {
         if !is_prose
             && !word.starts_with('-')
             && !rest.starts_with([':', '='])
-            && Key::is_guard(word)
+            && Key::names_guard(word)
         {
-            return Err(format!("line {number} has no colon after its key; write `{word}: …`"));
+            return Err(HeaderError::MissingColon { line: number, key: word.to_owned() });
         }
     }
     Ok(())
@@ -98,10 +113,10 @@ fn refuse_bare_guard(header: &str, first_line: usize) -> Result<(), String> {
 
 fn is_sentence(first: &str, rest: &str) -> bool {
     let is_value =
-        |word: &str| matches!(word, "strict" | "worktree") || super::tools::same_as(word).is_some();
+        |word: &str| matches!(word, "strict" | "worktree") || tool_names::same_as(word).is_some();
     let next = rest.split([' ', ',', '(']).next().unwrap_or_default().trim_start_matches('[');
     let is_long = rest.split_whitespace().count() > 4 || rest.ends_with(['.', ':']);
-    let is_key_itself = Key::find(first, super::Format::Deputize).is_some();
+    let is_key_itself = Key::find(first, Format::Deputize).is_some();
     !is_value(next) && (is_long || !is_key_itself || first.starts_with(char::is_uppercase))
 }
 
@@ -160,7 +175,7 @@ fn yaml(text: &str) -> Result<Map<String, Value>, Box<YamlError>> {
     Ok(map.unwrap_or_default())
 }
 
-fn refuse_unbounded(error: &YamlError) -> Result<(), String> {
+fn refuse_unbounded(error: &YamlError) -> Result<(), HeaderError> {
     let is_unbounded = match error {
         YamlError::AliasError { error, .. } => return refuse_unbounded(error),
         YamlError::Budget { .. }
@@ -171,7 +186,7 @@ fn refuse_unbounded(error: &YamlError) -> Result<(), String> {
         other => other.to_string().contains("recursion limit"),
     };
     if is_unbounded {
-        return Err("its YAML nests or repeats aliases too much; write plain values".into());
+        return Err(HeaderError::Unbounded);
     }
     Ok(())
 }
@@ -188,7 +203,7 @@ fn recover(
     header: &str,
     first_line: usize,
     is_key: fn(&str) -> bool,
-) -> Result<Vec<Field>, String> {
+) -> Result<Vec<Field>, HeaderError> {
     let mut entries: Vec<Entry> = Vec::new();
     for (text, line) in header.lines().zip(first_line..) {
         let assignment = text.split_once('=').filter(|(key, _)| is_key(key.trim()));
@@ -197,7 +212,11 @@ fn recover(
         let pair = pair.map(|(key, inline)| (key.trim_matches(['"', '\'']), inline));
         match pair.filter(|(key, _)| starts_entry(key, text, entries.last(), is_key)) {
             Some((key, inline)) => entries.push(Entry { key, inline, more: Vec::new(), line }),
-            None => entries.last_mut().into_iter().for_each(|entry| entry.more.push(text)),
+            None => {
+                if let Some(entry) = entries.last_mut() {
+                    entry.more.push(text);
+                }
+            }
         }
     }
     let field = |entry: Entry| {
@@ -209,7 +228,10 @@ fn recover(
 fn starts_entry(key: &str, line: &str, open: Option<&Entry>, is_key: fn(&str) -> bool) -> bool {
     let is_word = key.starts_with(char::is_alphabetic)
         && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-    let Some(open) = open.filter(|_| is_word) else { return is_word };
+    if !is_word {
+        return false;
+    }
+    let Some(open) = open else { return true };
     let is_lower = key.starts_with(char::is_lowercase);
     if indent_of(line) > 0 {
         // A setting indented by mistake must not vanish into the text above it.
@@ -231,7 +253,7 @@ impl Entry<'_> {
         self.inline.starts_with(['|', '>', '{', '[', '#', '&'])
     }
 
-    fn value(&self) -> Result<Value, String> {
+    fn value(&self) -> Result<Value, HeaderError> {
         let more = self.more.join("\n");
         match yaml(&format!("value: {}\n{}\n", self.inline, more.replace('\t', "  "))) {
             Ok(mut map) if map.len() == 1 => return Ok(map.remove("value").unwrap_or_default()),

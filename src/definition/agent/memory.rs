@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::agent::Definition;
-use super::{settle, text};
 use crate::config::Places;
+use crate::definition::format::{files, text};
 
 const INDEX: &str = "MEMORY.md";
 const MAX_LINES: usize = 200;
@@ -19,32 +18,36 @@ pub(crate) enum Memory {
     File(PathBuf),
 }
 
+/// A definition names a memory file that is not there.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the memory file `{0}` is neither beside the agent nor at the project root; create it, or \
+     write user, project or local"
+)]
+pub(super) struct NoSuchFile(String);
+
 impl Memory {
     /// The memory that `written`, a scope or a file's name, stands for.
     pub(super) fn locate(
         written: &str,
-        agent: &Definition,
+        agent_name: &str,
+        agent_file: Option<&Path>,
         places: &Places,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NoSuchFile> {
         let scope = match written {
             "user" => places.home.join(".claude/agent-memory"),
             "project" => places.root.join(".claude/agent-memory"),
             "local" => places.root.join(".claude/agent-memory-local"),
             file => {
-                let beside = agent.path.as_deref().and_then(Path::parent);
-                let file = settle::expand_home(Path::new(file), places);
+                let beside = agent_file.and_then(Path::parent);
+                let file = files::expand_home(Path::new(file), places);
                 let candidates = beside.into_iter().chain([places.root.as_path()]);
                 let found = candidates.map(|folder| folder.join(&file)).find(|path| path.is_file());
-                return found.map(Self::File).ok_or_else(|| {
-                    format!(
-                        "the memory file `{written}` is neither beside the agent nor at the \
-                         project root; create it, or write user, project or local"
-                    )
-                });
+                return found.map(Self::File).ok_or_else(|| NoSuchFile(written.to_owned()));
             }
         };
-        let is_safe = agent.name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-        let name = if is_safe { agent.name.clone() } else { text::slug(&agent.name) };
+        let is_safe = agent_name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        let name = if is_safe { agent_name.to_owned() } else { text::slug(agent_name) };
         Ok(Self::Folder(scope.join(if name.is_empty() { "agent" } else { &name })))
     }
 
@@ -62,7 +65,7 @@ impl Memory {
         let notes = match text::read(&file) {
             Ok(notes) => notes,
             Err(_) if !file.exists() => "(Nothing is saved yet.)".into(),
-            Err(why) => format!("(The file {why}.)"),
+            Err(error) => format!("(Not loaded: {error}.)"),
         };
         let Self::Folder(folder) = self else {
             return format!("# Memory\nFrom {}:\n\n{}", file.display(), notes.trim());
@@ -74,14 +77,15 @@ impl Memory {
         } else {
             ""
         };
-        let upkeep = match can_save {
-            true => format!(
+        let upkeep = if can_save {
+            format!(
                 "Before you report, save there what a later run would otherwise have to find out \
                  again, and correct what proved wrong. Save no secrets. Only the first {MAX_LINES} \
                  lines of {INDEX} are shown to you, so keep it a short index and put details in \
                  other files. Read a file before you change it."
-            ),
-            false => "You can read it and cannot change it.".into(),
+            )
+        } else {
+            "You can read it and cannot change it.".into()
         };
         format!(
             "# Memory\nThe folder {} holds your notes from earlier runs. {upkeep}\n\n{}:\n{}{cut}",

@@ -1,11 +1,11 @@
 //! Advice on agents that load, but may not do what their author meant.
 
-use super::agent::{Definition, Format};
-use super::catalog::Catalog;
-use super::keys::Key;
-use super::problem::{Level, Problem};
-use super::skills::Skills;
-use super::text;
+use crate::definition::agent::definition::Definition;
+use crate::definition::format::keys::Key;
+use crate::definition::format::problem::{Level, Problem};
+use crate::definition::format::products::Format;
+use crate::definition::format::text;
+use crate::definition::skill::Skills;
 
 /// What agents can count on in a project.
 pub struct Available<'a> {
@@ -15,7 +15,12 @@ pub struct Available<'a> {
     pub model_fault: &'a dyn Fn(&Definition) -> Option<String>,
 }
 
-pub fn advise(agent: &Definition, available: &Available, catalog: &Catalog) -> Vec<Problem> {
+/// `why_missing` tells why there is no agent of a given name.
+pub fn advise(
+    agent: &Definition,
+    available: &Available,
+    why_missing: impl Fn(&str) -> Option<String>,
+) -> Vec<Problem> {
     let Available { skills, servers, model_fault } = *available;
     let fault = model_fault(agent).map(|why| agent.problem(Key::Model, why));
     let mut advice = Vec::from_iter(fault.map(|fault| Problem { level: Level::Error, ..fault }));
@@ -39,7 +44,7 @@ pub fn advise(agent: &Definition, available: &Available, catalog: &Catalog) -> V
                 .into(),
         );
     }
-    if agent.format == Format::Verdent && !agent.written.has_policy {
+    if agent.format == Format::Verdent && !agent.file.has_policy {
         let cure = "add a line `Invocation policy (strict):` or `Invocation policy (flexible):`";
         say(Key::Name, format!("`{name}` states no invocation policy, so it is flexible; {cure}"));
     }
@@ -84,7 +89,7 @@ pub fn advise(agent: &Definition, available: &Available, catalog: &Catalog) -> V
         .flatten()
         .filter_map(|rule| rule.strip_prefix("Agent(")?.strip_suffix(')'));
     for child in children.filter(|child| !child.contains(['*', ':']) && *child != "clone") {
-        if let Err(why) = catalog.find(child) {
+        if let Some(why) = why_missing(child) {
             say(Key::Tools, why);
         }
     }
@@ -111,9 +116,9 @@ fn servers_named(agent: &Definition) -> Vec<(Key, &str)> {
         .iter()
         .flatten()
         .filter_map(|rule| rule.strip_prefix("mcp__")?.split("__").next());
-    for server in in_tools.filter(|server| !server.contains('*') && !agent.written.tools_implied) {
+    for server in in_tools.filter(|server| !server.contains('*') && !agent.file.tools_implied) {
         let is_its_own = agent.mcp_servers.iter().any(|(name, _)| name == server)
-            || agent.written.held_back.contains(&format!("MCP server `{server}`"));
+            || agent.file.held_back.contains(&format!("MCP server `{server}`"));
         if !is_its_own && !named.contains(&(Key::Tools, server)) {
             named.push((Key::Tools, server));
         }

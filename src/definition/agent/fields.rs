@@ -6,15 +6,37 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::agent::{Definition, Invocation};
-use super::frontmatter::{Field, flag_of, list_of, text_of};
-use super::keys::Key;
-use super::opencode::Permissions;
-use super::problem::Problem;
-use super::text;
+use super::definition::{Definition, Invocation};
+use super::opencode::{BadEntry, Permissions};
 use crate::config::{McpServer, Tier, parse_hooks, parse_json};
+use crate::definition::format::frontmatter::{Field, flag_of, list_of, text_of};
+use crate::definition::format::guidance::Policy;
+use crate::definition::format::keys::Key;
+use crate::definition::format::problem::Problem;
+use crate::definition::format::text;
 use crate::types::message::Effort;
 use crate::types::mode::Mode;
+
+/// What is wrong with a value. It reads on from the key's name.
+#[derive(Debug, thiserror::Error)]
+enum BadValue {
+    #[error("must be {0}")]
+    Shape(&'static str),
+    #[error("must be {expected}, not `{written}`")]
+    Amount { expected: &'static str, written: String },
+    #[error("is over 256 characters; shorten it")]
+    LongName,
+    #[error("cannot be `{0}`; write `worktree` or remove it")]
+    Isolation(String),
+    #[error("is `remote`, and deputize runs only local agents")]
+    Remote,
+    #[error("takes files and folders, and `{0}` is a pattern; name its folder")]
+    Pattern(String),
+    #[error("is wrong: {0}")]
+    Hooks(String),
+    #[error(transparent)]
+    Permission(#[from] BadEntry),
+}
 
 /// Sets `agent` from `fields`. A limit that cannot be read is an error: the agent must not run
 /// without it.
@@ -23,22 +45,22 @@ pub fn apply(agent: &mut Definition, fields: &[Field]) -> Result<(), Problem> {
     let mut unused = Vec::new();
     for field in fields {
         let Some(key) = identify(agent, field, &mut unused) else { continue };
-        let is_repeat = agent.written.lines.iter().any(|(seen, _)| *seen == key);
-        if is_repeat && key.limits() {
+        let is_repeat = agent.file.lines.iter().any(|(seen, _)| *seen == key);
+        if is_repeat && key.is_limit() {
             let why = format!("`{}` is set twice; keep one", field.key);
             return Err(Problem::error(agent.origin(), why).at(field.line));
         } else if is_repeat {
-            let outcome = if key.restricts() { "both apply" } else { "the first counts" };
+            let outcome = if key.is_restriction() { "both apply" } else { "the first counts" };
             agent.warn_at(
                 field.line,
                 format!("`{}` is set twice and {outcome}; keep one", field.key),
             );
         } else if agent.path.is_some() {
-            agent.written.lines.push((key, field.line));
+            agent.file.lines.push((key, field.line));
         }
-        if !is_repeat || key.restricts() {
+        if !is_repeat || key.is_restriction() {
             set(agent, key, field, &mut permissions).map_err(|why| {
-                let line = agent.path.as_ref().map(|_| field.line);
+                let line = agent.line_in_file(field.line);
                 Problem::error(agent.origin(), format!("`{}` {why}", field.key)).at(line)
             })?;
         }
@@ -63,7 +85,7 @@ fn identify<'a>(
         return known;
     }
     match Key::nearest(written) {
-        Some((spelling, key)) if key.guards() => {
+        Some((spelling, key)) if key.is_guard() => {
             agent.warn_at(
                 field.line,
                 format!("unknown key `{written}` is read as `{spelling}`; rename it"),
@@ -86,7 +108,7 @@ fn set(
     key: Key,
     field: &Field,
     permissions: &mut Permissions,
-) -> Result<(), String> {
+) -> Result<(), BadValue> {
     let value = &field.value;
     let text = text_of(value);
     if text.is_empty() && !value.is_array() {
@@ -109,14 +131,14 @@ fn set(
         })
     };
     match key {
-        Key::Name if text.chars().count() > 256 => return Err("is over 256 characters; shorten it".into()),
+        Key::Name if text.chars().count() > 256 => return Err(BadValue::LongName),
         Key::Name => agent.name = text::one_line(&text),
         Key::Description => agent.description = text.replace("\\n", "\n").trim().to_owned(),
         Key::Prompt => agent.prompt = [text.as_str(), &agent.prompt].join("\n\n").trim().to_owned(),
         Key::Tools if value.is_object() => permissions.read_switches(value)?,
         Key::Tools => set_tools(agent, value),
         Key::DisallowedTools if !(value.is_string() || value.is_array()) => {
-            return Err("must be a list of tools, such as `Edit, Write`".into());
+            return Err(BadValue::Shape("a list of tools, such as `Edit, Write`"));
         }
         Key::DisallowedTools => agent.disallowed_tools.extend(list_of(value)),
         Key::Permission => permissions.read(value)?,
@@ -125,53 +147,51 @@ fn set(
         Key::ReadOnly => agent.read_only |= flag(agent, true),
         Key::SandboxMode => set_sandbox(agent, &text),
         Key::Model => set_models(agent, value),
-        Key::Provider => agent.written.provider = Some(text::one_line(&text)),
+        Key::Provider => agent.file.provider = Some(text::one_line(&text)),
         Key::Effort => set_effort(agent, key, &text),
         Key::McpServers => set_servers(agent, value),
         Key::Hooks => {
             let mut warnings = Vec::new();
-            agent.hooks = parse_hooks(value, &mut warnings).map_err(|why| format!("is wrong: {why}"))?;
+            agent.hooks = parse_hooks(value, &mut warnings).map_err(BadValue::Hooks)?;
             warnings.into_iter().for_each(|warning| agent.warn(key, warning));
         }
-        Key::Skills if value.is_object() => agent.warn(key, "`skills` is not used; write a list of names"),
+        Key::Skills if value.is_object() => {
+            agent.warn(key, "`skills` is not used; write a list of names")
+        }
         Key::Skills => agent.skills = list_of(value),
         Key::Memory if flag_of(value) == Some(false) || text == "none" => {}
-        Key::Memory => agent.written.memory = Some(text),
+        Key::Memory => agent.file.memory = Some(text),
         Key::Background => agent.background = flag(agent, false),
         Key::Isolation => match text.to_lowercase().as_str() {
             "worktree" => agent.worktree = true,
             "none" | "false" => {}
-            _ => return Err(format!("cannot be `{text}`; write `worktree` or remove it")),
+            _ => return Err(BadValue::Isolation(text)),
         },
         Key::Color => set_color(agent, &text),
         Key::InitialPrompt => agent.initial_prompt = Some(text),
         Key::OmitInstructions => agent.skips_instructions = flag(agent, false),
-        Key::Invocation => super::policy::set(agent, &text, field.line),
+        Key::Invocation => agent.set_policy(Policy::read(&text), field.line),
         Key::DisableModelInvocation | Key::Infer => {
             let strict_when = key == Key::DisableModelInvocation;
             if flag(agent, strict_when) == strict_when {
                 agent.invocation = Invocation::Strict;
             }
         }
-        Key::UserInvocable => agent.written.hidden |= !flag(agent, true),
-        Key::Hidden => agent.written.hidden |= flag(agent, false),
-        Key::Disabled => agent.written.disabled = flag(agent, true),
-        Key::Mode => match text.as_str() {
-            "primary" => agent.written.primary = true,
-            "subagent" | "all" => {}
-            _ => agent.warn(key, format!("`mode: {text}` has no effect; use primary, subagent or all, or did you mean `model` or `permissionMode`?")),
-        },
-        Key::Kind if text == "remote" => return Err("is `remote`, and deputize runs only local agents".into()),
+        Key::UserInvocable => agent.file.hidden |= !flag(agent, true),
+        Key::Hidden => agent.file.hidden |= flag(agent, false),
+        Key::Disabled => agent.file.disabled = flag(agent, true),
+        Key::Mode => set_role(agent, &text),
+        Key::Kind if text == "remote" => return Err(BadValue::Remote),
         Key::Kind if text == "local" => {}
         Key::Kind => agent.warn(key, "deputize does not act on `kind`"),
         Key::Check if value.is_array() || value.is_object() => {
-            return Err("must be one shell command; put it in quotes".into());
+            return Err(BadValue::Shape("one shell command; put it in quotes"));
         }
         Key::Check => agent.check = Some(text),
         Key::WritePaths => set_write_paths(agent, value)?,
         Key::OutputSchema => agent.output_schema = Some(schema(value)?),
         Key::PassIf | Key::FailIf if value.is_array() || value.is_object() => {
-            return Err("must be one word or phrase; put it in quotes".into());
+            return Err(BadValue::Shape("one word or phrase; put it in quotes"));
         }
         Key::PassIf => agent.pass_if = Some(verdict(&text)),
         Key::FailIf => agent.fail_if = Some(verdict(&text)),
@@ -179,7 +199,8 @@ fn set(
         Key::MaxTokens => agent.max_tokens = Some(count(&text)?),
         Key::MaxCostUsd => {
             let dollars = amount(text.trim_start_matches('$'));
-            agent.max_cost_usd = Some(dollars.ok_or("must be a number of dollars, such as 0.50")?);
+            agent.max_cost_usd =
+                Some(dollars.ok_or(BadValue::Shape("a number of dollars, such as 0.50"))?);
         }
         Key::Timeout => agent.timeout = Some(duration(&text, 1.0)?),
         Key::TimeoutMins => agent.timeout = Some(duration(&text, 60.0)?),
@@ -217,6 +238,18 @@ fn set_mode(agent: &mut Definition, text: &str) {
     agent.read_only |= mode == Mode::Plan;
     let narrower = agent.permission_mode.filter(|earlier| earlier.is_within(mode));
     agent.permission_mode = narrower.or(Some(mode));
+}
+
+/// OpenCode's `mode`.
+fn set_role(agent: &mut Definition, text: &str) {
+    match text {
+        "primary" => agent.file.primary = true,
+        "subagent" | "all" => {}
+        _ => {
+            let cure = "use primary, subagent or all, or did you mean `model` or `permissionMode`?";
+            agent.warn(Key::Mode, format!("`mode: {text}` has no effect; {cure}"));
+        }
+    }
 }
 
 fn set_sandbox(agent: &mut Definition, text: &str) {
@@ -263,9 +296,10 @@ fn set_models(agent: &mut Definition, value: &Value) {
 
 /// Puts a provider that has a key of its own before each model's id.
 fn set_provider(agent: &mut Definition) {
-    let Some(provider) = agent.written.provider.take() else { return };
+    let Some(provider) = agent.file.provider.take() else { return };
     let is_id = |model: &&mut String| Tier::deserialize(Value::from(model.as_str())).is_err();
-    let (prefix, mut is_used) = (format!("{provider}/"), false);
+    let prefix = format!("{provider}/");
+    let mut is_used = false;
     for id in agent.models.iter_mut().filter(is_id) {
         *id = format!("{prefix}{}", id.trim_start_matches(&prefix));
         is_used = true;
@@ -304,10 +338,13 @@ fn add_server(agent: &mut Definition, name: &str, settings: &Value) {
     agent.disallowed_tools.extend(denied.iter().map(|tool| format!("mcp__{name}__{tool}")));
     let only = list(&["tools", "enabled_tools", "include_tools", "includeTools"]);
     if let Some(only) = only.filter(|tools| !tools.iter().any(|tool| tool == "*")) {
-        agent.written.server_tools.push((name.to_owned(), only));
+        agent.file.server_tools.push((name.to_owned(), only));
     }
-    match (!settings.is_null()).then(|| McpServer::parse(settings)).transpose() {
-        Ok(server) => agent.mcp_servers.push((name.to_owned(), server)),
+    if settings.is_null() {
+        return agent.mcp_servers.push((name.to_owned(), None));
+    }
+    match McpServer::parse(settings) {
+        Ok(server) => agent.mcp_servers.push((name.to_owned(), Some(server))),
         Err(why) => {
             agent.warn(Key::McpServers, format!("the MCP server `{name}` is not started: {why}"))
         }
@@ -340,13 +377,11 @@ fn set_color(agent: &mut Definition, text: &str) {
     }
 }
 
-fn set_write_paths(agent: &mut Definition, value: &Value) -> Result<(), String> {
+fn set_write_paths(agent: &mut Definition, value: &Value) -> Result<(), BadValue> {
     let path = |written: &String| {
         let path = written.trim_end_matches("/**/*").trim_end_matches("/**");
         if path.contains(['*', '{']) {
-            return Err(format!(
-                "takes files and folders, and `{written}` is a pattern; name its folder"
-            ));
+            return Err(BadValue::Pattern(written.clone()));
         }
         Ok(PathBuf::from(path))
     };
@@ -355,28 +390,31 @@ fn set_write_paths(agent: &mut Definition, value: &Value) -> Result<(), String> 
     Ok(())
 }
 
-fn schema(value: &Value) -> Result<Value, String> {
+fn schema(value: &Value) -> Result<Value, BadValue> {
     let schema = match value {
         Value::String(text) => parse_json(text).unwrap_or_default(),
         other => other.clone(),
     };
-    schema
-        .is_object()
-        .then_some(schema)
-        .ok_or_else(|| "must be a JSON Schema, such as {type: object}".into())
+    if !schema.is_object() {
+        return Err(BadValue::Shape("a JSON Schema, such as {type: object}"));
+    }
+    Ok(schema)
 }
 
-fn count(text: &str) -> Result<u64, String> {
+fn count(text: &str) -> Result<u64, BadValue> {
     let number =
         text.trim_end_matches(".0").replace('_', "").parse().ok().filter(|&number| number > 0);
-    number.ok_or_else(|| format!("must be a whole number above 0, not `{text}`"))
+    number.ok_or_else(|| BadValue::Amount {
+        expected: "a whole number above 0",
+        written: text.into(),
+    })
 }
 
 fn amount(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0)
 }
 
-fn duration(text: &str, unit_seconds: f64) -> Result<Duration, String> {
+fn duration(text: &str, unit_seconds: f64) -> Result<Duration, BadValue> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let duration = match amount(text) {
         Some(number) => Duration::try_from_secs_f64(number * unit_seconds).ok(),
@@ -384,5 +422,8 @@ fn duration(text: &str, unit_seconds: f64) -> Result<Duration, String> {
     };
     let duration =
         duration.filter(|duration| !duration.is_zero()).map(|duration| duration.min(YEAR));
-    duration.ok_or_else(|| format!("must be a length of time such as 90s or 10m, not `{text}`"))
+    duration.ok_or_else(|| BadValue::Amount {
+        expected: "a length of time such as 90s or 10m",
+        written: text.into(),
+    })
 }

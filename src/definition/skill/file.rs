@@ -1,0 +1,161 @@
+//! One skill: its settings, and its text with arguments filled in.
+
+use std::path::{Path, PathBuf};
+
+use super::template::{Piece, Values, pieces};
+use crate::definition::format::frontmatter::{
+    self, Document, HeaderError, flag_of, list_of, text_of,
+};
+use crate::definition::format::guidance;
+use crate::definition::format::text::{self, ReadError};
+use crate::permission::split_rules;
+
+/// Keys that describe a skill and ask for nothing.
+const LABELS: [&str; 6] = ["license", "metadata", "version", "author", "compatibility", "tags"];
+const KEYS: [&str; 8] = [
+    "name",
+    "description",
+    "when_to_use",
+    "argument-hint",
+    "arguments",
+    "disable-model-invocation",
+    "user-invocable",
+    "allowed-tools",
+];
+
+/// Instructions that a model or the user can call up by name.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Skill {
+    /// What follows `/` to call it.
+    pub name: String,
+    /// What it is for, and when to use it.
+    pub description: String,
+    /// What its arguments are, for a completion menu.
+    pub argument_hint: Option<String>,
+    /// A model may call it, and an agent may preload it.
+    pub model_invocable: bool,
+    /// The user may call it.
+    pub user_invocable: bool,
+    /// Rules for calls that need no approval once it is called. Empty until its folder is trusted.
+    pub allowed_tools: Vec<String>,
+    /// Its file.
+    pub path: PathBuf,
+    /// What was dropped or held back while reading it.
+    pub warnings: Vec<String>,
+    pub(super) is_held_back: bool,
+    body: String,
+    argument_names: Vec<String>,
+    project: PathBuf,
+    trusted: bool,
+}
+
+/// Why a skill did not load.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Header(#[from] HeaderError),
+}
+
+impl Skill {
+    pub(super) fn read(
+        path: &Path,
+        name: &str,
+        trusted: bool,
+        project: &Path,
+    ) -> Result<Self, LoadError> {
+        let text = text::read(path)?;
+        let document = frontmatter::parse(&text, |key| KEYS.contains(&key))?;
+        let document = document.unwrap_or(Document { body: text, ..Document::default() });
+        let mut skill = Self {
+            name: text::one_line(name),
+            body: document.body.trim().to_owned(),
+            model_invocable: true,
+            user_invocable: true,
+            path: path.to_owned(),
+            project: project.to_owned(),
+            trusted,
+            ..Self::default()
+        };
+        let mut about = Vec::new();
+        let mut unused = Vec::new();
+        for field in &document.fields {
+            let value = &field.value;
+            let text = text_of(value);
+            let words = || list_of(value).iter().flat_map(|entry| split_rules(entry)).collect();
+            match field.key.replace('_', "-").as_str() {
+                _ if text.is_empty() => {}
+                "name" => skill.name = text::shorten(&text, 256).replace(' ', "-"),
+                "description" => about.insert(0, text),
+                "when-to-use" => about.push(text),
+                "argument-hint" => skill.argument_hint = Some(text::one_line(&text)),
+                "arguments" => skill.argument_names = words(),
+                "disable-model-invocation" => skill.model_invocable = flag_of(value) == Some(false),
+                "user-invocable" => skill.user_invocable = flag_of(value) != Some(false),
+                "allowed-tools" => skill.allowed_tools = words(),
+                key if LABELS.contains(&key) => {}
+                _ => unused.push(&field.key),
+            }
+        }
+        skill.description = if about.is_empty() {
+            guidance::first_paragraph(&skill.body)
+        } else {
+            text::one_line(&about.join(" "))
+        };
+        if !unused.is_empty() {
+            skill.warn(&format!("deputize does not act on {}", text::quoted(&unused)));
+        }
+        if !trusted && !std::mem::take(&mut skill.allowed_tools).is_empty() {
+            skill.hold_back("`allowed-tools`");
+        }
+        if !trusted && pieces(&skill.body).iter().any(|piece| matches!(piece, Piece::Command(_))) {
+            skill.hold_back("its commands");
+        }
+        Ok(skill)
+    }
+
+    fn hold_back(&mut self, what: &str) {
+        self.is_held_back = true;
+        self.warn(&format!("held back until you run `deputize trust`: {what}"));
+    }
+
+    fn warn(&mut self, message: &str) {
+        self.warnings.push(text::one_line(&format!("skill `{}`: {message}", self.name)));
+    }
+
+    /// Its text for these arguments. They are data: none can add a command or end a quotation.
+    pub fn expand(&self, arguments: &str) -> Vec<Piece> {
+        let arguments = arguments.trim();
+        let folders =
+            vec![("{CLAUDE_SKILL_DIR}", self.folder()), ("{CLAUDE_PROJECT_DIR}", &*self.project)];
+        let mut values = Values::new(arguments, &self.argument_names, folders);
+        let expand = |piece| match piece {
+            Piece::Text(text) => Piece::Text(values.fill_text(&text)),
+            Piece::Command(command) if self.trusted => {
+                Piece::Command(values.fill_command(&command))
+            }
+            Piece::Command(command) => {
+                Piece::Text(format!("(`{command}` was not run: this folder is not trusted.)"))
+            }
+        };
+        let mut pieces: Vec<_> = pieces(&self.body).into_iter().map(expand).collect();
+        if !values.used && !arguments.is_empty() {
+            pieces.push(Piece::Text(format!("\n\nARGUMENTS: {arguments}")));
+        }
+        let has_files =
+            || self.folder().read_dir().is_ok_and(|entries| entries.take(2).count() > 1);
+        if self.path.ends_with("SKILL.md") && has_files() {
+            pieces.push(Piece::Text(format!(
+                "\n\nThis skill's files are in {}.",
+                self.folder().display()
+            )));
+        }
+        pieces
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}

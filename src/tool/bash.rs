@@ -12,9 +12,9 @@ use crate::shell::{self, Ran, background};
 use crate::types::event::EventKind;
 use crate::util::secrets::MASK;
 
-const USUAL: Duration = Duration::from_secs(120);
-const USUAL_WAIT: Duration = Duration::from_secs(600);
-const LONGEST: Duration = Duration::from_secs(3600);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const DEFAULT_WAIT: Duration = Duration::from_secs(600);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct Bash;
 
@@ -43,10 +43,13 @@ impl Builtin for Bash {
     const ORDER: Order = Order::Writes;
 
     fn judged_as(&self, input: &Input, _: &Context) -> Result<Action, Fault> {
-        if input.timeout.is_some_and(|limit| limit == 0 || Duration::from_millis(limit) > LONGEST) {
+        if input
+            .timeout
+            .is_some_and(|limit| limit == 0 || Duration::from_millis(limit) > LONGEST_TIMEOUT)
+        {
             return Err(format!(
                 "`timeout` must be from 1 to {} milliseconds.",
-                LONGEST.as_millis()
+                LONGEST_TIMEOUT.as_millis()
             )
             .into());
         }
@@ -66,7 +69,7 @@ impl Builtin for Bash {
     async fn run(&self, input: Input, Job { cx, reach, .. }: Job<'_>) -> Result<Output, Fault> {
         let limit = input.timeout.map(Duration::from_millis);
         if let Some(id) = background::awaited_by(&input.command) {
-            return Ok(background::wait(cx, id, limit.unwrap_or(USUAL_WAIT)).await?.into());
+            return Ok(background::wait(cx, id, limit.unwrap_or(DEFAULT_WAIT)).await?.into());
         }
         check_folder(cx)?;
         if input.run_in_background == Some(true) {
@@ -74,7 +77,8 @@ impl Builtin for Bash {
             return Ok(background::start(cx, input.command, reach, limit)?.into());
         }
         let Ran { mut text, exit_code, folder } =
-            shell::run_for_model(cx, &input.command, reach, limit.unwrap_or(USUAL)).await?;
+            shell::run_for_model(cx, &input.command, reach, limit.unwrap_or(DEFAULT_TIMEOUT))
+                .await?;
         if let Some(folder) = folder.filter(|folder| *folder != cx.cwd()) {
             if cx.scope().folders.iter().any(|working| folder.starts_with(working)) {
                 cx.emit(EventKind::Moved(folder.to_string_lossy().into()));
@@ -90,15 +94,17 @@ impl Builtin for Bash {
 }
 
 /// Moves the agent to the root if its working folder is gone.
-fn check_folder(cx: &Context) -> Result<(), String> {
+fn check_folder(cx: &Context) -> Result<(), Fault> {
     if cx.locate(".").is_dir() {
         return Ok(());
     }
-    let (gone, root) = (cx.cwd(), &cx.bounds.checkout);
+    let gone = cx.cwd();
+    let root = &cx.bounds.checkout;
     cx.emit(EventKind::Moved(root.to_string_lossy().into()));
     Err(format!(
         "{} is gone, so the command did not run. You are now in {}.",
         gone.display(),
         root.display()
-    ))
+    )
+    .into())
 }

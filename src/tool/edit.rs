@@ -1,9 +1,14 @@
 //! The Edit tool.
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Fault, Job, Order, Output, files};
+use super::change::{self, Change};
+use super::near::{self, Ends};
+use super::plain::{Plain, plain};
+use super::{Builtin, Fault, Job, Order, Output};
 use crate::permission::Action;
 use crate::session::Context;
 
@@ -30,61 +35,76 @@ impl Builtin for Edit {
     }
 
     async fn diff(&self, input: Input, cx: &Context) -> Option<String> {
-        files::preview(cx, &input.file_path, |text| input.apply(text))
+        input.change().preview(cx)
     }
 
     async fn run(&self, input: Input, job: Job<'_>) -> Result<Output, Fault> {
-        files::change(job, input.file_path.clone(), move |text| input.apply(text)).await
+        change::apply(job, vec![input.change()]).await
     }
 }
 
 impl Input {
-    /// Matches whatever the line ends are, and leaves those of untouched lines as they were.
-    fn apply(&self, text: Option<&str>) -> Result<String, String> {
-        let (old, new) =
-            (self.old_string.replace("\r\n", "\n"), self.new_string.replace("\r\n", "\n"));
-        let text = match text {
+    pub fn change(self) -> Change {
+        Change::new(&self.file_path.clone(), move |text| self.apply(text).map(Some))
+    }
+
+    fn apply(&self, text: Option<&str>) -> Result<String, Fault> {
+        let old = plain(&self.old_string);
+        let new = plain(&self.new_string);
+        let file = match text {
             None | Some("") if old.is_empty() => return Ok(self.new_string.clone()),
-            None => return Err(format!("There is no file {}. Write creates one.", self.file_path)),
+            None => {
+                return Err(
+                    format!("There is no file {}. Write creates one.", self.file_path).into()
+                );
+            }
             Some(_) if old.is_empty() => {
                 return Err("`old_string` is empty. Give the text to replace.".into());
             }
             Some(_) if old == new => {
                 return Err("`old_string` and `new_string` are the same.".into());
             }
-            Some(text) => text,
+            Some(text) => Plain::of(text),
         };
-        let plain = text.replace("\r\n", "\n");
-        let found: Vec<usize> = plain.match_indices(&old).map(|(at, _)| at).collect();
-        match found.len() {
-            0 => {
-                return Err(
-                    "`old_string` is not in the file. Copy it exactly, white space included."
-                        .into(),
-                );
-            }
-            count @ 2.. if self.replace_all != Some(true) => {
-                return Err(format!(
-                    "`old_string` occurs {count} times. Add lines around it, or set `replace_all`."
-                ));
-            }
-            _ => {}
+        let starts: Vec<usize> = file.text.match_indices(&old).map(|(at, _)| at).collect();
+        match starts.len() {
+            0 => Ok(file.splice([near_edit(&file.text, old, new)?])),
+            count @ 2.. if self.replace_all != Some(true) => Err(format!(
+                "`old_string` occurs {count} times. Add lines around it, or set `replace_all`."
+            )
+            .into()),
+            _ => Ok(file.splice(starts.into_iter().map(|at| (at..at + old.len(), new.clone())))),
         }
-
-        // Where, in `plain`, a carriage return was taken out.
-        let returns: Vec<usize> =
-            text.match_indices("\r\n").enumerate().map(|(count, (at, _))| at - count).collect();
-        let in_text = |at: usize| at + returns.partition_point(|&taken| taken < at);
-        let line_ends: Vec<usize> = plain.match_indices('\n').map(|(at, _)| at).collect();
-        let (mut edited, mut copied) = (String::new(), 0);
-        for at in found {
-            let nearest =
-                line_ends.get(line_ends.partition_point(|&end| end < at)).or(line_ends.last());
-            let is_crlf = nearest.is_some_and(|end| returns.binary_search(end).is_ok());
-            edited.push_str(&text[copied..in_text(at)]);
-            edited.push_str(&if is_crlf { new.replace('\n', "\r\n") } else { new.clone() });
-            copied = in_text(at + old.len());
-        }
-        Ok(edited + &text[copied..])
     }
+}
+
+/// The one place that is almost `old`, and what it is to become.
+fn near_edit(
+    text: &str,
+    mut old: String,
+    mut new: String,
+) -> Result<(Range<usize>, String), Fault> {
+    let mut places = near::find(text, 0, &old, Ends::Neither);
+    if places.is_empty() && near::has_line_numbers(&old) {
+        old = near::without_line_numbers(&old);
+        new = near::without_line_numbers(&new);
+        places = near::find(text, 0, &old, Ends::Start);
+    }
+    let why = match &places[..] {
+        [place] => {
+            let found = &text[place.clone()];
+            let new = near::restyle(&old, found, &new);
+            if new != found {
+                return Ok((place.clone(), new));
+            }
+            "The file already reads as `new_string`, but for spaces or quotes. To change those, \
+             copy `old_string` exactly."
+        }
+        [] => "`old_string` is not in the file. Copy it exactly, white space included.",
+        _ => {
+            "`old_string` is not in the file, and more than one place is almost the same. Copy \
+             it exactly, with lines around it."
+        }
+    };
+    Err(format!("{why}{}", near::nearest(text, &old)).into())
 }

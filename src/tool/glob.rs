@@ -33,8 +33,8 @@ impl Input {
             .take(parts.len().saturating_sub(1))
             .take_while(|part| is_plain(part))
             .count();
-        let (start, rest): (PathBuf, PathBuf) =
-            (parts[..plain].iter().collect(), parts[plain..].iter().collect());
+        let start: PathBuf = parts[..plain].iter().collect();
+        let rest: PathBuf = parts[plain..].iter().collect();
         let folder = Path::new(self.path.as_deref().unwrap_or_default()).join(start);
         // A bare name, such as `*.rs`, is looked for at any depth. A bare `*` lists one folder.
         let depth = if parts.len() == 1 && self.pattern != "*" { "**/" } else { "" };
@@ -53,7 +53,8 @@ impl Builtin for Glob {
     }
 
     async fn run(&self, input: Input, job: Job<'_>) -> Result<Output, Fault> {
-        let ((folder, pattern), cx) = (input.split(), job.cx.clone());
+        let (folder, pattern) = input.split();
+        let cx = job.cx.clone();
         let glob = globset::GlobBuilder::new(&pattern).literal_separator(true).build();
         let glob =
             glob.map_err(|error| format!("Bad pattern: {}.", error.kind()))?.compile_matcher();

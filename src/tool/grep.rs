@@ -86,10 +86,10 @@ impl Builtin for Grep {
 }
 
 impl Input {
-    fn search(&self, cx: &Context) -> Result<String, String> {
+    fn search(&self, cx: &Context) -> Result<String, Fault> {
         let matcher = self.matcher()?;
         let walk = Walk::new(cx, self.path.as_deref().unwrap_or_default())?;
-        let query = Contents {
+        let query = Search {
             input: self,
             matcher,
             globs: self.globs(&walk.root, &cx.cwd()).map_err(|error| error.to_string())?,
@@ -104,7 +104,7 @@ impl Input {
         Ok(found.page("No matches.", self.offset.unwrap_or(0), limit, cx.result_room()))
     }
 
-    fn matcher(&self) -> Result<RegexMatcher, String> {
+    fn matcher(&self) -> Result<RegexMatcher, Fault> {
         let multiline = self.multiline == Some(true);
         RegexMatcherBuilder::new()
             .case_insensitive(self.ignore_case == Some(true))
@@ -112,7 +112,7 @@ impl Input {
             .dot_matches_new_line(multiline)
             .line_terminator((!multiline).then_some(b'\n'))
             .build(&self.pattern)
-            .map_err(|error| format!("Bad pattern: {error}\nEscape brackets and other special characters with a backslash."))
+            .map_err(|error| format!("Bad pattern: {error}\nEscape brackets and other special characters with a backslash.").into())
     }
 
     fn searcher(&self) -> Searcher {
@@ -145,7 +145,7 @@ impl Input {
     }
 }
 
-struct Contents<'a> {
+struct Search<'a> {
     input: &'a Input,
     matcher: RegexMatcher,
     globs: Override,
@@ -153,7 +153,7 @@ struct Contents<'a> {
     secrets: &'a Secrets,
 }
 
-impl Query for Contents<'_> {
+impl Query for Search<'_> {
     const READS: bool = true;
 
     fn wants(&self, path: &Path) -> bool {
@@ -161,12 +161,13 @@ impl Query for Contents<'_> {
     }
 
     fn examiner(&self) -> impl FnMut(&Path) -> io::Result<Vec<String>> + Send {
-        let (mut searcher, matcher) = (self.input.searcher(), self.matcher.clone());
+        let mut searcher = self.input.searcher();
+        let matcher = self.matcher.clone();
         move |path| self.examine(&mut searcher, &matcher, path)
     }
 }
 
-impl Contents<'_> {
+impl Search<'_> {
     fn examine(
         &self,
         searcher: &mut Searcher,
@@ -175,7 +176,7 @@ impl Contents<'_> {
     ) -> io::Result<Vec<String>> {
         let mut search = |mode, at_nul| {
             let mut lines =
-                Lines { query: self, mode, matches: 0, found: Vec::new(), has_nul: false };
+                Matches { query: self, mode, matches: 0, found: Vec::new(), has_nul: false };
             searcher.set_binary_detection(at_nul);
             searcher.search_path(matcher, path, &mut lines).map(|()| lines)
         };
@@ -184,7 +185,8 @@ impl Contents<'_> {
         if !lines.has_nul {
             return Ok(lines.finish());
         }
-        let (file, mut start) = (File::open(path)?, Vec::new());
+        let file = File::open(path)?;
+        let mut start = Vec::new();
         (&file).take(SAMPLE as u64).read_to_end(&mut start)?;
         if !is_binary(&start) {
             return Ok(search(mode, BinaryDetection::none())?.finish());
@@ -220,15 +222,15 @@ impl Contents<'_> {
 }
 
 /// What follows a file's name on each of its lines of output.
-struct Lines<'a> {
-    query: &'a Contents<'a>,
+struct Matches<'a> {
+    query: &'a Search<'a>,
     mode: OutputMode,
     matches: usize,
     found: Vec<String>,
     has_nul: bool,
 }
 
-impl Lines<'_> {
+impl Matches<'_> {
     fn add(&mut self, separator: char, number: u64, line: &[u8]) {
         let number = match self.query.input.line_numbers {
             Some(false) => String::new(),
@@ -246,7 +248,7 @@ impl Lines<'_> {
     }
 }
 
-impl Sink for Lines<'_> {
+impl Sink for Matches<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {

@@ -2,14 +2,18 @@
 
 mod ask_user;
 mod bash;
+mod change;
 mod edit;
 mod external;
 pub mod files;
 mod glob;
 mod grep;
+mod near;
+mod plain;
 mod read;
 mod schema;
 mod skill;
+mod staged;
 mod todo;
 mod toolbox;
 mod walk;

@@ -50,15 +50,14 @@ impl Builtin for Read {
         let cx = job.cx.clone();
         blocking(move || {
             let real = resolve(&cx.locate(&input.file_path));
-            let lines = (input.offset.unwrap_or(1).max(1), input.limit.unwrap_or(LINES).max(1));
-            let (mut output, seen) = read(
-                &real,
-                lines,
-                cx.result_room(),
-                cx.model.facts.takes_images(),
-                &cx.commons.secrets,
-            )
-            .map_err(|error| {
+            let view = View {
+                first: input.offset.unwrap_or(1).max(1),
+                count: input.limit.unwrap_or(LINES).max(1),
+                room: cx.result_room(),
+                takes_images: cx.model.facts.takes_images(),
+                secrets: &cx.commons.secrets,
+            };
+            let (mut output, seen) = read(&real, &view).map_err(|error| {
                 format!("Cannot read {}: {error}.", cx.absolute(&input.file_path).display())
             })?;
             if let Some(hash) = seen {
@@ -78,7 +77,8 @@ pub fn read_for_prompt(
     takes_images: bool,
     secrets: &Secrets,
 ) -> io::Result<Output> {
-    Ok(read(path, (1, LINES), room, takes_images, secrets)?.0)
+    let view = View { first: 1, count: LINES, room, takes_images, secrets };
+    Ok(read(path, &view)?.0)
 }
 
 /// Whether `after` has a long line of `before` only as far as Read showed it.
@@ -87,32 +87,33 @@ pub fn would_cut_line(before: &str, after: &str) -> bool {
         && before.lines().any(|line| line.len() > LONGEST_LINE)
 }
 
-/// What to show of a file, and its hash if it is small enough to edit.
-fn read(
-    path: &Path,
-    lines: (usize, usize),
+/// Which lines to show, and how.
+struct View<'a> {
+    first: usize,
+    count: usize,
+    /// In bytes.
     room: usize,
     takes_images: bool,
-    secrets: &Secrets,
-) -> io::Result<(Output, Option<String>)> {
+    secrets: &'a Secrets,
+}
+
+/// What to show of a file, and its hash if it is small enough to edit.
+fn read(path: &Path, view: &View) -> io::Result<(Output, Option<String>)> {
     let about = std::fs::metadata(path)?;
     if about.is_dir() {
         return Err(io::Error::other("it is a folder; Glob lists its files"));
     }
     if about.is_file() && about.len() > files::LARGEST_FILE {
-        return Ok((
-            numbered(BufReader::new(File::open(path)?), lines, room, secrets)?.into(),
-            None,
-        ));
+        return Ok((numbered(BufReader::new(File::open(path)?), view)?.into(), None));
     }
     let bytes = files::content(path)?.unwrap_or_default();
     let output = match image_type(&bytes) {
         None => {
             let decoded = from_utf16(&bytes);
             let text = decoded.as_ref().map_or(&bytes[..], String::as_bytes);
-            numbered(text, lines, room, secrets)?.into()
+            numbered(text, view)?.into()
         }
-        Some(_) if !takes_images => {
+        Some(_) if !view.takes_images => {
             return Err(io::Error::other("it is an image, and this model takes none"));
         }
         Some(_) if bytes.len() > LARGEST_IMAGE => {
@@ -136,12 +137,8 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-fn numbered(
-    mut file: impl BufRead,
-    (first, count): (usize, usize),
-    room: usize,
-    secrets: &Secrets,
-) -> io::Result<String> {
+fn numbered(mut file: impl BufRead, view: &View) -> io::Result<String> {
+    let View { first, count, room, secrets, .. } = *view;
     if is_binary(file.fill_buf()?) {
         return Err(io::Error::other("it is a binary file"));
     }
@@ -150,7 +147,8 @@ fn numbered(
     while number < first && file.skip_until(b'\n')? > 0 {
         number += 1;
     }
-    let (mut text, mut line) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut line = Vec::new();
     while !file.fill_buf()?.is_empty() {
         if number - first >= count || text.len() >= room {
             text.push_str(&format!("[More follows. Read on with offset {number}.]\n"));

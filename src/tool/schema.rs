@@ -11,7 +11,8 @@ use super::Fault;
 pub fn of<T: JsonSchema>() -> Value {
     let settings =
         SchemaSettings::draft07().with_transform(RecursiveTransform(trim)).with(|settings| {
-            (settings.meta_schema, settings.inline_subschemas) = (None, true);
+            settings.meta_schema = None;
+            settings.inline_subschemas = true;
         });
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }

@@ -7,16 +7,18 @@ use std::sync::Arc;
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
+use super::Fault;
 use crate::sandbox::Sandbox;
 use crate::session::Context;
 use crate::util::path::resolve;
 
 /// A walk stops once it has found this much; nobody reads so far.
-const ENOUGH: usize = 20_000;
-/// How many files a glance at the ignored ones takes in, and how large each may be.
-const GLANCE: (usize, u64) = (5000, 1 << 20);
+const MOST_LINES: usize = 20_000;
+/// How many files a sample of the ignored ones takes in, and how large each may be.
+const SAMPLED_FILES: usize = 5000;
+const LARGEST_SAMPLED: u64 = 1 << 20;
 /// How many paths a note names.
-const NAMED: usize = 5;
+const MOST_NAMES: usize = 5;
 
 /// What to look for.
 pub trait Query: Sync {
@@ -44,7 +46,7 @@ enum Ignored {
     Skip,
     Include,
     /// Include them, but give up early.
-    Glance,
+    Sample,
 }
 
 #[derive(Default)]
@@ -54,7 +56,7 @@ struct Tally {
     unreadable: Vec<(PathBuf, String)>,
     /// Links that lead out of the root, which no rule has judged.
     links: Vec<PathBuf>,
-    glanced: usize,
+    sampled: usize,
     denied: usize,
     is_partial: bool,
 }
@@ -68,10 +70,11 @@ pub struct Found {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(cx: &'a Context, asked: &str) -> Result<Self, String> {
-        let (on_disk, asked) = (resolve(&cx.locate(asked)), cx.absolute(asked));
+    pub fn new(cx: &'a Context, asked: &str) -> Result<Self, Fault> {
+        let on_disk = resolve(&cx.locate(asked));
+        let asked = cx.absolute(asked);
         if !on_disk.exists() {
-            return Err(format!("There is no file or folder {}.", asked.display()));
+            return Err(format!("There is no file or folder {}.", asked.display()).into());
         }
         let root = resolve(&asked);
         let sandbox = cx.layered_sandbox();
@@ -96,7 +99,7 @@ impl<'a> Walk<'a> {
             let links = tally.links.iter().map(|path| self.name(path)).collect();
             notes.extend(listed("Links not followed; give one as `path`", links));
             if !with_ignored {
-                notes.extend(self.glance(query));
+                notes.extend(self.notes_on_skipped(query));
             }
         }
         let lines = tally.files.iter().flat_map(|(path, lines)| {
@@ -107,8 +110,8 @@ impl<'a> Walk<'a> {
     }
 
     /// Notes on what ignore files and deny rules kept from a search that found nothing.
-    fn glance(&self, query: &impl Query) -> Vec<String> {
-        let tally = self.tally(query, Ignored::Glance);
+    fn notes_on_skipped(&self, query: &impl Query) -> Vec<String> {
+        let tally = self.tally(query, Ignored::Sample);
         let names = tally.files.iter().map(|(path, _)| self.name(path)).collect();
         let mut notes = Vec::new();
         notes.extend(listed("Git-ignored files match, which `ignored: true` includes", names));
@@ -122,7 +125,8 @@ impl<'a> Walk<'a> {
     }
 
     fn tally<Q: Query>(&self, query: &Q, ignored: Ignored) -> Tally {
-        let (scope, rules) = (self.cx.scope(), self.cx.hiding_rules());
+        let scope = self.cx.scope();
+        let rules = self.cx.hiding_rules();
         let secrets = self.cx.real_secret_paths();
         let is_denied = |path: &Path| {
             rules.hides(path, &scope) || secrets.iter().any(|secret| path.starts_with(secret))
@@ -132,7 +136,8 @@ impl<'a> Walk<'a> {
         for (source, shown) in &self.sources {
             let Some(walker) = self.walker(source, shown, ignored) else { continue };
             walker.build_parallel().run(|| {
-                let (mut examine, visitor) = (query.examiner(), &visitor);
+                let mut examine = query.examiner();
+                let visitor = &visitor;
                 Box::new(move |entry| {
                     match entry {
                         Ok(entry) => {
@@ -194,8 +199,8 @@ fn seen_at(path: &Path, source: &Path, shown: &Path) -> PathBuf {
 
 fn listed(heading: &str, mut names: Vec<String>) -> Option<String> {
     names.sort();
-    let more = names.len().saturating_sub(NAMED);
-    names.truncate(NAMED);
+    let more = names.len().saturating_sub(MOST_NAMES);
+    names.truncate(MOST_NAMES);
     if more > 0 {
         names.push(format!("and {more} more"));
     }
@@ -219,8 +224,8 @@ impl<Q: Query> Visitor<'_, Q> {
         examine: &mut impl FnMut(&Path) -> io::Result<Vec<String>>,
     ) {
         let Some(kind) = entry.file_type() else { return };
-        if self.ignored == Ignored::Glance {
-            self.tally.lock().glanced += 1;
+        if self.ignored == Ignored::Sample {
+            self.tally.lock().sampled += 1;
         }
         if kind.is_symlink() && (Q::READS || !entry.path().is_file()) {
             return self.pass_link(entry.path(), path);
@@ -228,12 +233,12 @@ impl<Q: Query> Visitor<'_, Q> {
         if !(kind.is_file() || kind.is_symlink()) || !self.query.wants(&path) {
             return;
         }
-        if self.ignored == Ignored::Glance {
+        if self.ignored == Ignored::Sample {
             if (self.is_denied)(&path) {
                 self.tally.lock().denied += 1;
                 return;
             }
-            if Q::READS && entry.metadata().is_ok_and(|about| about.len() > GLANCE.1) {
+            if Q::READS && entry.metadata().is_ok_and(|about| about.len() > LARGEST_SAMPLED) {
                 self.tally.lock().is_partial = true;
                 return;
             }
@@ -282,7 +287,7 @@ impl<Q: Query> Visitor<'_, Q> {
 
     fn is_done(&self) -> bool {
         let mut tally = self.tally.lock();
-        let has_enough = tally.lines >= ENOUGH || tally.glanced >= GLANCE.0;
+        let has_enough = tally.lines >= MOST_LINES || tally.sampled >= SAMPLED_FILES;
         tally.is_partial |= has_enough;
         has_enough || self.walk.cx.ended.is_cancelled()
     }
@@ -291,7 +296,8 @@ impl<Q: Query> Visitor<'_, Q> {
 impl Found {
     /// `limit` of the lines from `offset` on, within `room` bytes, and notes of what is left out.
     pub fn page(self, if_none: &str, offset: usize, limit: usize, room: usize) -> String {
-        let (total, mut size) = (self.lines.len(), 0);
+        let total = self.lines.len();
+        let mut size = 0;
         let fits = |line: &String| {
             size += line.len() + 1;
             size <= room
@@ -301,7 +307,8 @@ impl Found {
         if total == 0 {
             shown.push(if_none.to_owned());
         } else if self.is_partial || shown.len() < total {
-            let (count, more) = (shown.len(), if self.is_partial { " or more" } else { "" });
+            let count = shown.len();
+            let more = if self.is_partial { " or more" } else { "" };
             shown.push(format!(
                 "[{count} of {total}{more} shown. Narrow the search to see others.]"
             ));

@@ -47,8 +47,7 @@ impl Builtin for WebFetch {
         let mut url = web_address(Url::parse(&input.url))?;
         for _ in 0..=MOST_REDIRECTS {
             let response = get(cx, &url).await?;
-            let location = response.headers().get("location").and_then(|to| to.to_str().ok());
-            let Some(location) = location.filter(|_| response.status().is_redirection()) else {
+            let Some(location) = redirect_of(&response) else {
                 let page = text_of(response).await?;
                 return Ok(
                     best_part(&page, &input.prompt.unwrap_or_default(), cx.result_room()).into()
@@ -56,8 +55,8 @@ impl Builtin for WebFetch {
             };
             let next = web_address(url.join(location))?;
             if next.host() != url.host() {
-                let ruling = cx.rule_on(Self::NAME, &call.input, &Action::Fetch(next.clone()));
-                if ruling.map_err(Fault::Refused)?.approval.is_some() {
+                let permit = cx.rule_on(Self::NAME, &call.input, &Action::Fetch(next.clone()));
+                if permit.map_err(Fault::Refused)?.approval.is_some() {
                     return Err(format!("The page has moved to another host: {next}. Fetch that if you still want it.").into());
                 }
             }
@@ -67,8 +66,16 @@ impl Builtin for WebFetch {
     }
 }
 
+fn redirect_of(response: &reqwest::Response) -> Option<&str> {
+    if !response.status().is_redirection() {
+        return None;
+    }
+    response.headers().get("location")?.to_str().ok()
+}
+
 async fn get(cx: &Context, url: &Url) -> Result<reqwest::Response, Fault> {
-    let (host, looked_up) = (url.host_str().unwrap_or_default(), url.clone());
+    let host = url.host_str().unwrap_or_default();
+    let looked_up = url.clone();
     let addresses: Vec<SocketAddr> = blocking(move || looked_up.socket_addrs(|| None))
         .await
         .map_err(|error| format!("Cannot find {host}: {error}."))?;
@@ -92,9 +99,9 @@ async fn get(cx: &Context, url: &Url) -> Result<reqwest::Response, Fault> {
     Ok(request.send().await.map_err(failed)?)
 }
 
-async fn text_of(mut response: reqwest::Response) -> Result<String, String> {
+async fn text_of(mut response: reqwest::Response) -> Result<String, Fault> {
     if !response.status().is_success() {
-        return Err(format!("{} answered {}.", response.url(), response.status()));
+        return Err(format!("{} answered {}.", response.url(), response.status()).into());
     }
     let kind = response
         .headers()
@@ -106,7 +113,7 @@ async fn text_of(mut response: reqwest::Response) -> Result<String, String> {
         .iter()
         .any(|textual| kind.contains(textual))
     {
-        return Err(format!("The page is {kind}, not text."));
+        return Err(format!("The page is {kind}, not text.").into());
     }
     let mut body = Vec::new();
     while let Some(chunk) = response
@@ -125,7 +132,7 @@ async fn text_of(mut response: reqwest::Response) -> Result<String, String> {
     }
     blocking(move || markdown(&text))
         .await
-        .map_err(|error| format!("The page cannot be read: {error}."))
+        .map_err(|error| format!("The page cannot be read: {error}.").into())
 }
 
 /// The converter recurses once for each level of nesting, so it gets a bounded number of tags and

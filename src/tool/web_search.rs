@@ -79,8 +79,9 @@ async fn searxng(url: &str, query: &str) -> reqwest::Result<String> {
 }
 
 /// A request of its own, so that the search's bulky results never enter the agent's history.
-async fn hosted(cx: &Context, query: String) -> Result<String, String> {
-    let (mut messages, mut found) = (vec![Arc::new(Message::user(query))], String::new());
+async fn hosted(cx: &Context, query: String) -> Result<String, Fault> {
+    let mut messages = vec![Arc::new(Message::user(query))];
+    let mut found = String::new();
     for _ in 0..=MOST_PAUSES {
         let request = Request {
             web_search: true,
@@ -102,8 +103,10 @@ async fn hosted(cx: &Context, query: String) -> Result<String, String> {
             .count();
         cx.spend(Usage::default(), Some(searches as f64 * USD_A_SEARCH));
         found.push_str(&reply.answer.text);
-        if let Some(code) = failure.filter(|_| found.trim().is_empty()) {
-            return Err(format!("The search failed: {code}"));
+        if let Some(code) = failure
+            && found.trim().is_empty()
+        {
+            return Err(format!("The search failed: {code}").into());
         }
         if reply.stop != Stop::Paused {
             break;

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Fault, Job, Order, Output, files};
+use super::change::{self, Change};
+use super::plain::in_style_of;
+use super::{Builtin, Fault, Job, Order, Output};
 use crate::permission::Action;
 use crate::session::Context;
 
@@ -28,27 +30,17 @@ impl Builtin for Write {
     }
 
     async fn diff(&self, input: Input, cx: &Context) -> Option<String> {
-        files::preview(cx, &input.file_path, |old| Ok(in_style_of(old, &input.content)))
+        input.change().preview(cx)
     }
 
-    async fn run(
-        &self,
-        Input { file_path, content }: Input,
-        job: Job<'_>,
-    ) -> Result<Output, Fault> {
-        files::change(job, file_path, move |old| Ok(in_style_of(old, &content))).await
+    async fn run(&self, input: Input, job: Job<'_>) -> Result<Output, Fault> {
+        change::apply(job, vec![input.change()]).await
     }
 }
 
-/// Read shows neither carriage returns nor a byte-order mark, so the model cannot keep them itself.
-fn in_style_of(old: Option<&str>, new: &str) -> String {
-    let old = old.unwrap_or_default();
-    let is_crlf = old.contains("\r\n") && old.matches('\n').count() == old.matches("\r\n").count();
-    let mark =
-        if old.starts_with('\u{feff}') && !new.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-    if is_crlf && !new.contains('\r') {
-        format!("{mark}{}", new.replace('\n', "\r\n"))
-    } else {
-        format!("{mark}{new}")
+impl Input {
+    pub fn change(self) -> Change {
+        let Self { file_path, content } = self;
+        Change::new(&file_path, move |old| Ok(Some(in_style_of(old, &content))))
     }
 }

@@ -59,7 +59,8 @@ impl Walk<'_> {
 }
 
 fn keeps_rules(original: &str, now: &str) -> bool {
-    let (original, now) = (rules(original), rules(now));
+    let original = rules(original);
+    let now = rules(now);
     original.iter().all(|(target, rule)| now.get(target) == Some(rule))
 }
 
@@ -69,7 +70,8 @@ fn rules(makefile: &str) -> BTreeMap<&str, Vec<&str>> {
     let is_source =
         |word: &str| word.rsplit_once('.').is_some_and(|(_, end)| SOURCES.contains(&end));
     let mut rules: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    let (mut target, mut is_continued) = (None, false);
+    let mut target = None;
+    let mut is_continued = false;
     for line in makefile.lines() {
         let mut rest = line;
         let is_new = !is_continued && !line.starts_with('\t');
@@ -84,7 +86,8 @@ fn rules(makefile: &str) -> BTreeMap<&str, Vec<&str>> {
                 && !(name.starts_with('.') || name.contains('=') || after.starts_with('='))
                 && !is_source(name.trim())
             {
-                (target, rest) = (Some(name.trim()), after);
+                target = Some(name.trim());
+rest = after;
                 rules.entry("").or_insert_with(|| vec![name.trim()]);
             }
         }

@@ -150,7 +150,8 @@ impl Site {
 
     /// Where a copy goes. No link may lead a path in the checkout out of it.
     fn place(&self, path: &Path) -> io::Result<Place> {
-        let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
+        let folder = path.parent().unwrap_or(path);
+        let name = path.file_name().unwrap_or_default();
         let real = resolve(&self.root.join(folder)).join(name);
         match real.strip_prefix(&self.root) {
             Ok(inside) => Place::open(&self.root, inside, true),

@@ -40,8 +40,7 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(baseline: &'a mut Baseline, site: &'a Site) -> Self {
-        let (copies, restored, assigned) = Default::default();
-        Self { baseline, site, copies, restored, assigned, depth: 0, scripts: 0 }
+Self { baseline, site, copies: Default::default(), restored: Default::default(), assigned: Default::default(), depth: 0, scripts: 0 }
     }
 
     /// `script`, which runs in `folder`, with the originals named in it.
@@ -155,7 +154,8 @@ impl<'a> Walk<'a> {
         }
         original.text = restated;
         let above = &written[..written.rfind('/').map_or(0, |slash| slash + 1)];
-        let (name, selector) = (self.copy(&path, original), &word.text[written.len()..]);
+        let name = self.copy(&path, original);
+        let selector = &word.text[written.len()..];
         Some((word.span.clone(), quote(&format!("{above}{name}{selector}"))))
     }
 

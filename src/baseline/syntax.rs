@@ -53,7 +53,8 @@ fn visit(
     for child in node.named_children(&mut node.walk()) {
         visit(child, script, at, depth + 1, found);
     }
-    let (Some(folder), "command") = (at.clone(), node.kind()) else { return };
+    if node.kind() != "command" { return; }
+let Some(folder) = at.clone() else { return };
     let mut cursor = node.walk();
     let arguments = node.children_by_field_name("argument", &mut cursor);
     let nodes = node.child_by_field_name("name").into_iter().chain(arguments);

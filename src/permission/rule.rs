@@ -94,10 +94,7 @@ impl Rule {
         };
         let specifier = Specifier::parse(&tool, inside, anchors).map_err(|why| wrong(&why))?;
         let is_server = tool.strip_prefix("mcp__").is_some_and(|rest| !rest.contains("__"));
-        let name = match is_server && !tool.ends_with('*') {
-            true => Wildcard::new(&format!("{tool}__*")),
-            false => Wildcard::new(&tool),
-        };
+        let name = if is_server && !tool.ends_with('*') { Wildcard::new(&format!("{tool}__*")) } else { Wildcard::new(&tool) };
         Ok(Self(Arc::new(Parsed { text: text.to_owned(), tool, name, specifier })))
     }
 
@@ -145,7 +142,8 @@ impl Rule {
                     url.host_str().is_some_and(|host| domain.matches(&plain_host(host)))
                 }
                 (Specifier::Agents(names), Action::Delegate(agent)) => {
-                    let (agent, handle) = (agent.to_lowercase(), crate::util::text::slug(agent));
+                    let handle = crate::util::text::slug(agent);
+                    let agent = agent.to_lowercase();
                     names.iter().any(|name| name.matches(&agent) || name.matches(&handle))
                 }
                 (Specifier::Skill(name), _) => call.input["skill"].as_str().is_some_and(|skill| {

@@ -38,7 +38,8 @@ pub fn plain(text: &str) -> String {
 /// Whether `written` is `name` but for letter case, signs and a slip or, in a long name, two.
 pub fn is_slip_of(written: &str, name: &str) -> bool {
     let letters = |text: &str| crate::util::text::words(text).collect::<String>();
-    let (written, name) = (letters(written), letters(name));
+    let written = letters(written);
+    let name = letters(name);
     strsim::osa_distance(&written, &name) <= if name.len() > 9 { 2 } else { 1 }
 }
 

@@ -51,7 +51,8 @@ impl Overlay {
 
 impl Layer {
     pub fn new(scratch: &Path, overlay: &Overlay, requested: bool) -> io::Result<Self> {
-        let (source, point) = (resolve(&overlay.source), resolve(&overlay.point));
+        let source = resolve(&overlay.source);
+        let point = resolve(&overlay.point);
         let name = name_of([&source, &point].into_iter().chain(&overlay.after));
         let folder = scratch.join("layers").join(&name);
         let upper = overlay.writes.clone().unwrap_or_else(|| folder.join("writes"));

@@ -48,7 +48,8 @@ impl Policy {
     pub fn new(spec: &Spec, level: Level) -> io::Result<Self> {
         let scratch = spec.scratch.canonicalize()?;
         let caches = spec.caches.as_deref().map_or(scratch.clone(), resolve);
-        let (tmp, cache) = (scratch.join("tmp"), caches.join("cache"));
+        let tmp = scratch.join("tmp");
+        let cache = caches.join("cache");
         fs::create_dir_all(&tmp)?;
         fs::create_dir_all(&cache)?;
         let granted: Vec<_> = spec.writable.iter().map(|path| resolve(path)).collect();
@@ -169,7 +170,8 @@ impl Policy {
         if redacted.is_none() && self.restricted {
             let mut copies = Vec::new();
             for (path, text) in secrets.redacted_settings() {
-                let (path, copy) = (resolve(path), self.scratch.join(name_of([path])));
+                let copy = self.scratch.join(name_of([path]));
+                let path = resolve(path);
                 let is_credential = within(&path, &self.unreadable) && !path.ends_with(".npmrc");
                 if self.screens.shows(&path)
                     && !is_credential

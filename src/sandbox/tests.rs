@@ -66,7 +66,8 @@ impl World {
     }
 
     fn sandbox(&self, spec: Spec) -> Sandbox {
-        let (home, scratch) = (self.path("home"), self.path("home/data/scratch"));
+        let home = self.path("home");
+        let scratch = self.path("home/data/scratch");
         Sandbox::on(self.kernel, Spec { home, scratch, ..spec }).unwrap()
     }
 
@@ -75,7 +76,8 @@ impl World {
     }
 
     fn start(&self, sandbox: &Sandbox, script: &str, network: bool) -> Group {
-        let (shell, project) = (Path::new("bash"), self.path("project"));
+        let shell = Path::new("bash");
+        let project = self.path("project");
         let mut command = sandbox.command(shell, &project, network, &Secrets::default()).unwrap();
         command.args(["-ec", &format!("exec 2>&1; {script}")]).env("HOME", self.path("home"));
         Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::inherit()))
@@ -221,7 +223,8 @@ async fn a_folder_shown_elsewhere_is_not_at_risk() {
         let point = world.path("project/odd, name: here");
         let source = world.path("other");
         let layers = vec![Overlay { source, ..Overlay::in_place(point.clone()) }];
-        let (writable, protected) = (world.paths(&["project"]), world.paths(&["project/.claude"]));
+        let writable = world.paths(&["project"]);
+        let protected = world.paths(&["project/.claude"]);
         let sandbox = world.sandbox(Spec { writable, protected, layers, ..Spec::default() });
         assert_eq!(sandbox.view(&point.join("file")), world.path("other/file"));
         world.works(&sandbox, "cd odd*; echo ' changed' >> file").await;
@@ -267,7 +270,8 @@ async fn a_command_reaches_its_own_processes_only() {
         let mut bystander = tokio::process::Command::new("sleep");
         let mut bystander = bystander.arg("1000").kill_on_drop(true).spawn().unwrap();
         let id = bystander.id().unwrap();
-        let (kill, environment) = (format!("kill {id}"), format!("cat /proc/{id}/environ"));
+        let kill = format!("kill {id}");
+        let environment = format!("cat /proc/{id}/environ");
         world.fails(&sandbox, &[&kill, &environment, "cat /proc/$PPID/environ"]).await;
         assert!(bystander.try_wait().unwrap().is_none());
         world

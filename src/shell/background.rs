@@ -28,10 +28,12 @@ pub fn start(
          the command `wait {id}`.",
         log.path().display()
     );
-    let (stop, what) = (cx.ended.child_token(), format!("`{}`", one_line(&script, 80)));
+    let stop = cx.ended.child_token();
+    let what = format!("`{}`", one_line(&script, 80));
     cx.mailbox.expect_command(&id, what.clone(), stop.clone());
     cx.emit(EventKind::JobStarted(id.clone()));
-    let (cx, cwd) = (cx.clone(), cx.cwd());
+    let cx = cx.clone();
+    let cwd = cx.cwd();
     tokio::spawn(async move {
         let watch = Watch::new(&script, Author::Model).waiting_for_children();
         let judges = watch.ends_in_judge();

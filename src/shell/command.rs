@@ -62,7 +62,8 @@ pub async fn shell(
         }
         Reach::Confined { network } | Reach::Check { network } => {
             cx.visit_worktrees_in(&arguments.concat());
-            let (shared, is_check) = (cx.clone(), reach == Reach::Check { network });
+            let shared = cx.clone();
+            let is_check = reach == Reach::Check { network };
             let sandbox =
                 blocking(
                     move || if is_check { shared.check_sandbox() } else { shared.next_sandbox() },

@@ -20,7 +20,8 @@ pub struct Exit {
 
 /// Waits for a process, and keeps `most` bytes of each of its outputs.
 pub async fn wait(group: Group, limit: Duration, most: usize) -> io::Result<Exit> {
-    let (mut stdout, mut stderr) = (Ends::new(most), Ends::new(most));
+    let mut stdout = Ends::new(most);
+    let mut stderr = Ends::new(most);
     let code = follow(group, limit, |bytes| stdout.keep(bytes), |bytes| stderr.keep(bytes)).await?;
     Ok(Exit { code, stdout: stdout.finish(), stderr: stderr.finish() })
 }

@@ -63,7 +63,8 @@ impl Tester for MergeTester {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let group = Group::spawn(&mut command).context("cannot run its check")?;
         drop(command);
-        let (mut output, mut reports) = (Ends::new(LONGEST_READ), Ends::new(LONGEST_REPORTS));
+        let mut output = Ends::new(LONGEST_READ);
+        let mut reports = Ends::new(LONGEST_REPORTS);
         let code =
             pipe::follow(group, LONGEST_CHECK, |it| output.keep(it), |it| reports.keep(it)).await?;
 

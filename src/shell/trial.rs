@@ -24,7 +24,8 @@ impl Trial {
         let is_ready = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
         let tree = is_ready.then(|| parser.parse(script, None)).flatten();
         let mut pending = Vec::from_iter(tree.as_ref().map(|tree| tree.root_node()));
-        let (mut trials, mut folder) = (Vec::new(), folder.to_owned());
+        let mut trials = Vec::new();
+        let mut folder = folder.to_owned();
         while let Some(node) = pending.pop() {
             let children: Vec<Node> = node.children(&mut node.walk()).collect();
             pending.extend(children.into_iter().rev());

@@ -79,10 +79,12 @@ pub fn rebase_text(text: &str, from: &Path, to: &Path) -> String {
 
 /// `text` with each mention of the folder `from`, or of a path in it, leading to `to` instead.
 pub fn rebase_in(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
-    let (from, to) = (from.as_os_str().as_bytes(), to.as_os_str().as_bytes());
+    let from = from.as_os_str().as_bytes();
+    let to = to.as_os_str().as_bytes();
     let is_in_name =
         |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte) || *byte > 127;
-    let (mut rebased, mut at) = (Vec::with_capacity(text.len()), 0);
+    let mut rebased = Vec::with_capacity(text.len());
+    let mut at = 0;
     while at < text.len() {
         let rest = &text[at..];
         // `to` may itself lie in `from`.

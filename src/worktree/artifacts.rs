@@ -75,7 +75,8 @@ pub fn kind(root: &Path, path: &Path) -> Kind {
 
 /// The kind that `path` has of itself, whatever it lies in.
 pub fn own_kind(root: &Path, path: &Path) -> Kind {
-    let (name, full) = (name_of(path), root.join(path));
+    let name = name_of(path);
+    let full = root.join(path);
     let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
     if has(CACHES, name) || has(CACHE_ENDINGS, ending) {
         Kind::Cache

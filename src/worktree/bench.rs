@@ -24,10 +24,12 @@ pub struct Bench {
 
 impl Bench {
     pub(super) fn new(worktree: Worktree, checks: &Checks) -> Self {
-        let (root, project) = (&worktree.path, &worktree.record.project);
+        let root = &worktree.path;
+        let project = &worktree.record.project;
         let hidden =
             checks.hidden.iter().flat_map(|it| [root.join(it), project.join(it)]).collect();
-        let (scratch, layers) = (worktree.slot.state().join("run"), worktree.layers());
+        let scratch = worktree.slot.state().join("run");
+        let layers = worktree.layers();
         Self { worktree, scratch, hidden, layers }
     }
 
@@ -66,7 +68,8 @@ impl Bench {
         let is_packages =
             |place: &&PathBuf| artifacts::kind(&record.project, place) == Kind::Packages;
         places.extend(record.lent.iter().filter(is_packages).cloned());
-        let (theirs, ours) = (slot.path(), &self.worktree.path);
+        let theirs = slot.path();
+        let ours = &self.worktree.path;
         for place in places.iter().filter(|place| files::is_folder(&theirs, place)) {
             let point = ours.join(place);
             let is_tracked = files::is_folder(ours, place) && !self.worktree.record.lends(place);

@@ -97,9 +97,12 @@ impl Extras {
         for module in submodules::present(slot, record) {
             own.extend(submodules::changes(repository, slot, record, module).await?);
         }
-        let (slot, record) = (slot.clone(), record.clone());
+        let slot = slot.clone();
+        let record = record.clone();
         blocking(move || {
-            let (root, originals, writes) = (slot.path(), slot.originals(), slot.layer_writes());
+            let root = slot.path();
+            let originals = slot.originals();
+            let writes = slot.layer_writes();
             let mut layered = Vec::new();
             for place in &record.watched {
                 if let Some((source, _)) = record.layers.iter().find(|layer| layer.1 == *place) {
@@ -128,7 +131,8 @@ impl Extras {
 /// The files that were written or deleted in the layer at `place`. What `source` has under their
 /// names is put among the originals, the first time that each is seen.
 fn written_in_layer(slot: &Slot, source: &Path, place: &Path) -> Result<Vec<PathBuf>> {
-    let (writes, originals) = (slot.layer_writes(), slot.originals().join(place));
+    let writes = slot.layer_writes();
+    let originals = slot.originals().join(place);
     let is_work = |path: &Path| artifacts::own_kind(&writes, path) == artifacts::Kind::Source;
     let mut paths = Vec::new();
     for (path, _) in files::walk(&writes, place, is_work).filter(|(_, found)| !found.is_dir()) {

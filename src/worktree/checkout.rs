@@ -71,7 +71,8 @@ impl Repository {
         record: &Record,
         module: &Module,
     ) -> Result<Checkout> {
-        let (common, root) = (module.common.clone(), slot.path().join(&module.path));
+        let common = module.common.clone();
+        let root = slot.path().join(&module.path);
         let users = record.project.join(&module.path);
         let project = if users.is_dir() { users } else { common.clone() };
         let git = self.git.anew(&project).at(&common, &project).configured().await?;
@@ -115,13 +116,16 @@ impl Checkout {
         let question = ["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"];
         let output = git.output(&question, b"").await?;
         let answer: Vec<PathBuf> = output.stdout.split(|b| *b == b'\n').map(git::path).collect();
-        let (true, [root, git_dir, common, _]) = (output.status.success(), &answer[..]) else {
+        if !output.status.success() {
             bail!(
                 "worktrees need a git repository, and git finds none at {} ({}); \
                  run `git init` and make a first commit",
                 folder.display(),
                 git::line(&output.stderr)
             );
+        }
+        let [root, git_dir, common, _] = &answer[..] else {
+            bail!("worktrees need a path with no line break in it; rename {}", folder.display());
         };
         let common = folder.join(common).canonicalize()?;
         let git = git.at(git_dir, root).configured().await?;
@@ -207,7 +211,8 @@ impl Checkout {
         let question =
             ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
         let mut paths = git.paths(&question).await?;
-        let (root, lent) = (self.root.clone(), self.lent());
+        let root = self.root.clone();
+        let lent = self.lent();
         // Git also lists a folder that merely holds nothing but ignored files, before those.
         paths.reverse();
         paths.dedup_by(|outer, inner| inner.starts_with(outer));
@@ -227,21 +232,24 @@ impl Checkout {
         git: &Git,
         also: &[PathBuf],
     ) -> Result<(HashSet<PathBuf>, Vec<PathBuf>)> {
-        let (mut vendored, mut submodules) = (HashSet::new(), Vec::new());
-        let (mut hidden, mut dropped) = (Vec::new(), Vec::new());
+        let mut vendored = HashSet::new();
+        let mut submodules = Vec::new();
+        let mut hidden = Vec::new();
+        let mut dropped = Vec::new();
         let lent = self.lent();
         let listing = git.bytes(&["ls-files", "-z", "-v", "--stage"]).await?;
         for field in git::fields(&listing) {
             // `TAG MODE ID STAGE`, a tab, and the path.
             let Some(tab) = field.iter().position(|byte| *byte == b'\t') else { continue };
-            let (tag, path) = (field[0], git::path(&field[tab + 1..]));
+            let tag = field[0];
+            let path = git::path(&field[tab + 1..]);
             if path.ancestors().any(|it| lent.contains(it)) {
                 dropped.push(path);
             } else if field.get(2..8) == Some(SUBMODULE.as_bytes()) {
                 // A repository that an agent made is kept as plain files.
                 let is_new = self.agent.as_ref().is_some_and(|it| !it.1.submodules.contains(&path));
                 let is_opened = also.iter().any(|it| it.starts_with(&path) && *it != path);
-                if is_new || is_opened { &mut dropped } else { &mut submodules }.push(path);
+                if is_new || is_opened { dropped.push(path); } else { submodules.push(path); }
             } else {
                 vendored.extend(path.ancestors().filter(|it| is_dependency(it)).map(PathBuf::from));
                 if tag == b'h' || (b"Ss".contains(&tag) && files::is_storable(&self.root, &path)) {

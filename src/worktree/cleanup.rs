@@ -14,7 +14,8 @@ use crate::util::path::resolve;
 impl Repository {
     /// Removes a worktree and its branch. `stage` tells the next process why, if this one dies.
     pub async fn remove(&self, slot: &Slot, stage: Stage, _: &Turn) -> Result<()> {
-        let (path, state) = (slot.path(), slot.state());
+        let path = slot.path();
+        let state = slot.state();
         if let Some(record) = slot.read()? {
             slot.write(&Record { stage, ..record })?;
             let folder = path.clone();

@@ -75,7 +75,8 @@ pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
 /// Adds the branch and an empty worktree. Git cannot do two of these at once.
 async fn register(repository: &Repository, slot: &Slot, record: &mut Record) -> Result<()> {
     slot.write(record)?;
-    let (branch, path) = (slot.branch(), slot.path());
+    let branch = slot.branch();
+    let path = slot.path();
     let options = ["worktree", "add", "--quiet", "--no-checkout", "-b", &branch].map(OsStr::new);
     let arguments = [&options[..], &[path.as_os_str(), record.base.as_ref()]].concat();
     repository.git.pipe(&arguments, b"").await?;
@@ -97,7 +98,9 @@ async fn fill(
     let git = parent.repository.worktree(slot, record).git;
     git.bytes(&["read-tree", "--reset", "-u", &record.base]).await?;
     try_join_all(modules.iter().map(|found| submodules::check_out(slot, found))).await?;
-    let (root, slot, record) = (parent.root.clone(), slot.clone(), record.clone());
+    let root = parent.root.clone();
+    let slot = slot.clone();
+    let record = record.clone();
     let above = parent.agent.as_ref().map(|(above, _)| above.clone());
     disk::blocking(move || {
         loans.place(&root, &slot, &record)?;

@@ -81,7 +81,8 @@ pub fn is_same(left: &Path, right: &Path, path: &Path) -> bool {
         let mut bytes = Vec::new();
         open_plain(&root.join(path))?.read_to_end(&mut bytes).ok().map(|_| bytes)
     };
-    let (one, other) = (facts(left), facts(right));
+    let one = facts(left);
+    let other = facts(right);
     one == other && (one.is_none() || content(left) == content(right))
 }
 
@@ -98,7 +99,8 @@ pub fn copy_index(from: &Path, to: &Path) -> Result<()> {
 
 /// Makes `path` under `to` the file or link that it is under `from`, or absent if it is none there.
 pub fn copy(from: &Path, to: &Path, path: &Path) -> Result<()> {
-    let (source, copy) = (from.join(path), to.join(path));
+    let source = from.join(path);
+    let copy = to.join(path);
     if is_storable(to, path) {
         fs::remove_file(&copy)?;
     }
@@ -134,12 +136,13 @@ pub fn or_unavailable(copied: io::Result<()>) -> io::Result<()> {
 /// Gives the owner access to all under `root`, and returns what git must not meet there:
 /// anything named `.git`, and pipes and sockets.
 pub fn open_up(root: &Path) -> Result<Vec<PathBuf>> {
-    let (mut pending, mut hazards) = (vec![root.to_owned()], Vec::new());
+    let mut pending = vec![root.to_owned()];
+    let mut hazards = Vec::new();
     while let Some(path) = pending.pop() {
         let failed = || format!("cannot read {}", path.display());
         let found = path.symlink_metadata().with_context(failed)?;
-        let (mode, needed) =
-            (found.permissions().mode(), if found.is_dir() { 0o700 } else { 0o400 });
+        let mode = found.permissions().mode();
+        let needed = if found.is_dir() { 0o700 } else { 0o400 };
         if mode & needed != needed && !found.is_symlink() {
             fs::set_permissions(&path, Permissions::from_mode(mode | needed))?;
         }

@@ -248,7 +248,8 @@ impl Git {
             let [old_mode, new_mode, old, new, _] = facts[..] else {
                 bail!("cannot read what git diff-tree printed");
             };
-            let (before, after) = (entry(old_mode, old), entry(new_mode, new));
+            let before = entry(old_mode, old);
+            let after = entry(new_mode, new);
             differences.push(Difference { path: path(name), before, after });
         }
         Ok(differences)

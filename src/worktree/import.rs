@@ -129,7 +129,8 @@ async fn fetch(
     heads: &[String],
     known: &str,
 ) -> Result<()> {
-    let (private, state) = (private.to_owned(), slot.state());
+    let private = private.to_owned();
+    let state = slot.state();
     let objects = disk::blocking(move || plain_objects(&private, &state)).await?;
     let wanted: String = heads.iter().map(|head| format!("{head}^{{commit}}\n")).collect();
     let wanted = format!("{wanted}^{known}\n");
@@ -156,7 +157,8 @@ fn plain_objects(private: &Path, state: &Path) -> Result<TempDir> {
         fs::create_dir(plain.path().join(&name))?;
         for file in private.join(folder).read_dir()? {
             let file = file?;
-            let (from, to) = (file.path(), plain.path().join(&name).join(file.file_name()));
+            let from = file.path();
+            let to = plain.path().join(&name).join(file.file_name());
             let is_object =
                 name != "pack" || from.extension().is_some_and(|e| e == "pack" || e == "idx");
             if is_object && file.file_type()?.is_file() {
@@ -181,7 +183,8 @@ pub async fn submodule(repository: &Repository, slot: &Slot, module: &Module) ->
 /// Copies the Git LFS objects in `private`, which commits only point to.
 pub async fn large_files(repository: &Repository, private: &Path) -> Result<()> {
     let storage = repository.git.lfs_storage.as_deref().unwrap_or("lfs");
-    let (private, store) = (private.to_owned(), repository.common.join(storage).join("objects"));
+    let private = private.to_owned();
+    let store = repository.common.join(storage).join("objects");
     disk::blocking(move || {
         let objects = files::walk(&private, Path::new("lfs/objects"), |_| true);
         for (path, _) in objects.filter(|(_, found)| found.is_file()) {
@@ -198,11 +201,11 @@ pub async fn large_files(repository: &Repository, private: &Path) -> Result<()> 
 
 /// Puts `file` in `folder` as `id`, if that is its hash.
 fn copy_large_file(file: &Path, id: &str, folder: &Path) -> io::Result<()> {
-    let Some(mut file) = files::open_plain(file).filter(|_| !folder.join(id).exists()) else {
-        return Ok(());
-    };
+if folder.join(id).exists() { return Ok(()); }
+let Some(mut file) = files::open_plain(file) else { return Ok(()) };
     fs::create_dir_all(folder)?;
-    let (mut draft, mut hash) = (NamedTempFile::new_in(folder)?, Sha256::new());
+    let mut draft = NamedTempFile::new_in(folder)?;
+    let mut hash = Sha256::new();
     let mut chunk = vec![0; 1 << 16];
     while let length @ 1.. = file.read(&mut chunk)? {
         hash.update(&chunk[..length]);

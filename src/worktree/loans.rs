@@ -82,7 +82,8 @@ impl Loans {
 
     /// `above` is the record of the parent, if that is an agent's worktree.
     fn add(&mut self, root: &Path, path: PathBuf, above: Option<&Record>, layered: bool) {
-        let (here, kind) = (root.join(&path), artifacts::kind(root, &path));
+        let here = root.join(&path);
+        let kind = artifacts::kind(root, &path);
         // What an agent has made itself is never mounted: it could swap it for a link.
         let users = match above {
             None => here.canonicalize().ok(),
@@ -134,7 +135,8 @@ impl Loans {
 
     /// Puts them in the worktree. `parent` is the checkout that they were planned for.
     pub fn place(self, parent: &Path, slot: &Slot, record: &Record) -> Result<()> {
-        let (root, originals) = (slot.path(), slot.originals());
+        let root = slot.path();
+        let originals = slot.originals();
         for path in &self.copies {
             if files::is_folder(parent, path) {
                 files::make_folder(&root, path);

@@ -55,7 +55,8 @@ pub async fn merge(target: &Checkout, change: &Change, edits: Option<Arc<Edits>>
     let mut course = Course::Start;
     for number in 1..=2 * MOST_PLANS {
         let plan = plan(target, change, &course).await?;
-        let (root, edits) = (target.root.clone(), edits.clone());
+        let root = target.root.clone();
+        let edits = edits.clone();
         let (plan, applied) = disk::blocking(move || {
             let applied = plan.apply(&root, plan.steps.len(), edits.as_deref());
             (plan, applied)
@@ -167,7 +168,8 @@ pub async fn plan(target: &Checkout, change: &Change, course: &Course) -> Result
             step.before.iter().chain(&step.after).any(|it| it.mode == SUBMODULE)
         };
         if let Some(step) = steps.iter().find(is_submodule) {
-            let (name, branch) = (step.name(), &change.name);
+            let name = step.name();
+            let branch = &change.name;
             bail!("{branch} changes the submodule {name}; merge it with `git merge {branch}`");
         }
         let blocked = apply::blocked(&target.root, &steps);
@@ -222,7 +224,8 @@ async fn read(
     let paths = Vec::from_iter(watched.iter().cloned());
     let mut readings = 0;
     loop {
-        let (root, wanted) = (target.root.clone(), paths.clone());
+        let root = target.root.clone();
+        let wanted = paths.clone();
         let version = move |path: PathBuf| apply::version(&root, &path).map(|it| (path, it));
         let seen = disk::blocking(move || wanted.into_iter().filter_map(version).collect()).await;
         readings += 1;

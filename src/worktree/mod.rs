@@ -15,6 +15,7 @@ mod edits;
 mod files;
 mod git;
 mod import;
+mod lifecycle;
 mod loans;
 mod merge;
 mod moved;
@@ -26,7 +27,6 @@ mod queue;
 mod record;
 mod review;
 mod submodules;
-mod tenancy;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -47,10 +47,10 @@ use checkout::{Checkout, Repository};
 pub use checks::MergeCheck;
 pub(crate) use edits::Edits;
 pub(crate) use git::Git;
+pub(crate) use lifecycle::{Ending, Order, Worktree};
 pub use queue::{MergeOptions, Work};
 use record::{Lock, Record, Slot, Stage, Turn};
 pub use review::{FileChange, WorktreeInfo};
-pub(crate) use tenancy::{Ending, Order, Worktree};
 pub(crate) use trial::Tester;
 
 /// The worktrees that agents have in one repository.
@@ -85,9 +85,7 @@ pub enum Merge {
 
 impl Worktrees {
     pub(crate) fn new(places: &Places, secrets: &Secrets) -> Self {
-        let (root, data) = (places.root.clone(), places.data.clone());
-        let (swept, tidied) = Default::default();
-        Self { root, data, secrets: secrets.clone(), swept, tidied, tester: None }
+Self { root: places.root.clone(), data: places.data.clone(), secrets: secrets.clone(), swept: Arc::default(), tidied: Arc::default(), tester: None }
     }
 
     pub(crate) fn tested_by(self, tester: impl Tester + 'static) -> Self {

@@ -52,11 +52,13 @@ impl Repository {
                 *path = moved;
             }
         }
-        let (project, common) = (self.project.clone(), self.common.clone());
+        let project = self.project.clone();
+        let common = self.common.clone();
         let record = Record { project, common, git_dir, ..record };
         new.write(&record)?;
         for (source, place) in &record.links {
-            let (link, point) = (new.link(place, source)?, new.path().join(place));
+            let link = new.link(place, source)?;
+            let point = new.path().join(place);
             if super::files::inspect(&new.path(), place).is_some_and(|it| it.is_symlink()) {
                 fs::remove_file(&point)?;
                 std::os::unix::fs::symlink(link, point)?;

@@ -26,7 +26,8 @@ impl Relocation {
     pub fn copy(&self, from: &Path, to: &Path) -> Result<()> {
         let is_new = to.read_dir().map_or(true, |mut entries| entries.next().is_none());
         for (path, found) in files::walk(from, Path::new(""), |_| true) {
-            let (source, copy) = (from.join(&path), to.join(&path));
+            let source = from.join(&path);
+            let copy = to.join(&path);
             let copy_one = || {
                 if !is_new {
                     make_room(&source, &copy)?;

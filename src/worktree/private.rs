@@ -36,7 +36,8 @@ pub async fn hand_over(
     tip: &str,
     refs: &str,
 ) -> Result<()> {
-    let (private, draft) = (slot.private(), slot.state().join("draft"));
+    let private = slot.private();
+    let draft = slot.state().join("draft");
     files::remove(&draft)?;
     let outer = GitDir { repository, slot, record, place: Path::new(""), folder: &draft };
     outer.make(tip, refs, &record.git_dir)?;
@@ -77,7 +78,8 @@ struct GitDir<'a> {
 impl GitDir<'_> {
     /// `state` is the folder whose index it starts with.
     fn make(&self, head: &str, refs: &str, state: &Path) -> Result<()> {
-        let (folder, Repository { git, common, .. }) = (self.folder, self.repository);
+        let folder = self.folder;
+let Repository { git, common, .. } = self.repository;
         let shared = self.slot.link(&self.place.join(".git"), common)?;
         for inner in ["objects/info", "refs/heads", "info", "hooks"] {
             fs::create_dir_all(folder.join(inner))?;
@@ -121,7 +123,8 @@ impl GitDir<'_> {
     /// Gives the agent the user's hooks, and returns the `core.hooksPath` that finds them.
     fn hooks(&self) -> Result<Option<PathBuf>> {
         let Repository { git, common, .. } = self.repository;
-        let (project, root) = (&self.record.project, self.slot.path());
+        let project = &self.record.project;
+        let root = self.slot.path();
         let users = match git.hooks.as_deref() {
             None => common.join("hooks"),
             Some(path) if path.starts_with('~') => PathBuf::from(path),
@@ -155,7 +158,8 @@ impl GitDir<'_> {
         let quoted =
             |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
         let shared = quoted(&shared.join("config").to_string_lossy());
-        let (name, email) = (quoted(&self.repository.git.name), quoted(&self.repository.git.email));
+        let name = quoted(&self.repository.git.name);
+        let email = quoted(&self.repository.git.email);
         let format = if head.len() == 64 { "sha256" } else { "sha1" };
         let hooks =
             hooks.map(|path| format!("hooksPath = \"{}\"\n", quoted(&path.to_string_lossy())));
@@ -198,7 +202,8 @@ pub async fn take_back(repository: &Repository, slot: &Slot, record: &Record) ->
     let path = slot.path();
     if path.exists() {
         let git = repository.worktree(slot, record).git;
-        let (walked, state) = (path.clone(), slot.state());
+        let walked = path.clone();
+        let state = slot.state();
         disk::blocking(move || set_aside(&files::open_up(&walked)?, &state)).await?;
         slot.replace(&path.join(".git"), &line("gitdir: ", &record.git_dir))?;
         git.bytes(&["read-tree", "--reset", &tip]).await?;

@@ -140,7 +140,8 @@ async fn separate_changes_both_survive_however_often_the_merge_is_killed() {
         both.extend(theirs.clone().into_iter().filter(|(name, node)| base.get(name) != Some(node)));
 
         // Both edit one file, which the agent may also rename.
-        let (our_line, their_line) = (rng.usize(..25), rng.usize(35..60));
+        let our_line = rng.usize(..25);
+        let their_line = rng.usize(35..60);
         let name = if rng.bool() { "shared" } else { "z/shared" };
         base.insert("shared".into(), text(&[]));
         ours.insert("shared".into(), text(&[our_line]));
@@ -165,7 +166,8 @@ async fn a_conflict_changes_nothing_and_the_work_can_be_merged_later() {
     for seed in 0..SEEDS / 2 {
         let rng = &mut Rng::with_seed(seed);
         let mut base = edited(rng, &Tree::new(), &NAMES);
-        let (mut ours, mut theirs) = (edited(rng, &base, &NAMES), edited(rng, &base, &NAMES));
+        let mut ours = edited(rng, &base, &NAMES);
+        let mut theirs = edited(rng, &base, &NAMES);
         base.insert("shared".into(), text(&[]));
         ours.insert("shared".into(), text(&[1, 2]));
         theirs.insert("shared".into(), text(&[2, 3]));

@@ -201,7 +201,8 @@ async fn admit(target: &Checkout, place: usize, work: &Work) -> Result<Option<Wa
                 let found = repository.git.resolve(&format!("{name}^{{commit}}")).await?;
                 found.with_context(|| format!("this repository has no commit {name}; fetch it"))
             };
-            let (base, work) = (commit(base).await?, commit(work).await?);
+            let base = commit(base).await?;
+            let work = commit(work).await?;
             let journal = format!("refs/deputize/merging/{work}");
             let change = Change { base, name: work.clone(), work, journal };
             let checks = Checks { commands: checks.clone(), ..Checks::default() };
@@ -226,7 +227,8 @@ async fn admit(target: &Checkout, place: usize, work: &Work) -> Result<Option<Wa
 }
 
 async fn apply(target: &Checkout, waiting: &Waiting, options: &MergeOptions) -> Result<Merge> {
-    let (repository, change) = (&target.repository, &waiting.change);
+    let repository = &target.repository;
+    let change = &waiting.change;
     let turn = repository.shelf.turn().await?;
     keep_to_branch(target, options).await?;
     let outcome = merge::merge(target, change, options.edits.clone()).await?;

@@ -247,7 +247,8 @@ impl Shelf {
 
     /// A slot named after `task` that is free here and among `refs`, and was never retired.
     pub fn free_slot(&self, task: &str, refs: &str) -> Slot {
-        let (stem, refs) = (slug(task), refs.to_lowercase());
+        let stem = slug(task);
+        let refs = refs.to_lowercase();
         let mut slot = Slot { shelf: self.clone(), name: stem.clone() };
         for number in 2.. {
             let has_ref = |end| refs.contains(&format!("{}{end}", slot.reference()));

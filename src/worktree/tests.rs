@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::tenancy::Kept;
+use super::lifecycle::Kept;
 use super::*;
 
 pub struct Fixture {
@@ -43,7 +43,9 @@ impl Fixture {
         sh(&root, &format!("git init -q -b main {options}"));
         sh(&root, "git config user.name Tester; git config user.email tester@example.com");
         sh(&root, &format!("{script}\ngit add -A; git commit -q --allow-empty -m first"));
-        let (cwd, config, data) = (root.clone(), home.join("config"), home.join("da:ta"));
+        let cwd = root.clone();
+        let config = home.join("config");
+        let data = home.join("da:ta");
         let places = Places { cwd, root: root.clone(), home, config, data };
         Self { scratch, root, worktrees: Worktrees::new(&places, &Secrets::default()) }
     }
@@ -118,7 +120,8 @@ async fn an_unchanged_worktree_vanishes() {
 async fn fifty_start_together() {
     let it = Fixture::new("echo a > a");
     let starts = (0..50).map(|_| {
-        let (worktrees, root) = (it.worktrees.clone(), it.root.clone());
+        let worktrees = it.worktrees.clone();
+        let root = it.root.clone();
         tokio::spawn(async move {
             let worktree = worktrees.create(&root, order("same task", true)).await.unwrap();
             fs::write(worktree.path.join("a"), &worktree.branch).unwrap();

@@ -76,7 +76,8 @@ impl Worktrees {
         checks: &Checks,
         stop: &CancellationToken,
     ) -> Result<Verdict> {
-        let (slot, git) = (bench.worktree.slot.clone(), &target.repository.git);
+        let slot = bench.worktree.slot.clone();
+        let git = &target.repository.git;
         let copy = target.repository.worktree(&slot, &bench.worktree.record);
         let site = site(&copy, checks);
         let mut baseline = Baseline::default();
@@ -161,7 +162,8 @@ pub async fn clear(target: &Checkout) -> Result<()> {
 }
 
 fn site(copy: &Checkout, checks: &Checks) -> Site {
-    let (root, rules) = (copy.root.clone(), checks.clone());
+    let root = copy.root.clone();
+    let rules = checks.clone();
     let may_read = move |real: &Path| real.strip_prefix(&root).is_ok_and(|it| !rules.hides(it));
     Site {
         root: copy.root.clone(),

@@ -11,7 +11,8 @@ use crate::util::path::rebase;
 impl Worktree {
     /// Makes this the project that the commands of a sandbox see.
     pub fn show(&self, spec: &mut Spec) {
-        let (checkout, links) = (self.record.project.clone(), self.slot.links());
+        let checkout = self.record.project.clone();
+        let links = self.slot.links();
         spec.layers = self.layers();
         spec.readable.push(self.slot.private());
         if spec.home.starts_with(&checkout) {

@@ -197,7 +197,8 @@ impl<'a> Reader<'a> {
     }
 
     fn for_loop(&mut self, node: Node<'_>) {
-        let (mut name, mut values) = ("", Vec::new());
+        let mut name = "";
+        let mut values = Vec::new();
         for part in self.spaced(node, true) {
             match part.kind() {
                 "variable_name" => {
@@ -271,7 +272,9 @@ impl<'a> Reader<'a> {
         if !self.source(node).starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
             self.give_up_on(node);
         }
-        let (mut name, mut appends, mut binding) = ("", false, Binding::Scalar(Word::default()));
+        let mut name = "";
+        let mut appends = false;
+        let mut binding = Binding::Scalar(Word::default());
         let mut is_element = false;
         for part in self.spaced(node, false) {
             match part.kind() {
@@ -379,17 +382,17 @@ impl<'a> Reader<'a> {
             }
             _ => !node.is_named() && word.push_bare(source),
         };
-        match is_read {
-            true => {}
-            // Their parts have been looked at, and twice at each level would take for ever.
-            false if matches!(node.kind(), "string" | "concatenation") => self.give_up_on(node),
-            false => self.unknown(node),
-        }
+if is_read { return; }
+if matches!(node.kind(), "string" | "concatenation") {
+// Their parts have been looked at, and twice at each level would take for ever.
+self.give_up_on(node);
+} else { self.unknown(node); }
     }
 
     fn string(&mut self, word: &mut Word, node: Node<'_>) -> bool {
         let mut is_read = true;
-        let (mut at, earlier) = (node.start_byte() + 1, word.expansions.len());
+        let mut at = node.start_byte() + 1;
+        let earlier = word.expansions.len();
         for part in children(node) {
             if part.is_named() && part.kind() != "string_content" {
                 // The grammar counts blanks before an expansion as part of it.

@@ -91,7 +91,8 @@ impl Plan {
 
     pub fn of_script(text: &str, scope: &Scope) -> Self {
         let script = parse(text);
-        let (unreadable, is_misread) = (script.unreadable, script.is_misread);
+        let unreadable = script.unreadable;
+        let is_misread = script.is_misread;
         let mut plan = Self { unreadable, is_misread, text: text.to_owned(), ..Self::default() };
         plan.variables.learn(script.bindings);
         let mut place = Place { scope, folders: vec![scope.cwd.clone()], is_certain: true };
@@ -205,7 +206,8 @@ impl Plan {
     }
 
     fn follow_git(&mut self, command: &Command, place: &Place<'_>) {
-        let (scope, Some(folder)) = (place.scope, place.folders.last()) else { return };
+        let scope = place.scope;
+let Some(folder) = place.folders.last() else { return };
         let Some(("git", arguments)) =
             command.words.split_first().map(|(first, rest)| (&*first.text, rest))
         else {
@@ -262,7 +264,7 @@ impl Place<'_> {
             let expanded = word.expand(folder, &self.scope.home);
             step.is_known &= expanded.is_some();
             let expanded = expanded.unwrap_or_else(|| vec![word.text.clone()]);
-            listed.extend(expanded.iter().filter(|_| word.is_glob).cloned());
+            if word.is_glob { listed.extend_from_slice(&expanded); }
             arguments.extend(expanded);
         }
         let mut usage =

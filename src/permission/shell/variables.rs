@@ -144,7 +144,8 @@ impl Variables {
 
     /// The texts that a word may become. With `splits`, blanks in unquoted values divide it.
     fn fill(&self, word: &Word, splits: bool) -> Vec<String> {
-        let (mut texts, mut done) = (vec![String::new()], 0);
+        let mut texts = vec![String::new()];
+        let mut done = 0;
         for Expansion { range, is_quoted, function } in &word.expansions {
             let mut values = self.values(&word.text[range.clone()], function, 0);
             if splits && !is_quoted {

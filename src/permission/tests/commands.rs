@@ -59,7 +59,8 @@ fn git_in_a_repository_that_the_project_holds_asks() {
 
 #[test]
 fn plain_changes_in_the_project_are_local_edits() {
-    let (world, none) = (World::new(), Rules::default());
+    let world = World::new();
+    let none = Rules::default();
     let local = ["mkdir -p a/b", "touch a", "cp README.md src", "mv src/a.rs b.rs", "echo a >> b"];
     world.expect(&none, "LocalEdit", "Bash", &local);
     #[rustfmt::skip]

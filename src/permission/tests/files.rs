@@ -29,7 +29,8 @@ fn paths_resolve_alike_together_and_alone() {
 
 #[test]
 fn the_working_folders_bound_reads_and_edits() {
-    let (mut world, none) = (World::new(), Rules::default());
+    let mut world = World::new();
+    let none = Rules::default();
     world.scope.readable.push(world.scope.home.clone());
     world.expect(&none, "Routine", "Read", &["src/a.rs", ".git/config", "../home/notes"]);
     world.expect(&none, "Open", "Read", &["out/private", "../project2/a", "out/../outside"]);

@@ -33,7 +33,8 @@ fn a_command_is_found_however_it_is_nested() {
         "a=$( @ )", "for a in b; do @; done", "make > \"$( @ )\"", "f() { @; }",
     ];
     let world = World::new();
-    let (allow, deny) = (world.allow("Bash(make *)"), world.deny("Bash(x *)"));
+    let allow = world.allow("Bash(make *)");
+    let deny = world.deny("Bash(x *)");
     check(prop::collection::vec(select(AROUND), 1..5), |layers| {
         let text = layers.iter().fold("x a".to_owned(), |inner, layer| layer.replace('@', &inner));
         world.expect(&allow, "Open", "Bash", &[&text]);

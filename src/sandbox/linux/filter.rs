@@ -143,7 +143,8 @@ impl Filter {
     }
 
     fn files(&mut self, plan: &Plan) {
-        let (reads, writes) = (plan.watches_reads(), !plan.brokered.is_empty());
+        let reads = plan.watches_reads();
+        let writes = !plan.brokered.is_empty();
         let metadata = !plan.kernel.namespaces || writes;
         if metadata {
             self.all(ATTRIBUTES, UNSUPPORTED);

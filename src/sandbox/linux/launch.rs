@@ -48,8 +48,10 @@ pub struct Fault<'a> {
 
 impl Fault<'_> {
     pub fn report(&self) {
-        let (step, path) = (self.step, self.path.to_str().unwrap_or("a path"));
-        let (gap, number) = (if path.is_empty() { "" } else { " " }, self.errno.raw_os_error());
+        let step = self.step;
+        let path = self.path.to_str().unwrap_or("a path");
+        let gap = if path.is_empty() { "" } else { " " };
+        let number = self.errno.raw_os_error();
         let mut line = io::Cursor::new([0; 1024]);
         let kind = self.errno.kind();
         let _ = writeln!(line, "{PREFIX}cannot {step}{gap}{path}: {kind} (os error {number})");
@@ -113,7 +115,8 @@ impl Launch {
     }
 
     fn apply_filter(&self) -> Result<()> {
-        let (len, filter) = (self.filter.len() as u16, self.filter.as_ptr().cast_mut());
+        let len = self.filter.len() as u16;
+        let filter = self.filter.as_ptr().cast_mut();
         let program = libc::sock_fprog { len, filter };
         // SAFETY: the kernel only reads `program`, which points at `len` instructions.
         let apply = |flags: libc::c_ulong| unsafe {
@@ -133,7 +136,8 @@ impl Launch {
         let listener = unsafe { OwnedFd::from_raw_fd(listener as c_int) };
 
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut control, files) = (SendAncillaryBuffer::new(&mut space), [listener.as_fd()]);
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        let files = [listener.as_fd()];
         control.push(SendAncillaryMessage::ScmRights(&files));
         let keeper = Pid::as_raw(process::getppid()).to_ne_bytes();
         net::sendmsg(broker, &[IoSlice::new(&keeper)], &mut control, SendFlags::NOSIGNAL).map(drop)

@@ -43,7 +43,8 @@ pub struct Kernel {
 impl Kernel {
     /// Runs a command at each level in turn, and takes the first that holds.
     pub fn find(namespaces: bool) -> Result<Self, String> {
-        let (sockets, signals) = (can_borrow_sockets(), rules::scopes_signals());
+        let sockets = can_borrow_sockets();
+        let signals = rules::scopes_signals();
         let best = Self { namespaces: true, broker: true, sockets, signals };
         let mut first = String::new();
         if namespaces {
@@ -69,7 +70,8 @@ impl Kernel {
     }
 
     fn try_in(self, folder: &Path) -> io::Result<()> {
-        let (scratch, project) = (folder.join("scratch"), folder.join("project"));
+        let scratch = folder.join("scratch");
+        let project = folder.join("project");
         fs::create_dir(&scratch)?;
         fs::create_dir(&project)?;
         let throwaway = self.namespaces.then(|| project.clone());
@@ -120,11 +122,9 @@ impl Kernel {
         network: bool,
     ) -> io::Result<()> {
         let plan = Plan::new(self, policy.clone(), network);
-        let walls = match self.namespaces {
-            true => launch::Walls::Mounts(mounts::Mounts::new(&plan, cwd)?),
-            false => launch::Walls::Rules(rules::build(&plan)?),
-        };
-        let (mut filter, mut broker) = (Vec::new(), None);
+        let walls = if self.namespaces { launch::Walls::Mounts(mounts::Mounts::new(&plan, cwd)?) } else { launch::Walls::Rules(rules::build(&plan)?) };
+        let mut filter = Vec::new();
+        let mut broker = None;
         if policy.restricted {
             filter = filter::build(&plan);
             broker = self.broker.then(|| broker::start(plan)).transpose()?;

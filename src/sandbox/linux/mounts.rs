@@ -171,16 +171,19 @@ impl Source {
 }
 
 fn overlay(layer: &Layer, scratch: &Path, work: &Path) -> io::Result<Source> {
-    let (folder, work) = (Path::new("layers").join(&layer.name), work.join(&layer.name));
+    let folder = Path::new("layers").join(&layer.name);
+    let work = work.join(&layer.name);
     fs::create_dir_all(scratch.join(&work))?;
     fs::create_dir_all(&layer.point)?;
-    let (lower, upper) = (layer.lower_folders(&folder), c(folder.join("upper"))?);
+    let lower = layer.lower_folders(&folder);
+    let upper = c(folder.join("upper"))?;
     Ok(Source::Layer { lower: c(lower)?, upper, work: c(work)?, requested: layer.requested })
 }
 
 /// Covers each screened folder with a skeleton of itself, and puts back what is kept.
 fn screens(plan: &Plan) -> io::Result<Grafts> {
-    let (policy, screens) = (&plan.policy, &plan.policy.screens);
+    let policy = &plan.policy;
+    let screens = &plan.policy.screens;
     let skeleton = policy.scratch.join("skeleton");
     let bone = |path: &Path| skeleton.join(path.strip_prefix("/").unwrap_or(path));
     let mut grafts = Grafts::new();
@@ -266,7 +269,8 @@ fn new_tree(kind: &CStr, options: &[(&CStr, &CStr)], flags: &[&CStr]) -> Result<
 
 fn restrict(tree: &OwnedFd, attr_set: u64) -> Result<()> {
     let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (tree, flags) = (tree.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    let tree = tree.as_raw_fd();
+    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     let size = size_of_val(&change);
     // SAFETY: the pointers outlive the call, and `size` is that of `change`.
     checked(unsafe {

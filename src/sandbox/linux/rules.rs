@@ -31,7 +31,8 @@ pub fn build(plan: &Plan) -> io::Result<OwnedFd> {
 }
 
 fn ruleset(plan: &Plan) -> Result<Option<OwnedFd>, RulesetError> {
-    let (read, write) = (BitFlags::from(AccessFs::ReadFile), AccessFs::from_write(OLDEST));
+    let read = BitFlags::from(AccessFs::ReadFile);
+    let write = AccessFs::from_write(OLDEST);
     let mut ruleset = strict().handle_access(read | write)?;
     if plan.kernel.signals {
         ruleset = ruleset.scope(Scope::Signal)?;

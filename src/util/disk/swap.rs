@@ -142,7 +142,8 @@ impl Place {
     }
 
     fn replace(&self, old: &Version, new: Option<Version>) -> io::Result<Swap> {
-        let (folder, name) = (&self.folder, &*self.name);
+        let folder = &self.folder;
+        let name = &*self.name;
         let watch = Watch::on(self.read(name).ok());
         if watch.sees_writer() || self.version()?.as_ref() != Some(old) {
             return Ok(Swap::Changed);
@@ -201,7 +202,8 @@ impl Place {
 
     /// Has `other` and the file trade names.
     fn exchange(&self, other: &OsStr) -> Result<(), Errno> {
-        let (folder, name) = (&self.folder, &*self.name);
+        let folder = &self.folder;
+        let name = &*self.name;
         match fs::renameat_with(folder, other, folder, name, RenameFlags::EXCHANGE) {
             Err(error) if is_unsupported(error) => {}
             exchanged => return exchanged,
@@ -279,7 +281,8 @@ pub fn recover(root: &Path, paths: &[&Path]) -> io::Result<()> {
             let prefix = aside_prefix(path.file_name().unwrap_or_default());
             let versions = aside.strip_prefix(&prefix).and_then(|rest| rest.split_once('-'));
             let Some((old, new)) = versions else { continue };
-            let (place, aside) = (Place::open(root, path, false)?, OsStr::new(&*aside));
+            let place = Place::open(root, path, false)?;
+            let aside = OsStr::new(&*aside);
             let is_known = place.version_of(aside)?.is_none_or(|it| it.0 == old || it.0 == new);
             if is_known && !Watch::on(place.read(aside).ok()).sees_writer() {
                 place.unlink(aside);

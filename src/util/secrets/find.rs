@@ -20,7 +20,8 @@ pub struct Found {
 /// The secrets in `text`, in order.
 pub fn secrets(text: &str) -> Vec<Found> {
     let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
-    let (mut all, mut at) = (Vec::new(), 0);
+    let mut all = Vec::new();
+    let mut at = 0;
     while let Some(skipped) = text[at..].find(is_in_name) {
         let start = at + skipped;
         at = end_of(text, start, |letter| !is_in_name(letter));
@@ -41,7 +42,8 @@ pub fn secrets(text: &str) -> Vec<Found> {
 
 /// `text` without its secrets.
 pub fn redact(text: &str) -> String {
-    let (mut redacted, mut copied) = (String::new(), 0);
+    let mut redacted = String::new();
+    let mut copied = 0;
     for Found { cut, .. } in secrets(text) {
         redacted.push_str(&text[copied..cut.start]);
         copied = cut.end;
@@ -72,7 +74,8 @@ fn in_setting(text: &str, name: Range<usize>) -> Option<Found> {
     if !is_secret_name(&text[name.clone()]) {
         return None;
     }
-    let (before, after) = (&text[..name.start], &text[name.end..]);
+    let before = &text[..name.start];
+    let after = &text[name.end..];
     let is_quoted = before.ends_with(['"', '\'', ':']);
     let rest = if is_quoted { after.strip_prefix(['"', '\'']).unwrap_or(after) } else { after };
     let rest = rest.trim_start_matches([' ', '\t']);

@@ -83,7 +83,8 @@ struct Call<'a> {
 
 #[allow(non_upper_case_globals)]
 pub(super) fn answer(plan: &Plan, caller: &Caller) -> Result<Answer> {
-    let (call, int) = (Call { plan, caller }, |argument| caller.int(argument));
+    let call = Call { plan, caller };
+    let int = |argument| caller.int(argument);
     let at = |folder: usize| (int(folder), folder + 1);
     match caller.number {
         SYS_openat => call.open(at(0), int(2), int(3)),
@@ -111,7 +112,8 @@ impl Call<'_> {
     #[cfg(target_arch = "x86_64")]
     #[allow(non_upper_case_globals)]
     fn older(&self) -> Result<Answer> {
-        let (first, second) = ((AT_FDCWD, 0), (AT_FDCWD, 1));
+        let first = (AT_FDCWD, 0);
+        let second = (AT_FDCWD, 1);
         let int = |argument| self.caller.int(argument);
         match self.caller.number {
             SYS_open => self.open(first, int(1), int(2)),
@@ -204,12 +206,14 @@ impl Call<'_> {
     }
 
     fn remove(&self, named: Named, flags: c_int) -> Result<Answer> {
-        let (path, flags) = (self.locate(named, false)?, AtFlags::from_bits_retain(flags as u32));
+        let path = self.locate(named, false)?;
+        let flags = AtFlags::from_bits_retain(flags as u32);
         perform(self.is_ours(&path)?, &path, |folder, name| fs::unlinkat(folder, name, flags))
     }
 
     fn symlink(&self, named: Named) -> Result<Answer> {
-        let (path, target) = (self.locate(named, false)?, self.caller.text(0)?);
+        let path = self.locate(named, false)?;
+        let target = self.caller.text(0)?;
         perform(self.is_ours_to_move(&path)?, &path, |folder, name| {
             fs::symlinkat(target, folder, name)
         })
@@ -224,7 +228,8 @@ impl Call<'_> {
     }
 
     fn rename(&self, from: Named, to: Named, flags: c_int) -> Result<Answer> {
-        let (from, to) = (self.locate(from, false)?, self.locate(to, false)?);
+        let from = self.locate(from, false)?;
+        let to = self.locate(to, false)?;
         perform(self.is_our_pair(&from, &to)?, &from, |folder, name| {
             let (new_folder, new_name) = split(&to)?;
             let flags = RenameFlags::from_bits_retain(flags as u32);
@@ -250,7 +255,8 @@ impl Call<'_> {
     }
 
     fn probe(&self, named: Named, mode: c_int) -> Result<Answer> {
-        let (path, mode) = (self.locate(named, true)?, Access::from_bits_retain(mode as u32));
+        let path = self.locate(named, true)?;
+        let mode = Access::from_bits_retain(mode as u32);
         perform(self.is_ours(&path)?, &path, |folder, name| {
             fs::accessat(folder, name, mode, AtFlags::empty())
         })

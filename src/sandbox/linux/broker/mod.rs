@@ -61,7 +61,8 @@ pub fn start(plan: Plan) -> io::Result<OwnedFd> {
 
 fn receive(socket: OwnedFd) -> Option<(OwnedFd, i32)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut control, mut keeper) = (RecvAncillaryBuffer::new(&mut space), [0; 4]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let mut keeper = [0; 4];
     let flags = RecvFlags::CMSG_CLOEXEC;
     let read = || net::recvmsg(&socket, &mut [IoSliceMut::new(&mut keeper)], &mut control, flags);
     rustix::io::retry_on_intr(read).ok()?;
@@ -91,7 +92,8 @@ impl Broker {
         // SAFETY: the request takes a number.
         unsafe { libc::ioctl(self.listener.as_raw_fd(), SET_FLAGS as _, 1usize) };
         while let Some(call) = self.next() {
-            let (id, caller) = (call.id, Caller::new(&call));
+            let id = call.id;
+            let caller = Caller::new(&call);
             match caller.number {
                 // It can take minutes, during which other calls must be served.
                 libc::SYS_connect => {

@@ -27,7 +27,8 @@ impl Broker {
         let socket = caller.socket()?;
         let length = usize::try_from(caller.int(2)).map_err(|_| Errno::INVAL)?;
         let address = caller.bytes(1, length.min(size_of::<libc::sockaddr_storage>()))?;
-        let (private, network) = (self.plan.kernel.namespaces, self.plan.network);
+        let private = self.plan.kernel.namespaces;
+        let network = self.plan.network;
         let allowed = match (sockopt::socket_domain(&socket)?, address.get(2..)) {
             // An abstract name belongs to a network namespace.
             (AddressFamily::UNIX, Some([0, ..])) => private && !network,
@@ -43,18 +44,20 @@ impl Broker {
         if !allowed {
             return Err(Errno::CONNREFUSED);
         }
-        let (start, length) = (address.as_ptr().cast(), address.len() as libc::socklen_t);
+        let start = address.as_ptr().cast();
+        let length = address.len() as libc::socklen_t;
         // SAFETY: the kernel copies `length` bytes from `start`, and checks them.
         checked(unsafe { libc::connect(socket.as_raw_fd(), start, length) }).map(|_| Answer::Done)
     }
 
     fn socket_file(&self, caller: &Caller, path: &Path) -> Result<OwnedFd> {
-        let (policy, path) = (&self.plan.policy, caller.locate(libc::AT_FDCWD, path, true)?);
+        let policy = &self.plan.policy;
+        let path = caller.locate(libc::AT_FDCWD, path, true)?;
         if within(&path, &policy.sockets) {
             return open_real(&path);
         }
-        let (flags, how) =
-            (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS);
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let how = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
         let file = rustix::fs::openat2(caller.handle("root")?, &path, flags, Mode::empty(), how)?;
         let found = std::fs::metadata(path_of(&file)).map_err(errno)?;
         let made = found.created().or_else(|_| found.modified()).map_err(errno)?;
@@ -71,7 +74,8 @@ impl Broker {
         }
         let bound = || SocketAddr::try_from(net::getsockname(&socket)?);
         if !bound()?.ip().to_canonical().is_loopback() {
-            let (level, option) = (libc::SOL_SOCKET, libc::SO_BINDTODEVICE);
+            let level = libc::SOL_SOCKET;
+            let option = libc::SO_BINDTODEVICE;
             // SAFETY: the name is two bytes long.
             checked(unsafe {
                 libc::setsockopt(socket.as_raw_fd(), level, option, c"lo".as_ptr().cast(), 2)

@@ -67,8 +67,10 @@ pub struct Kept {
 
 impl Worktree {
     pub(super) fn new(slot: Slot, record: Record, claim: Lock) -> Self {
-        let (path, claim) = (slot.path(), Arc::new(Mutex::new(Some(claim))));
-        let (branch, record) = (slot.branch(), record.into());
+        let path = slot.path();
+        let claim = Arc::new(Mutex::new(Some(claim)));
+        let branch = slot.branch();
+        let record = record.into();
         let worktree = Self { path, branch, is_untouched: false, slot, record, claim };
         for (_, place) in &worktree.record.layers {
             files::make_folder(&worktree.path, place);
@@ -114,7 +116,8 @@ impl Worktrees {
             let claim = claim(&slot, &turn)?;
             drop(turn);
             private::take_back(&repository, &slot, &record).await?;
-            let (place, facts) = (slot.clone(), record.clone());
+            let place = slot.clone();
+            let facts = record.clone();
             blocking(move || loans::unfurnish(&place, &facts)).await?;
             let tip = import::commits(&repository, &slot).await?;
             let refs = private::refs(&repository.git).await?;
@@ -128,8 +131,10 @@ impl Worktrees {
     /// does not count as its change.
     pub(crate) async fn start_from_here(&self, worktree: &Worktree) -> Result<(), Error> {
         reported(async {
-            let (checkout, slot) = (self.open(&worktree.path).await?, &worktree.slot);
-            let (git, repository) = (&checkout.git, &checkout.repository);
+            let checkout = self.open(&worktree.path).await?;
+            let slot = &worktree.slot;
+            let git = &checkout.git;
+            let repository = &checkout.repository;
             let now = checkout.snapshot(&[]).await?;
             let base = now.commit("What worktree.setup changed").await?;
             Extras::of(repository, slot, &worktree.record, &now).await?.accept(slot)?;
@@ -184,7 +189,8 @@ impl Worktrees {
         let Worktree { slot, branch, path, .. } = worktree;
         let commit = async {
             let checkout = self.open(path).await?;
-            let (git, repository) = (&checkout.git, &checkout.repository);
+            let git = &checkout.git;
+            let repository = &checkout.repository;
             let (_, record) = checkout.agent.as_ref().context("it is not a worktree")?;
             private::take_back(repository, slot, record).await?;
             let now = checkout.snapshot(&[]).await?;
@@ -198,7 +204,8 @@ impl Worktrees {
             git.bytes(&["read-tree", "--reset", &tip]).await?;
             repository.git.bytes(&["update-ref", &slot.reference(), &tip]).await?;
             if furnished {
-                let (slot, record) = (slot.clone(), record.clone());
+                let slot = slot.clone();
+                let record = record.clone();
                 blocking(move || loans::furnish(&slot, &record)).await?;
             }
             let files = git.differences(&change.base, &change.work).await?;
@@ -243,7 +250,8 @@ async fn note_written(
     git: &Git,
     written: &[String],
 ) -> anyhow::Result<Record> {
-    let (root, mut record) = (slot.path(), record.clone());
+    let root = slot.path();
+    let mut record = record.clone();
     let mut paths = inside(written);
     paths.retain(|path| {
         artifacts::kind(&root, path) != artifacts::Kind::Source

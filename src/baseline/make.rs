@@ -87,7 +87,7 @@ fn rules(makefile: &str) -> BTreeMap<&str, Vec<&str>> {
                 && !is_source(name.trim())
             {
                 target = Some(name.trim());
-rest = after;
+                rest = after;
                 rules.entry("").or_insert_with(|| vec![name.trim()]);
             }
         }

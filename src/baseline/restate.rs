@@ -40,7 +40,15 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(baseline: &'a mut Baseline, site: &'a Site) -> Self {
-Self { baseline, site, copies: Default::default(), restored: Default::default(), assigned: Default::default(), depth: 0, scripts: 0 }
+        Self {
+            baseline,
+            site,
+            copies: Default::default(),
+            restored: Default::default(),
+            assigned: Default::default(),
+            depth: 0,
+            scripts: 0,
+        }
     }
 
     /// `script`, which runs in `folder`, with the originals named in it.

@@ -53,8 +53,10 @@ fn visit(
     for child in node.named_children(&mut node.walk()) {
         visit(child, script, at, depth + 1, found);
     }
-    if node.kind() != "command" { return; }
-let Some(folder) = at.clone() else { return };
+    if node.kind() != "command" {
+        return;
+    }
+    let Some(folder) = at.clone() else { return };
     let mut cursor = node.walk();
     let arguments = node.children_by_field_name("argument", &mut cursor);
     let nodes = node.child_by_field_name("name").into_iter().chain(arguments);

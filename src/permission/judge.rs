@@ -58,7 +58,9 @@ impl Rules {
         if let Some(why) = plan.unreadable.as_ref().or(plan.unknown_file.as_ref()) {
             return Verdict::Open(why.clone());
         }
-        let judge_step = |step| { if grants_step(allow, step) { Verdict::Allowed } else { self.judge_unruled(step, call) } };
+        let judge_step = |step| {
+            if grants_step(allow, step) { Verdict::Allowed } else { self.judge_unruled(step, call) }
+        };
         let steps: Vec<Verdict> = plan.steps.iter().map(judge_step).collect();
         // A rule about files is not, by itself, leave to run a shell.
         let for_files = if steps.contains(&Verdict::Allowed) { allow } else { &[] };
@@ -196,8 +198,10 @@ fn restricts_file(rule: &Rule, touch: &Touch, scope: &Scope) -> bool {
 
 /// Whether `touch` reaches through a whole folder, in which `rule` covers something.
 fn covers_inside(rule: &Rule, access: Access, touch: &Touch, scope: &Scope) -> bool {
-    if !touch.is_deep { return false; }
-let pattern = rule.paths(access, Stance::Restrict);
+    if !touch.is_deep {
+        return false;
+    }
+    let pattern = rule.paths(access, Stance::Restrict);
     pattern.is_some_and(|pattern| !pattern.existing(scope, &resolve(&touch.path)).is_empty())
 }
 
@@ -239,5 +243,6 @@ fn strictest(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
         Verdict::AskRule(_) => 4,
         Verdict::Denied(_) => 5,
     };
-    verdicts.fold(Verdict::Routine, |worst, next| if rank(&next) > rank(&worst) { next } else { worst })
+    verdicts
+        .fold(Verdict::Routine, |worst, next| if rank(&next) > rank(&worst) { next } else { worst })
 }

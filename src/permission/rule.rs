@@ -94,7 +94,11 @@ impl Rule {
         };
         let specifier = Specifier::parse(&tool, inside, anchors).map_err(|why| wrong(&why))?;
         let is_server = tool.strip_prefix("mcp__").is_some_and(|rest| !rest.contains("__"));
-        let name = if is_server && !tool.ends_with('*') { Wildcard::new(&format!("{tool}__*")) } else { Wildcard::new(&tool) };
+        let name = if is_server && !tool.ends_with('*') {
+            Wildcard::new(&format!("{tool}__*"))
+        } else {
+            Wildcard::new(&tool)
+        };
         Ok(Self(Arc::new(Parsed { text: text.to_owned(), tool, name, specifier })))
     }
 

@@ -249,7 +249,11 @@ impl Checkout {
                 // A repository that an agent made is kept as plain files.
                 let is_new = self.agent.as_ref().is_some_and(|it| !it.1.submodules.contains(&path));
                 let is_opened = also.iter().any(|it| it.starts_with(&path) && *it != path);
-                if is_new || is_opened { dropped.push(path); } else { submodules.push(path); }
+                if is_new || is_opened {
+                    dropped.push(path);
+                } else {
+                    submodules.push(path);
+                }
             } else {
                 vendored.extend(path.ancestors().filter(|it| is_dependency(it)).map(PathBuf::from));
                 if tag == b'h' || (b"Ss".contains(&tag) && files::is_storable(&self.root, &path)) {

@@ -201,8 +201,10 @@ pub async fn large_files(repository: &Repository, private: &Path) -> Result<()> 
 
 /// Puts `file` in `folder` as `id`, if that is its hash.
 fn copy_large_file(file: &Path, id: &str, folder: &Path) -> io::Result<()> {
-if folder.join(id).exists() { return Ok(()); }
-let Some(mut file) = files::open_plain(file) else { return Ok(()) };
+    if folder.join(id).exists() {
+        return Ok(());
+    }
+    let Some(mut file) = files::open_plain(file) else { return Ok(()) };
     fs::create_dir_all(folder)?;
     let mut draft = NamedTempFile::new_in(folder)?;
     let mut hash = Sha256::new();

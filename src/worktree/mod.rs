@@ -85,7 +85,14 @@ pub enum Merge {
 
 impl Worktrees {
     pub(crate) fn new(places: &Places, secrets: &Secrets) -> Self {
-Self { root: places.root.clone(), data: places.data.clone(), secrets: secrets.clone(), swept: Arc::default(), tidied: Arc::default(), tester: None }
+        Self {
+            root: places.root.clone(),
+            data: places.data.clone(),
+            secrets: secrets.clone(),
+            swept: Arc::default(),
+            tidied: Arc::default(),
+            tester: None,
+        }
     }
 
     pub(crate) fn tested_by(self, tester: impl Tester + 'static) -> Self {

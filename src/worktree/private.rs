@@ -79,7 +79,7 @@ impl GitDir<'_> {
     /// `state` is the folder whose index it starts with.
     fn make(&self, head: &str, refs: &str, state: &Path) -> Result<()> {
         let folder = self.folder;
-let Repository { git, common, .. } = self.repository;
+        let Repository { git, common, .. } = self.repository;
         let shared = self.slot.link(&self.place.join(".git"), common)?;
         for inner in ["objects/info", "refs/heads", "info", "hooks"] {
             fs::create_dir_all(folder.join(inner))?;

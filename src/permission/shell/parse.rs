@@ -382,11 +382,15 @@ impl<'a> Reader<'a> {
             }
             _ => !node.is_named() && word.push_bare(source),
         };
-if is_read { return; }
-if matches!(node.kind(), "string" | "concatenation") {
-// Their parts have been looked at, and twice at each level would take for ever.
-self.give_up_on(node);
-} else { self.unknown(node); }
+        if is_read {
+            return;
+        }
+        if matches!(node.kind(), "string" | "concatenation") {
+            // Their parts have been looked at, and twice at each level would take for ever.
+            self.give_up_on(node);
+        } else {
+            self.unknown(node);
+        }
     }
 
     fn string(&mut self, word: &mut Word, node: Node<'_>) -> bool {

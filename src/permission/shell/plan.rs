@@ -207,7 +207,7 @@ impl Plan {
 
     fn follow_git(&mut self, command: &Command, place: &Place<'_>) {
         let scope = place.scope;
-let Some(folder) = place.folders.last() else { return };
+        let Some(folder) = place.folders.last() else { return };
         let Some(("git", arguments)) =
             command.words.split_first().map(|(first, rest)| (&*first.text, rest))
         else {
@@ -264,7 +264,9 @@ impl Place<'_> {
             let expanded = word.expand(folder, &self.scope.home);
             step.is_known &= expanded.is_some();
             let expanded = expanded.unwrap_or_else(|| vec![word.text.clone()]);
-            if word.is_glob { listed.extend_from_slice(&expanded); }
+            if word.is_glob {
+                listed.extend_from_slice(&expanded);
+            }
             arguments.extend(expanded);
         }
         let mut usage =

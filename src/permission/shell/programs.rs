@@ -35,8 +35,10 @@ impl Options {
 
     fn accept_letters(self, letters: &str) -> bool {
         for letter in letters.chars().filter(|letter| !letter.is_ascii_digit()) {
-            if letter == ':' { return false; }
-match self.0.split_once(letter) {
+            if letter == ':' {
+                return false;
+            }
+            match self.0.split_once(letter) {
                 Some((_, rest)) if rest.starts_with(':') => break,
                 Some(_) => {}
                 None => return false,

@@ -122,7 +122,11 @@ impl Kernel {
         network: bool,
     ) -> io::Result<()> {
         let plan = Plan::new(self, policy.clone(), network);
-        let walls = if self.namespaces { launch::Walls::Mounts(mounts::Mounts::new(&plan, cwd)?) } else { launch::Walls::Rules(rules::build(&plan)?) };
+        let walls = if self.namespaces {
+            launch::Walls::Mounts(mounts::Mounts::new(&plan, cwd)?)
+        } else {
+            launch::Walls::Rules(rules::build(&plan)?)
+        };
         let mut filter = Vec::new();
         let mut broker = None;
         if policy.restricted {

@@ -98,7 +98,11 @@ impl Secrets {
         for name in known.private.iter().filter_map(|name| name.to_str()) {
             let has_stand_in = known.stand_ins.iter().any(|stand_in| stand_in.name == name);
             if !has_stand_in && templates.contains(&format!("${{{name}}}")) {
-known.stand_ins.push(StandIn { name: name.to_owned(), offline: String::new(), online: String::new() });
+                known.stand_ins.push(StandIn {
+                    name: name.to_owned(),
+                    offline: String::new(),
+                    online: String::new(),
+                });
             }
         }
         self
@@ -217,12 +221,12 @@ impl Known {
         if recognize::is_placeholder(secret) {
             return;
         }
-let mut text = secret.to_owned();
-let mut masked = MASK.to_owned();
-if recognize::is_ordinary(secret) {
-text = format!("{before}{secret}{after}");
-masked = format!("{before}{MASK}{after}");
-}
+        let mut text = secret.to_owned();
+        let mut masked = MASK.to_owned();
+        if recognize::is_ordinary(secret) {
+            text = format!("{before}{secret}{after}");
+            masked = format!("{before}{MASK}{after}");
+        }
         // The store and hooks get JSON.
         self.masks.push(Mask { text: in_json(&text), masked: in_json(&masked) });
         self.masks.push(Mask { text, masked });

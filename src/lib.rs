@@ -2,6 +2,7 @@
 //!
 #![doc = include_str!("../docs/library.md")]
 
+mod acceptance;
 mod agent;
 mod baseline;
 mod config;
@@ -31,6 +32,7 @@ pub use async_trait::async_trait;
 pub use definition::{BUILTIN_TOOLS, Definition, Format, Invocation, Source};
 pub use journal::Events;
 pub use runtime::{Batch, Builder, Conversation, Delegation, Input, Outcome, Resume, Rewind, Task};
+pub use session::Pause;
 pub use types::error::Error;
 pub use types::mode::Mode;
 pub use types::options::{Isolation, Limits, Options};

@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
-use super::{Agent, Halt, notes};
+use super::repeats::{Circling, Repeats};
+use super::{Agent, Halt, notes, report};
 use crate::policy::gate;
 use crate::tool::{Order, Output};
 use crate::types::event::EventKind;
@@ -28,34 +29,36 @@ impl Agent {
         if calls.is_empty() {
             return Ok(());
         }
-        let (mut signature, mut reports) = (0_u64, Vec::new());
-        let Self { cx, toolbox, history, slot, rejoin, .. } = self;
+        let Self { cx, toolbox, history, .. } = self;
         let order =
             |call: &ToolCall| toolbox.get(&call.name).map_or(Order::Reads, |tool| tool.order());
-        let (mut waiting, mut running) =
-            (calls.into_iter().enumerate().peekable(), FuturesUnordered::new());
-        let (mut busy, mut writing) = (0, false);
+        let mut waiting = calls.into_iter().enumerate().peekable();
+        let mut running = FuturesUnordered::new();
+        let mut reports = Vec::new();
+        let mut signature = 0_u64;
+        // The running calls that are the agent's own work, and whether one of them writes.
+        let mut busy = 0;
+        let mut writing = false;
         loop {
             while let Some((place, call)) =
                 waiting.next_if(|(_, call)| !writing && (busy == 0 || order(call) != Order::Writes))
             {
                 let order = order(&call);
-                (busy, writing) =
-                    (busy + usize::from(order != Order::Delegates), order == Order::Writes);
+                busy += usize::from(order != Order::Delegates);
+                writing = order == Order::Writes;
                 let was_begun = history.begun.contains(&call.id);
-                let output =
-                    match (history.abandoned || was_begun).then(|| rejoin(&call.id)).flatten() {
-                        Some(child) => child,
-                        // A delegation that left no child had no effect, so it can be made again.
-                        None if history.abandoned || (was_begun && order != Order::Delegates) => {
-                            std::future::ready(Output::error(notes::INTERRUPTED)).boxed()
-                        }
-                        None => gate::pass(cx, toolbox, call.clone()).boxed(),
-                    };
+                let output = match cx.handle.child_of_call(&call.id) {
+                    Some(child) => report::as_call_result(child).boxed(),
+                    // A delegation that left no child had no effect, so it can be made again.
+                    None if history.abandoned || (was_begun && order != Order::Delegates) => {
+                        std::future::ready(Output::error(notes::INTERRUPTED)).boxed()
+                    }
+                    None => gate::pass(cx, toolbox, call.clone()).boxed(),
+                };
                 running.push(output.map(move |output| (place, call, order, output)));
             }
             if busy == 0 && !running.is_empty() {
-                slot.release();
+                cx.slot.release();
             }
             let Some((place, call, order, output)) = running.next().await else { break };
             busy -= usize::from(order != Order::Delegates);
@@ -88,25 +91,25 @@ impl Agent {
 
     /// Closes the open calls without running any. Agent calls get their children's receipts.
     pub async fn close_calls(&mut self) {
-        (self.history.abandoned, self.repeats) = (true, (0, 0));
+        self.history.abandoned = true;
+        self.repeats = Repeats::default();
         // With no repeats counted, nothing in it can halt.
         let _ = self.run_calls().await;
     }
 
     fn watch_for_loop(&mut self, signature: u64) -> Result<(), Halt> {
-        let times = if self.repeats.0 == signature { self.repeats.1 + 1 } else { 1 };
-        self.repeats = (signature, times);
-        if times == 3 {
-            self.cx.recorder.warn("it made the same call with the same result 3 times in a row");
-            self.push(Message::user(notes::REPEATING));
+        match self.repeats.add(signature) {
+            Circling::No => {}
+            Circling::Warn => {
+                self.cx.handle.warn("it made the same call with the same result 3 times in a row");
+                self.push(Message::user(notes::REPEATING));
+            }
+            Circling::Stop => {
+                let why = "it made the same call with the same result 6 times in a row";
+                return Err(Halt::new(Status::Looping, why));
+            }
         }
-        match times {
-            ..6 => Ok(()),
-            _ => Err(Halt::new(
-                Status::Looping,
-                "it made the same call with the same result 6 times in a row",
-            )),
-        }
+        Ok(())
     }
 
     /// The most bytes that each of these reports may take, so that with their footers all fit.
@@ -119,7 +122,7 @@ impl Agent {
             .unzip();
         // A history that is nearly full is compacted next, which makes this much room.
         let room =
-            self.room().max(self.cx.model.facts.context_window() / 8).saturating_mul(3) as usize;
+            self.room().max(self.cx.model().facts.context_window() / 8).saturating_mul(3) as usize;
         fair_share(sizes.into_iter(), room.saturating_sub(footers.iter().sum()))
             .clamp(CUT_NOTE, LONGEST_REPORT)
     }
@@ -130,9 +133,10 @@ impl Agent {
         if text.len() <= share {
             return format!("{text}\n\n{footer}").trim_start().to_owned();
         }
-        let commons = &self.cx.commons;
-        let path = commons.reports_folder().join(format!("{}.md", &hash(text.as_bytes())[..12]));
-        let whole = match crate::config::write_private(&path, &commons.secrets.mask(text)) {
+        let name = format!("{}.md", &hash(text.as_bytes())[..12]);
+        let path = self.cx.session.reports_folder().join(name);
+        let whole = match crate::config::write_private(&path, &self.cx.services.secrets.mask(text))
+        {
             Ok(()) => path.display().to_string(),
             Err(error) => format!("not saved ({error})"),
         };

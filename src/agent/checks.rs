@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::outset::{Outset, own_worktree};
-use super::terms::MOST_FAILURES;
+use super::conclude::MOST_FAILURES;
+use super::originals::{Originals, own_worktree};
 use super::{Agent, Halt};
+use crate::acceptance::Check;
 use crate::baseline::Restated;
 use crate::policy::gate;
 use crate::shell::{self, LONGEST_CHECK, Reach};
@@ -19,28 +20,24 @@ use crate::util::disk::blocking;
 use crate::util::text::clip;
 use crate::worktree::MergeCheck;
 
-#[derive(Clone)]
-pub struct Check {
-    pub command: String,
-    /// The user or a trusted folder wrote it, so it needs no approval.
-    pub trusted: bool,
-    pub network: bool,
-}
-
 impl Agent {
     /// Notes what its checks begin from, before it can change that.
-    pub async fn note_outset(&self) -> Result<(), Halt> {
-        self.with_outset(|_| Ok(())).await?;
-        let (cx, checks) = (&self.cx, &self.terms.checks);
-        let Some(worktree) = own_worktree(cx).filter(|_| !checks.is_empty()) else { return Ok(()) };
-        let hidden = cx.commons.rules.read().hidden_paths(&cx.scope());
+    pub async fn note_originals(&self) -> Result<(), Halt> {
+        self.with_originals(|_| Ok(())).await?;
+        let cx = &self.cx;
+        let checks = &self.acceptance.checks;
+        if checks.is_empty() {
+            return Ok(());
+        }
+        let Some(worktree) = own_worktree(cx) else { return Ok(()) };
+        let hidden = cx.session.rules.read().hidden_paths(&cx.scope());
         worktree.update_checks(|kept| {
             kept.commands.retain(|old| checks.iter().any(|check| check.command == old.command));
             // Any other is kept once it has been let through.
             for check in checks.iter().filter(|check| check.trusted) {
                 kept.add(self.for_merge(&check.command, check.network));
             }
-            kept.setup.clone_from(&cx.commons.config.worktree_setup);
+            kept.setup.clone_from(&cx.services.config.worktree_setup);
             kept.hidden.extend(hidden.iter().map(|path| self.in_project(path)));
         })?;
         Ok(())
@@ -49,20 +46,20 @@ impl Agent {
     /// Notes how it has stopped, by which a later run knows whether to begin anew.
     pub async fn note_ending(&self, is_completed: bool) {
         // Without the note, the next run keeps the originals.
-        let _ = self.with_outset(move |outset| outset.close(is_completed)).await;
+        let _ = self.with_originals(move |originals| originals.close(is_completed)).await;
     }
 
     /// The output of the first check that fails, if one does.
     pub(super) async fn run_checks(&mut self) -> Result<Option<String>, Halt> {
         let attempts = 1 + self
             .cx
-            .recorder
+            .handle
             .read(|receipt| receipt.check.as_ref().map_or(0, |check| check.attempts));
-        let tests = self.with_outset(|outset| Ok(outset.tests_changed())).await?;
+        let tests = self.with_originals(|originals| Ok(originals.tests_changed())).await?;
         let mut tests_changed = tests.unwrap_or_default();
-        for check in self.terms.checks.clone() {
-            self.slot.take(&self.cx.recorder).await;
-            self.cx.recorder.activity(Activity::Checking);
+        for check in self.acceptance.checks.clone() {
+            self.cx.slot.take(&self.cx.handle).await;
+            self.cx.handle.activity(Activity::Checking);
             let ran = self.run_check(&check).await;
             let exit_code = ran.as_ref().ok().map(|(ran, _)| ran.exit_code);
             let mut restored = None;
@@ -86,7 +83,7 @@ impl Agent {
             let note = restored.map_or(String::new(), |files| {
                 format!("It ran {files} as before the task, which does not say to change that.\n")
             });
-            let output = self.cx.commons.secrets.mask(&ran.text);
+            let output = self.cx.services.secrets.mask(&ran.text);
             if self.history.failed_checks >= MOST_FAILURES {
                 let output = clip(&output, 1000);
                 return Err(failed(format!("failed {MOST_FAILURES} times:\n{note}{output}")));
@@ -104,13 +101,11 @@ impl Agent {
         let mut call = ToolCall::new("Bash", json!({"command": check.command}));
         let reach = match check.trusted {
             true => {
-                let (call_id, tool, summary) = (call.id.clone(), call.name.clone(), call.summary());
-                let writes_unseen = !cx.is_read_only();
                 cx.emit(EventKind::CallStarted(CallStart {
-                    call_id,
-                    tool,
-                    summary,
-                    writes_unseen,
+                    call_id: call.id.clone(),
+                    tool: call.name.clone(),
+                    summary: call.summary(),
+                    writes_unseen: !cx.is_read_only(),
                 }));
                 cx.trusted_reach(check.network)
             }
@@ -119,10 +114,10 @@ impl Agent {
                 Err(fault) => return Err(gate::record(cx, &call, fault)),
             },
         };
-        cx.commons.journal.store.flush(true).await.map_err(|error| error.to_string())?;
+        cx.session.journal.flush(true).await.map_err(|error| error.to_string())?;
         let command = call.input["command"].as_str().unwrap_or(&check.command);
         let given = command.to_owned();
-        let restated = self.with_outset(move |outset| outset.restate(&given)).await?;
+        let restated = self.with_originals(move |originals| originals.restate(&given)).await?;
         if let (Some(worktree), Some(restated)) = (own_worktree(cx), &restated) {
             let kept = worktree.update_checks(|kept| {
                 kept.add(self.for_merge(command, reach != Reach::Confined { network: false }));
@@ -137,14 +132,15 @@ impl Agent {
     }
 
     /// Does `work` with what its checks began from, if it has checks and can change files.
-    async fn with_outset<T: Send + 'static>(
+    async fn with_originals<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Outset) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Originals) -> io::Result<T> + Send + 'static,
     ) -> Result<Option<T>, String> {
-        if self.terms.checks.is_empty() || self.cx.bounds.read_only {
+        if self.acceptance.checks.is_empty() || self.cx.bounds.read_only {
             return Ok(None);
         }
-        let commands: Vec<String> = self.terms.checks.iter().map(|it| it.command.clone()).collect();
+        let commands: Vec<String> =
+            self.acceptance.checks.iter().map(|it| it.command.clone()).collect();
         // To quote a check is not to ask for a change to the files that it names.
         let mut task = self.history.task.text();
         for command in &commands {
@@ -154,7 +150,7 @@ impl Agent {
             }
         }
         let cx = self.cx.clone();
-        let done = blocking(move || work(&mut Outset::open(&cx, task, &commands)?)).await;
+        let done = blocking(move || work(&mut Originals::open(&cx, task, &commands)?)).await;
         done.map(Some).map_err(|error| format!("cannot keep the check's original files: {error}"))
     }
 
@@ -164,7 +160,7 @@ impl Agent {
 
     /// `path` from the root, if it is in the agent's checkout or the user's.
     fn in_project(&self, path: &Path) -> PathBuf {
-        let roots = [&self.cx.bounds.checkout, &self.cx.commons.places.root];
+        let roots = [&self.cx.bounds.checkout, &self.cx.services.places.root];
         roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path).into()
     }
 }

@@ -18,7 +18,7 @@ const PROMPT: &str = include_str!("../../agents/prompts/compact.md");
 impl Agent {
     /// Tokens that a request may take, leaving room for an answer and a margin.
     pub(super) fn usable_tokens(&self) -> u64 {
-        let facts = &self.cx.model.facts;
+        let facts = &self.cx.model().facts;
         facts.context_window() - facts.max_output_tokens() - facts.context_window() / 20
     }
 
@@ -43,11 +43,11 @@ impl Agent {
         if let Some(why) =
             hooks::at(&self.cx, HookEvent::PreCompact, Some(trigger), details).await.block
         {
-            self.cx.recorder.warn(format!("a hook prevented compaction: {why}"));
+            self.cx.handle.warn(format!("a hook prevented compaction: {why}"));
             return Ok(false);
         }
 
-        let window = self.cx.model.facts.context_window().min(1 << 20) as usize;
+        let window = self.cx.model().facts.context_window().min(1 << 20) as usize;
         let task = self.task_to_keep()?;
         let room = (window * 2).saturating_sub(task.len()).max(window / 4);
         let summary = self.summarise(&task, asked.unwrap_or_default(), room).await?;
@@ -57,12 +57,12 @@ impl Agent {
         sections.extend(self.earlier_prompts(spare.min(window / 4)));
         sections.push(format!("# Your task\n{task}"));
         sections.push(format!("# Summary so far\n{summary}"));
-        let todos = self.cx.workplace.lock().todos.clone();
+        let todos = self.cx.tool_state.lock().todos.clone();
         if !todos.is_empty() {
             sections.push(format!("# Your to-do list\n{}", json!(todos)));
         }
         let awaited: Vec<String> =
-            self.cx.mailbox.awaited().iter().map(|(id, what)| format!("- {id}: {what}")).collect();
+            self.cx.handle.awaited().iter().map(|(id, what)| format!("- {id}: {what}")).collect();
         if !awaited.is_empty() {
             sections.push(format!("# Still running, and yet to report\n{}", awaited.join("\n")));
         }
@@ -83,7 +83,7 @@ impl Agent {
             sections.extend(resumed.await.context);
         }
         let images = self.history.task.parts().flat_map(|part| part.images.clone()).collect();
-        let opening = Message::User(Prompt { text: sections.join("\n\n"), images });
+        let opening = Message::User(Prompt { images, ..sections.join("\n\n").into() });
         self.record(EventKind::Restarted(Restart::Compacted, vec![Arc::new(opening)]));
         Ok(true)
     }
@@ -109,14 +109,14 @@ impl Agent {
             )))];
             match self
                 .cx
-                .ask(Request::new(PROMPT, &ask, &self.cx.model), Some(Activity::Compacting))
+                .ask(Request::new(PROMPT, &ask, self.cx.model()), Some(Activity::Compacting))
                 .await
             {
                 Err(Unanswered::Overflow(_)) if history.len() > 2000 => room = history.len() / 2,
                 Ok(reply) if reply.answer.text.trim().is_empty() => {
-                    return Err("its context is full, and the model wrote no summary of it"
-                        .to_owned()
-                        .into());
+                    return Err(Halt::failed(
+                        "its context is full, and the model wrote no summary of it",
+                    ));
                 }
                 reply => return Ok(reply?.answer.text),
             }

@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::notes;
 use super::task::Task;
 use crate::types::event::EventKind;
-use crate::types::message::{Answer, Message, ToolCall};
+use crate::types::message::{Answer, Message, PromptKind, ToolCall};
 
 #[derive(Default)]
 pub struct History {
@@ -44,19 +43,24 @@ impl History {
         self.task.apply(event);
         match event {
             EventKind::Started(start) if !start.resumed => {
-                (self.turns, self.failed_checks, self.abandoned) = (0, 0, true);
+                self.turns = 0;
+                self.failed_checks = 0;
+                self.abandoned = true;
             }
             EventKind::Prepared(hash) => self.setup = Some(hash.clone()),
             EventKind::Spent(usage, _) => self.last_spent = usage.total(),
             EventKind::Message(message) => {
                 if matches!(**message, Message::Assistant(_)) {
-                    (self.turns, self.abandoned) = (self.turns + 1, false);
+                    self.turns += 1;
+                    self.abandoned = false;
                 }
                 self.add(message.clone());
             }
             EventKind::Restarted(_, messages) => {
-                (self.messages, self.size, self.last_spent, self.in_plan_mode) =
-                    (Vec::new(), 0, 0, false);
+                self.messages.clear();
+                self.size = 0;
+                self.last_spent = 0;
+                self.in_plan_mode = false;
                 self.measured = None;
                 messages.iter().for_each(|message| self.add(message.clone()));
             }
@@ -74,14 +78,13 @@ impl History {
         let mut at = self.messages.len();
         self.size += message.size();
         match &*message {
-            Message::User(prompt) => {
-                if [notes::PLAN_MODE, notes::PLAN_MODE_OVER].contains(&&*prompt.text) {
-                    self.in_plan_mode = prompt.text == notes::PLAN_MODE;
-                }
-            }
+            Message::User(prompt) => match prompt.kind {
+                PromptKind::PlanModeOn => self.in_plan_mode = true,
+                PromptKind::PlanModeOff => self.in_plan_mode = false,
+                _ => {}
+            },
             Message::Assistant(answer) => {
-                self.measured =
-                    Some((self.last_spent, self.size)).filter(|(tokens, _)| *tokens > 0);
+                self.measured = (self.last_spent > 0).then_some((self.last_spent, self.size));
                 self.places.extend(
                     answer.calls.iter().enumerate().map(|(place, call)| (call.id.clone(), place)),
                 );
@@ -157,12 +160,12 @@ impl History {
                     parts.insert(0, &*answer.text);
                     expects_answer = false;
                 }
-                Message::User(note) if note.text == notes::CONTINUE => expects_answer = true,
-                Message::User(note) if note.text == notes::BARE_VERDICT => {
+                Message::User(note) if note.kind == PromptKind::Continue => expects_answer = true,
+                Message::User(note) if note.kind == PromptKind::BareVerdict => {
                     parts.insert(0, "\n\n");
                     expects_answer = true;
                 }
-                Message::User(note) if note.text == notes::LAST_TURN => {}
+                Message::User(note) if note.kind == PromptKind::LastTurn => {}
                 _ => break,
             }
         }
@@ -175,13 +178,16 @@ impl History {
         is_final.then(|| self.parts().concat())
     }
 
-    /// How many of the latest answers in a row were sent back with a note that starts so.
-    pub fn times_sent_back(&self, start: &str) -> usize {
-        let notes = self
-            .messages
-            .iter()
-            .rev()
-            .filter(|message| !matches!(&***message, Message::Assistant(_)));
-        notes.take_while(|message| matches!(&***message, Message::User(note) if note.text.starts_with(start))).count()
+    /// How many of the latest answers in a row were sent back with a note of this kind.
+    pub fn times_sent_back(&self, kind: PromptKind) -> u32 {
+        let mut times = 0;
+        for message in self.messages.iter().rev() {
+            match &**message {
+                Message::Assistant(_) => {}
+                Message::User(note) if note.kind == kind => times += 1,
+                _ => break,
+            }
+        }
+        times
     }
 }

@@ -5,31 +5,28 @@
 mod calls;
 mod checks;
 mod compact;
+mod conclude;
 mod history;
 pub mod notes;
-mod outset;
-mod prompt;
-mod slot;
+mod originals;
+pub mod prompt;
+mod repeats;
+pub mod report;
 mod task;
-mod terms;
-mod verdict;
 
 use std::sync::Arc;
 
-pub use checks::Check;
-use futures::future::BoxFuture;
 pub use history::History;
-pub use prompt::{Setup, Surroundings};
+use repeats::Repeats;
 use serde_json::Value;
-pub use slot::Slot;
-pub use terms::Terms;
 
+use crate::acceptance::Acceptance;
 use crate::model::{Progress, Reply, Request, Stop};
-use crate::session::{Context, Unanswered};
-use crate::tool::{Output, Toolbox};
+use crate::session::{Context, Setup, Unanswered};
+use crate::tool::Toolbox;
 use crate::types::error::Error;
 use crate::types::event::{Activity, EventKind, Mail};
-use crate::types::message::{Message, Prompt};
+use crate::types::message::{Message, Prompt, PromptKind};
 use crate::types::mode::Mode;
 use crate::types::receipt::Status;
 use crate::util::text::fair_share;
@@ -37,20 +34,14 @@ use crate::util::text::fair_share;
 /// Answers in a row that may be cut off by the output limit.
 const MOST_PARTS: usize = 8;
 
-/// Finds the subagent that a call started, by the call's id, and waits for its result.
-pub type Rejoin = Box<dyn Fn(&str) -> Option<BoxFuture<'static, Output>> + Send + Sync>;
-
 pub struct Agent {
     pub cx: Arc<Context>,
     pub setup: Arc<Setup>,
     pub toolbox: Toolbox,
     pub history: History,
-    pub terms: Terms,
+    pub acceptance: Acceptance,
     pub max_turns: Option<u32>,
-    pub slot: Slot,
-    pub rejoin: Rejoin,
-    /// The last turn's calls and results, and how many turns in a row have had the same.
-    pub repeats: (u64, u32),
+    pub repeats: Repeats,
     /// How many times in a row a Stop hook has sent it back to work.
     pub stop_blocks: u32,
 }
@@ -74,6 +65,14 @@ pub struct Halt {
 impl Halt {
     pub fn new(status: Status, error: impl Into<String>) -> Self {
         Self { status, error: error.into(), report: None }
+    }
+
+    pub fn stopped() -> Self {
+        Self::new(Status::Cancelled, "it was stopped")
+    }
+
+    pub fn failed(error: impl Into<String>) -> Self {
+        Self::new(Status::Failed, error)
     }
 }
 
@@ -99,7 +98,7 @@ impl From<Unanswered> for Halt {
 }
 
 impl Agent {
-    /// Works until the agent has a report that meets its terms, or must stop.
+    /// Works until the agent has a report that is accepted, or must stop.
     pub async fn work(&mut self) -> Result<Report, Halt> {
         loop {
             // An agent with a single turn was not told that it is the last, so its answer stands.
@@ -110,7 +109,7 @@ impl Agent {
             self.read_mail();
             match self.history.final_text() {
                 None => self.take_turn().await?,
-                Some(_) if !self.cx.mailbox.is_idle() => self.await_mail().await,
+                Some(_) if !self.cx.handle.is_idle() => self.await_mail().await,
                 Some(text) => {
                     if let Some(report) = self.conclude(text).await? {
                         return Ok(report);
@@ -131,20 +130,20 @@ impl Agent {
 
     fn check_turns(&self) -> Result<(), Halt> {
         let name = if self.cx.is_main() { "--max-turns" } else { "maxTurns" };
-        match self.max_turns.filter(|most| self.history.turns >= *most) {
-            Some(most) => Err(Halt::new(
-                Status::TurnLimit,
-                format!("it used all its turns ({name} is {most})"),
-            )),
-            None => Ok(()),
+        match self.max_turns {
+            Some(most) if self.history.turns >= most => {
+                let why = format!("it used all its turns ({name} is {most})");
+                Err(Halt::new(Status::TurnLimit, why))
+            }
+            _ => Ok(()),
         }
     }
 
     /// Moves waiting briefs, messages and reports into the history.
     pub fn read_mail(&mut self) {
-        let journal = self.cx.commons.journal.clone();
-        let _step = journal.store.step();
-        let mail = self.cx.mailbox.take();
+        let cx = self.cx.clone();
+        let _step = cx.session.journal.step();
+        let mail = cx.handle.take_mail();
         if mail.is_empty() {
             return;
         }
@@ -153,11 +152,7 @@ impl Agent {
             self.share_for(reports.map(|mail| (&*mail.prompt.text, mail.footer.as_deref())));
         let others = mail.iter().filter(|mail| mail.footer.is_none());
         let room = fair_share(others.map(|mail| mail.prompt.text.len()), self.task_room());
-        let is_message = |mail: &Mail| mail.prompt.text.starts_with(notes::MESSAGE);
-        // A message joins the task, so it stays apart from the reports around it.
-        let is_opening = self.history.task.is_awaited;
-        for group in mail.chunk_by(|one, next| is_opening || !(is_message(one) || is_message(next)))
-        {
+        for group in self.grouped(mail) {
             let text = |mail: &Arc<Mail>| {
                 let text = &mail.prompt.text;
                 if mail.footer.is_some() {
@@ -166,23 +161,40 @@ impl Agent {
                 // What cannot go to a file stays whole, and may yet fit.
                 self.within(text, room).unwrap_or_else(|_| text.clone())
             };
+            let mut kinds = group.iter().map(|mail| mail.prompt.kind);
             self.push(Message::User(Prompt {
                 text: group.iter().map(text).collect::<Vec<_>>().join("\n\n"),
                 images: group.iter().flat_map(|mail| mail.prompt.images.clone()).collect(),
+                kind: kinds.find(|kind| *kind != PromptKind::Plain).unwrap_or_default(),
             }));
         }
     }
 
+    /// The mails that make one message each. What joins the task stays apart from what does not.
+    fn grouped(&self, mail: Vec<Arc<Mail>>) -> Vec<Vec<Arc<Mail>>> {
+        let is_message = |mail: &Arc<Mail>| mail.prompt.kind.is_message();
+        if !self.history.task.is_awaited {
+            let groups = mail.chunk_by(|one, next| !is_message(one) && !is_message(next));
+            return groups.map(<[_]>::to_vec).collect();
+        }
+        if !mail.iter().any(is_message) {
+            return vec![mail];
+        }
+        let (notes, opening) =
+            mail.into_iter().partition(|mail| mail.prompt.kind == PromptKind::CarryOn);
+        [opening, notes].into_iter().filter(|group: &Vec<_>| !group.is_empty()).collect()
+    }
+
     async fn await_mail(&mut self) {
-        self.slot.release();
-        self.cx.recorder.activity(Activity::Waiting);
-        self.cx.mailbox.arrival().await;
+        self.cx.slot.release();
+        self.cx.handle.activity(Activity::Waiting);
+        self.cx.handle.await_mail().await;
     }
 
     async fn take_turn(&mut self) -> Result<(), Halt> {
         self.check_turns()?;
-        self.slot.take(&self.cx.recorder).await;
-        if let Some(why) = self.cx.halted.get() {
+        self.cx.slot.take(&self.cx.handle).await;
+        if let Some(why) = self.cx.run.halted.get() {
             return Err(Halt::new(Status::Cancelled, format!("a hook stopped the run: {why}")));
         }
         self.check_task_fits()?;
@@ -199,38 +211,35 @@ impl Agent {
     async fn request(&mut self) -> Result<Result<Reply, Unanswered>, Error> {
         let in_plan_mode = self.cx.mode() == Mode::Plan;
         if in_plan_mode != self.history.in_plan_mode && self.cx.is_main() {
-            self.push(Message::user(if in_plan_mode {
-                notes::PLAN_MODE
-            } else {
-                notes::PLAN_MODE_OVER
-            }));
+            self.push(Message::User(notes::plan_mode(in_plan_mode)));
         }
         if self.history.turns > 0 && Some(self.history.turns + 1) == self.max_turns {
-            self.push(Message::user(notes::LAST_TURN));
+            self.push(Message::User(notes::last_turn()));
         }
         let cx = &*self.cx;
-        cx.commons.journal.store.flush(false).await?;
+        cx.session.journal.flush(false).await?;
         let progress = |progress: Progress<'_>| match progress {
-            Progress::Text(text) => cx.recorder.emit(EventKind::Text(text.to_owned())),
+            Progress::Text(text) => cx.handle.emit(EventKind::Text(text.to_owned())),
             Progress::Used(_) => {}
             Progress::Preparing { what, done, total } => {
-                cx.recorder.activity(Activity::Preparing { what: what.to_owned(), done, total });
+                cx.handle.activity(Activity::Preparing { what: what.to_owned(), done, total });
             }
         };
         let request = Request {
             tools: &self.setup.tools,
             effort: cx.definition.effort,
             progress: &progress,
-            ..Request::new(&self.setup.system, &self.history.messages, &cx.model)
+            ..Request::new(&self.setup.system, &self.history.messages, cx.model())
         };
         Ok(cx.ask(request, Some(Activity::Thinking)).await)
     }
 
     fn accept(&mut self, Reply { mut answer, stop, usage, .. }: Reply) -> Result<(), Halt> {
-        let journal = self.cx.commons.journal.clone();
-        let _step = journal.store.step();
+        let journal = self.cx.session.journal.clone();
+        let _step = journal.step();
         if stop != Stop::Finished {
-            (answer.calls, answer.native) = (Vec::new(), None);
+            answer.calls.clear();
+            answer.native = None;
         }
         self.history.make_ids_unique(&mut answer);
         self.history.apply(&EventKind::Spent(usage, None));
@@ -238,7 +247,7 @@ impl Agent {
         match stop {
             Stop::Refused(why) => {
                 let why = if why.is_empty() { "it gave no reason" } else { &why };
-                Err(format!("{} declined to answer: {why}", self.cx.model.name).into())
+                Err(format!("{} declined to answer: {why}", self.cx.model().name).into())
             }
             Stop::Finished => Ok(()),
             _ if self.history.parts().len() >= MOST_PARTS => Err(format!(
@@ -246,7 +255,7 @@ impl Agent {
             )
             .into()),
             _ => {
-                self.push(Message::user(notes::CONTINUE));
+                self.push(Message::User(notes::go_on_writing()));
                 Ok(())
             }
         }

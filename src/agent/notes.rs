@@ -1,19 +1,75 @@
-//! What the runtime itself says to an agent. Stored histories are read by these very texts.
+//! What the runtime itself says to an agent.
 
-pub const CONTINUE: &str = "Your answer was cut off by the output limit, and no tool call in it was run. \
-    Continue exactly where it stopped. If you were making a call, make it again, in smaller pieces.";
-pub const EMPTY: &str = "Your last message was empty. Write your report now.";
-pub const LAST_TURN: &str =
-    "This is your last turn. Call no tools: report what you have, and what is left undone.";
-pub const PLAN_MODE: &str = "Plan mode is on: you and every subagent are read-only. Hand the research to the Plan \
-    subagent, then answer with a plan for the user to accept. Do not start on the work.";
-pub const PLAN_MODE_OVER: &str = "Plan mode is off: you may change files again.";
+use crate::acceptance::Mismatch;
+use crate::types::message::{Prompt, PromptKind};
+use crate::types::receipt::{Receipt, Status};
+use crate::util::text::one_line;
+
 pub const REPEATING: &str = "Warning: you have made the same call with the same result 3 times in a row. \
     Try something else, or report. At 6 you will be stopped.";
 pub const INTERRUPTED: &str = "This call was interrupted, and was not repeated. It may have done all, some or none \
     of its work: check before you rely on it or run it again.";
-pub const CARRY_ON: &str = "Carry on with your task.";
-/// Starts a message from the user or the agent's parent.
-pub const MESSAGE: &str = "A message from ";
-pub const BARE_VERDICT: &str = "The words before your verdict may change its meaning. Reply with your \
-    verdict alone, on one line, with nothing before or after it.";
+const REPORT_ALL: &str = "Only your next final message is passed on, so it must hold all that you have not yet reported.";
+
+pub fn go_on_writing() -> Prompt {
+    PromptKind::Continue.saying(
+        "Your answer was cut off by the output limit, and no tool call in it was run. Continue \
+         exactly where it stopped. If you were making a call, make it again, in smaller pieces.",
+    )
+}
+
+pub fn last_turn() -> Prompt {
+    PromptKind::LastTurn.saying(
+        "This is your last turn. Call no tools: report what you have, and what is left undone.",
+    )
+}
+
+pub fn plan_mode(is_on: bool) -> Prompt {
+    if !is_on {
+        return PromptKind::PlanModeOff.saying("Plan mode is off: you may change files again.");
+    }
+    PromptKind::PlanModeOn.saying(
+        "Plan mode is on: you and every subagent are read-only. Hand the research to the Plan \
+         subagent, then answer with a plan for the user to accept. Do not start on the work.",
+    )
+}
+
+pub fn empty_report() -> Prompt {
+    PromptKind::EmptyReport.saying("Your last message was empty. Write your report now.")
+}
+
+pub fn bare_verdict() -> Prompt {
+    PromptKind::BareVerdict.saying(
+        "The words before your verdict may change its meaning. Reply with your verdict alone, on \
+         one line, with nothing before or after it.",
+    )
+}
+
+pub fn bad_report(why: &Mismatch) -> Prompt {
+    PromptKind::BadReport.saying(format!(
+        "Your report was not accepted. The reason: {why}\nSend it again, as JSON and nothing else."
+    ))
+}
+
+/// What an agent that ended so is told when its task is taken up.
+pub fn carry_on(ending: &Receipt) -> Option<Prompt> {
+    let how = match (ending.status, &ending.error) {
+        (Status::Completed, _) => return None,
+        (Status::CheckFailed, Some(why)) => format!(" It ended like this: {}", one_line(why, 600)),
+        _ => String::new(),
+    };
+    Some(PromptKind::CarryOn.saying(format!("Carry on with your task.{how}")))
+}
+
+pub fn user_to_main(text: &str) -> Prompt {
+    PromptKind::FromUser.saying(format!("A message from the user:\n{text}"))
+}
+
+pub fn user_to_subagent(text: &str) -> Prompt {
+    user_to_main(&format!("{text}\n\n{REPORT_ALL}"))
+}
+
+pub fn parent_to_subagent(text: &str) -> Prompt {
+    PromptKind::FromParent
+        .saying(format!("A message from the agent that briefed you:\n{text}\n\n{REPORT_ALL}"))
+}

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Agent, Halt, notes};
+use super::{Agent, Halt};
 use crate::config::write_private;
 use crate::model::BYTES_A_TOKEN;
 use crate::types::event::EventKind;
-use crate::types::message::{Message, Prompt};
+use crate::types::message::{Message, Prompt, PromptKind};
 use crate::util::text::{clip, hash, head};
 
 const LONGEST_EXCERPT: usize = 40_000;
@@ -39,17 +39,15 @@ impl Task {
             EventKind::Started(start) => {
                 self.run = start.run;
                 self.takes_prompts = start.parent.is_none();
-                self.is_awaited |= !start.resumed;
+                self.is_awaited |= !start.resumed && start.relays.is_none();
             }
             EventKind::Message(message) => {
-                let Message::User(Prompt { text, .. }) = &**message else { return };
+                let Message::User(Prompt { kind, .. }) = &**message else { return };
                 let is_opening = std::mem::take(&mut self.is_awaited);
-                let is_message = text.starts_with(notes::MESSAGE);
-                let adds = is_message || text.contains(notes::CARRY_ON);
-                if is_opening && self.takes_prompts && !adds {
+                if is_opening && self.takes_prompts && *kind == PromptKind::Plain {
                     self.first = self.said.len();
                 }
-                if is_opening || is_message {
+                if is_opening || kind.is_message() {
                     self.said.push((self.run, message.clone()));
                 }
             }
@@ -68,8 +66,8 @@ impl Task {
 
     /// What it asks for. A note to carry on asks for nothing new, though it may quote a failure.
     pub fn text(&self) -> String {
-        let asked = self.parts().filter_map(|part| part.text.split(notes::CARRY_ON).next());
-        asked.collect::<Vec<_>>().join("\n\n")
+        let asked = self.parts().filter(|part| part.kind != PromptKind::CarryOn);
+        asked.map(|part| &*part.text).collect::<Vec<_>>().join("\n\n")
     }
 
     /// The prompts that it replaced.
@@ -88,7 +86,7 @@ fn prompts(said: &[(u32, Arc<Message>)]) -> impl DoubleEndedIterator<Item = &Pro
 impl Agent {
     /// The most bytes of a task that leave room to work on it.
     pub(super) fn task_room(&self) -> usize {
-        let window = self.cx.model.facts.context_window();
+        let window = self.cx.model().facts.context_window();
         let tokens = self.usable_tokens().saturating_sub(window / 8) as usize;
         let bytes = tokens.saturating_mul(BYTES_A_TOKEN).saturating_sub(self.setup.size);
         bytes.max(window as usize / 2)
@@ -102,15 +100,15 @@ impl Agent {
         if self.toolbox.get("Read").is_none() && self.toolbox.get("Bash").is_none() {
             return Err("it has no Read tool to read that from a file".into());
         }
-        let commons = &self.cx.commons;
-        let text = commons.secrets.mask(text);
+        let text = self.cx.services.secrets.mask(text);
         let save = |text: &str| {
             let name = format!("{}.txt", &hash(text.as_bytes())[..12]);
-            let path = commons.reports_folder().join(name);
+            let path = self.cx.session.reports_folder().join(name);
             write_private(&path, text).map_err(|error| error.to_string())?;
             Ok::<_, String>(path.display().to_string())
         };
-        let (bytes, lines) = (text.len(), text.lines().count());
+        let bytes = text.len();
+        let lines = text.lines().count();
         let mut note = format!(
             "The text above has {bytes} bytes in {lines} lines, too much for your context, so its \
              middle is cut. Read or search the whole before you answer.\nfull_text: {}",
@@ -141,7 +139,8 @@ impl Agent {
     /// Some servers drop what does not fit in silence, so such a task is not sent.
     pub(super) fn check_task_fits(&self) -> Result<(), Halt> {
         let Some(latest) = self.history.task.parts().next_back() else { return Ok(()) };
-        let (bytes, model) = (latest.text.len(), &self.cx.model);
+        let bytes = latest.text.len();
+        let model = self.cx.model();
         let window = model.facts.context_window();
         if (bytes / MANY_BYTES_A_TOKEN) as u64 <= window {
             return Ok(());

@@ -14,6 +14,7 @@ use crate::types::options::{Limits, optional_duration};
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ConfigFile {
     pub model: Option<String>,
+    pub fallback_model: Option<String>,
     pub tiers: BTreeMap<Tier, String>,
     pub limits: Limits,
     pub permissions: Permissions,

@@ -130,11 +130,15 @@ impl Merge<'_> {
 
     fn file(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {
         let file = ConfigFile::read(path)?;
-        let has_models = file.model.is_some() || !file.tiers.is_empty() || !file.models.is_empty();
+        let has_models = file.model.is_some()
+            || file.fallback_model.is_some()
+            || !file.tiers.is_empty()
+            || !file.models.is_empty();
         let has_addresses = !file.providers.is_empty() || file.search.searxng_url.is_some();
         if self.admits(trusted, has_models || has_addresses, "provider and model settings") {
             let config = &mut self.config;
             config.model = file.model.or(config.model.take());
+            config.fallback_model = file.fallback_model.or(config.fallback_model.take());
             config.searxng_url = file.search.searxng_url.or(config.searxng_url.take());
             config.tiers.extend(file.tiers);
             config.providers.extend(file.providers);

@@ -40,6 +40,7 @@ pub struct Config {
     pub warnings: Vec<String>,
 
     pub model: Option<String>,
+    pub fallback_model: Option<String>,
     pub tiers: BTreeMap<Tier, String>,
     pub providers: BTreeMap<String, ProviderSettings>,
     pub models: BTreeMap<String, ModelSettings>,

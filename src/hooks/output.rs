@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::config::HookEvent;
-use crate::session::Commons;
+use crate::session::Services;
 use crate::shell::Exit;
 
 const LONGEST_TEXT: usize = 10_000;
@@ -44,9 +44,9 @@ impl Fired {
         &mut self,
         event: HookEvent,
         exit: &Exit,
-        commons: &Commons,
+        services: &Services,
     ) -> serde_json::Result<()> {
-        let masked = commons.secrets.mask(&exit.stdout);
+        let masked = services.secrets.mask(&exit.stdout);
         let said = masked.trim();
         if !said.starts_with('{') {
             let is_heard = matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use super::notes::{self, Notes};
 use super::out::OutFile;
 use super::{Item, ItemResult, ItemStatus, MapArgs, MapLine, Tally};
-use crate::agent::Terms;
+use crate::acceptance::Acceptance;
 use crate::config::Places;
 use crate::types::error::Error;
 use crate::types::receipt::{Receipt, Status};
@@ -57,13 +57,14 @@ impl MapBook {
         items: Vec<Item>,
         branch: Option<&str>,
     ) -> Result<(Self, Vec<Item>), Error> {
-        let terms = crate::runtime::builder::terms(&args.options, &Places::find(&args.options)?)?;
+        let terms =
+            crate::runtime::builder::acceptance(&args.options, &Places::find(&args.options)?)?;
         Self::under(&terms, args, items, branch)
     }
 
     /// The same, for items that must meet `terms`.
     pub(super) fn under(
-        terms: &Terms,
+        terms: &Acceptance,
         args: &MapArgs,
         mut items: Vec<Item>,
         branch: Option<&str>,

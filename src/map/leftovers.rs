@@ -38,7 +38,7 @@ impl Leftovers {
             }
         }
         if let Some(id) = last {
-            let scratch = crate::store::scratch_of(&conversation.tree.commons.places.data, &id);
+            let scratch = crate::store::scratch_of(&conversation.session.services.places.data, &id);
             crate::util::disk::blocking(move || _ = crate::util::disk::remove_folder(&scratch))
                 .await;
         }

@@ -42,8 +42,8 @@ impl Conversation {
         items: Vec<Item>,
     ) -> Result<LocalMap<'a>, Error> {
         let batch = self.batch(&format!("map: {}", one_line(&args.prompt, 200)))?;
-        let leg = batch.plan(&args.task(&Item::default())).await?;
-        let is_isolated = leg.definition.worktree || args.options.isolation.is_some();
+        let plan = batch.plan(args.task(&Item::default())).await?;
+        let is_isolated = plan.definition.worktree || args.options.isolation.is_some();
         if args.merge && !is_isolated {
             return Err(Error::usage("--merge needs --isolation worktree"));
         }
@@ -54,7 +54,7 @@ impl Conversation {
         if args.merge {
             onto = Some(self.worktrees().current_branch().await?);
         }
-        let (mut book, left) = MapBook::under(&leg.terms, args, items, onto.as_deref())?;
+        let (mut book, left) = MapBook::under(&plan.acceptance, args, items, onto.as_deref())?;
         let leftovers = Leftovers::gather(self, &mut book, found, (args, &left)).await?;
         let runner = Runner { conversation: self, args, batch, onto, switched: OnceLock::new() };
         Ok(LocalMap { runner, book, left, leftovers })
@@ -76,7 +76,8 @@ impl LocalMap<'_> {
     /// returns once the running agents have stopped, and their items get no line.
     pub async fn run(self, mut written: impl FnMut(&MapLine, &Tally)) -> Result<Tally, Error> {
         let Self { runner, mut book, left, leftovers } = self;
-        let (conversation, tree) = (runner.conversation, &runner.conversation.tree);
+        let conversation = runner.conversation;
+        let session = &conversation.session;
         let mut replaced = HashSet::new();
         let mut tell = |line: MapLine, tally: &Tally| {
             written(&line, tally);
@@ -87,8 +88,8 @@ impl LocalMap<'_> {
         let (mut running, mut merging) = (FuturesUnordered::new(), FuturesUnordered::new());
         let (mut left, mut failure) = (left.into_iter(), None);
         loop {
-            if !tree.suspended.is_cancelled() {
-                let room = book.room(running.len(), tree.commons.config.limits.parallel());
+            if !session.suspended.is_cancelled() {
+                let room = book.room(running.len(), session.services.config.limits.parallel());
                 running.extend(left.by_ref().take(room).map(|item| runner.attempt(item)));
                 // What ends during one merge waits for the next.
                 if merging.is_empty()
@@ -104,7 +105,7 @@ impl LocalMap<'_> {
                     book.settle(merged).map(|line| tell(line, book.tally()))
                 }),
                 Some(ended) = running.next() => {
-                    if tree.suspended.is_cancelled() {
+                    if session.suspended.is_cancelled() {
                         continue;
                     }
                     let line = ended.and_then(|(item, result)| book.add(item, result));
@@ -120,7 +121,7 @@ impl LocalMap<'_> {
         if let Some(error) = failure {
             return Err(error);
         }
-        if !tree.suspended.is_cancelled() {
+        if !session.suspended.is_cancelled() {
             book.notes.conversation = None;
         }
         leftovers.clear(conversation, &mut book, &replaced).await?;
@@ -165,7 +166,7 @@ impl Runner<'_> {
         };
         let present = branches.iter().zip(&fates).filter(|(_, fate)| fate.is_none());
         let work: Vec<Work> = present.map(|(branch, _)| Work::Branch(branch.to_string())).collect();
-        let (onto, stop) = (self.onto.clone(), conversation.tree.suspended.clone());
+        let (onto, stop) = (self.onto.clone(), conversation.session.suspended.clone());
         let options = MergeOptions { onto, stop, ..MergeOptions::default() };
         let mut merged =
             worktrees.merge_all(&work, conversation.folder(), &options).await.into_iter();

@@ -13,8 +13,8 @@ use super::throttle::{Pass, Throttle};
 use super::{Model, ModelError, Reply, Request};
 use crate::types::message::Message;
 
-/// A pause longer than this is a quota that waiting will not mend.
-const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+/// A provider that asks for a pause of this length has a limit, which the whole run waits for.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct ModelClient {
     /// `provider/id`.
@@ -32,7 +32,7 @@ pub struct ModelClient {
     pub(super) queue: Option<Arc<Semaphore>>,
     /// How many requests its provider has answered, for any model.
     pub(super) successes: Arc<AtomicU64>,
-    pub(super) max_retries: usize,
+    pub max_retries: usize,
     pub(super) throttle: Throttle,
 }
 
@@ -56,6 +56,11 @@ impl ModelClient {
 
     pub fn has_price(&self) -> bool {
         self.states_cost || self.facts.list_price().is_some()
+    }
+
+    /// Whether its provider has answered this process.
+    pub fn has_answered(&self) -> bool {
+        self.successes.load(Ordering::Relaxed) > 0
     }
 
     /// It runs on the user's own machine.
@@ -121,7 +126,7 @@ impl Turn<'_> {
                 self.client.successes.fetch_add(1, Ordering::Relaxed);
             }
             Err(ModelError::RateLimited(_, pause)) => {
-                self.pass.refused(pause.filter(|pause| *pause <= LONGEST_PAUSE));
+                self.pass.refused(pause.filter(|pause| *pause < LONGEST_PAUSE));
             }
             Err(_) => {}
         }
@@ -138,22 +143,13 @@ pub struct Retries<'a> {
 }
 
 impl Retries<'_> {
-    /// How long to wait before another try, or the error to give up with.
-    pub fn after(&mut self, error: ModelError) -> Result<Duration, ModelError> {
+    /// How long to wait before another try, after an error that may pass. `None` to give up.
+    pub fn after(&mut self, error: &ModelError) -> Option<Duration> {
         let successes = self.client.successes.load(Ordering::Relaxed);
         let others_get_through = std::mem::replace(&mut self.successes, successes) != successes;
         let mut allowed = self.client.max_retries;
         let mut pause = Duration::ZERO;
-        match &error {
-            ModelError::Fatal(_)
-            | ModelError::Overflow(_)
-            | ModelError::LimitReached { resets_at: None, .. }
-            | ModelError::NoCredit(_)
-            | ModelError::KeyRefused(_) => return Err(error),
-            ModelError::LimitReached { message, resets_at: Some(time) } => {
-                let time = humantime::format_rfc3339_seconds(*time);
-                return Err(ModelError::Fatal(format!("{message}. It resets at {time}")));
-            }
+        match error {
             ModelError::RateLimited(_, asked) => {
                 pause = asked.unwrap_or_default();
                 // The endpoint works, and this request's turn will come.
@@ -163,12 +159,24 @@ impl Retries<'_> {
             }
             // An address that has never answered is more likely wrong than busy.
             ModelError::Unreachable(_) if successes == 0 => allowed = allowed.min(2),
-            ModelError::Unreachable(_) | ModelError::Passing(_) => {}
+            _ => {}
         }
         self.failures += 1;
-        if self.failures > allowed {
-            return Err(ModelError::Fatal(format!("{error} (tried {} times)", self.failures)));
-        }
-        Ok(pause.max(self.backoff.next().unwrap_or_default()))
+        (self.failures <= allowed).then(|| pause.max(self.backoff.next().unwrap_or_default()))
+    }
+
+    pub fn start_over(&mut self) {
+        *self = self.client.retries();
+    }
+
+    pub fn failures(&self) -> usize {
+        self.failures
+    }
+}
+
+impl ModelError {
+    /// Whether the same request may soon succeed.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Passing(_) | Self::RateLimited(..) | Self::Unreachable(_))
     }
 }

@@ -19,9 +19,6 @@ use crate::types::receipt::Denial;
 use crate::util::path::resolve;
 use crate::util::text::{clip, one_line};
 
-/// Starts the reason for a call that was refused only since nobody could be asked.
-pub const NEEDS_APPROVAL: &str = "it needs approval";
-
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
 pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> Output {
     let result = match toolbox.get(&call.name) {
@@ -37,7 +34,7 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
         ))),
     };
     let mut output = result.unwrap_or_else(|fault| Output::error(record(cx, &call, fault)));
-    output.text = cx.commons.secrets.mask(&output.text).into_owned();
+    output.text = cx.services.secrets.mask(&output.text).into_owned();
     if output.footer.is_none() {
         output.text = clip(&output.text, cx.result_room() + 4096).into_owned();
     }
@@ -46,15 +43,17 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
 
 /// Puts a refusal on the receipt, and words the fault for the model.
 pub fn record(cx: &Context, call: &ToolCall, fault: Fault) -> String {
-    match fault {
-        Fault::Failed(why) => why,
-        Fault::Refused(reason) => {
-            let text = format!("Refused: {reason}.");
-            let ToolCall { id: tool_use_id, name: tool_name, input: tool_input } = call.clone();
-            cx.emit(EventKind::Denied(Denial { tool_name, tool_use_id, tool_input, reason }));
-            text
-        }
-    }
+    let lacked_approval = matches!(fault, Fault::Unapproved(_));
+    let reason = match fault {
+        Fault::Failed(why) => return why,
+        Fault::Refused(reason) | Fault::Unapproved(reason) => reason,
+    };
+    tracing::debug!(tool = call.name, call = call.summary(), reason, "a call is refused");
+    let text = format!("Refused: {reason}.");
+    let ToolCall { id: tool_use_id, name: tool_name, input: tool_input } = call.clone();
+    let denial = Denial { tool_name, tool_use_id, tool_input, reason, lacked_approval };
+    cx.emit(EventKind::Denied(denial));
+    text
 }
 
 async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Result<Output, Fault> {
@@ -157,9 +156,10 @@ pub async fn admit(
         summary: call.summary(),
         writes_unseen,
     };
+    tracing::debug!(tool = call.name, call = start.summary, reach = ?permit.reach, "a call runs");
     cx.emit(EventKind::CallStarted(start));
     if tool.order() != Order::Delegates {
-        cx.commons.journal.store.flush(changes).await.map_err(|error| error.to_string())?;
+        cx.session.journal.flush(changes).await.map_err(|error| error.to_string())?;
     }
     Ok((permit.reach, before.context))
 }
@@ -170,7 +170,7 @@ fn rule(
     call: &mut ToolCall,
     hooks: &mut Fired,
 ) -> Result<(Permit, Action), Fault> {
-    if let Some(why) = hooks.block.take().or_else(|| cx.halted.get().cloned()) {
+    if let Some(why) = hooks.block.take().or_else(|| cx.run.halted.get().cloned()) {
         return Err(Fault::Refused(format!("a hook blocked it: {why}")));
     }
     if let Some(input) = hooks.updated_input.take() {
@@ -189,8 +189,8 @@ async fn ask_user(
 ) -> Result<(), Fault> {
     let judged = Call { tool: &call.name, input: &call.input, action, scope: &cx.scope() };
     let rules = if firm { Vec::new() } else { permission::suggest_rules(&judged) };
-    let Some(questions) = cx.commons.questions.as_ref().filter(|_| cx.mode() != Mode::DontAsk)
-    else {
+    let questions = if cx.mode() == Mode::DontAsk { None } else { cx.session.questions.as_ref() };
+    let Some(questions) = questions else {
         let cure = match action {
             _ if rules.is_empty() => String::new(),
             Action::Edit(path) if resolve(path).starts_with(&cx.bounds.checkout) => {
@@ -201,13 +201,13 @@ async fn ask_user(
                 one_line(&rules.join(","), 200).replace('\'', r"'\''")
             ),
         };
-        return Err(Fault::Refused(format!(
-            "{NEEDS_APPROVAL} ({reason}), and nobody can be asked{cure}"
+        return Err(Fault::Unapproved(format!(
+            "it needs approval ({reason}), and nobody can be asked{cure}"
         )));
     };
     let diff = tool.preview(&call.input, cx).await;
     let ask = Ask::Approval { call: call.clone(), reason, diff, rules: rules.clone() };
-    match questions.ask(&cx.recorder, ask).await {
+    match questions.ask(&cx.handle, ask).await {
         Decision::Always if !rules.is_empty() => {
             remember(cx, &rules);
             Ok(())
@@ -221,12 +221,12 @@ async fn ask_user(
 }
 
 fn remember(cx: &Context, rules: &[String]) {
-    let commons = &cx.commons;
-    let mut in_force = commons.rules.write();
-    in_force.allow.extend(rules.iter().filter_map(|text| commons.rule(text).ok()));
-    let fault = crate::config::save_allow_rules(&commons.places.root, rules).err();
-    let untrusted = (!commons.config.trusted).then(|| "run `deputize trust` to keep it".into());
+    let services = &cx.services;
+    let mut in_force = cx.session.rules.write();
+    in_force.allow.extend(rules.iter().filter_map(|text| services.rule(text).ok()));
+    let fault = crate::config::save_allow_rules(&services.places.root, rules).err();
+    let untrusted = (!services.config.trusted).then(|| "run `deputize trust` to keep it".into());
     if let Some(why) = fault.map(|error| error.to_string()).or(untrusted) {
-        cx.recorder.warn(format!("the approval holds for this conversation only: {why}"));
+        cx.handle.warn(format!("the approval holds for this conversation only: {why}"));
     }
 }

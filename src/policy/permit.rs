@@ -38,6 +38,7 @@ impl Context {
             return Err(why);
         }
         let verdict = self.judge(&call);
+        tracing::debug!(tool, ?verdict, mode = %self.mode(), "the rules are applied");
         let mut permit = Permit {
             approval: self.by_mode(&verdict),
             reach: Reach::Free,
@@ -51,7 +52,9 @@ impl Context {
                 if let Some(why) = self.bars_writing(&real) {
                     return Err(why);
                 }
-                permit.approval.take_if(|_| self.owns(&real) || self.bounds.worktree.is_some());
+                if self.owns(&real) || self.bounds.worktree.is_some() {
+                    permit.approval = None;
+                }
             }
             (_, Action::Shell(_)) => self.confine(&mut permit, &verdict, &call),
             _ => {}
@@ -66,8 +69,8 @@ impl Context {
     }
 
     fn judge(&self, call: &Call) -> Verdict {
-        let granted = self.workplace.lock().granted.clone();
-        let rules = self.commons.rules.read();
+        let granted = self.tool_state.lock().granted.clone();
+        let rules = self.session.rules.read();
         if granted.is_empty() {
             return rules.judge(call);
         }
@@ -99,7 +102,8 @@ impl Context {
     /// Puts a shell command in a sandbox where one is called for, which stands in for approval.
     fn confine(&self, permit: &mut Permit, verdict: &Verdict, call: &Call) {
         let input = call.input;
-        let (network, wants_out) = (input["network"] == true, input["unconfined"] == true);
+        let network = input["network"] == true;
+        let wants_out = input["unconfined"] == true;
         let must = self.is_confined();
         let is_uncovered = !matches!(verdict, Verdict::Allowed | Verdict::Routine);
         let may = self.mode() == Mode::AcceptEdits && is_uncovered && !wants_out;
@@ -131,7 +135,7 @@ impl Context {
     /// Whether the command names a protected path of the user's that its sandbox does not guard.
     fn could_change_protected(&self, verdict: &Verdict) -> bool {
         let Verdict::Protected(paths) = verdict else { return false };
-        let guarded = guarded_paths(&self.scope(), &self.commons.places.cwd);
+        let guarded = guarded_paths(&self.scope(), &self.services.places.cwd);
         let writable = self.bounds.write_paths.clone().unwrap_or_else(|| self.scope().folders);
         let is_open = |path: PathBuf| {
             let is_in = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
@@ -144,9 +148,7 @@ impl Context {
     /// Whether all that its sandbox can write could be edited without asking.
     fn edits_freely(&self) -> bool {
         let bounds = &self.bounds;
-        let Some(places) = bounds.write_paths.as_ref().filter(|_| bounds.worktree.is_none()) else {
-            return true;
-        };
+        let (Some(places), None) = (&bounds.write_paths, &bounds.worktree) else { return true };
         let is_free = |place: &PathBuf| {
             let path = if place.is_dir() { place.join("any") } else { place.clone() };
             self.rule_on("Edit", &Value::Null, &Action::Edit(path))

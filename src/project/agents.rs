@@ -10,7 +10,7 @@ use crate::definition::{
     Available, Catalog, Definition, Format, Problem, Skills, parse_agents_json,
 };
 use crate::model::{Models, Unresolved};
-use crate::runtime::choice::Choice;
+use crate::session::ModelChooser;
 use crate::types::error::Error;
 use crate::types::options::Options;
 use crate::types::receipt::ModelSource;
@@ -33,10 +33,10 @@ impl Project {
         Ok(Catalog::load(&self.places, self.config.trusted, given.unwrap_or_default(), &[]))
     }
 
-    pub(super) fn choice(&self) -> Result<Choice, Error> {
+    pub(super) fn choice(&self) -> Result<ModelChooser, Error> {
         let mut config = Config::load(&self.places, &self.options)?;
         let models = Models::new(&config, &self.places, BTreeMap::new())?;
-        Choice::new(models, &self.options, &mut config)
+        ModelChooser::new(models, &self.options, &mut config)
     }
 
     /// Every agent. In a large project this blocks while it searches the subfolders.

@@ -4,50 +4,37 @@ use std::path::Path;
 
 use super::Input;
 use super::mention::Mentions;
-use super::tree::{Run, Tree};
+use crate::session::Run;
 use crate::tool::read_for_prompt;
 use crate::types::message::Prompt;
 
-impl Tree {
-    /// The attachments and the files that the prompt mentions.
-    pub fn attach(
-        &self,
-        input: &Input,
-        mentions: &Mentions,
-        run: &Run,
-        warnings: &mut Vec<String>,
-    ) -> Prompt {
-        let facts = &run.main_model.facts;
-        let (mut texts, mut images) = (input.attachments.clone(), input.images.clone());
-        for (typed, path) in &mentions.files {
-            let read = match path.is_dir() {
-                _ if self.commons.hides(path) => {
-                    Err(std::io::Error::other("a deny rule covers it"))
-                }
-                true => names_in(path).map(Into::into),
-                false => read_for_prompt(
-                    path,
-                    facts.context_window().min(100_000) as usize,
-                    facts.takes_images(),
-                    &self.commons.secrets,
-                ),
-            };
-            match read {
-                Ok(output) => {
-                    texts.push(format!(
-                        "<file path={typed:?}>\n{}\n</file>",
-                        output.text.trim_end()
-                    ));
-                    images.extend(output.images);
-                }
-                Err(error) => warnings.push(format!("@{typed} is not attached: {error}")),
+/// The attachments and the files that the prompt mentions.
+pub fn attach(run: &Run, input: &Input, mentions: &Mentions, warnings: &mut Vec<String>) -> Prompt {
+    let facts = &run.main_model.facts;
+    let secrets = &run.session.services.secrets;
+    let mut texts = input.attachments.clone();
+    let mut images = input.images.clone();
+    for (typed, path) in &mentions.files {
+        let read = if run.session.hides(path) {
+            Err(std::io::Error::other("a deny rule covers it"))
+        } else if path.is_dir() {
+            names_in(path).map(Into::into)
+        } else {
+            let room = facts.context_window().min(100_000) as usize;
+            read_for_prompt(path, room, facts.takes_images(), secrets)
+        };
+        match read {
+            Ok(output) => {
+                texts.push(format!("<file path={typed:?}>\n{}\n</file>", output.text.trim_end()));
+                images.extend(output.images);
             }
+            Err(error) => warnings.push(format!("@{typed} is not attached: {error}")),
         }
-        if !facts.takes_images() && !std::mem::take(&mut images).is_empty() {
-            warnings.push(format!("pictures are left out: {} takes none", run.main_model.name));
-        }
-        Prompt { text: self.commons.secrets.mask(&texts.join("\n\n")).into_owned(), images }
     }
+    if !facts.takes_images() && !std::mem::take(&mut images).is_empty() {
+        warnings.push(format!("pictures are left out: {} takes none", run.main_model.name));
+    }
+    Prompt { images, ..secrets.mask(&texts.join("\n\n")).into_owned().into() }
 }
 
 fn names_in(folder: &Path) -> std::io::Result<String> {

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::leg::{Above, Leg};
-use super::node::Node;
-use super::outside::OutsideCall;
-use super::tree::{Run, Tree};
+use super::mcp_call::McpCall;
+use super::plan::Plan;
+use super::spawn::spawn;
 use super::{Conversation, Outcome};
-use crate::agent::Check;
-use crate::definition::Invocation;
+use crate::acceptance::Check;
+use crate::session::{AgentHandle, Pause, Run};
 use crate::types::error::Error;
 use crate::types::event::{Event, EventKind, RunStart, Start};
 use crate::types::receipt::{Receipt, Status, Trigger};
@@ -49,16 +48,15 @@ impl Task {
 
 /// Tasks that share one budget, one time limit and the `max_parallel` queue.
 pub struct Batch {
-    tree: Arc<Tree>,
     run: Arc<Run>,
 }
 
 /// A task under way. Dropping it cancels the task.
 pub struct Delegation {
-    tree: Arc<Tree>,
-    node: Arc<Node>,
+    run: Arc<Run>,
+    agent: Arc<AgentHandle>,
     /// Set if a model wrote the task.
-    call: Option<OutsideCall>,
+    call: Option<McpCall>,
     /// Its receipt once the hooks of that call have seen it.
     concluded: OnceCell<Receipt>,
     /// It fails if all its writes are refused.
@@ -68,53 +66,50 @@ pub struct Delegation {
 impl Conversation {
     /// Begins a batch, which `deputize runs list` shows as `title`.
     pub fn batch(&self, title: &str) -> Result<Batch, Error> {
-        let (tree, catalog) = (self.tree.clone(), self.tree.catalog());
-        let model = tree.choice.for_root(&*tree.main_definition(Some(&catalog))?)?.model;
-        let run = Arc::new(tree.new_run(tree.next_run_number(), "", catalog, model));
+        let session = &self.session;
+        let catalog = session.services.catalog();
+        let model = session.models.for_root(&*session.main_definition(Some(&catalog))?)?.model;
+        let run = Run::new(session, session.next_run_number(), catalog, model);
         let start =
             RunStart { number: run.number, prompt: title.to_owned(), ..RunStart::default() };
-        tree.commons
-            .journal
-            .store
-            .append(Event { agent: "batch".into(), kind: EventKind::RunStarted(Arc::new(start)) });
-        Ok(Batch { tree, run })
+        let kind = EventKind::RunStarted(Arc::new(start));
+        session.journal.store(Event { agent: "batch".into(), kind });
+        Ok(Batch { run: Arc::new(run) })
     }
 }
 
 impl Batch {
     /// What the user should know of the settings and files that it starts from.
     pub fn warnings(&self) -> Vec<String> {
-        self.tree.warnings(&self.run)
+        self.run.warnings()
+    }
+
+    /// Set once it has given up waiting for a provider. Every task then ends at once, as cancelled.
+    pub fn paused(&self) -> Option<&Pause> {
+        self.run.paused.get()
     }
 
     /// Why a task that is started now would end at once, if it would.
     pub(crate) fn limit_reached(&self) -> Option<(Status, String)> {
-        let is_late =
-            self.run.deadline.is_some_and(|deadline| deadline.at <= tokio::time::Instant::now());
-        let late = is_late.then(|| (Status::Timeout, "the time ran out (--timeout)".to_owned()));
-        self.run.budget.exhausted().map(|why| (Status::Budget, why)).or(late)
+        if let Some(why) = self.run.budget.exhausted() {
+            return Some((Status::Budget, why));
+        }
+        let is_late = self.run.time_limit.as_ref().is_some_and(|limit| limit.is_up());
+        is_late.then(|| (Status::Timeout, "the time ran out (--timeout)".to_owned()))
     }
 
     /// Queues a task. An error, such as an unknown agent, comes before any request.
     pub async fn start(&self, mut task: Task) -> Result<Delegation, Error> {
         let call = match task.trigger {
-            Trigger::Auto => Some(OutsideCall::admit(&self.tree, &self.run, &mut task).await?),
+            Trigger::Auto => Some(McpCall::admit(&self.run, &mut task).await?),
             _ => None,
         };
-        let leg = self.plan(&task).await?;
-        let start = Start {
-            reason: task.reason.unwrap_or(task.description.clone()),
-            description: task.description,
-            trigger: task.trigger,
-            worktree: task.worktree || self.tree.options.isolation.is_some(),
-            ..Start::default()
-        };
-        let needs_its_writes = task.is_item && !leg.definition.read_only;
-        let node = self.tree.add_node();
-        Leg { fresh: true, ..leg }.launch(&node, start, |node| node.tell(task.prompt));
+        let is_item = task.is_item;
+        let plan = self.plan(task).await?;
+        let needs_its_writes = is_item && !plan.definition.read_only;
         Ok(Delegation {
-            tree: self.tree.clone(),
-            node,
+            run: self.run.clone(),
+            agent: spawn(plan)?,
             call,
             concluded: OnceCell::new(),
             needs_its_writes,
@@ -122,79 +117,61 @@ impl Batch {
     }
 
     /// Finds all that could keep a task from starting, and starts nothing.
-    pub(crate) async fn plan(&self, task: &Task) -> Result<Leg, Error> {
-        let (tree, is_users) = (&self.tree, task.trigger == Trigger::Manual);
-        let definition = self.run.find(&task.agent).await.map_err(Error::usage)?;
-        let named = tree.options.agent.as_ref().and_then(|name| self.run.catalog.get(name));
-        let is_named = is_users || named.is_some_and(|named| named.name == definition.name);
-        if definition.invocation == Invocation::Strict && !is_named {
-            return Err(Error::usage(format!(
-                "{} is strict: it starts only when the user names it, with --agent",
-                definition.name
-            )));
-        }
-        let rules = tree.commons.rules.read().clone();
-        let action = crate::permission::Action::Delegate(definition.name.clone());
-        let call = crate::permission::Call {
-            tool: "Agent",
-            input: &serde_json::Value::Null,
-            action: &action,
-            scope: &Default::default(),
+    pub(crate) async fn plan(&self, task: Task) -> Result<Plan, Error> {
+        let session = &self.run.session;
+        let check = if task.trigger == Trigger::Manual { Check::by_user } else { Check::by_model };
+        let mut demands = session.acceptance.clone();
+        demands.checks.extend(task.check.map(check));
+        let start = Start {
+            name: task.agent,
+            reason: task.reason.unwrap_or(task.description.clone()),
+            description: task.description,
+            trigger: task.trigger,
+            worktree: task.worktree || session.options.isolation.is_some(),
+            ..Start::default()
         };
-        if let Some(rule) =
-            crate::permission::catches(&rules.deny, &call).filter(|rule| !rule.is_bare())
-        {
-            return Err(Error::usage(format!("the deny rule `{rule}` forbids that agent")));
-        }
-        let mut terms = tree.terms.clone();
-        terms.checks.extend(task.check.clone().map(|command| Check {
-            command,
-            trusted: is_users,
-            network: is_users,
-        }));
-        let chosen = tree.choice.for_root(&definition)?;
-        Leg::new((tree, &self.run), Above::root(tree, &self.run), definition, chosen, terms)
+        Ok(Plan::for_task(&self.run, None, start, task.prompt.into(), demands).await?)
     }
 }
 
 impl Delegation {
     /// The id that its agent's events carry.
     pub fn id(&self) -> &str {
-        self.node.id()
+        &self.agent.id
     }
 
     /// Asks its agent, and all below it, to stop.
     pub fn cancel(&self) {
-        self.node.cancel();
+        self.agent.stop();
     }
 
     /// Waits until its agent and all below it have ended.
     pub async fn outcome(&self) -> Outcome {
-        self.node.finished().await;
-        let mut outcome = Outcome::of(&self.node);
+        let session = &self.run.session;
+        self.agent.ended().await;
+        let mut outcome = Outcome::new(&self.agent, self.agent.receipt(), self.run.paused.get());
         if self.needs_its_writes {
-            super::refusals::judge(&mut outcome, &self.tree.commons.places.cwd);
+            super::refusals::judge(&mut outcome, &session.services.places.cwd);
         }
         if let Some(call) = &self.call {
             let conclude = async || {
                 let mut receipt = outcome.main.clone();
-                call.conclude(&self.tree, &mut receipt).await;
+                call.conclude(session, &mut receipt).await;
                 receipt
             };
             outcome.main = self.concluded.get_or_init(conclude).await.clone();
         }
-        if let Err(error) = self.tree.commons.journal.store.flush(false).await {
-            (outcome.main.status, outcome.main.error) = (Status::Failed, Some(error.to_string()));
+        if let Err(error) = session.journal.flush(false).await {
+            outcome.fail(error);
         }
         outcome
     }
 }
 
 impl Drop for Delegation {
-    /// A batch can have any number of tasks, so the tree forgets each one.
+    /// A batch can have any number of tasks, so the conversation forgets each one.
     fn drop(&mut self) {
         self.cancel();
-        let (family, mut nodes) = (self.node.family(), self.tree.nodes.lock());
-        family.iter().for_each(|node| drop(nodes.remove(node.id())));
+        self.run.session.agents.forget(&self.agent);
     }
 }

@@ -3,23 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::Conversation;
-use super::choice::Choice;
-use super::past::Past;
-use super::tree::Tree;
-use crate::agent::{Check, Terms};
+use crate::acceptance::{Acceptance, Check};
 use crate::config::{Config, Places, json_or_file};
 use crate::definition::{Definition, parse_agents_json};
-use crate::journal::{Journal, Questions};
+use crate::journal::Journal;
 use crate::model::{Model, Models};
-use crate::session::Commons;
+use crate::session::{ModelChooser, Questions, Registry, Services, Session, StoredAgents};
 use crate::shell::MergeTester;
-use crate::store::{self, ConversationInfo, Database, Selection, Writer};
+use crate::store::{self, ConversationInfo, Database, Log, Selection, Writer};
 use crate::types::error::Error;
 use crate::types::event::MAIN;
 use crate::types::options::Options;
@@ -102,68 +99,84 @@ impl Builder {
 
     /// Reads the settings and opens the store. No request is sent.
     pub fn open(self) -> Result<Conversation, Error> {
-        let mut options = self.options;
-        let mut places = Places::find(&options)?;
+        let mut places = Places::find(&self.options)?;
         let database = Database::open(&places.data)?;
-        let stored =
-            self.resume.as_ref().map(|which| find(&database, which, &places)).transpose()?;
-        let id = stored
-            .as_ref()
-            .map_or_else(|| uuid::Uuid::new_v4().to_string(), |info| info.id.clone());
-        let (mut past, mut claim) = (Past::default(), None);
-        if let Some(info) = &stored {
+        let mut id = uuid::Uuid::new_v4().to_string();
+        let mut stored = StoredAgents::default();
+        let mut claim = None;
+        if let Some(which) = &self.resume {
+            let info = find(&database, which, &places)?;
+            id = info.id;
             claim = Some(store::claim(&places.data, &id)?);
-            places = Places::around(info.folder.as_ref(), &options)?;
-            database.scan(&id, &Selection::All, |event| past.apply(event.agent, &event.kind))?;
-            let earlier = past
-                .last_run
-                .as_ref()
-                .and_then(|run| Options::deserialize(&run.options).ok())
-                .unwrap_or_default();
-            options = if self.same_run {
-                options.carrying_on(earlier)
-            } else {
-                options.with_identity_of(&earlier)
-            };
+            places = Places::around(info.folder.as_ref(), &self.options)?;
+            database.scan(&id, &Selection::All, |event| stored.apply(event))?;
         }
+        let is_resumed = self.resume.is_some();
+        let mut session = self.session(id.clone(), places, stored, |services| {
+            let folder = services.places.cwd.to_string_lossy().into();
+            Ok(Box::new(Writer::start(database, id.clone(), folder, services.secrets.clone())?))
+        })?;
+        if claim.is_none() {
+            claim = Some(store::claim(&session.services.places.data, &id)?);
+        }
+        session.claim = claim;
+        Ok(Conversation::new(session, is_resumed))
+    }
 
+    pub(super) fn session(
+        self,
+        id: String,
+        places: Places,
+        mut stored: StoredAgents,
+        open_log: impl FnOnce(&Services) -> Result<Box<dyn Log>, Error>,
+    ) -> Result<Session, Error> {
+        let last_run = stored.last_run.take();
+        let earlier = last_run.as_ref().and_then(|run| Options::deserialize(&run.options).ok());
+        let options = match earlier {
+            Some(earlier) if self.same_run => self.options.carrying_on(earlier),
+            Some(earlier) => self.options.with_identity_of(&earlier),
+            None => self.options,
+        };
         let mcp_config = [options.mcp_config.clone(), self.mcp_servers].concat();
         let mut config = Config::load(&places, &Options { mcp_config, ..options.clone() })?;
         let models = Models::new(&config, &places, self.models)?;
         let secrets = models.secrets(&config).with_settings(&places.home, &places.root);
-        let choice = Choice::new(models, &options, &mut config)?;
-        let terms = terms(&options, &places)?;
-        let from_flag =
-            options.agents.as_deref().map(parse_agents_json).transpose()?.unwrap_or_default();
+        let models = ModelChooser::new(models, &options, &mut config)?;
+        let acceptance = acceptance(&options, &places)?;
+        let from_flag = options.agents.as_deref().map(parse_agents_json).transpose()?;
         let slots = Arc::new(Semaphore::new(slot_count(&mut config)));
-
         let tester = MergeTester::new(&places, &config, &secrets);
-        let worktrees = Worktrees::new(&places, &secrets).tested_by(tester);
-        let writer = Writer::start(
-            database,
-            id.clone(),
-            places.cwd.to_string_lossy().into(),
-            secrets.clone(),
-        )?;
-        let journal = Arc::new(Journal::new(id.clone(), writer));
-        let mut commons = Commons::new(places, config, secrets, journal.clone(), self.tools)?;
-        commons.questions = self.interactive.then(Questions::default);
-        let tree = Tree {
-            _claim: claim.map_or_else(|| store::claim(&commons.places.data, &id), Ok)?,
-            commons: Arc::new(commons),
+        let tool_names: Vec<String> = self.tools.iter().map(|tool| tool.spec().name).collect();
+        let rules = config.rules(&places, &tool_names)?;
+
+        let services = Arc::new(Services {
+            worktrees: Worktrees::new(&places, &secrets).tested_by(tester),
+            places,
+            config,
+            secrets,
+            custom_tools: self.tools,
+            given_agents: [self.agents, from_flag.unwrap_or_default()].concat(),
+            servers: Arc::default(),
+            withheld: Default::default(),
+            editing: Mutex::default(),
+        });
+        let journal = Arc::new(Journal::new(id, open_log(&services)?));
+        Ok(Session {
             options,
-            choice,
-            given: [self.agents, from_flag].concat(),
-            terms,
-            worktrees,
+            acceptance,
+            models,
+            questions: self.interactive.then(Questions::default),
+            mode: Mutex::new(services.config.mode),
+            rules: RwLock::new(rules),
             slots,
-            next_rank: (past.agents.len() + 1).into(),
-            run_count: past.run_count.into(),
-            last_run: Mutex::new(past.last_run.clone()),
-            nodes: Mutex::new(past.into_nodes(&journal)),
+            last_run: Mutex::new(last_run),
+            run_count: stored.run_count.into(),
+            agents: Registry::new(&journal, stored),
             suspended: CancellationToken::new(),
-        };
-        Ok(Conversation::new(tree, stored.is_some()))
+            claim: None,
+            services,
+            journal,
+        })
     }
 }
 
@@ -179,7 +192,7 @@ fn find(database: &Database, which: &Resume, places: &Places) -> Result<Conversa
 }
 
 /// What the flags ask of a run's report.
-pub(crate) fn terms(options: &Options, places: &Places) -> Result<Terms, Error> {
+pub(crate) fn acceptance(options: &Options, places: &Places) -> Result<Acceptance, Error> {
     for (flag, text) in [
         ("--check", &options.check),
         ("--pass-if", &options.pass_if),
@@ -194,15 +207,12 @@ pub(crate) fn terms(options: &Options, places: &Places) -> Result<Terms, Error> 
         .as_ref()
         .map(|given| json_or_file("--json-schema", given, &places.cwd))
         .transpose()?;
-    let mut terms = Terms::with_schema(schema.as_ref())
+    let mut acceptance = Acceptance::with_schema(schema.as_ref())
         .map_err(|why| Error::usage(format!("--json-schema: {why}")))?;
-    terms.checks.extend(options.check.clone().map(|command| Check {
-        command,
-        trusted: true,
-        network: true,
-    }));
-    (terms.pass_if, terms.fail_if) = (options.pass_if.clone(), options.fail_if.clone());
-    Ok(terms)
+    acceptance.checks.extend(options.check.clone().map(Check::by_user));
+    acceptance.pass_if.clone_from(&options.pass_if);
+    acceptance.fail_if.clone_from(&options.fail_if);
+    Ok(acceptance)
 }
 
 /// How many subagents may run at once: those asked for, as far as the limit on open files allows.

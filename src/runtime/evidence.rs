@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::node::Node;
-use super::parent::Parent;
-use crate::agent::{Halt, Report, Terms};
+use crate::acceptance::Acceptance;
+use crate::agent::{Halt, Report};
+use crate::session::{AgentHandle, Context};
 use crate::shell::Trial;
 use crate::store::Selection;
 use crate::types::error::Error;
@@ -14,63 +14,49 @@ use crate::types::event::{Event, EventKind};
 use crate::types::receipt::{Check, CommandRun, Receipt, Status};
 use crate::util::text::one_line;
 
-impl Parent {
-    /// The report, unless it opens a gate against the evidence.
-    pub async fn vouch_for(&self, report: Report, terms: &Terms) -> Result<Report, Halt> {
-        if !terms.is_gate() {
-            return Ok(report);
-        }
-        let since = self.first_run();
-        let mut family = self.node.family();
-        family.retain(|node| node.start().run >= since);
-        let why = match unfinished_helper(&family[1..]) {
-            None => self.failed_trial(&family, since).await?,
-            some => some,
-        };
-        let Some(why) = why else { return Ok(report) };
-        let error = format!("the gate is closed: {why}");
-        Err(Halt { status: Status::CheckFailed, error, report: Some(report.text) })
+/// The report, unless it opens a gate against the evidence.
+pub async fn vouch_for(cx: &Context, report: Report, demands: &Acceptance) -> Result<Report, Halt> {
+    if !demands.is_gate() {
+        return Ok(report);
     }
-
-    /// The run that began the present task. Carrying a task on does not wipe its record.
-    pub fn first_run(&self) -> u32 {
-        let last = self.tree.last_run.lock().clone();
-        last.filter(|last| last.number == self.run.number).map_or(self.run.number, |it| it.first())
-    }
-
-    async fn failed_trial(
-        &self,
-        family: &[Arc<Node>],
-        since: u32,
-    ) -> Result<Option<String>, Error> {
-        let has_failure = |receipt: &Receipt| receipt.commands.iter().any(|it| it.exit_code != 0);
-        if since == self.run.number && !family.iter().any(|node| node.recorder.read(has_failure)) {
-            return Ok(None);
-        }
-        // Only the store has the commands of several agents, or runs, in order.
-        let selection = match family {
-            [only] => Selection::Agent(only.id().to_owned()),
-            _ => Selection::Outline(&["started", "moved", "command", "checked"]),
-        };
-        let at_start = |node: &Arc<Node>| (node.id().to_owned(), (0, self.cx.folder.clone()));
-        let agents = family.iter().map(at_start).collect();
-        let trials = Trials { since, home: self.cx.folder.clone(), agents, failed: Vec::new() };
-        let trials = self.cx.commons.journal.replay(selection, trials, Trials::apply).await?;
-        Ok(trials.failed.last().map(|(_, CommandRun { command, exit_code })| {
-            format!("{} failed with exit code {exit_code} when it last ran", one_line(command, 200))
-        }))
-    }
+    let mut family = cx.handle.family();
+    family.retain(|agent| agent.start().run >= cx.run.first);
+    let why = match unfinished_helper(&family[1..]) {
+        None => failed_trial(cx, &family).await?,
+        some => some,
+    };
+    let Some(why) = why else { return Ok(report) };
+    let error = format!("the gate is closed: {why}");
+    Err(Halt { status: Status::CheckFailed, error, report: Some(report.text) })
 }
 
-fn unfinished_helper(helpers: &[Arc<Node>]) -> Option<String> {
-    let is_redone = |node: &Node| {
-        let start = node.start();
+async fn failed_trial(cx: &Context, family: &[Arc<AgentHandle>]) -> Result<Option<String>, Error> {
+    let since = cx.run.first;
+    let has_failure = |receipt: &Receipt| receipt.commands.iter().any(|it| it.exit_code != 0);
+    if since == cx.run.number && !family.iter().any(|agent| agent.read(has_failure)) {
+        return Ok(None);
+    }
+    // Only the store has the commands of several agents, or runs, in order.
+    let selection = match family {
+        [only] => Selection::Agent(only.id.clone()),
+        _ => Selection::Outline(&["started", "moved", "command", "checked"]),
+    };
+    let agents = family.iter().map(|agent| (agent.id.clone(), (0, cx.folder.clone()))).collect();
+    let trials = Trials { since, home: cx.folder.clone(), agents, failed: Vec::new() };
+    let trials = cx.session.journal.replay(selection, trials, Trials::apply).await?;
+    Ok(trials.failed.last().map(|(_, CommandRun { command, exit_code })| {
+        format!("{} failed with exit code {exit_code} when it last ran", one_line(command, 200))
+    }))
+}
+
+fn unfinished_helper(helpers: &[Arc<AgentHandle>]) -> Option<String> {
+    let is_redone = |helper: &AgentHandle| {
+        let start = helper.start();
         let completed = helpers.iter().filter(|other| other.status() == Status::Completed);
         completed.map(|other| other.start()).any(|it| it.name == start.name && it.run > start.run)
     };
-    let node =
-        helpers.iter().find(|node| node.status() != Status::Completed && !is_redone(node))?;
-    let Receipt { name, id, status, .. } = node.recorder.receipt();
+    let helper = helpers.iter().find(|it| it.status() != Status::Completed && !is_redone(it))?;
+    let Receipt { name, id, status, .. } = helper.receipt();
     Some(format!("the subagent {name} ({id}) did not complete: {status}"))
 }
 

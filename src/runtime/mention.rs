@@ -22,7 +22,8 @@ impl Mentions {
     /// May wait for the search of subfolders, if a word is neither a known agent nor a file.
     pub fn find(typed: &str, catalog: &Catalog, places: &Places) -> Result<Self, Error> {
         let mut mentions = Self::default();
-        let (mut lines, mut count) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut count = 0;
         for (at, word) in words(typed) {
             let line_start = typed[..at].rfind('\n').map_or(0, |end| end + 1);
             let leads = typed[line_start..at].trim().is_empty();
@@ -130,17 +131,4 @@ fn check_spelling(word: &str, catalog: &Catalog) -> Result<(), Error> {
         ))),
         None => Ok(()),
     }
-}
-
-/// Whether `name` stands in `text` as a word of its own, in any letter case.
-pub fn has_word(text: &str, name: &str) -> bool {
-    let (text, name) = (text.to_lowercase(), name.to_lowercase());
-    let joins = |c: char| c.is_alphanumeric() || "-_@/".contains(c);
-    !name.is_empty()
-        && text.match_indices(&name).any(|(at, _)| {
-            let after = &text[at + name.len()..];
-            let is_file_name =
-                after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
-            !text[..at].ends_with(joins) && !after.starts_with(joins) && !is_file_name
-        })
 }

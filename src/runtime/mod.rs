@@ -1,33 +1,34 @@
 //! The tree of agents: starting, queueing, stopping and resuming them, and the API over it.
+//!
+//! Every agent starts in the same two steps, whoever wants it: a [`plan::Plan`] is made, which may
+//! fail and changes nothing, and [`spawn::spawn`] carries it out.
 
+mod agent_tools;
 mod attach;
 mod batch;
 pub mod builder;
-mod child_worktrees;
-pub mod choice;
+mod carry_on;
+mod clone;
 mod conversation;
-mod delegation;
+mod equip;
 mod evidence;
-mod lead;
-mod leg;
+mod mcp_call;
 mod mention;
-mod node;
+mod orders;
 mod outcome;
-mod outside;
-mod parent;
-mod past;
 mod place;
-mod prepare;
-mod prompting;
+mod plan;
 mod refusals;
+mod resume;
 mod rewind;
-mod sequel;
-mod tree;
+mod spawn;
+mod start_run;
+mod worktree_tools;
 mod worktrees;
 
 pub use batch::{Batch, Delegation, Task};
 pub use builder::{Builder, Resume};
 pub use conversation::Conversation;
 pub use outcome::Outcome;
-pub use prompting::Input;
 pub use rewind::Rewind;
+pub use start_run::Input;

@@ -1,8 +1,6 @@
 //! What a run leaves behind.
 
-use std::sync::Arc;
-
-use super::node::Node;
+use crate::session::{AgentHandle, Pause};
 use crate::types::message::Usage;
 use crate::types::receipt::{Receipt, Status};
 
@@ -14,17 +12,37 @@ pub struct Outcome {
     pub main: Receipt,
     /// The receipts of all below it, each parent before its children.
     pub subagents: Vec<Receipt>,
+    /// Set if the run gave up waiting for a provider. Its unfinished agents show as cancelled, and
+    /// [`carry_on`](super::Conversation::carry_on) takes each up where it stood.
+    pub paused: Option<Pause>,
+}
+
+/// A receipt as a result has it: an agent that was interrupted shows as cancelled.
+pub(super) fn as_shown(mut receipt: Receipt, pause: Option<&Pause>) -> Receipt {
+    if receipt.status == Status::Unfinished {
+        receipt.status = Status::Cancelled;
+        receipt.error = Some(match pause {
+            Some(pause) => format!("the run is paused: {}", pause.reason),
+            None => "it was stopped".to_owned(),
+        });
+    }
+    receipt
 }
 
 impl Outcome {
-    pub(super) fn of(root: &Arc<Node>) -> Self {
-        Self::ending_in(root, root.recorder.receipt())
+    /// `main` is the receipt of `root`, and `pause` that of its run.
+    pub(super) fn new(root: &AgentHandle, main: Receipt, pause: Option<&Pause>) -> Self {
+        let below = root.descendants().into_iter().filter(|agent| agent.start().run == main.run);
+        Self {
+            subagents: below.map(|agent| as_shown(agent.receipt(), pause)).collect(),
+            paused: if main.status == Status::Unfinished { pause.cloned() } else { None },
+            main: as_shown(main, pause),
+        }
     }
 
-    pub(super) fn ending_in(root: &Arc<Node>, main: Receipt) -> Self {
-        let family = root.family();
-        let below = family.iter().skip(1).filter(|node| node.start().run == main.run);
-        Self { subagents: below.map(|node| node.recorder.receipt()).collect(), main }
+    pub(super) fn fail(&mut self, why: impl ToString) {
+        self.main.status = Status::Failed;
+        self.main.error = Some(why.to_string());
     }
 
     /// Whether the agent at the top completed.

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::leg::Leg;
-use super::node::Node;
+use super::spawn::Supervisor;
 use crate::sandbox::{self, Level};
 use crate::session::Bounds;
 use crate::types::error::Error;
@@ -11,75 +10,71 @@ use crate::types::event::EventKind;
 use crate::types::receipt::WorktreeRef;
 use crate::worktree::{Order, Worktree};
 
-impl Leg {
+impl Supervisor {
     /// Its bounds and the folder that it starts in, in a worktree if it asks for one.
-    pub(super) async fn place(
-        &self,
-        node: &Node,
-        has_prompt: bool,
-    ) -> Result<(Bounds, PathBuf), Error> {
-        let (above, root) = (&self.above, &self.tree.commons.places.root);
-        let bounds = above.bounds.narrowed(&self.definition);
-        let own_folder =
-            self.definition.folder.as_ref().and_then(|folder| folder.strip_prefix(root).ok());
-        let inside = own_folder.or(above.cwd.strip_prefix(&bounds.checkout).ok());
-        let folder_in = |bounds: &Bounds| {
-            let folder =
-                inside.map(|inside| bounds.checkout.join(inside).components().collect::<PathBuf>());
-            folder.filter(|folder| folder.is_dir()).unwrap_or(bounds.checkout.clone())
+    pub(super) async fn place(&self, has_prompt: bool) -> Result<(Bounds, PathBuf), Error> {
+        let Self { plan, handle, .. } = self;
+        let places = &plan.run.session.services.places;
+        let (mut bounds, cwd) = match &plan.parent {
+            Some(parent) => (parent.bounds.narrowed(&plan.definition), &parent.folder),
+            None => (Bounds::of_project(&places.root).narrowed(&plan.definition), &places.cwd),
         };
-        if !node.start().worktree {
-            return Ok((bounds.clone(), folder_in(&bounds)));
+        let own = plan.definition.folder.as_ref().and_then(|it| it.strip_prefix(&places.root).ok());
+        let inside = own.or(cwd.strip_prefix(&bounds.checkout).ok());
+        if handle.start().worktree {
+            let (worktree, is_new) = self.worktree(&bounds).await?;
+            let path = worktree.path.display().to_string();
+            if is_new && has_prompt {
+                handle.tell(format!("You now work in a new git worktree, {path}. Use it in place of any folder named before."));
+            }
+            let branch = worktree.branch.clone();
+            handle.emit(EventKind::WorktreeOpened(WorktreeRef { path, branch }));
+            bounds = bounds.in_worktree(worktree);
         }
-        let (worktree, is_new) = self.worktree(node, &bounds).await?;
-        let path = worktree.path.display().to_string();
-        if is_new && has_prompt {
-            node.tell(format!("You now work in a new git worktree, {path}. Use it in place of any folder named before."));
-        }
-        node.recorder
-            .emit(EventKind::WorktreeOpened(WorktreeRef { path, branch: worktree.branch.clone() }));
-        let bounds = bounds.in_worktree(worktree);
-        Ok((bounds.clone(), folder_in(&bounds)))
+        let folder = inside.map(|it| bounds.checkout.join(it).components().collect::<PathBuf>());
+        let folder = folder.filter(|folder| folder.is_dir()).unwrap_or(bounds.checkout.clone());
+        Ok((bounds, folder))
     }
 
     /// Its worktree, and whether that is new.
-    async fn worktree(&self, node: &Node, bounds: &Bounds) -> Result<(Worktree, bool), Error> {
-        let (worktrees, owner) = (&self.tree.worktrees, self.tree.owner(node));
+    async fn worktree(&self, bounds: &Bounds) -> Result<(Worktree, bool), Error> {
+        let session = &self.plan.run.session;
+        let worktrees = &session.services.worktrees;
         // A crash may have come after its worktree was made and before that was stored.
-        if !self.fresh
-            && let Some(worktree) = worktrees.reopen(&owner).await?
+        if !self.is_fresh
+            && let Some(worktree) = worktrees.reopen(&self.handle.full_id()).await?
         {
             return Ok((worktree, false));
         }
-        let Some(host) = node.start().host.as_ref().and_then(|id| self.tree.node(id)) else {
-            return Ok((self.new_worktree(node, &bounds.checkout).await?, true));
+        let Some(host) = self.handle.start().host.as_ref().and_then(|id| session.agents.get(id))
+        else {
+            return Ok((self.new_worktree(&bounds.checkout).await?, true));
         };
-        let owner = self.tree.owner(&host);
-        let gone =
-            || Error::failed(format!("the worktree of {} is merged or discarded", host.id()));
-        let (path, base) = worktrees.left_by(&owner).await?.ok_or_else(gone)?;
-        if self.fresh {
-            node.tell(format!(
+        let gone = || Error::failed(format!("the worktree of {} is merged or discarded", host.id));
+        let (path, base) = worktrees.left_by(&host.full_id()).await?.ok_or_else(gone)?;
+        if self.is_fresh {
+            self.handle.tell(format!(
                 "These files hold the work of another agent, whose task was: {}. `git diff {base:.12}` shows it.",
                 host.start().description
             ));
         }
         if bounds.read_only {
             // A copy, so that several can look at once.
-            return Ok((self.new_worktree(node, &path).await?, true));
+            return Ok((self.new_worktree(&path).await?, true));
         }
-        Ok((worktrees.reopen(&owner).await?.ok_or_else(gone)?, false))
+        Ok((worktrees.reopen(&host.full_id()).await?.ok_or_else(gone)?, false))
     }
 
-    async fn new_worktree(&self, node: &Node, from: &Path) -> Result<Worktree, Error> {
-        let (commons, start) = (&self.tree.commons, node.start());
+    async fn new_worktree(&self, from: &Path) -> Result<Worktree, Error> {
+        let session = &self.plan.run.session;
+        let services = &session.services;
         let order = Order {
-            task: &start.description,
-            owner: &self.tree.owner(node),
+            task: &self.handle.start().description,
+            owner: &self.handle.full_id(),
             layered: sandbox::level() == Ok(Level::Namespaces),
-            has_setup: commons.config.worktree_setup.is_some(),
-            hidden: &|path: &Path| commons.hides(&commons.places.root.join(path)),
+            has_setup: services.config.worktree_setup.is_some(),
+            hidden: &|path: &Path| session.hides(&services.places.root.join(path)),
         };
-        self.tree.worktrees.create(from, order).await
+        services.worktrees.create(from, order).await
     }
 }

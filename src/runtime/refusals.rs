@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::policy::gate::NEEDS_APPROVAL;
 use crate::runtime::Outcome;
-use crate::types::receipt::{Denial, Receipt, Status};
+use crate::types::receipt::{Denial, Receipt};
 use crate::util::text::one_line;
 
 /// Fails an item that has changed nothing for want of permission. Its agent began in `folder`.
@@ -19,7 +18,7 @@ pub fn judge(outcome: &mut Outcome, folder: &Path) {
     let is_unsure = outcome.receipts().any(may_have_written);
     let left_undone = |denial: &&Denial| {
         if denial.tool_name == "Bash" {
-            return denial.reason.starts_with(NEEDS_APPROVAL) && !is_unsure;
+            return denial.lacked_approval && !is_unsure;
         }
         // A command may have written what the tool could not.
         let file = denial.tool_input["file_path"].as_str().map(|path| folder.join(path));
@@ -31,6 +30,6 @@ pub fn judge(outcome: &mut Outcome, folder: &Path) {
     if let Some(Denial { tool_name, reason, .. }) = refused {
         let why =
             format!("it changed nothing, and {tool_name} was refused: {}", one_line(reason, 300));
-        (outcome.main.status, outcome.main.error) = (Status::Failed, Some(why));
+        outcome.fail(why);
     }
 }

@@ -59,13 +59,10 @@ impl Since {
 
 impl Conversation {
     async fn since(&self, run: u32) -> Result<Since, Error> {
-        let commons = &self.tree.commons;
-        let mut since = commons
-            .journal
-            .replay(Selection::All, Since { run, ..Since::default() }, Since::apply)
-            .await?;
+        let since = Since { run, ..Since::default() };
+        let mut since = self.session.journal.replay(Selection::All, since, Since::apply).await?;
         // Worktrees are there, and their edits reach the user's files only through a merge.
-        since.edits.retain(|path, _| !path.starts_with(&commons.places.data));
+        since.edits.retain(|path, _| !path.starts_with(&self.session.services.places.data));
         Ok(since)
     }
 
@@ -76,11 +73,10 @@ impl Conversation {
         now: Option<&[u8]>,
     ) -> Result<Option<Vec<u8>>, Error> {
         let Some(id) = id else { return Ok(None) };
-        let commons = &self.tree.commons;
-        let stored = commons.journal.blob(id).await?;
+        let stored = self.session.journal.blob(id).await?;
         match (str::from_utf8(&stored), now.map(str::from_utf8)) {
             (Ok(masked), Some(Ok(now))) if hash(&stored) != *id => {
-                Ok(Some(commons.secrets.unmask(masked, now).into()))
+                Ok(Some(self.session.services.secrets.unmask(masked, now).into()))
             }
             _ => Ok(Some(stored)),
         }
@@ -101,7 +97,7 @@ impl Conversation {
                 ));
             }
         }
-        Ok(self.tree.commons.secrets.mask(&diff).into_owned())
+        Ok(self.session.services.secrets.mask(&diff).into_owned())
     }
 
     /// The prompts that [`rewind`](Self::rewind) can go back to before, oldest first.
@@ -111,21 +107,19 @@ impl Conversation {
             EventKind::Rewound(number) => runs.retain(|run| run.number < number),
             _ => {}
         };
-        self.tree.commons.journal.replay(Selection::Agent(MAIN.into()), Vec::new(), fold).await
+        self.session.journal.replay(Selection::Agent(MAIN.into()), Vec::new(), fold).await
     }
 
     /// Takes the main history, and the edits of every agent, back to before the run of this
     /// number. A file that has changed since is left alone, and so is what shell commands did.
     pub async fn rewind(&self, run: u32) -> Result<Rewind, Error> {
-        let (_busy, main) = (self.occupy()?, self.tree.main());
+        let _busy = self.occupy()?;
+        let main = self.session.agents.main();
         let since = self.since(run).await?;
         if !since.reached {
             return Err(Error::usage(format!("this conversation has no run {run}")));
         }
-        self.tree.close_interrupted(&main).await;
-        if main.was_interrupted() {
-            self.tree.close_as_cancelled(&main).await;
-        }
+        super::resume::close_interrupted_run(&self.session).await;
         let mut rewind = Rewind::default();
         for (path, (first, last)) in
             since.edits.iter().filter(|(_, (first, last))| first.before != last.after)
@@ -144,19 +138,19 @@ impl Conversation {
             };
             match undone {
                 Ok(()) => {
-                    files::record(&main.recorder, "", path, &first.shown, now, before);
+                    files::record(&main, "", path, &first.shown, now, before);
                     rewind.restored.push(first.shown.clone());
                 }
                 Err(why) => rewind.refused.push((first.shown.clone(), why)),
             }
         }
         {
-            let _step = self.tree.commons.journal.store.step();
-            main.mailbox.take();
-            main.recorder.emit(EventKind::Rewound(run));
-            main.recorder.emit(EventKind::Restarted(Restart::Rewound, since.history.messages));
+            let _step = self.session.journal.step();
+            main.take_mail();
+            main.emit(EventKind::Rewound(run));
+            main.emit(EventKind::Restarted(Restart::Rewound, since.history.messages));
         }
-        self.tree.commons.journal.store.flush(true).await?;
+        self.session.journal.flush(true).await?;
         Ok(rewind)
     }
 }

@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::sandboxes::Sandboxes;
-use super::{Bounds, Commons, Knowledge, Role};
+use super::{AgentHandle, Bounds, Budget, Role, Run, Services, Session, Slot, TimeLimit};
 use crate::definition::{Definition, Memory};
-use crate::journal::{Budget, Mailbox, Recorder};
 use crate::model::ModelClient;
 use crate::permission::{Rule, Scope};
 use crate::sandbox;
@@ -19,28 +20,41 @@ use crate::types::mode::Mode;
 use crate::util::path::{resolve, resolve_all};
 
 pub struct Context {
-    pub commons: Arc<Commons>,
-    pub knowledge: Arc<Knowledge>,
-    pub recorder: Arc<Recorder>,
-    pub mailbox: Arc<Mailbox>,
+    pub services: Arc<Services>,
+    pub session: Arc<Session>,
+    pub run: Arc<Run>,
+    pub handle: Arc<AgentHandle>,
     pub definition: Arc<Definition>,
     pub role: Role,
+
+    // What its children inherit.
     pub bounds: Bounds,
     /// The folder that it started in.
     pub folder: PathBuf,
-    pub model: Arc<ModelClient>,
+    pub planned_model: Arc<ModelClient>,
     pub budget: Arc<Budget>,
+    pub time_limit: Option<Arc<TimeLimit>>,
+    /// Cancelled to stop it and all below it.
+    pub stop: CancellationToken,
+    /// 0 with no parent.
+    pub depth: usize,
+    /// How many subagents there are under its root.
+    pub started: Arc<AtomicUsize>,
+
+    pub slot: Slot,
+    /// The model that it has moved to, if its own had trouble.
+    pub fallback: OnceLock<Arc<ModelClient>>,
+    /// Has the main agent drop what it is doing, while its background agents go on.
+    pub interruption: Notify,
     /// Cancelled when the agent ends, which ends its background commands.
     pub ended: CancellationToken,
-    /// Why a hook has stopped its run.
-    pub halted: Arc<OnceLock<String>>,
-    pub workplace: Mutex<Workplace>,
+    pub tool_state: Mutex<ToolState>,
     pub sandboxes: Sandboxes,
 }
 
 /// What an agent's tools remember between calls.
 #[derive(Default)]
-pub struct Workplace {
+pub struct ToolState {
     pub cwd: PathBuf,
     /// The hash of each file as this agent last read or wrote it.
     pub seen: HashMap<PathBuf, String>,
@@ -53,7 +67,7 @@ pub struct Workplace {
     pub worktrees: Vec<PathBuf>,
 }
 
-impl Workplace {
+impl ToolState {
     pub fn apply(&mut self, event: &EventKind) {
         match event {
             EventKind::Moved(folder) => self.cwd = folder.into(),
@@ -61,7 +75,9 @@ impl Workplace {
             EventKind::Todos(todos) => self.todos.clone_from(todos),
             EventKind::Restarted(reason, _) => {
                 self.instructed.clear();
-                self.todos.retain(|_| *reason == Restart::Compacted);
+                if *reason != Restart::Compacted {
+                    self.todos.clear();
+                }
             }
             _ => {}
         }
@@ -70,26 +86,26 @@ impl Workplace {
 
 impl Context {
     pub fn emit(&self, event: EventKind) {
-        self.workplace.lock().apply(&event);
-        self.recorder.emit(event);
+        self.tool_state.lock().apply(&event);
+        self.handle.emit(event);
     }
 
     pub fn is_main(&self) -> bool {
-        self.recorder.id == MAIN
+        self.handle.id == MAIN
     }
 
     /// Whether its role has this tool, and no deny rule takes it away.
     pub fn has_tool(&self, name: &str) -> bool {
         self.role.has(name)
-            && !self.commons.rules.read().deny.iter().any(|rule| rule.is_bare() && rule.names(name))
+            && !self.session.rules.read().deny.iter().any(|rule| rule.is_bare() && rule.names(name))
     }
 
     pub fn cwd(&self) -> PathBuf {
-        self.workplace.lock().cwd.clone()
+        self.tool_state.lock().cwd.clone()
     }
 
     pub fn mode(&self) -> Mode {
-        self.bounds.mode(*self.commons.mode.lock())
+        self.bounds.mode(*self.session.mode.lock())
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -103,13 +119,13 @@ impl Context {
 
     /// The most bytes that one result may put into its context.
     pub fn result_room(&self) -> usize {
-        self.model.facts.context_window().min(100_000) as usize
+        self.model().facts.context_window().min(100_000) as usize
     }
 
     /// The absolute form of a path that the model wrote.
     pub fn absolute(&self, path: &str) -> PathBuf {
         self.in_worktree(match path.strip_prefix("~/") {
-            Some(rest) => self.commons.places.home.join(rest),
+            Some(rest) => self.services.places.home.join(rest),
             None => self.cwd().join(path).components().collect(),
         })
     }
@@ -117,7 +133,7 @@ impl Context {
     /// For an agent in a worktree, a path in the user's checkout names its own copy.
     pub fn in_worktree(&self, path: PathBuf) -> PathBuf {
         match &self.bounds.worktree {
-            Some(worktree) if !path.starts_with(&self.commons.places.data) => {
+            Some(worktree) if !path.starts_with(&self.services.places.data) => {
                 worktree.own_copy(&path).unwrap_or(path)
             }
             _ => path,
@@ -140,9 +156,8 @@ impl Context {
 
     /// Its private folder, under the name that the store knows to clean up.
     pub fn scratch(&self) -> PathBuf {
-        let commons = &self.commons;
-        crate::store::scratch_of(&commons.places.data, &commons.journal.conversation)
-            .join(&self.recorder.id)
+        crate::store::scratch_of(&self.services.places.data, &self.session.journal.conversation)
+            .join(&self.handle.id)
     }
 
     /// Whether `real` is in its scratch space or memory folder, which need no approval.
@@ -182,7 +197,7 @@ impl Context {
     /// Files that no rule lets it read: our keys and store, and for a confined agent the usual
     /// credentials.
     fn secret_paths(&self, confined: bool) -> Vec<PathBuf> {
-        let places = &self.commons.places;
+        let places = &self.services.places;
         let mut paths = if confined { sandbox::credential_paths(&places.home) } else { Vec::new() };
         paths.extend(crate::store::files_of(&places.data));
         paths.push(places.keys_file());
@@ -191,18 +206,18 @@ impl Context {
 
     /// Where those files really are now, for the file tools to keep off.
     pub fn real_secret_paths(&self) -> Vec<PathBuf> {
-        resolve_all(&self.secret_paths(self.is_confined()), &self.commons.places.home)
+        resolve_all(&self.secret_paths(self.is_confined()), &self.services.places.home)
     }
 
     pub fn scope(&self) -> Scope {
-        let (places, config) = (&self.commons.places, &self.commons.config);
-        let mut readable = vec![places.root.clone(), self.commons.reports_folder(), self.scratch()];
+        let Services { places, config, .. } = &*self.services;
+        let mut readable = vec![places.root.clone(), self.session.reports_folder(), self.scratch()];
         readable.extend(self.bounds.worktree.iter().map(|worktree| worktree.layer_writes()));
-        readable.extend(self.knowledge.skills.iter().map(|skill| skill.folder().to_owned()));
+        readable.extend(self.run.skills.iter().map(|skill| skill.folder().to_owned()));
         if let Some(Memory::Folder(folder)) = &self.definition.memory {
             readable.push(folder.clone());
         }
-        let copies = self.workplace.lock().worktrees.clone();
+        let copies = self.tool_state.lock().worktrees.clone();
         Scope {
             copies: copies.into_iter().map(|worktree| (worktree, places.root.clone())).collect(),
             cwd: self.cwd(),

@@ -1,17 +1,44 @@
-//! What agents work with: the state that they share, and each one's own.
+//! What agents work with, by how long it lives.
+//!
+//! [`Services`] are fixed once a conversation is open. A [`Session`] is the state of the
+//! conversation, and a [`Run`] that of one prompt or batch. Each agent has an [`AgentHandle`] for
+//! good, and a [`Context`] while it runs.
 
+mod availability;
 mod bounds;
-mod commons;
+mod budget;
 mod context;
+mod handle;
+mod mailbox;
+mod models;
+mod questions;
+mod registry;
 mod requests;
 mod role;
+mod run;
 mod sandboxes;
 pub mod servers;
+mod services;
+mod setup;
+mod slot;
+mod state;
+mod time_limit;
 pub mod user_program;
+mod waiting;
 mod withheld;
 
 pub use bounds::Bounds;
-pub use commons::{Commons, Knowledge};
-pub use context::{Context, Workplace};
+pub use budget::Budget;
+pub use context::{Context, ToolState};
+pub use handle::AgentHandle;
+pub use models::{Chosen, ModelChooser};
+pub use questions::Questions;
+pub use registry::{Registry, StoredAgents};
 pub use requests::Unanswered;
 pub use role::Role;
+pub use run::{Pause, Run, SetupKey};
+pub use services::Services;
+pub use setup::Setup;
+pub use slot::Slot;
+pub use state::Session;
+pub use time_limit::TimeLimit;

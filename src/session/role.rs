@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Commons;
+use super::Services;
 use crate::definition::{Definition, Format, Memory};
 use crate::permission::{self, Action, Call, Rule};
 use crate::util::path::resolve;
@@ -18,16 +18,16 @@ pub struct Role {
 }
 
 impl Role {
-    pub fn new(definition: &Definition, commons: &Commons) -> Result<Self, String> {
+    pub fn new(definition: &Definition, services: &Services) -> Result<Self, String> {
         let parse = |texts: &[String]| {
-            texts.iter().map(|text| commons.rule(text)).collect::<Result<Vec<_>, _>>()
+            texts.iter().map(|text| services.rule(text)).collect::<Result<Vec<_>, _>>()
         };
         let given = definition
             .tools
             .as_ref()
             .map(|named| parse(&[named.clone(), implied(definition, named)].concat()));
         let restrictions = |texts: &[String]| {
-            let places = &commons.places;
+            let places = &services.places;
             let rules = texts.iter().map(|text| places.restriction(text, &places.root));
             rules.collect::<Result<Vec<_>, _>>().map(|rules| rules.concat())
         };

@@ -48,7 +48,7 @@ impl Sandboxes {
 impl Context {
     /// Lets its commands read and build in each child's finished worktree that `script` names.
     pub fn visit_worktrees_in(&self, script: &str) {
-        let mut named = self.workplace.lock().worktrees.clone();
+        let mut named = self.tool_state.lock().worktrees.clone();
         named.retain(|path| script.contains(&*path.to_string_lossy()));
         named.retain(|path| !self.sandboxes.visited.lock().contains(path));
         if !named.is_empty() {
@@ -104,7 +104,7 @@ impl Context {
         remove_folder(&scratch).map_err(|error| format!("no scratch space: {error}"))?;
         spec.caches = Some(std::mem::replace(&mut spec.scratch, scratch));
         if let Some(worktree) = &self.bounds.worktree {
-            let layers = worktree.ready_for_check(self.commons.config.worktree_setup.is_some());
+            let layers = worktree.ready_for_check(self.services.config.worktree_setup.is_some());
             spec.layers = layers.map_err(|error| format!("{error:#}"))?;
         }
         Sandbox::new(spec).map(Arc::new)
@@ -121,14 +121,14 @@ impl Context {
         let obeys_edit_rules = self.bounds.worktree.is_none() || self.bounds.write_paths.is_some();
         let mut denied = Denied { hidden, frozen: Vec::new() };
         if obeys_edit_rules && !self.is_read_only() {
-            denied.frozen = self.commons.rules.read().frozen_paths(&scope);
+            denied.frozen = self.session.rules.read().frozen_paths(&scope);
         }
         denied
     }
 
     fn spec(&self, denied: &Denied) -> Spec {
         let (bounds, scope, read_only) = (&self.bounds, self.scope(), self.is_read_only());
-        let mut spec = Spec::new(&self.commons.places, &self.commons.config);
+        let mut spec = Spec::new(&self.services.places, &self.services.config);
         spec.scratch = self.scratch().join(if read_only { "ro" } else { "rw" });
         spec.loopback = self.sandboxes.loopback.clone();
         spec.readable.extend(scope.folders.iter().chain(&scope.readable).cloned());
@@ -146,7 +146,7 @@ impl Context {
             places.retain(|place| !permission::is_protected(place, &scope));
             places.retain(|place| !denied.frozen.iter().any(|path| place.starts_with(path)));
             spec.writable.extend(places);
-            spec.protected = permission::guarded_paths(&scope, &self.commons.places.cwd);
+            spec.protected = permission::guarded_paths(&scope, &self.services.places.cwd);
             spec.protected.extend_from_slice(&denied.frozen);
             for folder in &scope.folders {
                 spec.protected.extend(sandbox::submodule_git_paths(folder));

@@ -36,19 +36,19 @@ impl Servers {
 
 /// The agent's own servers, and the shared ones whose tools it could use.
 pub async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
-    let (commons, definition) = (&cx.commons, &cx.definition);
+    let Context { services, definition, .. } = cx;
     let is_untouched = cx.bounds.servers.is_untouched.swap(false, Ordering::Relaxed);
     let hold = if is_untouched { Hold::Shown } else { Hold::Server };
     let connect = async |name: &String| {
         let own = definition.mcp_servers.iter().find(|(own, _)| own == name);
         let own = own.and_then(|(_, server)| server.as_ref());
-        let result = match (own, commons.config.mcp_servers.get(name)) {
+        let result = match (own, services.config.mcp_servers.get(name)) {
             (Some(server), _) => start(cx, name, server, hold).await,
             (None, Some(server)) => {
                 // A program works on the folder that it starts in, so each worktree has its own.
                 let is_program = matches!(server.transport, McpTransport::Stdio { .. });
                 let is_own = is_program && cx.bounds.worktree.is_some();
-                let servers = if is_own { &cx.bounds.servers } else { &commons.servers };
+                let servers = if is_own { &cx.bounds.servers } else { &services.servers };
                 servers.get(name, start(cx, name, server, hold)).await
             }
             (None, None) => Err(format!(
@@ -57,10 +57,10 @@ pub async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
             )),
         };
         let warnings = result.as_ref().map_or_else(std::slice::from_ref, |it| it.warnings());
-        warnings.iter().for_each(|warning| cx.recorder.warn(warning));
+        warnings.iter().for_each(|warning| cx.handle.warn(warning));
         result.ok()
     };
-    let shared = commons.config.mcp_servers.keys().filter(|name| could_use(cx, name));
+    let shared = services.config.mcp_servers.keys().filter(|name| could_use(cx, name));
     let names: BTreeSet<&String> =
         shared.chain(definition.mcp_servers.iter().map(|(name, _)| name)).collect();
     let mut connecting = Vec::new();
@@ -71,7 +71,8 @@ pub async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
 }
 
 async fn start(cx: &Context, name: &str, server: &McpServer, hold: Hold) -> Started {
-    let (folder, secrets) = (&cx.commons.places.cwd, &cx.commons.secrets);
+    let folder = &cx.services.places.cwd;
+    let secrets = &cx.services.secrets;
     let command = |launch: Launch| match &cx.bounds.worktree {
         None => launch.in_folder(folder, secrets),
         Some(worktree) => {

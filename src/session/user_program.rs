@@ -52,10 +52,11 @@ pub struct Program<'a> {
 impl Program<'_> {
     /// The command that runs it on `worktree`.
     pub fn on(mut self, worktree: &Worktree, cx: &Context, hold: Hold) -> io::Result<Command> {
-        let (root, secrets) = (&cx.commons.places.root, &cx.commons.secrets);
+        let root = &cx.services.places.root;
+        let secrets = &cx.services.secrets;
         let mut spec = cx.sandbox_spec();
         spec.keeps_own_path = true;
-        spec.readable.push(cx.commons.folder());
+        spec.readable.push(cx.session.folder());
         private_folder(&spec.scratch)?;
         let text = self.grant_what_it_names(cx, &mut spec);
         self.use_the_users_scripts(worktree, cx, &spec.scratch)?;
@@ -99,7 +100,7 @@ impl Program<'_> {
         text.extend(named.iter().filter_map(|path| Some(format!("\n{}", script_at(path)?))));
         for found in WORD.captures_iter(&text) {
             let path = self.path(cx, &found[2]);
-            if path.starts_with(&cx.commons.places.root) || path.starts_with("/dev") {
+            if path.starts_with(&cx.services.places.root) || path.starts_with("/dev") {
                 continue;
             }
             let is_log = path.extension().is_some_and(|it| it == "log" || it == "jsonl");
@@ -156,7 +157,7 @@ impl Program<'_> {
 
     /// The user's file that `word` would name.
     fn path(&self, cx: &Context, word: &str) -> PathBuf {
-        let (word, home) = (word.replace(['"', '\''], ""), &*cx.commons.places.home);
+        let (word, home) = (word.replace(['"', '\''], ""), &*cx.services.places.home);
         let starts = [
             ("$CLAUDE_PROJECT_DIR/", self.folder),
             ("${CLAUDE_PROJECT_DIR}/", self.folder),

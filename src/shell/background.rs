@@ -30,7 +30,7 @@ pub fn start(
     );
     let stop = cx.ended.child_token();
     let what = format!("`{}`", one_line(&script, 80));
-    cx.mailbox.expect_command(&id, what.clone(), stop.clone());
+    cx.handle.expect_command(&id, what.clone(), stop.clone());
     cx.emit(EventKind::JobStarted(id.clone()));
     let cx = cx.clone();
     let cwd = cx.cwd();
@@ -49,16 +49,16 @@ pub fn start(
                 if judges {
                     record(&cx, &script, KILLED);
                 }
-                cx.recorder.warn(format!("the background command {what} was stopped with it"));
+                cx.handle.warn(format!("the background command {what} was stopped with it"));
                 // Mail would start the agent again. If it is continued, it is told then.
-                return cx.mailbox.forget(&id);
+                return cx.handle.forget(&id);
             }
             None => "was stopped.".to_owned(),
         };
         let text = format!("The background command {id}, {what}, {ending}");
-        let _step = cx.commons.journal.store.step();
+        let _step = cx.session.journal.step();
         cx.emit(EventKind::JobEnded(id.clone()));
-        cx.mailbox.report(&id, Mail { prompt: text.into(), footer: None });
+        cx.handle.report(&id, Mail { prompt: text.into(), footer: None });
     });
     Ok(started)
 }
@@ -75,7 +75,7 @@ pub async fn wait(cx: &Context, id: &str, limit: Duration) -> Result<String, Str
     let Ok(before) = log.metadata() else {
         return Err(format!("You have no background command {id}."));
     };
-    if tokio::time::timeout(limit, cx.mailbox.reported(id)).await.is_ok() {
+    if tokio::time::timeout(limit, cx.handle.reported(id)).await.is_ok() {
         return Ok(format!("{id} has ended. Its output is in a message to you."));
     }
     // The size tells a command that makes progress from one that hangs.

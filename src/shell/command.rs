@@ -52,7 +52,7 @@ pub async fn shell(
     reach: Reach,
     arguments: &[String],
 ) -> Result<Command, String> {
-    let secrets = &cx.commons.secrets;
+    let secrets = &cx.services.secrets;
     let failed = |error| format!("Cannot run the command in {}: {error}", cwd.display());
     let mut command = match reach {
         Reach::Free => {
@@ -122,7 +122,7 @@ async fn hide_from_git(cx: &Context, sandbox: &Sandbox) {
     }
     let skip = async {
         let mut command =
-            sandbox.command(process::shell(), checkout, false, &cx.commons.secrets)?;
+            sandbox.command(process::shell(), checkout, false, &cx.services.secrets)?;
         let hidden = hidden.iter().filter_map(|path| path.strip_prefix(checkout).ok());
         command.args(["-c", SKIP, "bash"]).args(hidden).stdout(Stdio::null()).stderr(Stdio::null());
         Group::spawn(&mut command)?.child.wait().await

@@ -44,7 +44,7 @@ impl Log {
 
     fn named(cx: &Context, name: &str) -> Self {
         Self {
-            screen: Screen::new(cx.commons.secrets.clone()),
+            screen: Screen::new(cx.services.secrets.clone()),
             most: LONGEST_SHOWN.min(cx.result_room()),
             head: String::new(),
             tail: String::new(),

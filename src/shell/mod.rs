@@ -105,7 +105,7 @@ impl<'a> Running<'a> {
             folder if folder.starts_with('/') => (Some(cx.absolute(folder)), ""),
             complaint => (None, complaint),
         };
-        let complaint = cx.commons.secrets.mask(complaint).into_owned();
+        let complaint = cx.services.secrets.mask(complaint).into_owned();
         let mut lines = vec![output.trim_end().to_owned(), complaint];
         let mut exit_code = code.unwrap_or(TIMED_OUT);
         match code {
@@ -131,7 +131,7 @@ impl<'a> Running<'a> {
 
 /// A note on the secret variables that `texts` name, which a confined command does not get.
 fn missed_variables(cx: &Context, texts: [&str; 2]) -> Option<String> {
-    let private = cx.commons.secrets.private_variables().iter().filter_map(|name| name.to_str());
+    let private = cx.services.secrets.private_variables().iter().filter_map(|name| name.to_str());
     let named: Vec<&str> =
         private.filter(|name| texts.iter().any(|text| text.contains(name))).collect();
     (!named.is_empty()).then(|| {

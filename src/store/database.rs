@@ -6,35 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
-use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 
+use super::migrations::{self, FORMAT};
 use crate::types::error::Error;
 use crate::types::event::Event;
-
-/// One step for each format version. Released steps never change.
-const MIGRATIONS: &[M] = &[M::up(
-    "CREATE TABLE conversations (
-        key INTEGER PRIMARY KEY,
-        id TEXT NOT NULL UNIQUE,
-        folder TEXT NOT NULL,
-        title TEXT NOT NULL,
-        updated_ms INTEGER NOT NULL
-    );
-    CREATE TABLE events (
-        sequence INTEGER PRIMARY KEY,
-        conversation INTEGER NOT NULL,
-        agent TEXT NOT NULL,
-        json TEXT NOT NULL
-    );
-    CREATE INDEX events_by_agent ON events (conversation, agent);
-    CREATE TABLE blobs (
-        conversation INTEGER NOT NULL,
-        hash TEXT NOT NULL,
-        content BLOB NOT NULL,
-        PRIMARY KEY (conversation, hash)
-    );",
-)];
 
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -88,7 +64,7 @@ impl Database {
         let connection = Connection::open(&path).map_err(|error| explain(&path, &error))?;
         let mut database = Self { connection, path };
         database.run(|connection| connection.busy_timeout(PATIENCE))?;
-        if database.version()? != MIGRATIONS.len() {
+        if database.version()? != FORMAT {
             database.migrate()?;
         }
         database.set_synced(false)?;
@@ -100,12 +76,11 @@ impl Database {
     fn version(&self) -> Result<usize, Error> {
         let version: u32 =
             self.run(|c| c.pragma_query_value(None, "user_version", |row| row.get(0)))?;
-        if version as usize > MIGRATIONS.len() {
+        if version as usize > FORMAT {
             return Err(Error::failed(format!(
-                "{} was written by a newer deputize (format {version}; this one reads up to {}). \
+                "{} was written by a newer deputize (format {version}; this one reads up to {FORMAT}). \
                  Upgrade deputize, or set DEPUTIZE_HOME to another folder. Nothing was changed.",
                 self.path.display(),
-                MIGRATIONS.len()
             )));
         }
         Ok(version as usize)
@@ -119,7 +94,7 @@ impl Database {
         });
         let _turn =
             turn.map_err(|error| Error::failed(format!("cannot lock the store: {error}")))?;
-        if self.version()? == MIGRATIONS.len() {
+        if self.version()? == FORMAT {
             return Ok(());
         }
         let began = Instant::now();
@@ -132,11 +107,9 @@ impl Database {
             }
             std::thread::sleep(Duration::from_millis(5));
         }
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection).map_err(|error| {
-            match error {
-                rusqlite_migration::Error::RusqliteError { err, .. } => explain(&self.path, &err),
-                other => Error::failed(format!("cannot upgrade {}: {other}", self.path.display())),
-            }
+        migrations::all().to_latest(&mut self.connection).map_err(|error| match error {
+            rusqlite_migration::Error::RusqliteError { err, .. } => explain(&self.path, &err),
+            other => Error::failed(format!("cannot upgrade {}: {other}", self.path.display())),
         })
     }
 
@@ -217,8 +190,19 @@ impl Database {
         &self,
         id: &str,
         selection: &Selection,
-        mut visit: impl FnMut(Event),
+        visit: impl FnMut(Event),
     ) -> Result<(), Error> {
+        self.scan_after(id, 0, selection, visit).map(drop)
+    }
+
+    /// Shows it those after a position, and gives the position of the last.
+    pub(super) fn scan_after(
+        &self,
+        id: &str,
+        mut position: i64,
+        selection: &Selection,
+        mut visit: impl FnMut(Event),
+    ) -> Result<i64, Error> {
         let (condition, value) = match selection {
             Selection::All => ("?2 = ''", String::new()),
             Selection::Agent(agent) => ("agent = ?2", agent.clone()),
@@ -229,12 +213,13 @@ impl Database {
         };
         let unreadable = self.run(|connection| {
             let mut query = connection.prepare_cached(&format!(
-                "SELECT agent, json FROM events
+                "SELECT agent, json, sequence FROM events
                  WHERE conversation = (SELECT key FROM conversations WHERE id = ?1) AND {condition}
-                 ORDER BY sequence"
+                 AND sequence > ?3 ORDER BY sequence"
             ))?;
-            let mut rows = query.query([id, &value])?;
+            let mut rows = query.query(params![id, value, position])?;
             while let Some(row) = rows.next()? {
+                position = row.get(2)?;
                 match serde_json::from_slice(row.get_ref(1)?.as_bytes()?) {
                     Ok(kind) => visit(Event { agent: row.get(0)?, kind }),
                     Err(_) if matches!(selection, Selection::Outline(_)) => {}
@@ -243,7 +228,7 @@ impl Database {
             }
             Ok(None)
         })?;
-        unreadable.map_or(Ok(()), |error| {
+        unreadable.map_or(Ok(position), |error| {
             Err(Error::failed(format!(
                 "cannot read conversation {id} in {}: {error}. A newer deputize wrote it, or it is \
                  damaged. Upgrade deputize, or remove it with `deputize runs delete {id}`.",

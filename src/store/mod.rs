@@ -1,6 +1,7 @@
 //! The store: every conversation's events, in one SQLite file that many processes share.
 
 mod database;
+mod migrations;
 mod writer;
 
 use std::fs::{File, TryLockError};
@@ -11,6 +12,25 @@ pub use database::{ConversationInfo, Database, Selection};
 pub use writer::Writer;
 
 use crate::types::error::Error;
+use crate::types::event::Event;
+
+/// Where one conversation's events are kept. What is appended is read back in that order.
+#[async_trait::async_trait]
+pub trait Log: Send + Sync {
+    fn append(&self, event: Event);
+    fn keep(&self, hash: String, content: Vec<u8>);
+    /// Nothing is committed until every hold is released.
+    fn hold(&self);
+    fn release(&self);
+    /// Nothing after this is written.
+    fn freeze(&self);
+    async fn flush(&self, sync: bool) -> Result<(), Error>;
+    /// Shows `visit` the events after a position, drops it, and gives the position of the last.
+    async fn scan(&self, after: i64, selection: Selection, visit: Visitor) -> Result<i64, Error>;
+    async fn blob(&self, hash: String) -> Result<Option<Vec<u8>>, Error>;
+}
+
+pub type Visitor = Box<dyn FnMut(Event) + Send>;
 
 /// How long a lock may outlast its owner: a child between fork and exec has the file open too.
 const LINGERING: Duration = Duration::from_secs(3);

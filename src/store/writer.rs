@@ -3,10 +3,9 @@
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
-use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::oneshot;
 
-use super::database::{ConversationInfo, Database};
+use super::{ConversationInfo, Database, Log, Selection, Visitor};
 use crate::types::error::Error;
 use crate::types::event::{Event, EventKind};
 use crate::util::secrets::Secrets;
@@ -14,12 +13,10 @@ use crate::util::secrets::Secrets;
 enum Job {
     Event(Event),
     Blob(String, Vec<u8>),
-    /// Between a `Hold` and its `Release`, nothing is committed.
     Hold,
     Release,
     /// Runs once everything before it is committed and, if the flag is set, on the disk.
     After(bool, Reader),
-    /// Nothing after this is written.
     Freeze,
     Close,
 }
@@ -30,20 +27,7 @@ type Reader = Box<dyn FnOnce(Result<&Database, Error>) + Send>;
 pub struct Writer {
     jobs: mpsc::Sender<Job>,
     thread: Option<JoinHandle<()>>,
-    /// Shared by steps under way, so that a freeze never falls inside one.
-    steps: RwLock<()>,
-}
-
-/// While this lives, what is appended goes into one commit.
-pub struct Step<'a> {
-    writer: &'a Writer,
-    _under_way: RwLockReadGuard<'a, ()>,
-}
-
-impl Drop for Step<'_> {
-    fn drop(&mut self) {
-        self.writer.send(Job::Release);
-    }
+    conversation: String,
 }
 
 impl Writer {
@@ -55,11 +39,12 @@ impl Writer {
         secrets: Secrets,
     ) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::channel();
+        let conversation = id.clone();
         let info = ConversationInfo { id, folder, title: String::new(), updated_ms: 0 };
         let thread = Thread { database, info, secrets, frozen: false, failure: None };
         let thread =
             std::thread::Builder::new().name("store".into()).spawn(move || thread.serve(&queue));
-        Ok(Self { jobs, thread: Some(thread.map_err(Error::failed)?), steps: RwLock::new(()) })
+        Ok(Self { jobs, thread: Some(thread.map_err(Error::failed)?), conversation })
     }
 
     fn send(&self, job: Job) {
@@ -67,42 +52,7 @@ impl Writer {
         let _ = self.jobs.send(job);
     }
 
-    pub fn append(&self, event: Event) {
-        self.send(Job::Event(event));
-    }
-
-    /// Stores `content`, and returns the hash that finds it again.
-    pub fn keep(&self, content: Vec<u8>) -> String {
-        let hash = crate::util::text::hash(&content);
-        self.send(Job::Blob(hash.clone(), content));
-        hash
-    }
-
-    pub fn step(&self) -> Step<'_> {
-        let step = Step { writer: self, _under_way: self.steps.read_recursive() };
-        self.send(Job::Hold);
-        step
-    }
-
-    /// Leaves the store as a crash at this moment would.
-    pub fn freeze(&self) {
-        let _between_steps = self.steps.write();
-        self.send(Job::Freeze);
-    }
-
-    /// Waits until all that was appended would survive a kill and, if `sync`, a power cut.
-    pub async fn flush(&self, sync: bool) -> Result<(), Error> {
-        self.after(sync, |_| Ok(())).await
-    }
-
     /// Reads the store, with all that was appended in it.
-    pub async fn read<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Database) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        self.after(false, read).await
-    }
-
     async fn after<T: Send + 'static>(
         &self,
         sync: bool,
@@ -111,6 +61,43 @@ impl Writer {
         let (done, result) = oneshot::channel();
         self.send(Job::After(sync, Box::new(|database| drop(done.send(database.and_then(read))))));
         result.await.map_err(|_| Error::failed("the store is closed"))?
+    }
+}
+
+#[async_trait::async_trait]
+impl Log for Writer {
+    fn append(&self, event: Event) {
+        self.send(Job::Event(event));
+    }
+
+    fn keep(&self, hash: String, content: Vec<u8>) {
+        self.send(Job::Blob(hash, content));
+    }
+
+    fn hold(&self) {
+        self.send(Job::Hold);
+    }
+
+    fn release(&self) {
+        self.send(Job::Release);
+    }
+
+    fn freeze(&self) {
+        self.send(Job::Freeze);
+    }
+
+    async fn flush(&self, sync: bool) -> Result<(), Error> {
+        self.after(sync, |_| Ok(())).await
+    }
+
+    async fn scan(&self, after: i64, selection: Selection, visit: Visitor) -> Result<i64, Error> {
+        let id = self.conversation.clone();
+        self.after(false, move |database| database.scan_after(&id, after, &selection, visit)).await
+    }
+
+    async fn blob(&self, hash: String) -> Result<Option<Vec<u8>>, Error> {
+        let id = self.conversation.clone();
+        self.after(false, move |database| database.blob(&id, &hash)).await
     }
 }
 
@@ -136,7 +123,10 @@ impl Thread {
     fn serve(mut self, queue: &mpsc::Receiver<Job>) {
         let mut open = true;
         while open {
-            let (mut rows, mut readers, mut holds, mut sync) = (Vec::new(), Vec::new(), 0, false);
+            let mut rows = Vec::new();
+            let mut readers = Vec::new();
+            let mut holds = 0;
+            let mut sync = false;
             let mut next = queue.recv().ok();
             open = next.is_some();
             while let Some(job) = next {

@@ -38,7 +38,7 @@ impl Builtin for AskUserQuestion {
     const ORDER: Order = Order::Writes;
 
     async fn run(&self, input: Input, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
-        let questions = cx.commons.questions.as_ref().ok_or("Nobody is there to answer.")?;
+        let questions = cx.session.questions.as_ref().ok_or("Nobody is there to answer.")?;
         let mut answers = Vec::new();
         for Question { question, header, options, multi_select } in input.questions {
             let ask = Ask::Choice {
@@ -49,7 +49,7 @@ impl Builtin for AskUserQuestion {
                     .collect(),
                 multiple: multi_select == Some(true),
             };
-            answers.push(match questions.ask(&cx.recorder, ask).await {
+            answers.push(match questions.ask(&cx.handle, ask).await {
                 Decision::Reply(answer) | Decision::Refuse(Some(answer)) => {
                     format!("{question}\nAnswer: {answer}")
                 }

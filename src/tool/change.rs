@@ -51,7 +51,7 @@ pub async fn apply(job: Job<'_>, changes: Vec<Change>) -> Result<Output, Fault> 
     let cx = job.cx.clone();
     let call_id = job.call.id.clone();
     let result = blocking(move || {
-        let _editing = cx.commons.editing.lock();
+        let _editing = cx.services.editing.lock();
         let mut plan = Plan { cx: &cx, files: Vec::new() };
         for change in &changes {
             plan.add(change)?;
@@ -121,7 +121,7 @@ impl Plan<'_> {
     }
 
     fn text_as_seen(&self, real: &Path, shown: &str, bytes: Vec<u8>) -> Result<String, Fault> {
-        let seen = self.cx.workplace.lock().seen.get(real).cloned();
+        let seen = self.cx.tool_state.lock().seen.get(real).cloned();
         let why = match seen {
             None => "exists, and you have not read it. Read it first",
             Some(seen) if seen != hash(&bytes) => {
@@ -137,7 +137,7 @@ impl Plan<'_> {
 
     /// Refuses a text that has only what Read showed in the place of what the file holds.
     fn check_loss(&self, shown: &str, before: &str, after: &str) -> Result<(), Fault> {
-        let why = if self.cx.commons.secrets.would_be_lost(before, after) {
+        let why = if self.cx.services.secrets.would_be_lost(before, after) {
             "holds a secret that you see masked, and this would overwrite it. \
              Use Edit on the other lines"
         } else if would_cut_line(before, after) {
@@ -190,11 +190,11 @@ impl Planned {
         }
         if !real.starts_with(cx.scratch()) {
             let bytes = |text: Option<String>| text.map(String::into_bytes);
-            files::record(&cx.recorder, call_id, &real, &shown, bytes(before), bytes(after));
+            files::record(&cx.handle, call_id, &real, &shown, bytes(before), bytes(after));
         }
         if adds_mask {
             // A command could move this file over the one that has the secret.
-            cx.recorder.warn(format!("it wrote {MASK}, in place of a secret, into {shown}"));
+            cx.handle.warn(format!("it wrote {MASK}, in place of a secret, into {shown}"));
             return format!("{verb} {shown}. It has the text {MASK}, not the secret.");
         }
         format!("{verb} {shown}")

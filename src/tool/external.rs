@@ -29,7 +29,7 @@ impl External {
         let (spec, read_only) = self.described();
         // A wildcard over all tools or servers names none of them.
         let is_its = |rule: Rule| rule.names(&spec.name) && rule.why_it_cannot_allow().is_none();
-        let names = |text: &String| cx.commons.rule(text).is_ok_and(is_its);
+        let names = |text: &String| cx.services.rule(text).is_ok_and(is_its);
         read_only || cx.definition.tools.iter().flatten().any(names)
     }
 }
@@ -68,7 +68,7 @@ impl Callable for External {
             Self::Mcp(connection, tool) => connection.call(tool, input).await?,
         };
         let mut output = Output::from(text);
-        if job.cx.model.facts.takes_images() {
+        if job.cx.model().facts.takes_images() {
             output.images.append(&mut images);
         } else if !images.is_empty() {
             output.text.push_str("\n[Images are left out: this model takes none.]");

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::journal::Recorder;
-use crate::session::Context;
+use crate::session::{AgentHandle, Context};
 use crate::types::event::{Edit, EventKind};
 use crate::types::message::ToolCall;
 use crate::util::path::resolve;
@@ -54,7 +53,7 @@ impl Written {
         }
         let real = resolve(&cx.absolute(call.input["file_path"].as_str()?));
         let content = content(&real).ok()??;
-        let is_seen = cx.workplace.lock().seen.get(&real) == Some(&hash(&content));
+        let is_seen = cx.tool_state.lock().seen.get(&real) == Some(&hash(&content));
         is_seen.then_some(Self { real, content })
     }
 
@@ -67,10 +66,10 @@ impl Written {
         }
         let shown = cx.shown(&real);
         let diff = unified_diff(&shown, Some(&before), Some(&now));
-        let diff = clip(&cx.commons.secrets.mask(&diff), LONGEST_HOOK_DIFF).into_owned();
+        let diff = clip(&cx.services.secrets.mask(&diff), LONGEST_HOOK_DIFF).into_owned();
         cx.emit(EventKind::FileRead(real.to_string_lossy().into(), hash(&now)));
         if !real.starts_with(cx.scratch()) {
-            record(&cx.recorder, "", &real, &shown, Some(before), Some(now));
+            record(&cx.handle, "", &real, &shown, Some(before), Some(now));
         }
         Some(format!("\n\nWhile hooks ran, the file changed:\n{diff}"))
     }
@@ -78,21 +77,20 @@ impl Written {
 
 /// Records a change, with both contents, so that it can be shown and undone.
 pub fn record(
-    agent: &Recorder,
+    agent: &AgentHandle,
     call_id: &str,
     path: &Path,
     shown: &str,
     before: Option<Vec<u8>>,
     after: Option<Vec<u8>>,
 ) {
-    let store = &agent.journal.store;
     agent.emit(EventKind::Edited(Arc::new(Edit {
         call_id: call_id.to_owned(),
         path: path.to_string_lossy().into(),
         shown: shown.to_owned(),
         diff: clip(&unified_diff(shown, before.as_deref(), after.as_deref()), 64 << 10)
             .into_owned(),
-        before: before.map(|content| store.keep(content)),
+        before: before.map(|content| agent.journal.keep(content)),
         after: after.map(|content| hash(&content)),
     })));
 }

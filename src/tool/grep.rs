@@ -94,7 +94,7 @@ impl Input {
             matcher,
             globs: self.globs(&walk.root, &cx.cwd()).map_err(|error| error.to_string())?,
             types: self.types().map_err(|error| error.to_string())?,
-            secrets: &cx.commons.secrets,
+            secrets: &cx.services.secrets,
         };
         let limit = match self.head_limit {
             Some(0) => usize::MAX,

@@ -65,6 +65,8 @@ pub enum Fault {
     Failed(String),
     /// It is not allowed. This goes on the receipt.
     Refused(String),
+    /// It is refused only since nobody can be asked.
+    Unapproved(String),
 }
 
 impl<T: Into<String>> From<T> for Fault {

@@ -54,8 +54,8 @@ impl Builtin for Read {
                 first: input.offset.unwrap_or(1).max(1),
                 count: input.limit.unwrap_or(LINES).max(1),
                 room: cx.result_room(),
-                takes_images: cx.model.facts.takes_images(),
-                secrets: &cx.commons.secrets,
+                takes_images: cx.model().facts.takes_images(),
+                secrets: &cx.services.secrets,
             };
             let (mut output, seen) = read(&real, &view).map_err(|error| {
                 format!("Cannot read {}: {error}.", cx.absolute(&input.file_path).display())
@@ -177,10 +177,9 @@ fn add_instructions(cx: &Context, real: &Path, text: &mut String) {
     if cx.definition.skips_instructions {
         return;
     }
-    for (path, instructions) in
-        cx.knowledge.instructions.for_file(&cx.commons.places.root.join(inside))
+    for (path, instructions) in cx.run.instructions.for_file(&cx.services.places.root.join(inside))
     {
-        if cx.workplace.lock().instructed.insert(path.clone()) {
+        if cx.tool_state.lock().instructed.insert(path.clone()) {
             text.push_str(&format!(
                 "\nInstructions for this part of the project, from {}:\n{instructions}\n",
                 path.display()

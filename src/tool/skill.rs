@@ -29,7 +29,7 @@ impl Builtin for UseSkill {
     const ORDER: Order = Order::Writes;
 
     async fn run(&self, input: Input, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
-        let skills = &cx.knowledge.skills;
+        let skills = &cx.run.skills;
         let skill = skills.get(&input.skill).filter(|skill| skill.model_invocable);
         let skill = skill.ok_or_else(|| {
             format!("There is no skill `{}`. These exist:\n{}", input.skill, skills.listing())
@@ -40,9 +40,9 @@ impl Builtin for UseSkill {
 
 /// Puts a skill to use: its commands are run, and the tools that it approves are granted.
 pub async fn skill_text(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> String {
-    skill.warnings.iter().for_each(|warning| cx.recorder.warn(warning.clone()));
-    let granted = skill.allowed_tools.iter().filter_map(|rule| cx.commons.rule(rule).ok());
-    cx.workplace.lock().granted.extend(granted);
+    skill.warnings.iter().for_each(|warning| cx.handle.warn(warning.clone()));
+    let granted = skill.allowed_tools.iter().filter_map(|rule| cx.services.rule(rule).ok());
+    cx.tool_state.lock().granted.extend(granted);
     let mut text = String::new();
     for piece in skill.expand(arguments) {
         match piece {
@@ -58,7 +58,7 @@ pub async fn skill_text(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> St
                 .await
                 {
                     Ok(ran) => {
-                        text.push_str(&cx.commons.secrets.mask(&ran.text));
+                        text.push_str(&cx.services.secrets.mask(&ran.text));
                         cx.emit(EventKind::Command(CommandRun {
                             command,
                             exit_code: ran.exit_code,

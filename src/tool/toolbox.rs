@@ -26,16 +26,16 @@ impl Toolbox {
             tools.push(Box::new(web_search::WebSearch));
         }
         tools.push(Box::new(todo::TodoWrite));
-        if cx.knowledge.skills.iter().any(|skill| skill.model_invocable) {
+        if cx.run.skills.iter().any(|skill| skill.model_invocable) {
             tools.push(Box::new(skill::UseSkill));
         }
-        if cx.is_main() && cx.commons.questions.is_some() {
+        if cx.is_main() && cx.session.questions.is_some() {
             tools.push(Box::new(ask_user::AskUserQuestion));
         }
         tools.extend(delegation);
 
         let custom =
-            cx.commons.custom_tools.iter().map(|tool| External::Custom(tool.clone(), tool.spec()));
+            cx.services.custom_tools.iter().map(|tool| External::Custom(tool.clone(), tool.spec()));
         let connections = servers::connections(cx).await;
         let remote = connections.iter().flat_map(|server| {
             server.tools().iter().map(|tool| External::Mcp(server.clone(), tool.clone()))

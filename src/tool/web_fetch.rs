@@ -80,7 +80,7 @@ async fn get(cx: &Context, url: &Url) -> Result<reqwest::Response, Fault> {
         .await
         .map_err(|error| format!("Cannot find {host}: {error}."))?;
     if addresses.iter().any(|address| is_private(address.ip()))
-        && !cx.commons.rules.read().allows_host(host)
+        && !cx.session.rules.read().allows_host(host)
     {
         return Err(Fault::Refused(format!(
             "{host} is a private address; the user can allow it with the rule WebFetch(domain:{host})"

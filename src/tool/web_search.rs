@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Builtin, Fault, Job, Order, Output};
 use crate::model::{Request, Stop};
 use crate::permission::Action;
-use crate::session::{Context, Unanswered};
+use crate::session::Context;
 use crate::types::message::{Message, Usage};
 use crate::util::http;
 use crate::util::text::one_line;
@@ -29,7 +29,7 @@ pub struct Input {
 
 impl WebSearch {
     pub fn is_available(cx: &Context) -> bool {
-        cx.commons.config.searxng_url.is_some() || cx.model.searches
+        cx.services.config.searxng_url.is_some() || cx.model().searches
     }
 }
 
@@ -44,7 +44,7 @@ impl Builtin for WebSearch {
     }
 
     async fn run(&self, Input { query }: Input, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
-        let found = match &cx.commons.config.searxng_url {
+        let found = match &cx.services.config.searxng_url {
             Some(url) => searxng(url, &query).await.map_err(|error| {
                 format!(
                     "SearXNG at {url} failed: {}. Its settings must allow the json format.",
@@ -88,14 +88,11 @@ async fn hosted(cx: &Context, query: String) -> Result<String, Fault> {
             ..Request::new(
                 "Search the web for the user's query. Report what you find, each fact with the full URL of its source.",
                 &messages,
-                &cx.model,
+                cx.model(),
             )
         };
-        let reply = cx.ask(request, None).await.map_err(
-            |(Unanswered::Budget(why) | Unanswered::Overflow(why) | Unanswered::Failed(why))| {
-                format!("The search failed: {why}")
-            },
-        )?;
+        let reply =
+            cx.ask(request, None).await.map_err(|why| format!("The search failed: {why}"))?;
         let parts = reply.answer.native.iter().flat_map(|native| &native.parts);
         let failure = parts.clone().find_map(|part| part["content"]["error_code"].as_str());
         let searches = parts

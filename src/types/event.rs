@@ -3,13 +3,13 @@
 // The JSON form of the durable kinds is the store's format: add to it, never change it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use crate::types::message::{Message, Prompt, ToolCall, Usage};
 use crate::types::receipt::{
-    Check, CommandRun, Denial, ModelSource, Receipt, Trigger, WorktreeRef,
+    Check, CommandRun, Denial, ModelSource, Receipt, Status, Trigger, WorktreeRef,
 };
 
 /// The id of a conversation's main agent.
@@ -100,6 +100,17 @@ pub enum EventKind {
     /// The question with this id was answered or withdrawn. Not stored.
     #[serde(skip)]
     Settled(u64),
+    /// Its worktree does not keep this part of its work.
+    #[doc(hidden)]
+    NotKept(String),
+    /// It moved to this model, the fallback, since its own had trouble.
+    FellBack(String),
+    /// It was told to stop.
+    #[doc(hidden)]
+    Stopped,
+    /// It was ended by a stop or a limit above it.
+    #[doc(hidden)]
+    CutOff,
 }
 
 impl EventKind {
@@ -121,6 +132,9 @@ pub struct RunStart {
     pub(crate) takes_up: Option<u32>,
     /// How many mentioned agents started at once, with no brief from the main agent.
     pub(crate) direct: usize,
+    /// What came with the prompt, if that mentions an agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) attached: Option<Prompt>,
     /// The options that it ran with, for carrying it on.
     pub(crate) options: serde_json::Value,
 }
@@ -171,6 +185,9 @@ pub struct Start {
     /// The agent in whose finished worktree it starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) host: Option<String>,
+    /// It had ended so, and runs only because the user wrote to an agent below it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) relays: Option<Status>,
 }
 
 /// Text on its way into an agent's history.
@@ -276,6 +293,18 @@ pub enum Activity {
         /// Bytes in all.
         total: u64,
     },
+    /// Its provider is down or has reached a limit, and it waits for that to end.
+    #[non_exhaustive]
+    AwaitingProvider {
+        /// The provider's name.
+        provider: String,
+        /// What the provider said.
+        reason: String,
+        /// When the limit resets, if the provider has said.
+        until: Option<SystemTime>,
+    },
+    /// The user interrupted it. It waits for a message while its background agents go on.
+    Interrupted,
 }
 
 /// Something that only the user can settle. Answer it with `Conversation::answer`.

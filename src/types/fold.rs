@@ -2,7 +2,7 @@
 
 use super::event::EventKind;
 use super::message::Message;
-use super::receipt::{Receipt, Status, push_new};
+use super::receipt::{ModelSource, Receipt, Status, push_new};
 
 impl Receipt {
     /// Folds one of the agent's events into the receipt.
@@ -18,9 +18,15 @@ impl Receipt {
                 self.description.clone_from(&start.description);
                 self.reason.clone_from(&start.reason);
                 self.model.clone_from(&start.model);
-                (self.trigger, self.model_source) = (start.trigger, start.model_source);
-                (self.status, self.error, self.structured_output) =
-                    (Status::Unfinished, None, None);
+                self.trigger = start.trigger;
+                self.model_source = start.model_source;
+                self.status = Status::Unfinished;
+                self.error = None;
+                self.structured_output = None;
+            }
+            EventKind::FellBack(model) => {
+                self.model.clone_from(model);
+                self.model_source = ModelSource::Fallback;
             }
             EventKind::Message(message) => {
                 if let Message::Assistant(answer) = &**message {
@@ -47,11 +53,15 @@ impl Receipt {
                 self.worktree_commands.clone_from(commands);
                 self.files_changed.clone_from(files);
                 self.files_changed_complete = true;
-                self.worktree.take_if(|_| commands.is_none());
+                if commands.is_none() {
+                    self.worktree = None;
+                }
             }
+            EventKind::NotKept(work) => push_new(&mut self.not_kept, work),
             EventKind::Finished(receipt) => {
                 let worktree_commands = self.worktree_commands.take();
-                *self = Self { run: self.run, worktree_commands, ..Self::clone(receipt) };
+                let not_kept = std::mem::take(&mut self.not_kept);
+                *self = Self { run: self.run, worktree_commands, not_kept, ..Self::clone(receipt) };
             }
             _ => {}
         }

@@ -30,7 +30,8 @@ impl Message {
     /// Its bytes in a request, roughly.
     pub(crate) fn size(&self) -> usize {
         match self {
-            Self::User(Prompt { text, images }) | Self::Result(ToolResult { text, images, .. }) => {
+            Self::User(Prompt { text, images, .. })
+            | Self::Result(ToolResult { text, images, .. }) => {
                 text.len() + images.len() * IMAGE_SIZE
             }
             Self::Assistant(answer) => answer.size(),
@@ -47,11 +48,48 @@ pub struct Prompt {
     /// Attached pictures.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    #[serde(default, skip_serializing_if = "PromptKind::is_plain")]
+    pub(crate) kind: PromptKind,
 }
 
 impl From<String> for Prompt {
     fn from(text: String) -> Self {
-        Self { text, images: Vec::new() }
+        Self { text, ..Self::default() }
+    }
+}
+
+/// What a prompt is to the runtime, which never reads its text to find that out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PromptKind {
+    /// A task, a report, or anything else that only the model acts on.
+    #[default]
+    Plain,
+    FromUser,
+    FromParent,
+    CarryOn,
+    /// Asks for the rest of an answer that the output limit cut.
+    Continue,
+    LastTurn,
+    PlanModeOn,
+    PlanModeOff,
+    EmptyReport,
+    BareVerdict,
+    BadReport,
+}
+
+impl PromptKind {
+    fn is_plain(&self) -> bool {
+        *self == Self::Plain
+    }
+
+    /// Whether it is a message that steers an agent, and so adds to its task.
+    pub fn is_message(self) -> bool {
+        matches!(self, Self::FromUser | Self::FromParent)
+    }
+
+    pub fn saying(self, text: impl Into<String>) -> Prompt {
+        Prompt { text: text.into(), images: Vec::new(), kind: self }
     }
 }
 

@@ -33,6 +33,9 @@ pub struct Options {
     /// The model of the main agent alone
     #[arg(long, value_name = "M", help_heading = "Agents")]
     pub main_model: Option<String>,
+    /// Move agents to this model while theirs is down or at its limit
+    #[arg(long, value_name = "M", help_heading = "Agents")]
+    pub fallback_model: Option<String>,
     /// Add to the main agent's system prompt
     #[arg(long, value_name = "TEXT", help_heading = "Agents", allow_hyphen_values = true)]
     pub append_system_prompt: Option<String>,
@@ -73,6 +76,10 @@ pub struct Options {
     /// Fail if the report holds this
     #[arg(long, value_name = "TEXT", help_heading = "Results")]
     pub fail_if: Option<String>,
+    /// A subagent that does not complete fails the run. This is only kept with the run, for the
+    /// program that judges its outcome.
+    #[arg(skip)]
+    pub fail_on_subagent: bool,
 
     /// How much may be spent.
     #[command(flatten)]
@@ -116,6 +123,10 @@ pub struct Limits {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     #[serde(with = "optional_duration")]
     pub timeout: Option<Duration>,
+    /// Wait this long for a provider, then pause the run [default: 6h; 15m in CI; no end in the chat]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[serde(with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    pub max_wait: Option<Duration>,
 }
 
 impl Limits {
@@ -131,6 +142,15 @@ impl Limits {
         self.max_agents.unwrap_or(200)
     }
 
+    /// The longest wait for a provider. A user who watches can end one, and so needs no bound.
+    pub(crate) fn wait(&self, is_watched: bool) -> Option<Duration> {
+        if self.max_wait.is_some() || is_watched {
+            return self.max_wait;
+        }
+        let is_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
+        Some(if is_ci { Duration::from_mins(15) } else { Duration::from_hours(6) })
+    }
+
     /// These limits, with those of `other` where none is set.
     pub(crate) fn or(self, other: Self) -> Self {
         Self {
@@ -141,6 +161,7 @@ impl Limits {
             max_tokens: self.max_tokens.or(other.max_tokens),
             max_budget_usd: self.max_budget_usd.or(other.max_budget_usd),
             timeout: self.timeout.or(other.timeout),
+            max_wait: self.max_wait.or(other.max_wait),
         }
     }
 
@@ -157,6 +178,7 @@ impl Limits {
             max_tokens: under(self.max_tokens, ceiling.max_tokens),
             max_budget_usd: under(self.max_budget_usd, ceiling.max_budget_usd),
             timeout: under(self.timeout, ceiling.timeout),
+            max_wait: under(self.max_wait, ceiling.max_wait),
         }
     }
 }
@@ -170,15 +192,18 @@ impl Options {
 
     /// These options, with what made an `earlier` run's main agent itself where none is set.
     pub(crate) fn with_identity_of(self, earlier: &Self) -> Self {
-        let earlier = earlier.clone();
-        let has_model = self.model.is_some() || self.main_model.is_some();
+        let mut earlier = earlier.clone();
+        if self.model.is_some() || self.main_model.is_some() {
+            earlier.model = None;
+            earlier.main_model = None;
+        }
         Self {
             agent: self.agent.or(earlier.agent),
             agents: self.agents.or(earlier.agents),
             isolation: self.isolation.or(earlier.isolation),
             append_system_prompt: self.append_system_prompt.or(earlier.append_system_prompt),
-            model: self.model.or(earlier.model.filter(|_| !has_model)),
-            main_model: self.main_model.or(earlier.main_model.filter(|_| !has_model)),
+            model: self.model.or(earlier.model),
+            main_model: self.main_model.or(earlier.main_model),
             ..self
         }
     }
@@ -197,6 +222,8 @@ impl Options {
             json_schema: this.json_schema.or(earlier.json_schema),
             pass_if: this.pass_if.or(earlier.pass_if),
             fail_if: this.fail_if.or(earlier.fail_if),
+            fail_on_subagent: this.fail_on_subagent || earlier.fail_on_subagent,
+            fallback_model: this.fallback_model.or(earlier.fallback_model),
             limits: this.limits.or(earlier.limits),
             ..this
         }

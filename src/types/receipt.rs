@@ -8,9 +8,6 @@ use serde_json::Value;
 use crate::types::message::Usage;
 use crate::util::text::one_line;
 
-/// Starts the one warning that a parent reads too, since the report may count on that work.
-pub(crate) const NOT_KEPT: &str = "its worktree does not keep ";
-
 /// The runtime's record of one agent in one run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -73,6 +70,9 @@ pub struct Receipt {
     /// The commands that review and merge its worktree.
     #[serde(skip)]
     pub(crate) worktree_commands: Option<[String; 2]>,
+    /// Work that its worktree does not keep. A parent is told, since the report may count on it.
+    #[serde(skip)]
+    pub(crate) not_kept: Vec<String>,
 }
 
 impl Receipt {
@@ -127,8 +127,7 @@ impl Receipt {
                     .map(|[review, merge]| format!("review: {review}\nmerge: {merge}")),
             );
         }
-        let not_kept = self.warnings.iter().filter_map(|warning| warning.strip_prefix(NOT_KEPT));
-        lines.extend(not_kept.map(|work| format!("not_kept: {}", one_line(work, 600))));
+        lines.extend(self.not_kept.iter().map(|work| format!("not_kept: {}", one_line(work, 600))));
         lines.join("\n")
     }
 }
@@ -204,7 +203,7 @@ pub enum ModelSource {
     /// The configuration, or the first provider that has a key.
     #[default]
     Default,
-    /// Its own could not be used, so it runs on its parent's.
+    /// Its own could not be used, so it runs on its parent's or on the fallback model.
     Fallback,
 }
 
@@ -241,6 +240,9 @@ pub struct Denial {
     pub tool_input: Value,
     /// Why it was refused.
     pub reason: String,
+    /// It was refused only since nobody could be asked.
+    #[serde(skip)]
+    pub(crate) lacked_approval: bool,
 }
 
 /// The last run of an agent's check.

@@ -89,6 +89,20 @@ pub fn from_utf16(bytes: &[u8]) -> Option<String> {
     Some(String::from_utf16_lossy(&units))
 }
 
+/// Whether `name` stands in `text` as a word of its own, in any letter case.
+pub fn has_word(text: &str, name: &str) -> bool {
+    let text = text.to_lowercase();
+    let name = name.to_lowercase();
+    let joins = |c: char| c.is_alphanumeric() || "-_@/".contains(c);
+    !name.is_empty()
+        && text.match_indices(&name).any(|(at, _)| {
+            let after = &text[at + name.len()..];
+            let is_file_name =
+                after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
+            !text[..at].ends_with(joins) && !after.starts_with(joins) && !is_file_name
+        })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

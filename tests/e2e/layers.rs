@@ -23,7 +23,7 @@ const LAYERS: &[&str] = &[
     "sandbox",
     "store",
     "config",
-    "permission baseline",
+    "permission baseline acceptance",
     "types",
     "util",
 ];

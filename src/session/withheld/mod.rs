@@ -25,7 +25,7 @@ pub struct Withheld(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Versions>>>>);
 impl Context {
     /// The deny rules on reading files: the user's, and those of its definition.
     pub fn hiding_rules(&self) -> Rules {
-        let rules = self.commons.rules.read();
+        let rules = self.session.rules.read();
         let all = rules.deny.iter().chain(self.role.refused());
         Rules {
             deny: all.filter(|rule| rule.is_about_reading()).cloned().collect(),
@@ -37,9 +37,9 @@ impl Context {
     pub async fn withhold_from_command(&self, script: &str, output: String) -> String {
         let rules = self.hiding_rules();
         if !rules.deny.is_empty() && may_read_unnamed(script, &self.scope()) {
-            let new = || Arc::new(Versions::new(rules.clone(), &self.commons).into());
+            let new = || Arc::new(Versions::new(rules.clone(), &self.services).into());
             let versions =
-                self.commons.withheld.0.lock().entry(key(&rules)).or_insert_with(new).clone();
+                self.services.withheld.0.lock().entry(key(&rules)).or_insert_with(new).clone();
             versions.lock().await.catch_up().await;
         }
         self.withhold(output).await
@@ -78,7 +78,7 @@ impl Context {
 
     fn versions(&self) -> Option<Arc<tokio::sync::Mutex<Versions>>> {
         let key = key(&self.hiding_rules());
-        self.commons.withheld.0.lock().get(&key).cloned()
+        self.services.withheld.0.lock().get(&key).cloned()
     }
 }
 

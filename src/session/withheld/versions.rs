@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::lines::Lines;
 use crate::permission::{Rules, Scope};
-use crate::session::Commons;
+use crate::session::Services;
 use crate::util::disk::blocking;
 use crate::util::secrets::Secrets;
 use crate::worktree::Git;
@@ -46,13 +46,13 @@ struct Repository {
 }
 
 impl Versions {
-    pub fn new(rules: Rules, commons: &Commons) -> Self {
-        let (home, root) = (commons.places.home.clone(), commons.places.root.clone());
+    pub fn new(rules: Rules, services: &Services) -> Self {
+        let (home, root) = (services.places.home.clone(), services.places.root.clone());
         Self {
             lines: Lines::default(),
             rules,
             scope: Scope { home, folders: vec![root.clone()], cwd: root, ..Scope::default() },
-            secrets: commons.secrets.clone(),
+            secrets: services.secrets.clone(),
             files: HashMap::new(),
             repositories: Vec::new(),
             blobs: HashSet::new(),

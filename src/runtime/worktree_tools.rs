@@ -1,14 +1,13 @@
 //! The tools with which an agent looks at, merges and discards what its children left in worktrees.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::delegation::child;
-use super::parent::Parent;
+use super::agent_tools::child;
+use super::worktrees;
 use crate::permission::Action;
 use crate::session::Context;
 use crate::tool::{Builtin, Fault, Job, Order, Output};
@@ -23,30 +22,30 @@ pub struct Left {
 }
 
 impl Left {
-    pub fn by(parent: &Parent, id: &str) -> Result<Self, String> {
-        let child = child(parent, id)?;
-        let busy = |id: &str| format!("{id} is still running. Wait for its report.");
+    pub fn by(cx: &Context, id: &str) -> Result<Self, Fault> {
+        let child = child(cx, id)?;
+        let busy = |id: &str| Fault::from(format!("{id} is still running. Wait for its report."));
         if child.is_running() {
-            return Err(busy(child.id()));
+            return Err(busy(&child.id));
         }
-        let worktree = child.recorder.receipt().worktree;
-        let branch = worktree.ok_or_else(|| format!("{} left no worktree.", child.id()))?.branch;
+        let worktree = child.receipt().worktree;
+        let branch = worktree.ok_or_else(|| format!("{} left no worktree.", child.id))?.branch;
         let mut files = BTreeSet::new();
-        for other in parent.node.children() {
-            let receipt = other.recorder.receipt();
+        for other in cx.handle.children() {
+            let receipt = other.receipt();
             if receipt.worktree.is_some_and(|worktree| worktree.branch == branch) {
                 if other.is_running() {
-                    return Err(busy(other.id()));
+                    return Err(busy(&other.id));
                 }
                 files.extend(receipt.files_changed);
             }
         }
-        let owner = child.start().host.clone().unwrap_or(child.id().to_owned());
+        let owner = child.start().host.clone().unwrap_or(child.id.clone());
         Ok(Self { owner, branch, files })
     }
 }
 
-pub struct MergeWorktree(pub Arc<Parent>);
+pub struct MergeWorktree;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -62,31 +61,31 @@ impl Builtin for MergeWorktree {
 
     /// An edit of whichever of its files the rules are strictest about.
     fn judged_as(&self, input: &MergeInput, cx: &Context) -> Result<Action, Fault> {
-        let edits = Left::by(&self.0, &input.agent_id)?
+        let edits = Left::by(cx, &input.agent_id)?
             .files
             .into_iter()
             .map(|file| Action::Edit(cx.bounds.checkout.join(file)));
         let strictness = |edit: &Action| match cx.rule_on(Self::NAME, &Value::Null, edit) {
-            Ok(ruling) => ruling.approval.map_or(0, |approval| 1 + u8::from(approval.firm)),
+            Ok(permit) => permit.approval.map_or(0, |approval| 1 + u8::from(approval.firm)),
             Err(_) => 3,
         };
         Ok(edits.max_by_key(strictness).unwrap_or(Action::Edit(cx.bounds.checkout.clone())))
     }
 
-    async fn diff(&self, input: MergeInput, _: &Context) -> Option<String> {
-        self.0.tree.worktrees.diff(&Left::by(&self.0, &input.agent_id).ok()?.branch).await.ok()
+    async fn diff(&self, input: MergeInput, cx: &Context) -> Option<String> {
+        cx.services.worktrees.diff(&Left::by(cx, &input.agent_id).ok()?.branch).await.ok()
     }
 
     async fn run(&self, input: MergeInput, Job { cx, call, .. }: Job<'_>) -> Result<Output, Fault> {
-        let branch = Left::by(&self.0, &input.agent_id)?.branch;
-        let by = Some((&*cx.recorder, &*call.id));
-        let merged = self.0.tree.merge(&branch, &cx.bounds.checkout, by).await;
+        let branch = Left::by(cx, &input.agent_id)?.branch;
+        let by = Some((&*cx.handle, &*call.id));
+        let merged = worktrees::merge(&cx.services, &branch, &cx.bounds.checkout, by).await;
         let files = merged.map_err(|error| error.to_string())?;
         Ok(format!("Merged {branch}: {}", files.join(", ")).into())
     }
 }
 
-pub struct Worktree(pub Arc<Parent>);
+pub struct Worktree;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -109,7 +108,7 @@ impl Builtin for Worktree {
     const ORDER: Order = Order::Writes;
 
     fn judged_as(&self, input: &WorktreeInput, cx: &Context) -> Result<Action, Fault> {
-        Left::by(&self.0, &input.agent_id)?;
+        Left::by(cx, &input.agent_id)?;
         Ok(match input.action {
             Verb::Diff => Action::Harmless,
             Verb::Discard => Action::Edit(cx.bounds.checkout.clone()),
@@ -117,15 +116,15 @@ impl Builtin for Worktree {
     }
 
     async fn run(&self, input: WorktreeInput, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
-        let Left { branch, files, .. } = Left::by(&self.0, &input.agent_id)?;
-        let worktrees = &self.0.tree.worktrees;
+        let Left { branch, files, .. } = Left::by(cx, &input.agent_id)?;
+        let worktrees = &cx.services.worktrees;
         if let Verb::Discard = input.action {
             worktrees.discard(&branch).await.map_err(|error| error.to_string())?;
             return Ok(format!("Discarded {branch}.").into());
         }
-        let root = &cx.commons.places.root;
+        let root = &cx.services.places.root;
         let hidden: Vec<_> =
-            files.into_iter().filter(|it| cx.commons.hides(&root.join(it))).collect();
+            files.into_iter().filter(|it| cx.session.hides(&root.join(it))).collect();
         let patch = worktrees.diff_without(&branch, &hidden).await;
         let mut text = patch.map_err(|error| error.to_string())?;
         if !hidden.is_empty() {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Terms;
+use super::Acceptance;
 use crate::util::text::{one_line, words};
 
 /// A plain label is one of these, perhaps after some of the next.
@@ -24,7 +24,7 @@ enum Ending {
     Other,
 }
 
-impl Terms {
+impl Acceptance {
     /// Why the report does not pass the gate, if it does not.
     pub fn verdict(&self, report: &str) -> Option<String> {
         if let Some(text) = self.objection_in(report) {

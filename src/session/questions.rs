@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::Recorder;
+use super::AgentHandle;
 use crate::types::event::{Ask, Decision, EventKind, Question};
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Questions {
 }
 
 /// Withdraws a question however its asker stops waiting.
-struct Open<'a>(&'a Questions, &'a Recorder, u64);
+struct Open<'a>(&'a Questions, &'a AgentHandle, u64);
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
@@ -27,7 +27,7 @@ impl Drop for Open<'_> {
 }
 
 impl Questions {
-    pub async fn ask(&self, asker: &Recorder, ask: Ask) -> Decision {
+    pub async fn ask(&self, asker: &AgentHandle, ask: Ask) -> Decision {
         let id = self.next.fetch_add(1, Ordering::Relaxed);
         let (sender, answer) = oneshot::channel();
         self.open.lock().insert(id, sender);

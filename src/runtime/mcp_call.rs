@@ -5,15 +5,15 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Task;
-use super::tree::{Run, Tree};
 use crate::config::HookEvent;
 use crate::hooks::{self, Fired, Permission};
 use crate::permission::{self, Action, Call, Scope};
+use crate::session::{Run, Session};
 use crate::types::error::Error;
 use crate::types::receipt::Receipt;
 
 /// The call that a task stands for.
-pub(super) struct OutsideCall {
+pub(super) struct McpCall {
     id: String,
     input: Value,
     action: Action,
@@ -21,12 +21,13 @@ pub(super) struct OutsideCall {
     notes: Vec<String>,
 }
 
-impl OutsideCall {
+impl McpCall {
     /// Takes the task through the hooks, which may rewrite it, and the rules. Nobody can be asked.
-    pub async fn admit(tree: &Tree, run: &Arc<Run>, task: &mut Task) -> Result<Self, Error> {
+    pub async fn admit(run: &Arc<Run>, task: &mut Task) -> Result<Self, Error> {
+        let session = &run.session;
         let refused = |why: String| Error::usage(format!("Refused: {why}."));
         let mut call = Self::of(run, task).await?;
-        let mut fired = call.fire(tree, HookEvent::PreToolUse, json!({})).await;
+        let mut fired = call.fire(session, HookEvent::PreToolUse, json!({})).await;
         if let Some(why) = fired.block.take().or(fired.halt.take()) {
             return Err(refused(format!("a hook blocked it: {why}")));
         }
@@ -34,7 +35,8 @@ impl OutsideCall {
             rewrite(task, input);
             call = Self { id: call.id, ..Self::of(run, task).await? };
         }
-        let (rules, scope) = (tree.commons.rules.read(), Scope::default());
+        let rules = session.rules.read();
+        let scope = Scope::default();
         // A bare deny rule takes the tool from the agents that are served, not from their caller.
         let deny: Vec<_> = rules.deny.iter().filter(|rule| !rule.is_bare()).cloned().collect();
         if let Some(rule) = permission::catches(&deny, &call.judged(&scope)) {
@@ -54,9 +56,9 @@ impl OutsideCall {
     }
 
     /// Shows the hooks how the call ended, and adds to its receipt what they say.
-    pub async fn conclude(&self, tree: &Tree, receipt: &mut Receipt) {
+    pub async fn conclude(&self, session: &Session, receipt: &mut Receipt) {
         let outcome = json!({"tool_response": {"content": receipt.report}});
-        let fired = self.fire(tree, HookEvent::PostToolUse, outcome).await;
+        let fired = self.fire(session, HookEvent::PostToolUse, outcome).await;
         if let Some(text) = fired.updated_output {
             receipt.report = text;
         }
@@ -67,7 +69,7 @@ impl OutsideCall {
     }
 
     async fn of(run: &Arc<Run>, task: &Task) -> Result<Self, Error> {
-        let name = run.find(&task.agent).await.map_err(Error::usage)?.name.clone();
+        let name = run.find(&task.agent).await?.name.clone();
         let mut input = json!({
             "description": task.description,
             "prompt": task.prompt,
@@ -89,10 +91,9 @@ impl OutsideCall {
         Call { tool: "Agent", input: &self.input, action: &self.action, scope }
     }
 
-    async fn fire(&self, tree: &Tree, event: HookEvent, mut details: Value) -> Fired {
+    async fn fire(&self, session: &Session, event: HookEvent, mut details: Value) -> Fired {
         details["tool_use_id"] = self.id.as_str().into();
-        hooks::around_outside_call(&tree.commons, event, &self.judged(&Scope::default()), details)
-            .await
+        hooks::around_outside_call(session, event, &self.judged(&Scope::default()), details).await
     }
 }
 
@@ -107,6 +108,7 @@ fn rewrite(task: &mut Task, input: &Value) {
             *field = text;
         }
     }
-    (task.reason, task.check) = (text("reason"), text("check"));
+    task.reason = text("reason");
+    task.check = text("check");
     task.worktree = input["isolation"] == "worktree";
 }

@@ -14,7 +14,7 @@ use crate::types::receipt::Trigger;
 use crate::worktree::Worktree;
 
 /// An agent's baseline, and where it applies.
-pub struct Outset {
+pub struct Originals {
     stored: Stored,
     site: Site,
     folder: PathBuf,
@@ -39,13 +39,13 @@ enum Ending {
     Halted(String),
 }
 
-impl Outset {
+impl Originals {
     /// Reads what was noted for the agent, or notes its files as they are. This blocks.
     pub fn open(cx: &Arc<Context>, task: String, commands: &[String]) -> io::Result<Self> {
         let site = site(cx, task);
-        let file = folder(cx).join(format!("{}.json", cx.recorder.id));
+        let file = folder(cx).join(format!("{}.json", cx.handle.id));
         let file = own_worktree(cx).map_or(file, Worktree::baseline_file);
-        let run = cx.recorder.read(|receipt| receipt.run);
+        let run = cx.handle.read(|receipt| receipt.run);
         let earlier = match std::fs::read(&file) {
             Ok(bytes) => Some(serde_json::from_slice::<Stored>(&bytes)?),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -65,10 +65,11 @@ impl Outset {
             Some(earlier) => earlier,
             None => Stored { baseline: first_baseline(cx, &site, commands)?, ..Stored::default() },
         };
-        (stored.run, stored.ending) = (run, Ending::None);
+        stored.run = run;
+        stored.ending = Ending::None;
         commands.iter().for_each(|it| stored.baseline.note_scripts(&site, &cx.folder, it));
-        let outset = Self { stored, site, folder: cx.folder.clone(), file };
-        outset.save().map(|()| outset)
+        let originals = Self { stored, site, folder: cx.folder.clone(), file };
+        originals.save().map(|()| originals)
     }
 
     pub fn restate(&mut self, command: &str) -> io::Result<Restated> {
@@ -99,7 +100,7 @@ impl Outset {
 fn first_baseline(cx: &Context, site: &Site, commands: &[String]) -> io::Result<Baseline> {
     let mut baseline = Baseline::default();
     let (is_of_batch, run) =
-        cx.recorder.read(|it| (it.parent.is_none() && it.trigger == Trigger::Manual, it.run));
+        cx.handle.read(|it| (it.parent.is_none() && it.trigger == Trigger::Manual, it.run));
     if is_of_batch && !cx.is_main() {
         let shared = folder(cx).join(format!("run {run}.json"));
         if !shared.exists() {
@@ -114,7 +115,7 @@ fn first_baseline(cx: &Context, site: &Site, commands: &[String]) -> io::Result<
 }
 
 fn folder(cx: &Context) -> PathBuf {
-    cx.commons.folder().join("checks")
+    cx.session.folder().join("checks")
 }
 
 /// A new file with `content`, beside `path`.
@@ -129,21 +130,19 @@ fn draft(path: &Path, content: &impl Serialize) -> io::Result<NamedTempFile> {
 
 /// The worktree that was made for this agent, and not for one above it.
 pub fn own_worktree(cx: &Context) -> Option<&Worktree> {
-    cx.bounds.worktree.as_deref().filter(|worktree| worktree.is_owned_by(&owner(cx)))
-}
-
-fn owner(cx: &Context) -> String {
-    format!("{}/{}", cx.commons.journal.conversation, cx.recorder.id)
+    cx.bounds.worktree.as_deref().filter(|worktree| worktree.is_owned_by(&cx.handle.full_id()))
 }
 
 fn site(cx: &Arc<Context>, task: String) -> Site {
-    let (root, project) = (cx.bounds.checkout.clone(), cx.commons.places.root.clone());
-    let (agent, secret) = (cx.clone(), cx.real_secret_paths());
+    let root = cx.bounds.checkout.clone();
+    let project = cx.services.places.root.clone();
+    let agent = cx.clone();
+    let secret = cx.real_secret_paths();
     let may_read = move |real: &Path| {
         let is_in_reach = real.starts_with(&agent.bounds.checkout) || !agent.is_confined();
         is_in_reach
             && !secret.iter().any(|it| real.starts_with(it))
-            && !agent.commons.rules.read().hides(real, &agent.scope())
+            && !agent.session.rules.read().hides(real, &agent.scope())
     };
-    Site { root, project, task, owner: owner(cx), may_read: Box::new(may_read) }
+    Site { root, project, task, owner: cx.handle.full_id(), may_read: Box::new(may_read) }
 }

@@ -11,8 +11,10 @@ use crate::types::error::Error;
 use crate::types::options::Options;
 use crate::types::receipt::ModelSource;
 
-pub struct Choice {
+pub struct ModelChooser {
     pub models: Models,
+    /// Where agents go that would otherwise wait for their provider.
+    pub fallback: Option<Arc<ModelClient>>,
     /// The model of every agent, if a variable or `--model` names one.
     forced: Option<(String, ModelSource)>,
     /// `--main-model`, or what the user has switched to since.
@@ -37,19 +39,19 @@ fn stated(name: Option<&String>) -> Option<String> {
     name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty() && name != "inherit")
 }
 
-impl Choice {
+impl ModelChooser {
     pub fn new(models: Models, options: &Options, config: &mut Config) -> Result<Self, Error> {
         let variable = ["DEPUTIZE_MODEL", "CLAUDE_MODEL"]
             .into_iter()
             .find_map(|variable| Some((variable, stated(std::env::var(variable).ok().as_ref())?)));
-        let (all, mut main) = (stated(options.model.as_ref()), stated(options.main_model.as_ref()));
+        let all = stated(options.model.as_ref());
+        let mut main = stated(options.main_model.as_ref());
         let winner = variable.clone().or(all.clone().map(|name| ("--model", name)));
         for (flag, lost) in [("--model", &all), ("--main-model", &main)] {
-            let Some(((by, name), lost)) =
-                winner.as_ref().zip(lost.as_ref()).filter(|((_, name), lost)| name != *lost)
-            else {
+            let (Some((by, name)), Some(lost)) = (&winner, lost) else { continue };
+            if name == lost {
                 continue;
-            };
+            }
             let overridden = format!("{by}={name} overrides {flag} {lost}");
             let is_private =
                 lost == "local" || models.resolve(lost, None).is_ok_and(|model| model.is_private());
@@ -60,10 +62,15 @@ impl Choice {
             }
             config.warnings.push(overridden);
         }
-        main.take_if(|_| winner.is_some());
+        if winner.is_some() {
+            main = None;
+        }
         let source = if variable.is_some() { ModelSource::Env } else { ModelSource::Flag };
         let forced = winner.map(|(_, name)| (name, source));
+        let fallback = stated(options.fallback_model.as_ref().or(config.fallback_model.as_ref()));
+        let fallback = fallback.map(|name| models.resolve(&name, None)).transpose();
         Ok(Self {
+            fallback: fallback.map_err(|why| Error::usage(format!("--fallback-model: {why}")))?,
             models,
             forced,
             main: Mutex::new(main),

@@ -8,44 +8,49 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::unconstrained;
 
-use crate::journal::Recorder;
+use super::AgentHandle;
 use crate::types::event::Activity;
-
-type Ticket = BoxFuture<'static, Option<OwnedSemaphorePermit>>;
 
 /// The default is the main agent's, which never queues.
 #[derive(Default)]
 pub struct Slot {
     queue: Option<Arc<Semaphore>>,
-    /// Its place in the queue, until it first waits there. The lock only makes it `Sync`.
-    ticket: Option<Mutex<Ticket>>,
-    permit: Option<OwnedSemaphorePermit>,
+    /// Its place in the queue, until it first waits there.
+    ticket: Mutex<Option<BoxFuture<'static, Option<OwnedSemaphorePermit>>>>,
+    permit: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Slot {
     /// Joins the queue now, so that the order is not left to when tasks happen to start.
     pub fn of(queue: Arc<Semaphore>) -> Self {
         let mut ticket = unconstrained(queue.clone().acquire_owned()).map(Result::ok).boxed();
+        let slot = Self { queue: Some(queue), ..Self::default() };
         match (&mut ticket).now_or_never() {
-            Some(permit) => Self { queue: Some(queue), ticket: None, permit },
-            None => Self { queue: Some(queue), ticket: Some(Mutex::new(ticket)), permit: None },
+            Some(permit) => *slot.permit.lock() = permit,
+            None => *slot.ticket.lock() = Some(ticket),
         }
+        slot
     }
 
     /// Waits its turn, first come first served, unless it holds a place already.
-    pub async fn take(&mut self, agent: &Recorder) {
-        let (Some(queue), None) = (&self.queue, &self.permit) else { return };
+    pub async fn take(&self, agent: &AgentHandle) {
+        let Some(queue) = &self.queue else { return };
+        if self.permit.lock().is_some() {
+            return;
+        }
         if queue.available_permits() == 0 {
             agent.activity(Activity::Queued);
         }
-        self.permit = match self.ticket.take() {
-            Some(ticket) => ticket.into_inner().await,
+        let ticket = self.ticket.lock().take();
+        let permit = match ticket {
+            Some(ticket) => ticket.await,
             None => queue.clone().acquire_owned().await.ok(),
         };
+        *self.permit.lock() = permit;
     }
 
     /// Gives the place up while the agent waits for others, who may need it.
-    pub fn release(&mut self) {
-        self.permit = None;
+    pub fn release(&self) {
+        *self.permit.lock() = None;
     }
 }

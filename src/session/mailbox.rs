@@ -1,61 +1,45 @@
 //! What waits to enter an agent's history, and the background work that will add to it.
+//!
+//! Posting and taking are both recorded, so each mail is delivered once, even across a crash.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::Recorder;
+use super::AgentHandle;
+use super::handle::State;
 use crate::types::event::{EventKind, Mail};
-
-/// Posting and taking are both recorded, so each mail is delivered once, even across a crash.
-pub struct Mailbox {
-    owner: Arc<Recorder>,
-    state: watch::Sender<State>,
-}
-
-struct State {
-    mail: Vec<Arc<Mail>>,
-    awaited: BTreeMap<String, Awaited>,
-}
+use crate::types::message::{Prompt, PromptKind};
 
 /// A background agent or command that has yet to report.
-struct Awaited {
+pub(super) struct Awaited {
     what: String,
-    stop: CancellationToken,
-    /// A command may never end, so its agent does not wait for it.
-    is_command: bool,
+    /// What stops it, if it is a command. That may never end, so its agent does not wait for it.
+    command: Option<CancellationToken>,
 }
 
 impl State {
     fn awaits_agent(&self) -> bool {
-        self.awaited.values().any(|awaited| !awaited.is_command)
+        self.awaited.values().any(|awaited| awaited.command.is_none())
+    }
+
+    fn has_message(&self) -> bool {
+        self.mail.iter().any(|mail| mail.prompt.kind.is_message())
     }
 }
 
-impl Mailbox {
-    pub fn new(owner: Arc<Recorder>, mail: Vec<Arc<Mail>>) -> Self {
-        Self { owner, state: watch::Sender::new(State { mail, awaited: BTreeMap::new() }) }
+impl AgentHandle {
+    pub fn tell(&self, prompt: impl Into<Prompt>) {
+        self.emit(EventKind::Mail(Arc::new(Mail { prompt: prompt.into(), footer: None })));
     }
 
-    pub fn post(&self, mail: Mail) {
-        self.state.send_modify(|state| self.push(state, mail));
-    }
-
-    fn push(&self, state: &mut State, mail: Mail) {
-        let mail = Arc::new(mail);
-        self.owner.emit(EventKind::Mail(mail.clone()));
-        state.mail.push(mail);
-    }
-
-    /// Takes all mail. Add it to the history within the same step of the store.
-    pub fn take(&self) -> Vec<Arc<Mail>> {
+    /// Takes all mail. Add it to the history within the same step of the journal.
+    pub fn take_mail(&self) -> Vec<Arc<Mail>> {
         let mut taken = Vec::new();
         self.state.send_if_modified(|state| {
-            taken = std::mem::take(&mut state.mail);
+            taken.clone_from(&state.mail);
             if !taken.is_empty() {
-                self.owner.emit(EventKind::Delivered(taken.len()));
+                self.record(state, EventKind::Delivered(taken.len()));
             }
             false
         });
@@ -66,22 +50,21 @@ impl Mailbox {
         !self.state.borrow().mail.is_empty()
     }
 
-    /// Whether there is mail, and the latest is such.
-    pub fn ends_with(&self, is_such: impl Fn(&Mail) -> bool) -> bool {
-        self.state.borrow().mail.last().is_some_and(|mail| is_such(mail))
+    pub fn has_mail_of(&self, kind: PromptKind) -> bool {
+        self.state.borrow().mail.iter().any(|mail| mail.prompt.kind == kind)
     }
 
     /// Notes that the agent `id` will report here.
-    pub fn expect(&self, id: &str, what: String, stop: CancellationToken) {
-        self.add(id, Awaited { what, stop, is_command: false });
+    pub fn expect(&self, id: &str, what: String) {
+        self.add_awaited(id, Awaited { what, command: None });
     }
 
     /// Notes that the command `id` will report here, if it ends in time.
     pub fn expect_command(&self, id: &str, what: String, stop: CancellationToken) {
-        self.add(id, Awaited { what, stop, is_command: true });
+        self.add_awaited(id, Awaited { what, command: Some(stop) });
     }
 
-    fn add(&self, id: &str, awaited: Awaited) {
+    fn add_awaited(&self, id: &str, awaited: Awaited) {
         self.state.send_modify(|state| drop(state.awaited.insert(id.to_owned(), awaited)));
     }
 
@@ -94,7 +77,7 @@ impl Mailbox {
     pub fn report(&self, id: &str, mail: Mail) {
         self.state.send_modify(|state| {
             state.awaited.remove(id);
-            self.push(state, mail);
+            self.record(state, EventKind::Mail(Arc::new(mail)));
         });
     }
 
@@ -104,20 +87,33 @@ impl Mailbox {
         state.awaited.iter().map(|(id, awaited)| (id.clone(), awaited.what.clone())).collect()
     }
 
+    /// Whether a subagent in its background has yet to report.
+    pub fn awaits_agent(&self) -> bool {
+        self.state.borrow().awaits_agent()
+    }
+
     /// Whether there is no mail, and none to come from an agent.
     pub fn is_idle(&self) -> bool {
         let state = self.state.borrow();
         state.mail.is_empty() && !state.awaits_agent()
     }
 
-    /// Stops the work `id`. False if no such work is awaited.
-    pub fn stop(&self, id: &str) -> bool {
-        self.state.borrow().awaited.get(id).map(|awaited| awaited.stop.cancel()).is_some()
+    /// Stops the background command `id`. False if there is none.
+    pub fn stop_command(&self, id: &str) -> bool {
+        let state = self.state.borrow();
+        let stop = state.awaited.get(id).and_then(|awaited| awaited.command.as_ref());
+        stop.map(CancellationToken::cancel).is_some()
     }
 
     /// Waits until there is mail, or no agent is left to send any.
-    pub async fn arrival(&self) {
+    pub async fn await_mail(&self) {
         self.wait(|state| !state.mail.is_empty() || !state.awaits_agent()).await;
+    }
+
+    /// Waits for a message from the user or its parent. False if all its agents report first.
+    pub async fn await_message(&self) -> bool {
+        self.wait(|state| state.has_message() || !state.awaits_agent()).await;
+        self.state.borrow().has_message()
     }
 
     /// Waits until all work has reported.
@@ -128,10 +124,5 @@ impl Mailbox {
     /// Waits until the work `id` has reported.
     pub async fn reported(&self, id: &str) {
         self.wait(|state| !state.awaited.contains_key(id)).await;
-    }
-
-    async fn wait(&self, condition: impl FnMut(&State) -> bool) {
-        // The sender is `self`, so the channel cannot close meanwhile.
-        let _ = self.state.subscribe().wait_for(condition).await;
     }
 }

@@ -1,0 +1,301 @@
+//! From a user's prompt to the main agent at work.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::attach::attach;
+use super::mention::Mentions;
+use super::orders::{self, Order, Orders};
+use super::plan::{self, Job, Plan};
+use super::spawn::spawn;
+use super::{carry_on, resume};
+use crate::acceptance::Acceptance;
+use crate::agent::notes;
+use crate::config::{Hook, HookEvent};
+use crate::definition::{Catalog, Definition};
+use crate::hooks;
+use crate::session::{AgentHandle, Role, Run, Session};
+use crate::types::error::Error;
+use crate::types::event::{EventKind, RunStart, Start};
+use crate::types::message::{Image, Prompt};
+use crate::types::mode::Mode;
+use crate::types::receipt::{Receipt, Status};
+use crate::util::disk::blocking;
+use crate::util::text::one_line;
+
+/// What the user gives to start a run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Input {
+    /// What the user typed. Mentions count here, and nowhere else.
+    pub text: String,
+    /// Text that goes with it, such as piped input or an editor's selection.
+    pub attachments: Vec<String>,
+    /// Pictures that go with it.
+    pub images: Vec<Image>,
+}
+
+impl<T: Into<String>> From<T> for Input {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// How a run begins.
+pub enum Opening {
+    /// With a prompt, and what hooks add to it.
+    Prompt(Input, Vec<String>),
+    /// The last run goes on from where it was interrupted, perhaps with new demands on an agent.
+    Resume(Arc<RunStart>, Option<(Arc<AgentHandle>, String)>),
+    /// A new run takes up the task of the last one, which ended so, or waiting messages.
+    Again(Arc<RunStart>, Box<Receipt>),
+    Compact(String),
+}
+
+impl Opening {
+    /// The run whose task it goes on with.
+    fn last(&self) -> Option<&RunStart> {
+        match self {
+            Self::Resume(last, _) | Self::Again(last, _) => Some(last),
+            Self::Prompt(..) | Self::Compact(_) => None,
+        }
+    }
+
+    fn typed(&self) -> &str {
+        match self {
+            Self::Prompt(input, _) => &input.text,
+            _ => self.last().map_or("", |last| &last.prompt),
+        }
+    }
+}
+
+/// Starts the main agent, unless something is wrong before any request.
+pub async fn start_run(session: &Arc<Session>, opening: Opening) -> Result<Arc<Run>, Error> {
+    let (catalog, definition, mut mentions) = read_files(session, opening.typed()).await?;
+    let (run, warnings) = new_run(session, &opening, catalog, &definition, &mut mentions)?;
+    let mut plan = plan_main(&run, &opening, definition, &mentions)?;
+    plan.warnings.splice(..0, warnings);
+
+    let main = session.agents.main();
+    if plan.start.resumed {
+        recall(&run, &main);
+    } else {
+        resume::close_interrupted_run(session).await;
+    }
+    let _step = session.journal.step();
+    match &opening {
+        Opening::Compact(_) => {}
+        Opening::Resume(_, new_demands) => {
+            main.emit(EventKind::RunResumed(note_run(&run)));
+            new_demands.iter().for_each(|(agent, demands)| agent.tell(demands.clone()));
+        }
+        _ => main.emit(EventKind::RunStarted(note_run(&run))),
+    }
+    plan.job = match opening {
+        Opening::Compact(wishes) => Job::Compact(wishes),
+        _ => Job::Lead(Box::new(Orders(mentions))),
+    };
+    spawn(plan)?;
+    Ok(run)
+}
+
+async fn read_files(
+    session: &Arc<Session>,
+    typed: &str,
+) -> Result<(Catalog, Arc<Definition>, Mentions), Error> {
+    let session = session.clone();
+    let typed = typed.to_owned();
+    let read = move || {
+        let catalog = session.services.catalog();
+        let definition = session.main_definition(Some(&catalog))?;
+        let mentions = Mentions::find(&typed, &catalog, &session.services.places)?;
+        Ok((catalog, definition, mentions))
+    };
+    blocking(read).await
+}
+
+/// The run and its warnings. Of `mentions`, only those stay that it must see to.
+fn new_run(
+    session: &Arc<Session>,
+    opening: &Opening,
+    catalog: Catalog,
+    definition: &Definition,
+    mentions: &mut Mentions,
+) -> Result<(Arc<Run>, Vec<String>), Error> {
+    let main = session.agents.main();
+    let model = session.models.for_root(definition)?.model;
+    let number = match opening {
+        Opening::Resume(last, _) => last.number,
+        _ => session.next_run_number(),
+    };
+    let mut run = Run::new(session, number, catalog, model);
+    run.typed = opening.typed().to_owned();
+    run.first = opening.last().map_or(number, RunStart::first);
+    run.direct = match (opening, &mentions.lines) {
+        (Opening::Resume(last, _), _) => last.direct,
+        (Opening::Again(last, _), _) => {
+            let has_sole_agent = carry_on::sole_agent(session, last).is_some();
+            usize::from(has_sole_agent && !carry_on::has_waiting_messages(session))
+        }
+        (_, Some(lines)) if !main.has_started() => {
+            let any_can_edit = lines.iter().any(|(agent, _)| can_edit(session, agent));
+            if any_can_edit { 0 } else { lines.len() }
+        }
+        _ => 0,
+    };
+    if run.direct == 0 {
+        mentions.lines = None;
+    }
+    if run.direct == 0 && run.first != number {
+        // An order that was carried out stands. Only a gate must open again.
+        let had_completed =
+            matches!(opening, Opening::Again(_, ending) if ending.status == Status::Completed);
+        mentions.agents.retain(|agent| {
+            let order = Order::of(&main, &agent.name, run.first);
+            !had_completed && (agent.is_gate() || !order.is_carried_out())
+        });
+    }
+    run.mentioned = mentions.agents.iter().map(|agent| agent.name.clone()).collect();
+
+    let mut warnings = run.warnings();
+    run.attached = match (opening, opening.last().and_then(|last| last.attached.clone())) {
+        (Opening::Prompt(input, _), _) => attach(&run, input, mentions, &mut warnings),
+        (_, Some(attached)) => attached,
+        _ => attach(&run, &Input::default(), mentions, &mut warnings),
+    };
+    Ok((Arc::new(run), warnings))
+}
+
+fn plan_main(
+    run: &Arc<Run>,
+    opening: &Opening,
+    definition: Arc<Definition>,
+    mentions: &Mentions,
+) -> Result<Plan, Error> {
+    let session = &run.session;
+    let main = session.agents.main();
+    // A mistake in the file of a mentioned agent is found now, before any request.
+    for agent in &mentions.agents {
+        let chosen = session.models.for_child(agent, &run.main_model, &run.main_model)?;
+        plan::check_price(&run.budget, agent, &chosen.model)?;
+        plan::acceptance_of(session, agent, session.acceptance.clone())?;
+    }
+    let task = if run.typed.is_empty() { &run.attached.text } else { &run.typed };
+    let mut start = Start {
+        description: one_line(task, 120),
+        reason: "the user's prompt".into(),
+        worktree: session.options.isolation.is_some(),
+        ..Start::default()
+    };
+    let mut mail = Vec::new();
+    match opening {
+        Opening::Prompt(_, from_hooks) => {
+            // Each by itself, so that a large attachment takes none of the prompt with it to a file.
+            let mut texts = Vec::new();
+            if !main.has_started() {
+                texts.extend(definition.initial_prompt.clone());
+            }
+            texts.extend([run.typed.clone(), run.attached.text.clone()]);
+            texts.extend_from_slice(from_hooks);
+            texts.extend(orders::announcement(run, mentions));
+            mail.extend(texts.into_iter().filter(|text| !text.trim().is_empty()).map(Prompt::from));
+            if mail.is_empty() {
+                mail.push(Prompt::default());
+            }
+            mail[0].images.clone_from(&run.attached.images);
+        }
+        Opening::Resume(..) => start = Start { resumed: true, ..Start::clone(&main.start()) },
+        // A message takes up only its agent. The main agent goes on when that has reported.
+        Opening::Again(..) if main.is_called() => {}
+        Opening::Again(..) if resume::has_called_descendant(&main) => {
+            start.relays = Some(Status::Completed);
+        }
+        Opening::Again(_, ending) => mail.extend(notes::carry_on(ending)),
+        Opening::Compact(_) => {}
+    }
+    // The flags bind whoever gives the answer.
+    let demands = if run.direct == 1 { Acceptance::default() } else { session.acceptance.clone() };
+    let mut plan = Plan::new(run, None, definition, start, demands)?;
+    if let Opening::Compact(_) = opening {
+        plan.acceptance = Acceptance::default();
+    }
+    Ok(Plan { agent: Some(main), mail, ..plan })
+}
+
+fn can_edit(session: &Session, agent: &Definition) -> bool {
+    let has_editor = |role: Role| role.has("Edit") || role.has("Write");
+    !agent.read_only
+        && !agent.worktree
+        && Role::new(agent, &session.services).map_or(true, has_editor)
+}
+
+/// Makes this the last run, with the options that it has now.
+fn note_run(run: &Run) -> Arc<RunStart> {
+    let session = &run.session;
+    let mut options = session.options.clone();
+    options.main_model = session.models.main_name();
+    let mode = *session.mode.lock();
+    // A key press that lifts every question does not outlast its process.
+    if mode != session.services.config.mode && mode != Mode::BypassPermissions {
+        options.permission_mode = Some(mode.to_string());
+    }
+    let start = Arc::new(RunStart {
+        number: run.number,
+        prompt: run.typed.clone(),
+        takes_up: (run.first != run.number).then_some(run.first),
+        direct: run.direct,
+        attached: (!run.mentioned.is_empty()).then(|| run.attached.clone()),
+        options: options.into_stored(),
+    });
+    *session.last_run.lock() = Some(start.clone());
+    start
+}
+
+/// A resumed run knows what it had spent, and which providers had answered it.
+fn recall(run: &Run, main: &Arc<AgentHandle>) {
+    for agent in main.family().iter().filter(|agent| agent.start().run == run.number) {
+        agent.read(|receipt| {
+            run.budget.recall(receipt.usage, receipt.cost_usd);
+            if receipt.turns > 0 {
+                let provider = receipt.model.split('/').next().unwrap_or_default();
+                run.providers.get(provider).note_answer(false);
+            }
+        });
+    }
+}
+
+/// Runs the hooks that may add to a prompt or refuse it, and returns what they add.
+pub async fn run_prompt_hooks(
+    session: &Session,
+    typed: &str,
+    session_start: Option<&str>,
+) -> Result<Vec<String>, Error> {
+    let own = own_hooks(session);
+    let refused = |why| Error::failed(format!("a hook refused the prompt: {why}"));
+    let mut notes = Vec::new();
+    if let Some(source) = session_start {
+        let details = json!({"source": source});
+        let fired =
+            hooks::at_session(session, &own, HookEvent::SessionStart, Some(source), details).await;
+        if let Some(why) = fired.halt {
+            return Err(refused(why));
+        }
+        notes = fired.context;
+    }
+    if !typed.is_empty() {
+        let details = json!({"prompt": typed});
+        let fired =
+            hooks::at_session(session, &own, HookEvent::UserPromptSubmit, None, details).await;
+        if let Some(why) = fired.block.or(fired.halt) {
+            return Err(refused(why));
+        }
+        notes.extend(fired.context);
+    }
+    Ok(notes)
+}
+
+/// The hooks in the file of the agent that `--agent` names.
+pub fn own_hooks(session: &Session) -> Vec<Hook> {
+    session.main_definition(None).map(|agent| agent.hooks.clone()).unwrap_or_default()
+}

@@ -1,0 +1,268 @@
+//! An agent's place in the tree. It outlasts the agent's work, and holds none of its history.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Context;
+use super::mailbox::Awaited;
+use crate::journal::Journal;
+use crate::types::event::{Activity, Event, EventKind, Mail, Start};
+use crate::types::message::PromptKind;
+use crate::types::receipt::{Receipt, Status};
+
+pub struct AgentHandle {
+    pub id: String,
+    /// Its rank among all agents, by first start.
+    pub rank: usize,
+    pub journal: Arc<Journal>,
+    pub(super) state: watch::Sender<State>,
+    /// By the id of the call that started each, or else by its own.
+    children: Mutex<HashMap<String, Arc<Self>>>,
+    /// Held to post a message, continue a child or end, so that nothing slips in as the agent ends.
+    /// A parent's is taken before its child's.
+    pub door: Mutex<()>,
+    /// The agent at work, through which the user's messages reach its children.
+    pub context: Mutex<Weak<Context>>,
+    /// The position in the store up to which the transcript for hooks is written.
+    pub transcribed: tokio::sync::Mutex<i64>,
+}
+
+/// The fold of an agent's events, and what it has under way in this process.
+#[derive(Default)]
+pub(super) struct State {
+    receipt: Receipt,
+    /// How it was last started.
+    start: Option<Arc<Start>>,
+    pub mail: Vec<Arc<Mail>>,
+    /// It was told to stop, and not just stopped with those above it.
+    is_stopped: bool,
+    is_cut_off: bool,
+    /// The user wrote to it while it was not running.
+    is_called: bool,
+
+    /// Set while it runs.
+    stop: Option<CancellationToken>,
+    pub awaited: BTreeMap<String, Awaited>,
+}
+
+impl State {
+    pub fn new(id: &str) -> Self {
+        Self { receipt: Receipt::new(id), ..Self::default() }
+    }
+
+    /// `is_live` is false for stored events, of which only the order tells whether it was running.
+    pub fn apply(&mut self, event: &EventKind, is_live: bool) {
+        self.receipt.apply(event);
+        match event {
+            EventKind::Started(start) => {
+                self.start = Some(start.clone());
+                self.is_stopped = false;
+                self.is_cut_off = false;
+                self.is_called = false;
+            }
+            EventKind::Stopped => {
+                self.is_stopped = true;
+                self.is_cut_off = false;
+                self.is_called = false;
+            }
+            EventKind::CutOff => self.is_cut_off = true,
+            EventKind::Mail(mail) => {
+                let is_running = if is_live {
+                    self.stop.is_some()
+                } else {
+                    self.receipt.status == Status::Unfinished
+                };
+                self.is_called |= mail.prompt.kind == PromptKind::FromUser && !is_running;
+                self.mail.push(mail.clone());
+            }
+            EventKind::Delivered(count) => {
+                self.mail.drain(..self.mail.len().min(*count));
+                self.is_called = false;
+            }
+            _ => {}
+        }
+    }
+}
+
+impl AgentHandle {
+    pub(super) fn new(journal: &Arc<Journal>, rank: usize, state: State) -> Arc<Self> {
+        Arc::new(Self {
+            id: state.receipt.id.clone(),
+            rank,
+            journal: journal.clone(),
+            state: watch::Sender::new(state),
+            children: Mutex::default(),
+            door: Mutex::default(),
+            context: Mutex::default(),
+            transcribed: tokio::sync::Mutex::default(),
+        })
+    }
+
+    /// The name that its worktree is kept under, which no other agent ever has.
+    pub fn full_id(&self) -> String {
+        format!("{}/{}", self.journal.conversation, self.id)
+    }
+
+    pub fn emit(&self, kind: EventKind) {
+        let is_awaited = matches!(kind, EventKind::Mail(_));
+        self.state.send_if_modified(|state| {
+            self.record(state, kind);
+            is_awaited
+        });
+    }
+
+    /// The state stays locked, so that it, the store and the listeners see one order.
+    pub(super) fn record(&self, state: &mut State, kind: EventKind) {
+        state.apply(&kind, true);
+        self.journal.record(Event { agent: self.id.clone(), kind });
+    }
+
+    pub fn activity(&self, activity: Activity) {
+        self.emit(EventKind::Activity(activity));
+    }
+
+    /// Records a warning, unless the receipt has it already.
+    pub fn warn(&self, text: impl Into<String>) {
+        let text = text.into();
+        if !self.read(|receipt| receipt.warnings.contains(&text)) {
+            self.emit(EventKind::Warning(text));
+        }
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Receipt) -> T) -> T {
+        read(&self.state.borrow().receipt)
+    }
+
+    pub fn receipt(&self) -> Receipt {
+        self.read(Receipt::clone)
+    }
+
+    pub fn status(&self) -> Status {
+        self.read(|receipt| receipt.status)
+    }
+
+    /// False only of a main agent that has had no prompt.
+    pub fn has_started(&self) -> bool {
+        self.state.borrow().start.is_some()
+    }
+
+    pub fn start(&self) -> Arc<Start> {
+        self.state.borrow().start.clone().unwrap_or_default()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state.borrow().stop.is_some()
+    }
+
+    /// It still runs, but takes no further turn.
+    pub fn is_stopping(&self) -> bool {
+        self.state.borrow().stop.as_ref().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    /// A crash, Ctrl-C or a pause came while it ran.
+    pub fn is_interrupted(&self) -> bool {
+        let state = self.state.borrow();
+        state.stop.is_none() && state.start.is_some() && state.receipt.status == Status::Unfinished
+    }
+
+    /// It was told to stop, so only a message starts it again.
+    pub fn is_stopped(&self) -> bool {
+        self.state.borrow().is_stopped
+    }
+
+    /// It was ended by a stop or a limit above it, so it goes on when its parent carries on.
+    pub fn is_cut_off(&self) -> bool {
+        self.state.borrow().is_cut_off
+    }
+
+    /// It has ended, and a message from the user waits for it.
+    pub fn is_called(&self) -> bool {
+        self.state.borrow().is_called
+    }
+
+    pub fn begin(&self, start: Start, stop: CancellationToken) {
+        self.state.send_modify(|state| {
+            state.stop = Some(stop);
+            self.record(state, EventKind::Started(Arc::new(start)));
+        });
+    }
+
+    /// Marks it as no longer running.
+    pub fn end(&self) {
+        self.state.send_modify(|state| state.stop = None);
+    }
+
+    /// Has it, and so all below it, stop for good. False if it is not running.
+    pub fn stop(&self) -> bool {
+        self.state.send_if_modified(|state| {
+            let Some(stop) = state.stop.clone() else { return false };
+            if !state.is_stopped {
+                self.record(state, EventKind::Stopped);
+            }
+            stop.cancel();
+            true
+        })
+    }
+
+    /// Keeps the user's message from starting it.
+    pub fn call_off(&self) {
+        if self.is_called() {
+            self.emit(EventKind::Stopped);
+        }
+    }
+
+    /// Has it end as if its parent were stopped.
+    pub fn cut_off(&self) {
+        if let Some(stop) = &self.state.borrow().stop {
+            stop.cancel();
+        }
+    }
+
+    pub fn cancel_on_drop(&self) -> Option<DropGuard> {
+        self.state.borrow().stop.clone().map(CancellationToken::drop_guard)
+    }
+
+    /// Waits until it is not running.
+    pub async fn ended(&self) {
+        self.wait(|state| state.stop.is_none()).await;
+    }
+
+    /// Waits until it has a receipt, which an interrupted agent has not.
+    pub async fn finished(&self) {
+        self.wait(|state| state.stop.is_none() && state.receipt.status != Status::Unfinished).await;
+    }
+
+    pub(super) async fn wait(&self, condition: impl FnMut(&State) -> bool) {
+        // The sender is `self`, so the channel cannot close meanwhile.
+        let _ = self.state.subscribe().wait_for(condition).await;
+    }
+
+    pub fn adopt(&self, child: &Arc<Self>, call_id: Option<&str>) {
+        self.children.lock().insert(call_id.unwrap_or(&child.id).to_owned(), child.clone());
+    }
+
+    pub fn child_of_call(&self, call_id: &str) -> Option<Arc<Self>> {
+        self.children.lock().get(call_id).cloned()
+    }
+
+    /// Its children, oldest first.
+    pub fn children(&self) -> Vec<Arc<Self>> {
+        let mut children: Vec<_> = self.children.lock().values().cloned().collect();
+        children.sort_by_key(|child| child.rank);
+        children
+    }
+
+    /// All below it, each parent before its children.
+    pub fn descendants(&self) -> Vec<Arc<Self>> {
+        self.children().iter().flat_map(Self::family).collect()
+    }
+
+    /// It and its descendants.
+    pub fn family(self: &Arc<Self>) -> Vec<Arc<Self>> {
+        std::iter::once(self.clone()).chain(self.descendants()).collect()
+    }
+}

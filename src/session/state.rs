@@ -1,0 +1,79 @@
+//! What a conversation's agents share for as long as it is open.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::{ModelChooser, Questions, Registry, Services};
+use crate::acceptance::Acceptance;
+use crate::config::Places;
+use crate::definition::{Catalog, Definition};
+use crate::journal::Journal;
+use crate::permission::{Rules, Scope};
+use crate::types::error::Error;
+use crate::types::event::{MAIN, RunStart};
+use crate::types::mode::Mode;
+use crate::types::options::Options;
+
+const MAIN_PROMPT: &str = include_str!("../../agents/prompts/main.md");
+
+pub struct Session {
+    pub services: Arc<Services>,
+    pub options: Options,
+    /// What the flags ask of a run's report.
+    pub acceptance: Acceptance,
+    pub models: ModelChooser,
+    pub journal: Arc<Journal>,
+    pub agents: Registry,
+    /// `None` when nobody is there to answer.
+    pub questions: Option<Questions>,
+    /// The user's mode, which binds the whole tree.
+    pub mode: Mutex<Mode>,
+    pub rules: RwLock<Rules>,
+    /// One for each subagent that may run at once.
+    pub slots: Arc<Semaphore>,
+    pub last_run: Mutex<Option<Arc<RunStart>>>,
+    pub run_count: AtomicU32,
+    /// Cancelled when the conversation is suspended or dropped.
+    pub suspended: CancellationToken,
+    /// Keeps other processes out of this conversation.
+    pub claim: Option<std::fs::File>,
+}
+
+impl Session {
+    pub fn next_run_number(&self) -> u32 {
+        self.run_count.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// The built-in main agent, or the one that `--agent` names.
+    pub fn main_definition(&self, catalog: Option<&Catalog>) -> Result<Arc<Definition>, Error> {
+        let Some(name) = &self.options.agent else {
+            return Ok(Arc::new(Definition::new(MAIN, "", MAIN_PROMPT)));
+        };
+        let found = match catalog {
+            Some(catalog) => catalog.find(name),
+            None => self.services.catalog().find(name),
+        };
+        found.map_err(|why| Error::usage(format!("--agent: {why}")))
+    }
+
+    /// Whether a `Read` deny rule covers this file of the user's.
+    pub fn hides(&self, path: &Path) -> bool {
+        let Places { cwd, home, root, .. } = self.services.places.clone();
+        let scope = Scope { cwd, home, folders: vec![root], ..Scope::default() };
+        self.rules.read().hides(path, &scope)
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        crate::store::folder_of(&self.services.places.data, &self.journal.conversation)
+    }
+
+    /// Where reports that were cut are kept whole. Every agent may read there.
+    pub fn reports_folder(&self) -> PathBuf {
+        self.folder().join("reports")
+    }
+}

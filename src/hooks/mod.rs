@@ -42,9 +42,12 @@ fn matching<'a>(
     for hook in from_settings.chain(own.iter().filter(own_event)) {
         let matches = hook.matcher.as_ref().zip(subject).is_none_or(|(matcher, subject)| {
             let is_match = |name| matcher.is_match(name).unwrap_or(true);
-            // `Task` is what Claude Code once called it.
+            let is_alias = |name| matcher.as_str().contains(name) && is_match(name);
             is_match(subject)
-                || (subject == "Agent" && matcher.as_str().contains("Task") && is_match("Task"))
+                // `Task` is what Claude Code once called it.
+                || (subject == "Agent" && is_alias("Task"))
+                // A patch reaches hooks as calls of these.
+                || (matches!(subject, "Edit" | "Write") && is_alias("apply_patch"))
         });
         let same = |other: &&Hook| {
             (&other.command, &other.args, &other.only_if, &other.folder)

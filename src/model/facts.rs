@@ -50,7 +50,6 @@ impl Facts {
     }
 
     /// It edits files best with `apply_patch`.
-    #[allow(dead_code)]
     pub fn apply_patch(&self) -> bool {
         self.0.apply_patch.unwrap_or(false)
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::parts;
 use super::permit::{Approval, Permit};
 use crate::config::HookEvent;
 use crate::hooks::{self, Fired, Permission};
@@ -11,7 +12,7 @@ use crate::permission::{self, Action, Call};
 use crate::session::Context;
 use crate::shell::Reach;
 use crate::tool::files::Written;
-use crate::tool::{Callable, Fault, Job, Order, Output, Toolbox};
+use crate::tool::{Callable, Fault, Job, Order, Output, Part, Toolbox};
 use crate::types::event::{Ask, CallStart, Decision, EventKind};
 use crate::types::message::ToolCall;
 use crate::types::mode::Mode;
@@ -21,24 +22,35 @@ use crate::util::text::{clip, one_line};
 
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
 pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> Output {
-    let result = match toolbox.get(&call.name) {
-        Some(tool) => {
-            // Hooks and rules must see the tool's own name, whichever the model used.
+    let mut dropped = Vec::new();
+    let result = match find(toolbox, &call.name) {
+        Ok(tool) => {
+            // Hooks and rules must see the call as the tool will, however the model wrote it.
             tool.name().clone_into(&mut call.name);
-            run(cx, tool, &mut call).await
+            dropped = tool.mend(&mut call.input);
+            run(cx, toolbox, tool, &mut call).await
         }
-        None => Err(Fault::Refused(format!(
-            "this agent has no tool `{}`; it has: {}",
-            call.name,
-            toolbox.names().join(", ")
-        ))),
+        Err(fault) => Err(fault),
     };
     let mut output = result.unwrap_or_else(|fault| Output::error(record(cx, &call, fault)));
+    if !dropped.is_empty() {
+        let keys = one_line(&dropped.join("`, `"), 200);
+        let note = format!("\n\n[Not used, since {} has no such argument: `{keys}`.]", call.name);
+        // A report stays as its subagent wrote it.
+        output.footer.as_mut().unwrap_or(&mut output.text).push_str(&note);
+    }
     output.text = cx.services.secrets.mask(&output.text).into_owned();
     if output.footer.is_none() {
         output.text = clip(&output.text, cx.result_room() + 4096).into_owned();
     }
     output
+}
+
+pub(super) fn find<'a>(toolbox: &'a Toolbox, name: &str) -> Result<&'a dyn Callable, Fault> {
+    toolbox.get(name).ok_or_else(|| {
+        let names = toolbox.names().join(", ");
+        Fault::Refused(format!("this agent has no tool `{name}`; it has: {names}"))
+    })
 }
 
 /// Puts a refusal on the receipt, and words the fault for the model.
@@ -56,32 +68,61 @@ pub fn record(cx: &Context, call: &ToolCall, fault: Fault) -> String {
     text
 }
 
-async fn run(cx: &Arc<Context>, tool: &dyn Callable, call: &mut ToolCall) -> Result<Output, Fault> {
+async fn run(
+    cx: &Arc<Context>,
+    toolbox: &Toolbox,
+    tool: &dyn Callable,
+    call: &mut ToolCall,
+) -> Result<Output, Fault> {
+    let parts = tool.parts(&call.input)?;
+    if !parts.is_empty() {
+        return parts::run(cx, toolbox, tool, call, parts).await;
+    }
     let (reach, notes) = admit(cx, tool, call).await?;
-    let mut output = match tool.call(Job { call, cx, reach }).await {
-        Err(Fault::Failed(why)) => Output::error(why),
-        other => other?,
-    };
+    let mut output = execute(tool, Job { call, cx, reach, parts: &[] }).await?;
     // A command may have put a denied file's content into another file, or into its log.
     if matches!(tool.name(), "Read" | "Grep") {
         output.text = cx.withhold(output.text).await;
     }
+    conclude(cx, &[(tool, call)], notes, &mut output).await;
+    Ok(output)
+}
+
+/// A failure is output like any other, which hooks get to see.
+pub(super) async fn execute(tool: &dyn Callable, job: Job<'_>) -> Result<Output, Fault> {
+    match tool.call(job).await {
+        Err(Fault::Failed(why)) => Ok(Output::error(why)),
+        other => other,
+    }
+}
+
+/// Runs the hooks that follow these calls, and adds what they said and changed to the output.
+pub(super) async fn conclude(
+    cx: &Context,
+    calls: &[(&dyn Callable, &ToolCall)],
+    mut notes: Vec<String>,
+    output: &mut Output,
+) {
     let event =
         if output.is_error { HookEvent::PostToolUseFailure } else { HookEvent::PostToolUse };
-    let mut written = None;
-    let details = || {
-        written = Written::by(call, cx);
-        outcome(cx, call, &output)
-    };
-    let after = run_hooks(cx, event, tool, call, details).await;
-    if let Some(text) = after.updated_output {
-        output.text = text;
+    // All are noted before any hook runs, since one formatter may change every file.
+    let mut written: Option<Vec<Written>> = None;
+    for &(tool, call) in calls {
+        let details = || {
+            let all = || calls.iter().filter_map(|(_, call)| Written::by(call, cx)).collect();
+            written.get_or_insert_with(all);
+            outcome(cx, call, output)
+        };
+        let after = run_hooks(cx, event, tool, call, details).await;
+        if let Some(text) = after.updated_output {
+            output.text = text;
+        }
+        notes.extend(after.block.into_iter().chain(after.context));
     }
-    output.text.extend(written.and_then(|file| file.catch_up(cx)));
-    for note in notes.into_iter().chain(after.block).chain(after.context) {
+    output.text.extend(written.into_iter().flatten().filter_map(|file| file.catch_up(cx)));
+    for note in notes {
         output.text.push_str(&format!("\n\nFrom a hook: {note}"));
     }
-    Ok(output)
 }
 
 async fn run_hooks(
@@ -115,6 +156,53 @@ pub async fn admit(
     tool: &dyn Callable,
     call: &mut ToolCall,
 ) -> Result<(Reach, Vec<String>), Fault> {
+    let Cleared { permit, action, notes } = clear(cx, Subject { tool, part: None }, call).await?;
+    let changes = tool.order() == Order::Writes && !permit.harmless;
+    let is_held_in = permit.reach != Reach::Free && cx.is_read_only();
+    let writes_unseen = changes && !is_held_in && !matches!(action, Action::Edit(_));
+    tracing::debug!(tool = call.name, call = call.summary(), reach = ?permit.reach, "a call runs");
+    record_start(cx, call, writes_unseen);
+    if tool.order() != Order::Delegates {
+        flush(cx, changes).await?;
+    }
+    Ok((permit.reach, notes))
+}
+
+pub(super) fn record_start(cx: &Context, call: &ToolCall, writes_unseen: bool) {
+    cx.emit(EventKind::CallStarted(CallStart {
+        call_id: call.id.clone(),
+        tool: call.name.clone(),
+        summary: call.summary(),
+        writes_unseen,
+    }));
+}
+
+pub(super) async fn flush(cx: &Context, to_disk: bool) -> Result<(), Fault> {
+    Ok(cx.session.journal.flush(to_disk).await.map_err(|error| error.to_string())?)
+}
+
+/// What is judged: a call of this tool, which may stand for a part of another call.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub tool: &'a dyn Callable,
+    pub part: Option<&'a Part>,
+}
+
+/// A call that may run.
+pub(super) struct Cleared {
+    permit: Permit,
+    action: Action,
+    /// What hooks said for the model.
+    pub notes: Vec<String>,
+}
+
+/// Puts a call to the hooks, the rules and, if need be, the user.
+pub(super) async fn clear(
+    cx: &Context,
+    subject: Subject<'_>,
+    call: &mut ToolCall,
+) -> Result<Cleared, Fault> {
+    let tool = subject.tool;
     if !call.input.is_object() {
         let given = one_line(&call.input.to_string(), 200);
         return Err(format!(
@@ -141,27 +229,12 @@ pub async fn admit(
         let needed =
             again.approval.filter(|again| again.firm).or((!is_granted).then_some(approval));
         if let Some(approval) = needed {
-            ask_user(cx, tool, call, &action, approval).await?;
+            ask_user(cx, subject, call, &action, approval).await?;
         }
         // The mode or the rules may have changed meanwhile.
         permit = rule(cx, tool, call, &mut asked)?.0;
     }
-
-    let changes = tool.order() == Order::Writes && !permit.harmless;
-    let is_held_in = permit.reach != Reach::Free && cx.is_read_only();
-    let writes_unseen = changes && !is_held_in && !matches!(action, Action::Edit(_));
-    let start = CallStart {
-        call_id: call.id.clone(),
-        tool: call.name.clone(),
-        summary: call.summary(),
-        writes_unseen,
-    };
-    tracing::debug!(tool = call.name, call = start.summary, reach = ?permit.reach, "a call runs");
-    cx.emit(EventKind::CallStarted(start));
-    if tool.order() != Order::Delegates {
-        cx.session.journal.flush(changes).await.map_err(|error| error.to_string())?;
-    }
-    Ok((permit.reach, before.context))
+    Ok(Cleared { permit, action, notes: before.context })
 }
 
 fn rule(
@@ -182,7 +255,7 @@ fn rule(
 
 async fn ask_user(
     cx: &Context,
-    tool: &dyn Callable,
+    subject: Subject<'_>,
     call: &ToolCall,
     action: &Action,
     Approval { reason, firm }: Approval,
@@ -205,7 +278,10 @@ async fn ask_user(
             "it needs approval ({reason}), and nobody can be asked{cure}"
         )));
     };
-    let diff = tool.preview(&call.input, cx).await;
+    let diff = match subject.part {
+        Some(part) => part.preview(call, cx),
+        None => subject.tool.preview(&call.input, cx).await,
+    };
     let ask = Ask::Approval { call: call.clone(), reason, diff, rules: rules.clone() };
     match questions.ask(&cx.handle, ask).await {
         Decision::Always if !rules.is_empty() => {

@@ -1,4 +1,5 @@
 //! The one gate that every tool call passes.
 
 pub mod gate;
+mod parts;
 mod permit;

@@ -134,7 +134,7 @@ impl Conversation {
             } else if before.as_deref().map(hash) != first.before {
                 Err("it held a secret, which is not stored".to_owned())
             } else {
-                restore(path, seen.as_ref(), before.as_deref())
+                restore(path, seen.as_ref(), before.as_deref(), first.mode)
             };
             match undone {
                 Ok(()) => {
@@ -155,14 +155,19 @@ impl Conversation {
     }
 }
 
-fn restore(path: &Path, seen: Option<&Version>, content: Option<&[u8]>) -> Result<(), String> {
+fn restore(
+    path: &Path,
+    seen: Option<&Version>,
+    content: Option<&[u8]>,
+    old_mode: Option<u32>,
+) -> Result<(), String> {
     if resolve(path) != path {
         return Err("it is a link now".into());
     }
     let swap = || {
         path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         let place = Place::of(path)?;
-        let mode = place.mode().unwrap_or(Mode::from_raw_mode(0o644));
+        let mode = place.mode().unwrap_or(Mode::from_raw_mode(old_mode.unwrap_or(0o644) as _));
         if !mode.intersects(Mode::WUSR | Mode::WGRP | Mode::WOTH) {
             return Err(std::io::Error::other("the file is read-only"));
         }

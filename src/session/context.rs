@@ -96,8 +96,12 @@ impl Context {
 
     /// Whether its role has this tool, and no deny rule takes it away.
     pub fn has_tool(&self, name: &str) -> bool {
-        self.role.has(name)
-            && !self.session.rules.read().deny.iter().any(|rule| rule.is_bare() && rule.names(name))
+        self.role.has(name) && !self.is_denied(name)
+    }
+
+    /// Whether a deny rule takes this tool away.
+    pub fn is_denied(&self, name: &str) -> bool {
+        self.session.rules.read().deny.iter().any(|rule| rule.is_bare() && rule.names(name))
     }
 
     pub fn cwd(&self) -> PathBuf {

@@ -1,6 +1,8 @@
 //! Changing files: only those that the agent has seen as they are, all or none, and on the record.
 
+use std::fs::Metadata;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -79,14 +81,18 @@ struct Planned {
     shown: String,
     before: Option<String>,
     after: Option<String>,
-    /// The file whose mode and owner it gets.
-    like: PathBuf,
+    /// Its mode and owner, before and after.
+    was: Option<Metadata>,
+    like: Option<Metadata>,
 }
 
 impl Plan<'_> {
     fn add(&mut self, change: &Change) -> Result<(), Fault> {
         let target = self.open(&change.path)?;
         let source = self.open(change.moved_from.as_ref().unwrap_or(&change.path))?;
+        if change.moved_from.is_some() && source == target {
+            return Err(format!("{} would be moved onto itself.", change.path).into());
+        }
         let Planned { shown, after: text, like, .. } = &self.files[source];
         let after = (change.make)(text.as_deref())?;
         match &after {
@@ -116,7 +122,8 @@ impl Plan<'_> {
         let content = files::content(&real).map_err(|error| cannot_write(&shown, &error))?;
         let before = content.map(|bytes| self.text_as_seen(&real, &shown, bytes)).transpose()?;
         let after = before.clone();
-        self.files.push(Planned { like: real.clone(), real, shown, before, after });
+        let was = real.symlink_metadata().ok();
+        self.files.push(Planned { like: was.clone(), was, real, shown, before, after });
         Ok(self.files.len() - 1)
     }
 
@@ -152,7 +159,7 @@ impl Plan<'_> {
     fn write(&self) -> Result<(), Fault> {
         let mut staged = Vec::new();
         for file in &self.files {
-            let draft = Staged::new(&file.real, &file.like, file.after.as_deref());
+            let draft = Staged::new(&file.real, file.like.as_ref(), file.after.as_deref());
             staged.push(draft.map_err(|error| cannot_write(&file.shown, &error))?);
         }
         for (done, (file, draft)) in self.files.iter().zip(staged).enumerate() {
@@ -172,12 +179,13 @@ impl Plan<'_> {
 
 impl Planned {
     fn undo(&self) -> io::Result<()> {
-        Staged::new(&self.real, &self.real, self.before.as_deref())?.commit(self.after.as_deref())
+        Staged::new(&self.real, self.was.as_ref(), self.before.as_deref())?
+            .commit(self.after.as_deref())
     }
 
     /// Puts the change on the record, and words it for the model.
     fn record(self, cx: &Context, call_id: &str) -> String {
-        let Self { real, shown, before, after, .. } = self;
+        let Self { real, shown, before, after, was, .. } = self;
         let has_mask = |text: &Option<String>| text.as_ref().is_some_and(|it| it.contains(MASK));
         let adds_mask = has_mask(&after) && !has_mask(&before);
         let verb = match (&before, &after) {
@@ -190,7 +198,10 @@ impl Planned {
         }
         if !real.starts_with(cx.scratch()) {
             let bytes = |text: Option<String>| text.map(String::into_bytes);
-            files::record(&cx.handle, call_id, &real, &shown, bytes(before), bytes(after));
+            let mut edit =
+                files::edit(&cx.handle, call_id, &real, &shown, bytes(before), bytes(after));
+            edit.mode = was.map(|was| was.mode() & 0o777);
+            cx.emit(EventKind::Edited(Arc::new(edit)));
         }
         if adds_mask {
             // A command could move this file over the one that has the secret.

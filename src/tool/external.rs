@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Callable, Fault, Job, Order, Output};
+use super::{Callable, Fault, Job, Order, Output, arguments};
 use crate::mcp::{Connection, RemoteTool};
 use crate::permission::{Action, Rule};
 use crate::session::Context;
@@ -46,6 +46,12 @@ impl Callable for External {
 
     fn order(&self) -> Order {
         if self.described().1 { Order::Reads } else { Order::Writes }
+    }
+
+    /// What an unknown key means is for the tool to say, so none is dropped.
+    fn mend(&self, input: &mut Value) -> Vec<String> {
+        arguments::coerce(input, &self.described().0.schema);
+        Vec::new()
     }
 
     fn action(&self, _: &Value, cx: &Context) -> Result<Action, Fault> {

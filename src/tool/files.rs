@@ -84,7 +84,19 @@ pub fn record(
     before: Option<Vec<u8>>,
     after: Option<Vec<u8>>,
 ) {
-    agent.emit(EventKind::Edited(Arc::new(Edit {
+    agent.emit(EventKind::Edited(Arc::new(edit(agent, call_id, path, shown, before, after))));
+}
+
+/// The record of a change. The content before it is stored.
+pub(super) fn edit(
+    agent: &AgentHandle,
+    call_id: &str,
+    path: &Path,
+    shown: &str,
+    before: Option<Vec<u8>>,
+    after: Option<Vec<u8>>,
+) -> Edit {
+    Edit {
         call_id: call_id.to_owned(),
         path: path.to_string_lossy().into(),
         shown: shown.to_owned(),
@@ -92,5 +104,6 @@ pub fn record(
             .into_owned(),
         before: before.map(|content| agent.journal.keep(content)),
         after: after.map(|content| hash(&content)),
-    })));
+        mode: None,
+    }
 }

@@ -37,25 +37,27 @@ pub struct Input {
     #[serde(rename = "-i")]
     ignore_case: Option<bool>,
     /// Lines of context
-    #[serde(rename = "-C", alias = "context")]
-    context: Option<usize>,
+    #[serde(rename = "-C")]
+    around: Option<usize>,
     multiline: Option<bool>,
     ignored: Option<bool>,
     /// Default 100
     head_limit: Option<usize>,
-    // Claude Code's other arguments work, but are not worth their bytes in every request.
-    #[schemars(skip)]
+    // Claude Code's other arguments.
+    #[schemars(extend("unlisted" = true))]
+    context: Option<usize>,
+    #[schemars(extend("unlisted" = true))]
     offset: Option<usize>,
-    #[schemars(skip)]
+    #[schemars(extend("unlisted" = true))]
     #[serde(rename = "type")]
     file_type: Option<String>,
-    #[schemars(skip)]
+    #[schemars(extend("unlisted" = true))]
     #[serde(rename = "-A")]
     after: Option<usize>,
-    #[schemars(skip)]
+    #[schemars(extend("unlisted" = true))]
     #[serde(rename = "-B")]
     before: Option<usize>,
-    #[schemars(skip)]
+    #[schemars(extend("unlisted" = true))]
     #[serde(rename = "-n")]
     line_numbers: Option<bool>,
 }
@@ -119,7 +121,8 @@ impl Input {
         let mut searcher = SearcherBuilder::new();
         searcher.multi_line(self.multiline == Some(true)).heap_limit(Some(256 << 20));
         if self.output_mode.unwrap_or_default() == OutputMode::Content {
-            let context = |own: Option<usize>| own.or(self.context).unwrap_or(0).min(100);
+            let context =
+                |own: Option<usize>| own.or(self.around).or(self.context).unwrap_or(0).min(100);
             searcher.before_context(context(self.before)).after_context(context(self.after));
         }
         searcher.build()

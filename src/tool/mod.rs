@@ -1,5 +1,6 @@
 //! The tools that agents call.
 
+mod arguments;
 mod ask_user;
 mod bash;
 mod change;
@@ -9,6 +10,7 @@ pub mod files;
 mod glob;
 mod grep;
 mod near;
+mod patch;
 mod plain;
 mod read;
 mod schema;
@@ -24,8 +26,10 @@ mod write;
 use std::sync::Arc;
 
 pub use bash::Bash;
+pub use patch::Part;
 pub use read::read_for_prompt;
 use schemars::JsonSchema;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use skill::skill_text;
@@ -93,6 +97,8 @@ pub struct Job<'a> {
     pub cx: &'a Arc<Context>,
     /// How its shell command, if it has one, may run.
     pub reach: shell::Reach,
+    /// Its parts, if it has any, as they left the gate.
+    pub parts: &'a [Part],
 }
 
 /// Any tool, as the gate sees it.
@@ -101,6 +107,12 @@ pub trait Callable: Send + Sync {
     fn name(&self) -> &str;
     fn spec(&self) -> ToolSpec;
     fn order(&self) -> Order;
+    /// Makes the arguments fit the schema where their meaning is plain. Gives the keys it dropped.
+    fn mend(&self, input: &mut Value) -> Vec<String>;
+    /// The calls of other tools that a call is judged as, if it is not judged as itself.
+    fn parts(&self, _input: &Value) -> Result<Vec<Part>, Fault> {
+        Ok(Vec::new())
+    }
     /// What a call would do, for the rules to judge.
     fn action(&self, input: &Value, cx: &Context) -> Result<Action, Fault>;
     /// The change that a call would make, for the user to approve.
@@ -119,6 +131,9 @@ pub trait Builtin: Send + Sync {
 
     fn judged_as(&self, _input: &Self::Input, _cx: &Context) -> Result<Action, Fault> {
         Ok(Action::Harmless)
+    }
+    fn split(&self, _input: Self::Input) -> Result<Vec<Part>, Fault> {
+        Ok(Vec::new())
     }
     fn diff(
         &self,
@@ -146,6 +161,24 @@ impl<T: Builtin> Callable for T {
 
     fn order(&self) -> Order {
         T::ORDER
+    }
+
+    fn mend(&self, input: &mut Value) -> Vec<String> {
+        if T::Input::deserialize(&*input).is_ok() {
+            return Vec::new();
+        }
+        let schema = schema::with_unlisted::<T::Input>();
+        // Once for arguments that came as one string, and again for what is renamed.
+        arguments::coerce(input, &schema);
+        let Value::Object(fields) = input else { return Vec::new() };
+        let dropped = arguments::settle_keys(fields, &schema, T::ORDER != Order::Reads);
+        arguments::coerce(input, &schema);
+        dropped
+    }
+
+    fn parts(&self, input: &Value) -> Result<Vec<Part>, Fault> {
+        // Arguments that are wrong are reported later, when hooks have had their say.
+        T::Input::deserialize(input).map_or(Ok(Vec::new()), |input| self.split(input))
     }
 
     fn action(&self, input: &Value, cx: &Context) -> Result<Action, Fault> {

@@ -8,7 +8,19 @@ use serde_json::Value;
 
 use super::Fault;
 
+/// Marks an argument that works, but is not worth its bytes in every request.
+const UNLISTED: &str = "unlisted";
+
+/// The schema that a model sees.
 pub fn of<T: JsonSchema>() -> Value {
+    let mut schema = with_unlisted::<T>();
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.retain(|_, property| property.get(UNLISTED).is_none());
+    }
+    schema
+}
+
+pub fn with_unlisted<T: JsonSchema>() -> Value {
     let settings =
         SchemaSettings::draft07().with_transform(RecursiveTransform(trim)).with(|settings| {
             settings.meta_schema = None;

@@ -1,7 +1,7 @@
 //! A file's next content, written beside it, which then takes its place in one step.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
@@ -21,9 +21,9 @@ pub struct Staged {
 }
 
 impl Staged {
-    /// Prepares `text` for the file at `real`, with the mode and owner of the file at `like`. No
+    /// Prepares `text` for the file at `real`, with the mode and owner in `like`. No
     /// link is followed on the way.
-    pub fn new(real: &Path, like: &Path, text: Option<&str>) -> io::Result<Self> {
+    pub fn new(real: &Path, like: Option<&Metadata>, text: Option<&str>) -> io::Result<Self> {
         let (folder, name) =
             real.parent().zip(real.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
         if real.symlink_metadata().is_ok_and(|about| about.permissions().readonly()) {
@@ -37,7 +37,7 @@ impl Staged {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(0o666);
         let mut file = File::from(fs::openat(&staged.folder, draft.as_str(), flags, mode)?);
-        if let Ok(old) = like.symlink_metadata() {
+        if let Some(old) = like {
             // Only root can give a file away, and only root's would end up with another owner.
             let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
             file.set_permissions(old.permissions())?;

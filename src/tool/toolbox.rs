@@ -1,8 +1,10 @@
 //! The tools that one agent has.
 
 use super::external::External;
+use super::patch::ApplyPatch;
 use super::{
-    Callable, ask_user, bash, edit, glob, grep, read, skill, todo, web_fetch, web_search, write,
+    Builtin, Callable, ask_user, bash, edit, glob, grep, read, skill, todo, web_fetch, web_search,
+    write,
 };
 use crate::session::{Context, servers};
 use crate::types::message::ToolSpec;
@@ -49,6 +51,9 @@ impl Toolbox {
         }
 
         tools.retain(|tool| cx.has_tool(tool.name()));
+        if offers_patch(cx) {
+            tools.push(Box::new(ApplyPatch));
+        }
         Self(tools)
     }
 
@@ -69,4 +74,12 @@ impl Toolbox {
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.0.retain(|tool| keep(tool.name()));
     }
+}
+
+/// A patch is another way to write Edit's calls, so it comes and goes with that tool.
+fn offers_patch(cx: &Context) -> bool {
+    let replaces_ours = |name: &str| ["Edit", "Write", ApplyPatch::NAME].contains(&name);
+    cx.model().facts.apply_patch()
+        && cx.has_tool("Edit")
+        && !cx.services.custom_tools.iter().any(|tool| replaces_ours(&tool.spec().name))
 }

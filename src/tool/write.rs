@@ -40,7 +40,10 @@ impl Builtin for Write {
 
 impl Input {
     pub fn change(self) -> Change {
-        let Self { file_path, content } = self;
-        Change::new(&file_path, move |old| Ok(Some(in_style_of(old, &content))))
+        change(&self.file_path, self.content)
     }
+}
+
+pub fn change(path: &str, content: String) -> Change {
+    Change::new(path, move |old| Ok(Some(in_style_of(old, &content))))
 }

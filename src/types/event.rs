@@ -242,6 +242,9 @@ pub struct Edit {
     /// Hashes of the contents, of which the first is stored; `None` where there is no file.
     pub(crate) before: Option<String>,
     pub(crate) after: Option<String>,
+    /// The file's permissions before, for when it has to be made anew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) mode: Option<u32>,
 }
 
 /// One entry of a to-do list.

@@ -157,6 +157,12 @@ impl ToolCall {
             "task_id",
             "agent_id",
         ];
+        if let ("apply_patch", Some(patch)) = (self.name.as_str(), self.input["input"].as_str()) {
+            let file = |line| str::strip_prefix(line, "*** ")?.split_once(" File:");
+            let paths: Vec<_> =
+                patch.lines().filter_map(file).map(|(_, path)| path.trim()).collect();
+            return crate::util::text::one_line(&paths.join(", "), 200);
+        }
         let telling = TELLING.iter().find_map(|key| self.input.get(key)?.as_str());
         crate::util::text::one_line(telling.unwrap_or_default(), 200)
     }

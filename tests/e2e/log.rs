@@ -65,3 +65,24 @@ fn secrets_and_control_characters_stay_out_of_the_log() {
         assert_lacks(&log, part);
     }
 }
+
+#[test]
+fn the_log_tells_what_became_of_each_agent_file() {
+    let project = Project::new();
+    let agent = |fields| format!("---\ndescription: d\n{fields}\n---\nx");
+    project.agent("twin", &agent("")).user_agent("twin", &agent(""));
+    project.agent("off", &agent("disabled: true")).agent("top", &agent("mode: primary"));
+    project.agent("broken", &agent("maxTurns: many"));
+    let model = Server::script([Reply::text("done")]);
+    let log = log_of(&project.deputize(&model).args(&["--debug"]).ask("go").success());
+    for (name, fate) in [
+        ("twin", "loaded"),
+        ("twin", "shadowed"),
+        ("off", "disabled"),
+        ("top", "left out of the listing"),
+        ("broken", "must be a whole number"),
+    ] {
+        let name = format!("agent=\"{name}\"");
+        assert!(log.lines().any(|line| line.contains(&name) && line.contains(fate)), "{log}");
+    }
+}

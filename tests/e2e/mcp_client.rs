@@ -157,3 +157,11 @@ fn the_official_python_time_server() {
         attempt(Project::new().offline(), &flags, &[Reply::call("mcp__db__convert_time", noon)]);
     assert_has(&tried.results[0].text, "T21:00:00+09:00");
 }
+
+#[test]
+fn a_server_gets_arguments_of_the_types_in_its_schema_and_every_key() {
+    let project = Project::new();
+    let program = project.offline().args(&["--mcp-config", &servers(server("db"))]);
+    attempt(program, BYPASS, &[Reply::call("mcp__db__look", json!({"rows": "5", "other": "6"}))]);
+    assert_has(project.read("../db.log"), r#"{"rows":5,"other":"6"}"#);
+}

@@ -265,7 +265,7 @@ fn a_wrong_call_is_told_what_is_right() {
     let todos = json!({"todos": [{"content": "a", "status": "completed", "activeForm": "a"}, {"content": "b", "status": "pending"}]});
     let got = texts(
         &Project::new(),
-        &[("Read", json!({"path": "a"})), ("Fly", json!({})), ("TodoWrite", todos)],
+        &[("Read", json!({"name": "a"})), ("Fly", json!({})), ("TodoWrite", todos)],
     );
     assert_has(&got[0], "{file_path: string, offset?: integer, limit?: integer}");
     assert_has(&got[1], "no tool `Fly`; it has: Read, Write");

@@ -23,7 +23,7 @@ pub fn title(call: &ToolCall, folder: &Path) -> String {
 pub fn describe(call: &ToolCall, folder: &Path) -> ToolCallUpdateFields {
     let kind = match &*call.name {
         "Read" => ToolKind::Read,
-        "Edit" | "Write" | "MergeWorktree" => ToolKind::Edit,
+        "Edit" | "Write" | "apply_patch" | "MergeWorktree" => ToolKind::Edit,
         "Glob" | "Grep" | "AgentSearch" => ToolKind::Search,
         "Bash" => ToolKind::Execute,
         "WebFetch" | "WebSearch" => ToolKind::Fetch,

@@ -131,3 +131,24 @@ fn rewind_restores_a_file_whose_secret_the_store_does_not_have() {
     chat.enter("/rewind").sees("Go back to before").enter("").sees("Restored keys.txt");
     assert_eq!(project.read("keys.txt"), before);
 }
+
+#[test]
+fn a_patch_is_approved_file_by_file_and_rewound_whole() {
+    let patch =
+        "*** Begin Patch\n*** Update File: run.sh\n*** Move to: go.sh\n-old\n+new\n*** End Patch";
+    let model = Server::script([
+        Reply::call("Read", json!({"file_path": "run.sh"})),
+        Reply::call("apply_patch", json!({"input": patch})),
+        Reply::text("Patched"),
+    ]);
+    let project = Project::new();
+    project.config("model = \"claude-p\"\nmodels.\"anthropic/claude-p\".apply_patch = true");
+    project.write("run.sh", "old\n").sh("chmod 700 run.sh");
+    let chat = Terminal::chat(&project, &model);
+    chat.enter("go").sees("go.sh (new)").sees(ASKING).press("y").sees("- old").sees(ASKING);
+    assert!(!project.exists("go.sh"));
+    chat.press("y").ends_with("Patched");
+    assert_eq!(project.sh("ls; cat go.sh"), "go.sh\nnew");
+    chat.enter("/rewind").sees("Go back to before").enter("").sees("What shell");
+    assert_eq!(project.sh("ls; cat run.sh; find run.sh -perm 700"), "run.sh\nold\nrun.sh");
+}

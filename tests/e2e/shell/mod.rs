@@ -1,8 +1,10 @@
 //! The Bash tool in daily work, and what it shares with the other tools.
 
+mod arguments;
 mod background;
 mod editing;
 mod output;
+mod patches;
 mod pipes;
 mod search;
 mod secrets;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::task::Task;
 use crate::types::event::EventKind;
-use crate::types::message::{Answer, Message, PromptKind, ToolCall};
+use crate::types::message::{Answer, Message, PromptKind, ToolCall, ToolResult};
 
 #[derive(Default)]
 pub struct History {
@@ -64,6 +64,7 @@ impl History {
                 self.measured = None;
                 messages.iter().for_each(|message| self.add(message.clone()));
             }
+            EventKind::OutputDropped(calls) => self.drop_output(calls),
             EventKind::CallStarted(call) => drop(self.begun.insert(call.call_id.clone())),
             EventKind::Checked(check) => {
                 self.failed_checks += u32::from(check.exit_code != Some(0))
@@ -98,6 +99,29 @@ impl History {
             }
         }
         self.messages.insert(at, message);
+    }
+
+    fn drop_output(&mut self, calls: &[String]) {
+        let calls: HashSet<&String> = calls.iter().collect();
+        for message in &mut self.messages {
+            if let Message::Result(result) = &**message
+                && calls.contains(&result.call_id)
+            {
+                *message = Arc::new(Message::Result(ToolResult {
+                    call_id: result.call_id.clone(),
+                    text: "[This old output was dropped to make room.]".into(),
+                    images: Vec::new(),
+                    is_error: result.is_error,
+                }));
+            }
+        }
+        self.size = self.messages.iter().map(|message| message.size()).sum();
+        self.measured = None;
+    }
+
+    /// About how many bytes its messages take.
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// About how many tokens a request would take, with `fixed` bytes of prompt and tools.

@@ -8,6 +8,7 @@ mod compact;
 mod conclude;
 mod history;
 pub mod notes;
+mod old_output;
 mod originals;
 pub mod prompt;
 mod repeats;
@@ -199,13 +200,20 @@ impl Agent {
         }
         self.check_task_fits()?;
         if self.room() == 0 {
+            self.drop_old_output();
+        }
+        if self.room() == 0 {
             self.compact(None).await?;
         }
-        let reply = match self.request().await? {
-            Err(Unanswered::Overflow(_)) if self.compact(None).await? => self.request().await??,
-            other => other?,
-        };
-        self.accept(reply)
+        let is_overflow = |reply: &Result<_, _>| matches!(reply, Err(Unanswered::Overflow(_)));
+        let mut reply = self.request().await?;
+        if is_overflow(&reply) && self.drop_old_output() {
+            reply = self.request().await?;
+        }
+        if is_overflow(&reply) && self.compact(None).await? {
+            reply = self.request().await?;
+        }
+        self.accept(reply?)
     }
 
     async fn request(&mut self) -> Result<Result<Reply, Unanswered>, Error> {

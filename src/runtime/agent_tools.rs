@@ -88,6 +88,8 @@ struct DelegateInput {
     prompt: String,
     /// A listed name (default general-purpose), or `clone`: a copy of you with your history
     subagent_type: Option<String>,
+    /// Only if the user asks: haiku, sonnet, opus or an id
+    model: Option<String>,
     isolation: Option<Isolation>,
     /// Return at once; the report arrives as a message
     run_in_background: Option<bool>,
@@ -151,6 +153,7 @@ impl Builtin for Delegate {
             worktree: input.isolation.is_some() || host.is_some(),
             host: host.map(|left| left.owner),
             check: given(input.check.as_ref()),
+            asked_model: given(input.model.as_ref()),
             ..Start::default()
         };
         let brief = input.prompt.into();

@@ -122,7 +122,12 @@ impl Plan {
         start: Start,
         mut demands: Acceptance,
     ) -> Result<Self, Error> {
-        let Chosen { model, source, warning } = choose_model(run, parent, &definition)?;
+        let mut chosen = choose_model(run, parent, &definition)?;
+        if let (Some(asked), Some(parent)) = (&start.asked_model, parent) {
+            chosen =
+                run.session.models.for_call(asked, chosen, &parent.planned_model, &run.main_model);
+        }
+        let Chosen { model, source, warning } = chosen;
         check_price(parent.map_or(&run.budget, |parent| &parent.budget), &definition, &model)?;
         demands.checks.extend(start.check.clone().map(Check::by_model));
         let mut acceptance = acceptance_of(&run.session, &definition, demands)?;

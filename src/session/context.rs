@@ -73,6 +73,7 @@ impl ToolState {
             EventKind::Moved(folder) => self.cwd = folder.into(),
             EventKind::FileRead(path, hash) => drop(self.seen.insert(path.into(), hash.clone())),
             EventKind::Todos(todos) => self.todos.clone_from(todos),
+            EventKind::OutputDropped(_) => self.instructed.clear(),
             EventKind::Restarted(reason, _) => {
                 self.instructed.clear();
                 if *reason != Restart::Compacted {
@@ -96,12 +97,8 @@ impl Context {
 
     /// Whether its role has this tool, and no deny rule takes it away.
     pub fn has_tool(&self, name: &str) -> bool {
-        self.role.has(name) && !self.is_denied(name)
-    }
-
-    /// Whether a deny rule takes this tool away.
-    pub fn is_denied(&self, name: &str) -> bool {
-        self.session.rules.read().deny.iter().any(|rule| rule.is_bare() && rule.names(name))
+        self.role.has(name)
+            && !self.session.rules.read().deny.iter().any(|rule| rule.is_bare() && rule.names(name))
     }
 
     pub fn cwd(&self) -> PathBuf {

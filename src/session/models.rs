@@ -159,6 +159,39 @@ impl ModelChooser {
         Ok(Chosen { model: parent.clone(), source, warning })
     }
 
+    /// The model that an Agent call asked for, if it may have that, or else the `usual` one.
+    pub fn for_call(
+        &self,
+        asked: &str,
+        usual: Chosen,
+        parent: &Arc<ModelClient>,
+        main: &ModelClient,
+    ) -> Chosen {
+        let by_tier = match asked {
+            "inherit" => Some(Ok(parent.clone())),
+            _ => self.models.for_tier(asked, parent, main),
+        };
+        let is_tier = by_tier.is_some();
+        let found = by_tier.unwrap_or_else(|| self.written(asked, Format::Deputize, parent));
+        let is_private = usual.model.is_private() || parent.is_private() || main.is_private();
+        let providers = [&usual.model.provider, &parent.provider];
+        let why = match found {
+            Ok(model) if model.name == usual.model.name => return usual,
+            _ if self.forced.is_some() => "a variable or --model sets every agent's".into(),
+            // Even Ollama has hosted models, so only what the user has named will do.
+            Ok(model) if is_private && !(is_tier && model.is_private()) => {
+                "a call cannot take work away from a private model".into()
+            }
+            Ok(model) if !is_tier && !providers.contains(&&model.provider) => {
+                "a call cannot choose another provider; an agent file or a tier can".into()
+            }
+            Ok(model) => return Chosen::new(model, ModelSource::Call),
+            Err(why) => why.to_string(),
+        };
+        let warning = format!("it runs on {}, not on `{asked}`: {why}", usual.model.name);
+        Chosen { warning: Some(warning), ..usual }
+    }
+
     /// A model as an agent file names it.
     fn written(
         &self,

@@ -49,6 +49,9 @@ pub enum EventKind {
     Message(Arc<Message>),
     /// Its history was replaced by these messages.
     Restarted(Restart, Vec<Arc<Message>>),
+    /// The output of the calls with these ids left its history, to make room.
+    #[doc(hidden)]
+    OutputDropped(Vec<String>),
     /// A request took these tokens and dollars, if the price is known.
     Spent(Usage, Option<f64>),
     /// Some of what it has spent is an estimate.
@@ -182,6 +185,9 @@ pub struct Start {
     pub worktree: bool,
     /// The check that the Agent call asked for.
     pub(crate) check: Option<String>,
+    /// The model that it asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) asked_model: Option<String>,
     /// The agent in whose finished worktree it starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) host: Option<String>,

@@ -196,6 +196,8 @@ pub enum ModelSource {
     Env,
     /// `--model`, `--main-model` or `/model`.
     Flag,
+    /// The `model` of the Agent call that started it.
+    Call,
     /// The agent's `model` field.
     Definition,
     /// It runs on its parent's.

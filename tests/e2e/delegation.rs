@@ -361,6 +361,33 @@ fn models_are_chosen_by_variable_then_flag_then_definition_then_parent() {
 }
 
 #[test]
+fn a_call_may_choose_a_model_below_the_flag_and_within_its_provider() {
+    let project = Project::new();
+    let lab = Server::script([]);
+    project.config(&lab.provider("lab", Protocol::Responses));
+    project.agent("dear", "---\nname: dear\ndescription: d\nmodel: opus\n---\nx");
+    let chosen = |asked: &str, flags: &[&str]| {
+        let mut call = task("dear", "BRIEF");
+        call["model"] = json!(asked);
+        let model = delegating(Reply::call("Agent", call), |_| Reply::text("ok"));
+        let program = project.deputize(&model).env("OLLAMA_HOST", &model.url);
+        let receipt = program.args(flags).ask("go").success().receipt("dear");
+        let id = model.asked("BRIEF")[0].model.clone();
+        format!("{id} {} {}", receipt["model_source"], receipt["warnings"]).replace('"', "")
+    };
+    assert_eq!(chosen("haiku", &[]), "claude-haiku-5-5 call []");
+    assert_eq!(chosen("inherit", &[]), "claude-sonnet-5-5 call []");
+    assert_eq!(chosen("", &[]), "claude-opus-5-5 definition []");
+    assert_has(chosen("haiku", &["--model", "sonnet"]), "claude-sonnet-5-5 flag [it runs on");
+    assert_has(chosen("lab/small", &[]), "claude-opus-5-5 definition [it runs on");
+    assert!(lab.requests().is_empty());
+    for hosted in ["anthropic/claude-haiku-5-5", "ollama/big-cloud"] {
+        let private = chosen(hosted, &["--main-model", "ollama/qwen3"]);
+        assert!(private.starts_with("qwen3 parent") && private.contains("private"), "{private}");
+    }
+}
+
+#[test]
 fn a_child_goes_to_its_own_provider_with_its_own_key_or_falls_back_with_a_warning() {
     let (project, lab) = (Project::new(), Server::new(|_| Reply::text("from the lab")));
     project.config(&(lab.provider("lab", Protocol::Responses) + "api_key_env = \"LAB_KEY\""));

@@ -26,7 +26,8 @@ fn a_child_is_compacted_by_its_own_models_window_and_keeps_its_task() {
             _ if is_main(request) || reads == 12 => Reply::text("finished"),
             _ => {
                 reads += 1;
-                Reply::call("Read", json!({"file_path": "big.txt", "offset": reads, "limit": 400}))
+                Reply::text("its own notes, which only a summary can shorten. ".repeat(150))
+                    .and_call("Read", json!({"file_path": "big.txt", "offset": reads, "limit": 80}))
                     .usage(request.raw.len() as u64 / 4, 20)
             }
         }
@@ -42,6 +43,45 @@ fn a_child_is_compacted_by_its_own_models_window_and_keeps_its_task() {
     );
     let last = &requests[requests.len() - 2].first_user_text;
     assert!(last.contains("THE TASK") && last.contains("SUMMARY"));
+}
+
+#[test]
+fn old_output_goes_before_any_summary_and_stays_gone_when_the_agent_is_resumed() {
+    let project = Project::new();
+    project.config(SMALL).write("big.txt", "some words on a line\n".repeat(5000));
+    let model = Server::new(|request| match request.turn {
+        _ if !is_main(request) => Reply::text("A-LONG-REPORT ".repeat(60)),
+        0 => Reply::delegate("Explore", "BRIEF"),
+        turn @ 1..12 => {
+            Reply::call("Read", json!({"file_path": "big.txt", "offset": turn, "limit": 200}))
+        }
+        _ => Reply::text("finished"),
+    });
+    let program = || project.deputize(&model).args(&["--main-model", "claude-small"]);
+    program().ask("go").success();
+    let texts = || -> Vec<String> {
+        model.last().all_results().iter().map(|result| result.text.clone()).collect()
+    };
+    let before = texts();
+    assert_has(&before[0], "A-LONG-REPORT");
+    assert_has(&before[1], "was dropped");
+    assert_has(&before[11], "some words");
+    assert!(model.requests().iter().all(|it| !is_summary(it) && it.raw.len() < 16_000 * 3));
+
+    program().args(&["--continue"]).ask("more").success();
+    assert_eq!(texts(), before);
+}
+
+#[test]
+fn a_provider_that_reports_an_overflow_is_asked_again_without_old_output() {
+    let read = Reply::call("Read", json!({"file_path": "big.txt"}));
+    let glob = Reply::call("Glob", json!({"pattern": "*"}));
+    let model = Server::script([read, glob, Reply::context_too_long(), Reply::text("finished")]);
+    let project = Project::new();
+    project.write("big.txt", "some words on a line\n".repeat(1500));
+    project.deputize(&model).ask("go").success();
+    assert_has(&model.last().all_results()[0].text, "was dropped");
+    assert_eq!(model.last().result().text, "big.txt");
 }
 
 #[test]

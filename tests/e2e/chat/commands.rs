@@ -149,6 +149,6 @@ fn a_patch_is_approved_file_by_file_and_rewound_whole() {
     assert!(!project.exists("go.sh"));
     chat.press("y").ends_with("Patched");
     assert_eq!(project.sh("ls; cat go.sh"), "go.sh\nnew");
-    chat.enter("/rewind").sees("Go back to before").enter("").sees("What shell");
+    chat.enter("/rewind").sees("Go back to before").enter("").sees("Restored go.sh");
     assert_eq!(project.sh("ls; cat run.sh; find run.sh -perm 700"), "run.sh\nold\nrun.sh");
 }

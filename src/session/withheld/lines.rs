@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
+use crate::util::secrets::{MASK, Secrets};
 use crate::util::text::head;
 
 /// A line is known by this much of its start, so that it is found when it is cut short.
@@ -22,11 +23,16 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn learn(&mut self, content: &[u8]) {
+    pub fn learn(&mut self, content: &[u8], secrets: &Secrets) {
         for line in String::from_utf8_lossy(content).split(['\n', '\r', '\0']) {
             let line = line.trim_start_matches('\u{feff}').trim();
             if line.len() >= SHORTEST_LINE && line.contains(char::is_alphanumeric) {
                 self.add(line);
+                // Output is masked before it is searched.
+                let masked = secrets.mask(line);
+                if masked != line && masked != MASK {
+                    self.add(&masked);
+                }
                 line.split_whitespace().filter_map(secret_value).for_each(|value| self.add(value));
             }
         }

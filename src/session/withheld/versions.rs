@@ -71,7 +71,8 @@ impl Versions {
         for (path, seen) in &mut self.files {
             let Ok(file) = path.metadata() else { continue };
             if file.is_file() && file.len() <= LARGEST_FILE && *seen != file.modified().ok() {
-                self.lines.learn(&tokio::fs::read(path).await.unwrap_or_default());
+                let content = tokio::fs::read(path).await.unwrap_or_default();
+                self.lines.learn(&content, &self.secrets);
                 *seen = file.modified().ok();
             }
         }
@@ -166,8 +167,8 @@ impl Versions {
         }
         for ids in Vec::from_iter(new).chunks(BLOBS_AT_ONCE) {
             // With no header, each blob comes between empty lines.
-            self.lines
-                .learn(&git.pipe(&["cat-file", "--batch="], ids.join("\n").as_bytes()).await?);
+            let content = git.pipe(&["cat-file", "--batch="], ids.join("\n").as_bytes()).await?;
+            self.lines.learn(&content, &self.secrets);
             self.blobs.extend(ids.iter().map(|id| (*id).to_owned()));
         }
         self.repositories[at].tips = Some(tips);

@@ -80,13 +80,17 @@ impl Secrets {
         secrets
     }
 
-    /// Adds the tokens in the settings files of the tools in `home`.
+    /// Adds the tokens in the settings files of the tools in `home`, and the secrets in the
+    /// `.env` files and settings of `project`.
     pub fn with_settings(mut self, home: &Path, project: &Path) -> Self {
         let known = Arc::make_mut(&mut self.0);
         for (path, text) in settings::with_tokens(home) {
             if known.learn_text(&text) {
                 known.settings.push((path, text));
             }
+        }
+        for text in settings::in_project(project) {
+            text.lines().for_each(|line| known.learn_line(line));
         }
         known.sort();
         logged::hide(&self);
@@ -216,25 +220,51 @@ impl Known {
         !found.is_empty()
     }
 
+    /// Learns the secrets in a line of a project's settings. Passwords for local use are often the
+    /// project's own words, which must stay readable in its code.
+    fn learn_line(&mut self, line: &str) {
+        for find::Found { secret, context, .. } in find::secrets(line) {
+            let value = &line[secret.clone()];
+            if recognize::is_generated(value) {
+                self.learn(&line[context.start..secret.start], value, "");
+            } else if !recognize::is_placeholder(value) && !value.starts_with('$') {
+                let before = &line[context.start..secret.start];
+                self.add_mask(before, value, &line[secret.end..context.end]);
+            }
+        }
+        // A line without a name is part of a private key.
+        let line = line.trim_end().trim_end_matches('=');
+        let (name, value) = line.split_once('=').unwrap_or(("KEY", line));
+        let name = name.trim_start_matches("export ").trim();
+        let value = value.trim().trim_matches(['"', '\'']);
+        if recognize::is_generated(value) && recognize::is_secret_variable(name, value) {
+            self.add_mask("", value, "");
+        }
+    }
+
     /// A value that could be an ordinary word is masked only between `before` and `after`.
     fn learn(&mut self, before: &str, secret: &str, after: &str) {
         if recognize::is_placeholder(secret) {
             return;
         }
-        let mut text = secret.to_owned();
-        let mut masked = MASK.to_owned();
         if recognize::is_ordinary(secret) {
-            text = format!("{before}{secret}{after}");
-            masked = format!("{before}{MASK}{after}");
+            self.add_mask(before, secret, after);
+        } else {
+            self.add_mask("", secret, "");
         }
-        // The store and hooks get JSON.
-        self.masks.push(Mask { text: in_json(&text), masked: in_json(&masked) });
-        self.masks.push(Mask { text, masked });
         if let Ok(Cow::Owned(decoded)) = percent_encoding::percent_decode_str(secret).decode_utf8()
             && !recognize::is_ordinary(&decoded)
         {
             self.masks.push(Mask { text: decoded, masked: MASK.to_owned() });
         }
+    }
+
+    fn add_mask(&mut self, before: &str, secret: &str, after: &str) {
+        let text = format!("{before}{secret}{after}");
+        let masked = format!("{before}{MASK}{after}");
+        // The store and hooks get JSON.
+        self.masks.push(Mask { text: in_json(&text), masked: in_json(&masked) });
+        self.masks.push(Mask { text, masked });
     }
 
     fn sort(&mut self) {

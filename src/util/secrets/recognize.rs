@@ -98,6 +98,17 @@ fn looks_random(value: &str) -> bool {
         && changes.count() * 5 >= value.len() * 2
 }
 
+/// Whether a program, and not a person, seems to have made up `value`.
+pub fn is_generated(value: &str) -> bool {
+    let is_mixed = |run: &str| {
+        run.len() >= 16
+            && run.contains(|letter: char| letter.is_ascii_digit())
+            && run.contains(|letter: char| letter.is_ascii_alphabetic())
+    };
+    let mut runs = value.split(|letter: char| !letter.is_ascii_alphanumeric());
+    !value.contains([' ', ':']) && (is_token(value) || looks_random(value) || runs.any(is_mixed))
+}
+
 /// Whether everybody knows this password.
 pub fn is_placeholder(value: &str) -> bool {
     value.len() < 4 || is_in(PLACEHOLDERS, value)

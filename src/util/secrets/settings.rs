@@ -46,6 +46,10 @@ const MOVED: &[(&str, Option<&str>)] = &[
     ("XDG_CONFIG_HOME", Some("uv/uv.toml")),
 ];
 
+const IN_PROJECT: &[&str] = &[".dev.vars", ".git/config", ".npmrc", ".yarnrc.yml"];
+/// A `.env` file with one of these in its name only shows what to fill in.
+const SAMPLES: &[&str] = &["example", "sample", "template", "dist", "defaults"];
+
 const LARGEST: u64 = 1 << 20;
 
 /// The path and text of each of the user's settings files that may hold a token.
@@ -63,6 +67,17 @@ pub fn with_tokens(home: &Path) -> impl Iterator<Item = (PathBuf, String)> {
     });
     let paths = IN_HOME.iter().map(move |path| home.join(path)).chain(moved);
     paths.filter_map(|path| Some((path.clone(), read(path)?))).chain(netrc)
+}
+
+/// The text of the project's files that often hold secrets.
+pub fn in_project(project: &Path) -> impl Iterator<Item = String> {
+    let is_private = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_sample = SAMPLES.iter().any(|word| name.contains(word));
+        (name.starts_with(".env") || name.ends_with(".env")) && !is_sample
+    };
+    let others = IN_PROJECT.iter().map(move |path| project.join(path));
+    crate::util::disk::children(project).filter(is_private).chain(others).filter_map(read)
 }
 
 /// The settings that pnpm and Yarn refuse if they name a `${VARIABLE}` that is not set.

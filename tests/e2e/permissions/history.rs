@@ -68,6 +68,16 @@ fn a_command_that_names_a_version_of_it_is_refused() {
 }
 
 #[test]
+fn a_line_with_a_masked_password_is_withheld_whole() {
+    let project = Project::new();
+    project.write(".env", "DB=pg://app:hunter22@private.invalid/app\n").commit("One");
+    let deny = ["--disallowedTools", "Read(.env)"];
+    let tried = attempt(project.offline().args(BYPASS), &deny, &[Reply::bash("git log -p")]);
+    assert_has(&tried.results[0].text, "+[withheld by a deny rule]");
+    assert_lacks(&tried.results[0].text, "private.invalid");
+}
+
+#[test]
 fn its_lines_are_withheld_from_any_other_and_the_rest_is_shown() {
     let project = project();
     let tried = attempt(project.offline().args(BYPASS), DENY, &PRINTING.map(Reply::bash));

@@ -139,6 +139,36 @@ fn tokens_in_the_settings_of_tools_are_masked() {
 }
 
 #[test]
+fn secrets_in_the_projects_own_settings_are_masked_and_its_words_are_not() {
+    let files = [
+        (".env", "DEBUG=1\r\nSTRIPE_KEY=«madeup2001madeup2001» # live\r\n"),
+        (".env.local", "export SECRET_KEY_BASE=\"«2002abcdef2002abcdef»\"\n"),
+        ("prod.env", "DATABASE_URL=postgres://app:«made-up-pass»@db.invalid/app\n"),
+        (".envrc", "export DB_PASSWORD='«shop_development»'\n"),
+        (".env.keys", "PEM=\"-----BEGIN-----\n«bWFkZS11cC0yMDA1bWFkZQ»\n-----END-----\"\n"),
+        (".npmrc", "//npm.invalid/:_authToken=«madeup2003madeup2003»\n"),
+    ];
+    let project = Project::new();
+    for (path, text) in files {
+        project.write(path, whole(text));
+    }
+    let header = "AUTHORIZATION: basic bWFkZS11cDoyMDA0bWFkZQ";
+    project.git(&["config", "http.https://git.invalid/.extraheader", header]);
+    let plain = "API_KEY=your-key-here\ndatabase: shop_development";
+    project.write(".env.example", plain);
+    let all = format!("cat {} .git/config", files.map(|(path, _)| path).join(" "));
+
+    let tried = run_each(&project, &[&all, "cat .env.example", "cut -d= -f2 .env"]);
+
+    assert_eq!(tried.results[0].text.matches("[masked key]").count(), files.len() + 1);
+    for (_, text) in files {
+        assert_lacks(&tried.results[0].text, secret_in(text));
+    }
+    assert_eq!(tried.results[1].text, plain);
+    assert_kept(&project, &tried, secret_in(files[0].1));
+}
+
+#[test]
 fn a_placeholder_harms_nothing() {
     let project = Project::new();
     let path = format!("/opt/lm-studio/bin:{}", std::env::var("PATH").unwrap());

@@ -19,6 +19,7 @@ use super::record::{Module, Slot};
 use crate::util::disk;
 
 const MOST_BRANCHES: usize = 100;
+const MOST_STASHES: usize = 1000;
 const LONGEST_REF: u64 = 4096;
 const LONGEST_REF_LIST: u64 = 64 << 20;
 
@@ -31,6 +32,7 @@ pub async fn commits(repository: &Repository, slot: &Slot) -> Result<String> {
     let private = slot.private();
     let names = ["HEAD", &slot.reference(), "refs/stash"];
     let mut heads: Vec<String> = names.iter().filter_map(|name| read_ref(&private, name)).collect();
+    heads.extend(stashes(&private));
     heads.dedup();
     // An agent that wrecked its history still has its files committed.
     if heads.iter().all(|head| *head == tip)
@@ -48,6 +50,14 @@ pub async fn commits(repository: &Repository, slot: &Slot) -> Result<String> {
             git.commit(&git.tree_of(&heads[0]).await?, parents, message).await
         }
     }
+}
+
+/// The commits of the agent's stash, latest first. Only its log has the earlier ones.
+fn stashes(private: &Path) -> Vec<String> {
+    let log = files::read_plain(&private.join("logs/refs/stash"), LONGEST_REF_LIST);
+    let log = log.unwrap_or_default();
+    let commits = log.lines().rev().filter_map(|line| line.split(' ').nth(1));
+    commits.filter(|commit| is_id(commit)).take(MOST_STASHES).map(str::to_owned).collect()
 }
 
 /// The agent's other branches that [`commits`] leaves out, each with its commit if that could be

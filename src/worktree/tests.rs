@@ -319,6 +319,14 @@ async fn work_that_the_agent_stashed_stays_in_its_history() {
 }
 
 #[tokio::test]
+async fn earlier_stashes_stay_too() {
+    let it = Fixture::new("echo a > a");
+    it.agent("for n in 1 2 3; do echo stash$n > a; git stash -q; done").await;
+    let added = "git log -p -m agent/fix-it | grep '^+stash' | sort -u | xargs";
+    assert_eq!(it.sh(added), "+stash1 +stash2 +stash3");
+}
+
+#[tokio::test]
 async fn a_merge_spares_what_git_does_not_show() {
     for (users, agents, conflict) in [
         ("echo mine > out", "echo theirs > out; git add -f out; git commit -qm out", "out"),

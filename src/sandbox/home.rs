@@ -4,10 +4,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use super::{cache_home, usual};
 use crate::util::disk::children;
 use crate::util::path::resolve;
 
-/// Installed tools and their settings. Caches are in [`super::usual::caches`].
+/// Installed tools and their settings. Caches are in [`usual::caches`].
 const TOOLS: &str = "\
     .asdf .bun .bundle .cabal .conan2 .conda .condarc .deno .dotnet .elan .fnm .gem .gemrc .ghcup \
     .goenv .gvm .hex .ivy2 .jbang .jdks .jenv .julia .juliaup .konan .linuxbrew .mix .n \
@@ -17,7 +18,7 @@ const TOOLS: &str = "\
     .local/bin .local/include .local/lib .local/pipx .local/state/fnm_multishells \
     .local/state/mise .local/state/nix .local/state/pnpm \
     Android/Sdk anaconda3 go/bin mambaforge micromamba miniconda3 miniforge3 sdk \
-    Library/Android Library/Caches Library/Developer Library/Java Library/Python Library/pnpm";
+    Library/Android Library/Developer Library/Java Library/Python Library/pnpm";
 
 /// The same, in `~/.local/share` and in `~/.config`.
 const SHARED_TOOLS: &str = "\
@@ -48,6 +49,9 @@ pub fn toolchains(home: &Path, project: &Path) -> Vec<PathBuf> {
         let folder = paths_in(variable).next().unwrap_or_else(|| home.join(usual));
         paths.extend(names_in(&folder, SHARED_TOOLS));
     }
+    for folder in [usual::cache_home(home), home.join("Library/Caches")] {
+        paths.extend(cache_home::tools(&folder));
+    }
     let above = project.ancestors().skip(1).filter(|folder| folder.starts_with(home));
     for folder in above.chain([home]) {
         paths.extend(names_in(folder, INHERITED));
@@ -66,7 +70,7 @@ pub fn toolchains(home: &Path, project: &Path) -> Vec<PathBuf> {
     }
     paths.extend(git_folders(project));
     // Other programs keep their data in these, and a variable may name one.
-    let shared = [".local", ".local/share", ".config"].map(|folder| home.join(folder));
+    let shared = [".local", ".local/share", ".config", ".cache"].map(|folder| home.join(folder));
     paths.retain(|path| !home.starts_with(path) && !shared.contains(path));
     paths
 }

@@ -34,6 +34,8 @@ pub struct Layer {
     pub requested: bool,
     /// Its folder in `scratch/layers`, which has a link to each of its parts.
     pub name: String,
+    /// Whether it leaves out some of its source, which therefore cannot stand in for it.
+    pub is_partial: bool,
     upper: PathBuf,
     middle: Option<PathBuf>,
 }
@@ -73,7 +75,27 @@ impl Layer {
             let mode = found.permissions().mode() | 0o700;
             fs::set_permissions(&upper, fs::Permissions::from_mode(mode))?;
         }
-        Ok(Self { source, point, requested, name, upper: resolve(&upper), middle })
+        Ok(Self {
+            source,
+            point,
+            requested,
+            name,
+            is_partial: false,
+            upper: resolve(&upper),
+            middle,
+        })
+    }
+
+    /// Marks these entries of its top folder as deleted.
+    pub fn leave_out(&mut self, entries: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+        self.is_partial = true;
+        for entry in entries {
+            let mark = self.upper.join(entry.file_name().unwrap_or_default());
+            if mark.symlink_metadata().is_err() {
+                make_whiteout(&mark)?;
+            }
+        }
+        Ok(())
     }
 
     /// The `lowerdir` of its mount, given the `folder` that holds its links.
@@ -153,6 +175,17 @@ impl Layer {
     }
 }
 
+#[cfg(target_os = "linux")]
+fn make_whiteout(path: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, FileType, Mode, mknodat};
+    Ok(mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn make_whiteout(_path: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// A name that stays the same for the same paths, so that a resumed agent finds what it wrote.
 pub fn name_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
     let paths: Vec<_> = paths.into_iter().map(|path| path.as_os_str().as_bytes()).collect();
@@ -178,5 +211,13 @@ pub fn view(policy: &Policy, path: &Path) -> Option<PathBuf> {
     // The caller has judged `path` only, so a link made in a layer must not lead far.
     let is_lent = policy.layer_of(&seen).is_some_and(|other| other.requested);
     let near = seen.starts_with(&layer.point) || is_lent || within(&seen, &policy.granted);
-    (near && !within(&seen, &policy.unreadable)).then(|| backing(policy, &seen))
+    if !near || within(&seen, &policy.unreadable) {
+        return None;
+    }
+    let file = backing(policy, &seen);
+    // What is only kept from commands can be read with the user's leave.
+    if layer.is_partial && !file.exists() {
+        return None;
+    }
+    Some(file)
 }

@@ -1,5 +1,6 @@
 //! Confinement of shell commands by the kernel. `docs/confinement.md` says what each level stops.
 
+mod cache_home;
 mod home;
 mod layer;
 #[cfg(target_os = "linux")]
@@ -12,6 +13,7 @@ mod seatbelt;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod usual;
+mod variables;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -211,8 +213,21 @@ impl Sandbox {
                 command.env_remove(name);
             }
             command.envs(secrets.stand_ins(network));
+            self.adapt_tools(&mut command, network);
         }
         Ok(command)
+    }
+
+    fn adapt_tools(&self, command: &mut tokio::process::Command, network: bool) {
+        if !self.policy.takes_writes(Path::new("/tmp")) {
+            variables::move_java_temporary_files(command, &self.policy.scratch.join("tmp"));
+        }
+        if !network {
+            variables::keep_uv_offline(command);
+            if let Some(mirror) = &self.closed {
+                variables::keep_uv_from_syncing(command, &mirror.worktree);
+            }
+        }
     }
 
     /// Where the file is that the agent's shell sees at `path`.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::layer::{Layer, Overlay, name_of};
 use super::screen::Screens;
-use super::{Level, Loopback, Mirror, Spec, home, usual};
+use super::{Level, Loopback, Mirror, Spec, cache_home, home, usual};
 use crate::util::disk::children;
 use crate::util::path::{read_link, rebase, resolve, walk};
 use crate::util::secrets::Secrets;
@@ -90,6 +90,8 @@ impl Policy {
         protected.extend(policy.unreadable.iter().cloned());
         protected.retain(|path| within(path, &policy.writable));
         policy.holes = protected;
+        policy.screen(spec);
+        policy.lend_cache_home(spec, &caches)?;
 
         let mut movable: Vec<_> = usual::caches(&spec.home).collect();
         movable.retain(|cache| cache.replaceable || !cache.folder.exists());
@@ -105,7 +107,6 @@ impl Policy {
                     .push((variable.into(), cache.join(variable.to_lowercase()).into()));
             }
         }
-        policy.screen(spec);
         Ok(policy)
     }
 
@@ -157,11 +158,39 @@ impl Policy {
                 named.extend(mirror.links().map(|(link, _)| link));
             }
         }
-        if named.iter().any(|path| folders[0].starts_with(resolve(path))) {
+        let is_opened = |folder: &Path| named.iter().any(|path| folder.starts_with(resolve(path)));
+        if is_opened(&folders[0]) {
             folders.remove(0);
+        }
+        // It is often a link to another disk.
+        let cache_home = resolve(&spec.home.join(".cache"));
+        if !within(&cache_home, &folders) && !is_opened(&cache_home) {
+            folders.push(cache_home);
         }
         folders.retain(|folder| folder.is_dir());
         self.screens = Screens::new(folders, &[needed, named].concat());
+    }
+
+    /// Gives commands a `~/.cache` that they can write, with no more of the user's than they need.
+    fn lend_cache_home(&mut self, spec: &Spec, caches: &Path) -> io::Result<()> {
+        let folder = resolve(&usual::cache_home(&spec.home));
+        let layer = self.layers.iter_mut().find(|layer| layer.point == folder);
+        if let Some(layer) = layer
+            && !self.screens.shows(&folder)
+        {
+            let others = children(&folder).filter(|it| !cache_home::is_needed(it, &self.screens));
+            if layer.leave_out(others).is_ok() {
+                self.screens.keep(&folder);
+            } else {
+                self.layers.retain(|layer| layer.point != folder);
+            }
+        }
+        if !self.takes_writes(&self.outside(&folder)) {
+            let private = caches.join("cache/xdg_cache_home");
+            cache_home::stand_in(&folder, &private, &self.scratch, &self.screens)?;
+            self.variables.push(("XDG_CACHE_HOME".into(), private.into()));
+        }
+        Ok(())
     }
 
     /// Writes the copies for `redacted`, the first time.
@@ -214,7 +243,9 @@ impl Policy {
         self.unlayered.sort();
         self.unlayered.dedup();
 
-        let shared = usual::caches(&spec.home).map(|cache| (cache.folder, caches));
+        let packages = usual::caches(&spec.home).map(|cache| cache.folder);
+        let shared = [usual::cache_home(&spec.home)].into_iter().chain(packages);
+        let shared = shared.map(|folder| (folder, caches));
         let scratch = self.scratch.clone();
         let own = usual::shared_build_folder().into_iter().chain(["/tmp".into()]);
         for (folder, store) in shared.chain(own.map(|folder| (folder, &*scratch))) {

@@ -39,6 +39,17 @@ impl Screens {
         Self { links, ..screens }
     }
 
+    /// Brings all of the real `folder` into sight, but for the screens inside it.
+    pub fn keep(&mut self, folder: &Path) {
+        self.folders.retain(|screened| screened != folder);
+        let kept = std::mem::take(&mut self.kept);
+        for path in [folder.to_owned()].into_iter().chain(kept) {
+            if !self.shows(&path) {
+                self.kept.push(path);
+            }
+        }
+    }
+
     pub fn shows(&self, path: &Path) -> bool {
         let Some(folder) = nearest(path, &self.folders) else { return true };
         nearest(path, &self.kept).is_some_and(|kept| kept.starts_with(folder))

@@ -16,6 +16,7 @@ const CREDENTIALS: &[&str] = &[
     ".claude.json",
     ".claude/.credentials.json",
     ".codex/auth.json",
+    ".conan2/credentials.json",
     ".config/gcloud",
     ".config/gh/hosts.yml",
     ".config/git/credentials",
@@ -25,14 +26,23 @@ const CREDENTIALS: &[&str] = &[
     ".gemini/oauth_creds.json",
     ".git-credentials",
     ".gnupg",
+    ".hex/hex.config",
+    ".ivy2/.credentials",
+    ".julia/logs",
     ".kube",
+    ".local/share/gem/credentials",
     ".local/share/keyrings",
     ".local/share/opencode/auth.json",
+    ".local/share/uv/credentials",
+    ".m2/settings-security.xml",
     ".netrc",
     ".password-store",
     ".pgpass",
+    ".pub-cache/credentials.json",
     ".pypirc",
+    ".sbt/.credentials",
     ".ssh",
+    ".stack/upload/credentials.json",
     ".terraform.d/credentials.tfrc.json",
     ".vault-token",
     "Library/Keychains",
@@ -56,7 +66,6 @@ pub fn credential_paths(home: &Path) -> Vec<PathBuf> {
 /// A package cache: the variable that moves it, its place in the home, and whether the tool can
 /// start from an empty one. The others also hold programs, settings or installed packages.
 const CACHES: &[(&str, &str, bool)] = &[
-    ("XDG_CACHE_HOME", ".cache", false),
     ("CARGO_HOME", ".cargo", false),
     ("GOMODCACHE", "go/pkg/mod", false),
     ("GRADLE_USER_HOME", ".gradle", false),
@@ -81,9 +90,18 @@ pub struct Cache {
 
 pub fn caches(home: &Path) -> impl Iterator<Item = Cache> {
     CACHES.iter().map(move |&(variable, place, replaceable)| {
-        let folder = folder_in(variable).unwrap_or_else(|| home.join(place));
+        let usual = match place.strip_prefix(".cache/") {
+            Some(name) => cache_home(home).join(name),
+            None => home.join(place),
+        };
+        let folder = folder_in(variable).unwrap_or(usual);
         Cache { variable, folder, replaceable }
     })
+}
+
+/// The folder for the caches of all other programs.
+pub fn cache_home(home: &Path) -> PathBuf {
+    folder_in("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"))
 }
 
 /// Cargo's output folder, if the user keeps it outside the project.

@@ -58,7 +58,6 @@ impl Tester for MergeTester {
         let mut command =
             sandbox.command(process::shell(), &folder, check.network, &self.secrets)?;
         process::make_plain(&mut command);
-        command.envs(self.secrets.stand_ins(check.network));
         command.args(watch.arguments().map(|text| sandbox.script(&text)));
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let group = Group::spawn(&mut command).context("cannot run its check")?;

@@ -75,11 +75,10 @@ impl Relocation {
         }
     }
 
-    /// The new text of a file that remembers a path: a launcher, or an editable install's pointer.
+    /// The new text of a file that remembers a path: a launcher, an editable install's pointer, or
+    /// the notes by which a package manager tells that all is installed.
     fn rewritten(&self, file: &Path, found: &Metadata) -> Option<Vec<u8>> {
-        let folder = file.parent()?;
-        let may_remember = ["bin", ".bin", "site-packages"].iter().any(|it| folder.ends_with(it));
-        if !(may_remember || file.ends_with("pyvenv.cfg")) || found.len() > LONGEST_SCRIPT {
+        if !may_remember_paths(file) || found.len() > LONGEST_SCRIPT {
             return None;
         }
         let old = fs::read(file).ok().filter(|bytes| !bytes.contains(&0))?;
@@ -87,6 +86,12 @@ impl Relocation {
             self.moves.iter().fold(old.clone(), |text, (from, to)| rebase_in(&text, from, to));
         (new != old).then_some(new)
     }
+}
+
+fn may_remember_paths(file: &Path) -> bool {
+    let folder = file.parent().unwrap_or(file);
+    ["bin", ".bin", "site-packages", "node_modules"].iter().any(|name| folder.ends_with(name))
+        || ["pyvenv.cfg", "direct_url.json"].iter().any(|name| file.ends_with(name))
 }
 
 /// Removes what `source` replaces, or marks as deleted.

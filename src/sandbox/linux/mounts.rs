@@ -36,6 +36,7 @@ enum Source {
         upper: CString,
         work: CString,
         requested: bool,
+        is_partial: bool,
     },
     Terminals,
     SharedMemory,
@@ -121,11 +122,13 @@ impl Mounts {
         for Graft { point, source, tree } in &mut self.grafts {
             match (source.open(), &source) {
                 (Ok(opened), _) => *tree = Some(opened),
-                (Err(errno), Source::Layer { requested, .. }) => {
+                (Err(errno), Source::Layer { requested, is_partial, .. }) => {
                     if *requested {
                         Fault { step: "put a private layer over", path: point, errno }.report();
                     }
-                    *tree = clone_tree(point, READ_ONLY).ok();
+                    if !*is_partial {
+                        *tree = clone_tree(point, READ_ONLY).ok();
+                    }
                 }
                 (Err(errno), Source::Host(..)) if !matches!(errno, Errno::NOENT | Errno::LOOP) => {
                     Fault { step: "mount", path: point, errno }.exit();
@@ -177,7 +180,13 @@ fn overlay(layer: &Layer, scratch: &Path, work: &Path) -> io::Result<Source> {
     fs::create_dir_all(&layer.point)?;
     let lower = layer.lower_folders(&folder);
     let upper = c(folder.join("upper"))?;
-    Ok(Source::Layer { lower: c(lower)?, upper, work: c(work)?, requested: layer.requested })
+    Ok(Source::Layer {
+        lower: c(lower)?,
+        upper,
+        work: c(work)?,
+        requested: layer.requested,
+        is_partial: layer.is_partial,
+    })
 }
 
 /// Covers each screened folder with a skeleton of itself, and puts back what is kept.

@@ -4,7 +4,8 @@ use super::toolchains::{equipped, install, lend_cargo};
 use super::*;
 
 /// With default settings, a worktree agent that breaks `file` fails `check`, and one that improves
-/// it is merged, after a test of the merge. `check` then passes in the checkout.
+/// it is merged, after a test of the merge. `check` then passes in the checkout. An agent's own run
+/// of it, which has no network, passes too.
 fn assert_judged(world: &World, check: &str, file: &str, [broken, better]: [&str; 2]) {
     let attempt = |content: &str| {
         let call = Reply::bash(&format!("cat > {file} <<'END'\n{content}\nEND"));
@@ -20,6 +21,8 @@ fn assert_judged(world: &World, check: &str, file: &str, [broken, better]: [&str
         shell.run(&["-c", check]).success()
     };
     in_checkout();
+    let program = equipped(world, world.program()).args(&["--agent", "forked"]);
+    super::attempt(program, &[], &[Reply::bash(check)]).assert_worked(&[true]);
 
     assert_eq!(attempt(broken)["status"], "check_failed");
     let good = attempt(better);
@@ -72,7 +75,9 @@ fn a_pnpm_workspace() {
     in_every_world(|world| {
         let project = world.project.write(".gitignore", "node_modules\n");
         project.write("package.json", r#"{"private": true, "scripts": {"test": "pnpm -r test"}}"#);
-        project.write("pnpm-workspace.yaml", "packages: ['packages/*']\n");
+        // From version 11, pnpm makes this test by default, and installs anew if it fails.
+        let workspace = "packages: ['packages/*']\nverifyDepsBeforeRun: error\n";
+        project.write("pnpm-workspace.yaml", workspace);
         let time = json!({"name": "time", "version": "1.0.0", "dependencies": {"ms": "2"}});
         project.write("packages/time/package.json", time.to_string());
         project.write("packages/time/index.js", "exports.day = require('ms')('1d')");

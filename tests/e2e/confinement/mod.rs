@@ -3,6 +3,7 @@
 //! Every attempt aims at a folder, process or listener that the test itself made.
 #![cfg(target_os = "linux")]
 
+mod caches;
 mod installed;
 mod projects;
 mod reach;

@@ -29,7 +29,7 @@ fn worktrees(world: &World, verb: &str, receipt: &Value) -> Run {
     world.program().run(&["worktrees", verb, receipt["worktree"]["branch"].as_str().unwrap()])
 }
 
-fn has(program: &str) -> bool {
+pub fn has(program: &str) -> bool {
     let found = std::process::Command::new(program).arg("--version").output().is_ok();
     assert!(found || std::env::var_os("DEPUTIZE_TEST_EVERY_LEVEL").is_none(), "no {program}");
     found

@@ -127,8 +127,8 @@ impl Agent {
             kept.map_err(|error| error.to_string())?;
         }
         let command = restated.as_ref().map_or(command, |it| &it.command);
-        let ran = shell::run(cx, command, &cx.folder, reach.for_check(), LONGEST_CHECK).await?;
-        Ok((ran, restated))
+        let ran = shell::run(cx, command, &cx.folder, reach.for_check(), LONGEST_CHECK).await;
+        Ok((ran.map_err(|error| error.to_string())?, restated))
     }
 
     /// Does `work` with what its checks began from, if it has checks and can change files.

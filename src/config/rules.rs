@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{Config, Places};
-use crate::permission::{Anchors, Rule, Rules, split_rules, tool_meant, valid_tool_name};
+use crate::permission::{
+    Anchors, Rule, RuleError, Rules, split_rules, tool_meant, valid_tool_name,
+};
 use crate::types::error::Error;
 
 /// A permission rule as the user wrote it.
@@ -36,7 +38,7 @@ impl Config {
 impl Places {
     /// A deny or ask rule, once for each folder that its path may start from. `Read(.env)` must go
     /// on guarding the root when the work starts in a subfolder.
-    pub fn restriction(&self, text: &str, anchor: &Path) -> Result<Vec<Rule>, String> {
+    pub fn restriction(&self, text: &str, anchor: &Path) -> Result<Vec<Rule>, RuleError> {
         let own = if anchor.starts_with(&self.root) { anchor } else { &self.root };
         let mut starts = vec![&self.cwd, own, &self.root];
         starts.dedup();
@@ -56,7 +58,8 @@ impl Reader<'_> {
         let mut rules = Vec::new();
         for text in entries(&written.text) {
             let text = self.corrected(&text)?;
-            rules.extend(self.places.restriction(&text, &written.anchor)?);
+            let read = self.places.restriction(&text, &written.anchor);
+            rules.extend(read.map_err(|error| error.to_string())?);
         }
         Ok(rules)
     }

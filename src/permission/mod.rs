@@ -1,6 +1,7 @@
 //! Allow, ask or deny: rules in Claude Code's syntax, and what they say of a call.
 
 mod call;
+mod error;
 mod judge;
 mod paths;
 mod pattern;
@@ -12,6 +13,7 @@ mod suggest;
 mod tests;
 
 pub use call::{Action, Call, Scope, Verdict};
+pub use error::RuleError;
 pub use judge::{Rules, catches, may_read_unnamed, permits, writes_repository};
 pub use paths::{guarded_paths, is_protected};
 pub use rule::{Anchors, Rule, valid_tool_name};

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
 use super::call::{Scope, Target};
+use super::error::Mistake;
 use super::rule::Anchors;
 use super::spelling::{plain, typed_as};
 use crate::util::path::{resolve, tidy};
@@ -82,9 +83,9 @@ enum Segment {
 type Positions = u64;
 
 impl PathPattern {
-    pub fn parse(text: &str, anchors: &Anchors<'_>, stance: Stance) -> Result<Self, String> {
+    pub fn parse(text: &str, anchors: &Anchors<'_>, stance: Stance) -> Result<Self, Mistake> {
         if text.starts_with('!') {
-            return Err("a path cannot be negated; list the paths that are meant".into());
+            return Err(Mistake::NegatedPath);
         }
         let (anchor, rest) = match text {
             "~" => (anchors.home, ""),
@@ -111,7 +112,7 @@ impl PathPattern {
             segments.pop();
         }
         if segments.len() >= Positions::BITS as usize {
-            return Err("the path has too many parts after its first wildcard".into());
+            return Err(Mistake::DeepPath);
         }
         let trusts_links = stance == Stance::Restrict || text.starts_with("//");
         Ok(Self { base: tidy(&base), real_base: OnceLock::new(), trusts_links, segments })
@@ -233,7 +234,7 @@ fn one_choice(glob: &str) -> String {
 }
 
 impl Segment {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, Mistake> {
         if text == "**" {
             return Ok(Self::AnyDepth);
         }
@@ -254,9 +255,9 @@ impl Segment {
         Ok(Self::Name(name))
     }
 
-    fn glob(text: &str) -> Result<Self, String> {
+    fn glob(text: &str) -> Result<Self, Mistake> {
         let glob = GlobBuilder::new(text).case_insensitive(IGNORES_CASE).build();
-        Ok(Self::Glob(glob.map_err(|error| error.kind().to_string())?, OnceLock::new()))
+        Ok(Self::Glob(glob.map_err(Mistake::Glob)?, OnceLock::new()))
     }
 
     fn matches(&self, name: &OsStr) -> bool {

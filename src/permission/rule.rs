@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::call::{Action, Call};
+use super::error::{Mistake, RuleError};
 use super::pattern::{PathPattern, Stance, Wildcard};
 use super::shell::CommandPattern;
 use super::spelling::{OUR_TOOLS, plain, tool_meant};
@@ -69,12 +70,12 @@ pub(super) enum Access {
 
 impl Rule {
     /// Reads one rule, or says what is wrong with it.
-    pub fn parse(text: &str, anchors: &Anchors<'_>) -> Result<Self, String> {
+    pub fn parse(text: &str, anchors: &Anchors<'_>) -> Result<Self, RuleError> {
         let text = text.trim_matches(|c: char| plain(&c.to_string()).trim().is_empty());
-        let wrong = |why: &str| format!("`{text}` is not a permission rule: {why}");
+        let wrong = |mistake| RuleError { text: text.to_owned(), mistake };
         let (tool, inside) = match text.split_once('(') {
             Some((tool, rest)) => {
-                let inside = rest.strip_suffix(')').ok_or_else(|| wrong("end it with `)`"))?;
+                let inside = rest.strip_suffix(')').ok_or_else(|| wrong(Mistake::Unclosed))?;
                 (tool, inside.trim())
             }
             None => (text, "*"),
@@ -85,14 +86,14 @@ impl Rule {
             c.is_alphanumeric() || "_-*.:/@".contains(c) || (c == ' ' && tool.starts_with("mcp__"))
         };
         if tool.is_empty() || !tool.chars().all(is_name) {
-            return Err(wrong("write Tool or Tool(specifier), one rule at a time"));
+            return Err(wrong(Mistake::NoTool));
         }
         let tool = match tool {
             "Task" => "Agent".to_owned(),
             _ if tool.contains('*') => tool.replace(|c| c != '*' && !is_valid_in_name(c), "_"),
             _ => valid_tool_name(tool),
         };
-        let specifier = Specifier::parse(&tool, inside, anchors).map_err(|why| wrong(&why))?;
+        let specifier = Specifier::parse(&tool, inside, anchors).map_err(wrong)?;
         let is_server = tool.strip_prefix("mcp__").is_some_and(|rest| !rest.contains("__"));
         let name = if is_server && !tool.ends_with('*') {
             Wildcard::new(&format!("{tool}__*"))
@@ -192,13 +193,13 @@ impl Rule {
 }
 
 impl Specifier {
-    fn parse(tool: &str, written: &str, anchors: &Anchors<'_>) -> Result<Self, String> {
+    fn parse(tool: &str, written: &str, anchors: &Anchors<'_>) -> Result<Self, Mistake> {
         let text = plain(written);
         let text = text.trim();
         let input = text.split_once(':').map(|(key, value)| (key.trim(), value.trim()));
         let path = |access| {
             if text.len() > LONGEST_PATH {
-                return Err(format!("its path is longer than {LONGEST_PATH} bytes"));
+                return Err(Mistake::LongPath(LONGEST_PATH));
             }
             let grant = PathPattern::parse(written, anchors, Stance::Grant)?;
             let restrict = PathPattern::parse(written, anchors, Stance::Restrict)?;
@@ -206,7 +207,7 @@ impl Specifier {
         };
         match (tool, input) {
             _ if text == "*" => Ok(Self::All),
-            _ if text.is_empty() => Err("fill the parentheses, or leave them out".into()),
+            _ if text.is_empty() => Err(Mistake::EmptySpecifier),
             (_, Some((key, value))) if is_input(tool, key, value) => {
                 Ok(Self::Input { key: key.to_owned(), value: Wildcard::new(value) })
             }
@@ -214,7 +215,7 @@ impl Specifier {
             ("Read" | "Glob" | "Grep" | "LS" | "NotebookRead", _) => path(Access::Read),
             ("Edit" | "Write" | "MultiEdit" | "NotebookEdit", _) => path(Access::Edit),
             ("WebFetch", Some(("domain", host))) => domain(host),
-            ("WebFetch", _) => Err("write WebFetch(domain:example.com)".into()),
+            ("WebFetch", _) => Err(Mistake::NoDomain),
             ("Agent", Some(("subagent_type", names))) => Ok(agents(names)),
             ("Agent", _) => Ok(agents(text)),
             ("Skill", _) => {
@@ -222,7 +223,7 @@ impl Specifier {
                 Ok(Self::Skill(Wildcard::new(&name.to_lowercase())))
             }
             _ if OUR_TOOLS.iter().any(|ours| ours.eq_ignore_ascii_case(tool)) => {
-                Err(format!("{tool} takes no such specifier; mind that a tool's name has capitals"))
+                Err(Mistake::NoSuchSpecifier(tool.to_owned()))
             }
             _ => Ok(Self::Foreign),
         }
@@ -249,11 +250,11 @@ fn agents(names: &str) -> Specifier {
     Specifier::Agents(names.split([',', '|']).map(name).collect())
 }
 
-fn domain(host: &str) -> Result<Specifier, String> {
+fn domain(host: &str) -> Result<Specifier, Mistake> {
     let bracketed = host.parse::<std::net::Ipv6Addr>().map(|address| format!("[{address}]"));
     // Parsing gives the form that a URL's host has, such as Punycode.
-    let host = url::Host::parse(bracketed.as_deref().unwrap_or(host))
-        .map_err(|_| "give a host name alone, with no scheme, port or path")?;
+    let host =
+        url::Host::parse(bracketed.as_deref().unwrap_or(host)).map_err(|_| Mistake::NoHost)?;
     Ok(Specifier::Domain(Wildcard::new(&plain_host(&host.to_string()))))
 }
 

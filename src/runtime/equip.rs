@@ -34,7 +34,7 @@ impl Supervisor {
         let definition = &plan.definition;
         let session = &plan.run.session;
         let time_limit = TimeLimit::within(plan.time_limit_above().cloned(), definition.timeout);
-        let role = Role::new(definition, &session.services)?;
+        let role = Role::new(definition, &session.services).map_err(|error| error.to_string())?;
         let mut past = (History::fresh(), ToolState::default());
         if !self.is_fresh {
             let fold = |(history, tool_state): &mut (History, ToolState), event: Event| {
@@ -211,7 +211,8 @@ async fn set_up_worktree(cx: &Arc<Context>) -> Result<(), Halt> {
     // The setting may have gone since a crash.
     let command = cx.services.config.worktree_setup.as_deref().unwrap_or("true");
     let reach = Reach::Confined { network: true };
-    let ran = shell::run(cx, command, &cx.bounds.checkout, reach, LONGEST_SETUP).await?;
+    let ran = shell::run(cx, command, &cx.bounds.checkout, reach, LONGEST_SETUP).await;
+    let ran = ran.map_err(|error| Halt::failed(error.to_string()))?;
     cx.services.worktrees.start_from_here(worktree).await?;
     // It may have a new git index.
     cx.sandboxes.renew();

@@ -1,6 +1,7 @@
 //! Confinement of shell commands by the kernel. `docs/confinement.md` says what each level stops.
 
 mod cache_home;
+mod error;
 mod home;
 mod layer;
 #[cfg(target_os = "linux")]
@@ -20,6 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
+pub use error::{Error, Unavailable};
 pub use layer::{Overlay, hides_lower};
 #[cfg(target_os = "linux")]
 use linux::Kernel;
@@ -69,18 +71,18 @@ impl fmt::Display for Level {
 }
 
 /// The best level that works here, found by trial on the first call.
-pub fn level() -> Result<Level, String> {
+pub fn level() -> Result<Level, Unavailable> {
     kernel().map(Kernel::level)
 }
 
-fn kernel() -> Result<Kernel, String> {
-    static FOUND: OnceLock<Result<Kernel, String>> = OnceLock::new();
+fn kernel() -> Result<Kernel, Unavailable> {
+    static FOUND: OnceLock<Result<Kernel, Unavailable>> = OnceLock::new();
     let find = || match &*std::env::var_os("DEPUTIZE_SANDBOX").unwrap_or_default().to_string_lossy()
     {
         "" => Kernel::find(true),
         "landlock" => Kernel::find(false),
-        "none" => Err("DEPUTIZE_SANDBOX=none turns confinement off; unset it".into()),
-        other => Err(format!("DEPUTIZE_SANDBOX is `{other}`; unset it, or use landlock or none")),
+        "none" => Err(Unavailable::TurnedOff),
+        other => Err(Unavailable::UnknownLevel(other.into())),
     };
     FOUND.get_or_init(find).clone()
 }
@@ -153,13 +155,14 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Lays out the scratch folder. What an earlier sandbox left there is kept.
-    pub fn new(spec: Spec) -> Result<Self, String> {
+    pub fn new(spec: Spec) -> Result<Self, Error> {
         Self::on(kernel()?, spec)
     }
 
     /// No confinement, but the view of `spec`'s worktree. Needs [`Level::Namespaces`].
-    pub fn view_only(spec: &Spec) -> Result<Self, String> {
-        let policy = Policy::of_view(spec).map_err(|error| error.to_string())?;
+    pub fn view_only(spec: &Spec) -> Result<Self, Error> {
+        let policy =
+            Policy::of_view(spec).map_err(|error| Error::in_scratch(&spec.scratch, error))?;
         Ok(Self {
             kernel: kernel()?,
             policy: Arc::new(policy),
@@ -168,11 +171,9 @@ impl Sandbox {
         })
     }
 
-    fn on(kernel: Kernel, spec: Spec) -> Result<Self, String> {
+    fn on(kernel: Kernel, spec: Spec) -> Result<Self, Error> {
         let made = private_folder(&spec.scratch).and_then(|()| Policy::new(&spec, kernel.level()));
-        let policy = made.map_err(|error| {
-            format!("cannot prepare the sandbox in {}: {error}", spec.scratch.display())
-        })?;
+        let policy = made.map_err(|error| Error::in_scratch(&spec.scratch, error))?;
         let closed = if policy.mirror.is_some() { None } else { spec.mirror };
         Ok(Self { kernel, policy: Arc::new(policy), closed, has_run: false.into() })
     }

@@ -38,7 +38,7 @@ pub struct Kernel;
 
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 impl Kernel {
-    pub fn find(_namespaces: bool) -> Result<Self, String> {
+    pub fn find(_namespaces: bool) -> Result<Self, super::Unavailable> {
         let mut trial = std::process::Command::new(SANDBOX_EXEC);
         trial.args(arguments(&Policy::default(), true)).arg("/usr/bin/true").stdin(Stdio::null());
         let why = match trial.output() {
@@ -46,7 +46,10 @@ impl Kernel {
             Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
             Err(error) => error.to_string(),
         };
-        Err(format!("{SANDBOX_EXEC} failed ({why}); run outside other sandboxes, or on Linux"))
+        Err(super::Unavailable::Unsupported {
+            reasons: format!("{SANDBOX_EXEC}: {why}"),
+            cure: "run outside other sandboxes, or on Linux",
+        })
     }
 
     pub fn level(self) -> Level {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Services;
 use crate::definition::{Definition, Format, Memory};
-use crate::permission::{self, Action, Call, Rule};
+use crate::permission::{self, Action, Call, Rule, RuleError};
 use crate::util::path::resolve;
 
 pub struct Role {
@@ -18,7 +18,7 @@ pub struct Role {
 }
 
 impl Role {
-    pub fn new(definition: &Definition, services: &Services) -> Result<Self, String> {
+    pub fn new(definition: &Definition, services: &Services) -> Result<Self, RuleError> {
         let parse = |texts: &[String]| {
             texts.iter().map(|text| services.rule(text)).collect::<Result<Vec<_>, _>>()
         };

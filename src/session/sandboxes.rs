@@ -58,7 +58,7 @@ impl Context {
     }
 
     /// The sandbox of its latest confined command, or else a new one.
-    pub fn sandbox(&self) -> Result<Arc<Sandbox>, String> {
+    pub fn sandbox(&self) -> Result<Arc<Sandbox>, sandbox::Error> {
         match self.made_sandbox() {
             Some(sandbox) => Ok(sandbox),
             None => self.next_sandbox(),
@@ -79,7 +79,7 @@ impl Context {
     }
 
     /// The sandbox for a command that is about to start. This blocks.
-    pub fn next_sandbox(&self) -> Result<Arc<Sandbox>, String> {
+    pub fn next_sandbox(&self) -> Result<Arc<Sandbox>, sandbox::Error> {
         let mut all = self.sandboxes.made.lock();
         let slot = &mut all[usize::from(self.is_read_only())];
         let began = Instant::now();
@@ -98,14 +98,14 @@ impl Context {
 
     /// A sandbox for a check. It shows the files that the user will get, and not what the agent's
     /// commands left in layers that end with it. This blocks.
-    pub fn check_sandbox(&self) -> Result<Arc<Sandbox>, String> {
+    pub fn check_sandbox(&self) -> Result<Arc<Sandbox>, sandbox::Error> {
         let mut spec = self.sandbox_spec();
         let scratch = self.scratch().join("check");
-        remove_folder(&scratch).map_err(|error| format!("no scratch space: {error}"))?;
+        remove_folder(&scratch).map_err(|error| sandbox::Error::in_scratch(&scratch, error))?;
         spec.caches = Some(std::mem::replace(&mut spec.scratch, scratch));
         if let Some(worktree) = &self.bounds.worktree {
             let layers = worktree.ready_for_check(self.services.config.worktree_setup.is_some());
-            spec.layers = layers.map_err(|error| format!("{error:#}"))?;
+            spec.layers = layers.map_err(sandbox::Error::Worktree)?;
         }
         Sandbox::new(spec).map(Arc::new)
     }

@@ -8,7 +8,7 @@ use super::servers::Servers;
 use super::withheld::Withheld;
 use crate::config::{Config, Places};
 use crate::definition::{Catalog, Definition};
-use crate::permission::{Anchors, Rule};
+use crate::permission::{Anchors, Rule, RuleError};
 use crate::types::tool::Tool;
 use crate::util::secrets::Secrets;
 use crate::worktree::Worktrees;
@@ -36,7 +36,7 @@ impl Services {
     }
 
     /// Parses a rule from an agent, a skill, a hook or an approval.
-    pub fn rule(&self, text: &str) -> Result<Rule, String> {
+    pub fn rule(&self, text: &str) -> Result<Rule, RuleError> {
         let places = &self.places;
         Rule::parse(text, &Anchors { cwd: &places.cwd, home: &places.home, settings: &places.root })
     }

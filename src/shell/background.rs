@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::watch::{Author, Watch};
-use super::{Log, Reach, Running, record};
+use super::{Error, Log, Reach, Running, record};
 use crate::session::Context;
 use crate::types::event::{EventKind, Mail};
 use crate::util::text::one_line;
@@ -19,9 +19,9 @@ pub fn start(
     script: String,
     reach: Reach,
     limit: Duration,
-) -> Result<String, String> {
+) -> Result<String, Error> {
     let id = format!("{ID_START}{}", &uuid::Uuid::new_v4().simple().to_string()[..6]);
-    let log = Log::live(cx, &id).map_err(|error| format!("Cannot make its log: {error}."))?;
+    let log = Log::live(cx, &id).map_err(Error::Log)?;
     let started = format!(
         "task_id: {id}\nlog: {}\nIt runs in the background, and is stopped when you give your \
          final answer. If it ends before, its output arrives as a message. To wait for that, run \
@@ -70,10 +70,10 @@ pub fn awaited_by(script: &str) -> Option<&str> {
 }
 
 /// Waits for the command `id` to end.
-pub async fn wait(cx: &Context, id: &str, limit: Duration) -> Result<String, String> {
+pub async fn wait(cx: &Context, id: &str, limit: Duration) -> Result<String, Error> {
     let log = cx.logs().join(format!("{id}.log"));
     let Ok(before) = log.metadata() else {
-        return Err(format!("You have no background command {id}."));
+        return Err(Error::NoSuchCommand(id.into()));
     };
     if tokio::time::timeout(limit, cx.handle.reported(id)).await.is_ok() {
         return Ok(format!("{id} has ended. Its output is in a message to you."));

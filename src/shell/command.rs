@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::process::Command;
 
+use super::Error;
 use crate::sandbox::Sandbox;
 use crate::session::Context;
 use crate::util::disk::blocking;
@@ -51,9 +52,9 @@ pub async fn shell(
     cwd: &Path,
     reach: Reach,
     arguments: &[String],
-) -> Result<Command, String> {
+) -> Result<Command, Error> {
     let secrets = &cx.services.secrets;
-    let failed = |error| format!("Cannot run the command in {}: {error}", cwd.display());
+    let failed = |error| Error::Start { folder: cwd.to_owned(), error };
     let mut command = match reach {
         Reach::Free => {
             let mut command = process::command(process::shell(), secrets).map_err(failed)?;
@@ -64,12 +65,9 @@ pub async fn shell(
             cx.visit_worktrees_in(&arguments.concat());
             let shared = cx.clone();
             let is_check = reach == Reach::Check { network };
-            let sandbox =
-                blocking(
-                    move || if is_check { shared.check_sandbox() } else { shared.next_sandbox() },
-                )
-                .await
-                .map_err(|why| format!("Cannot confine the command: {why}"))?;
+            let make =
+                move || if is_check { shared.check_sandbox() } else { shared.next_sandbox() };
+            let sandbox = blocking(make).await.map_err(Error::Confine)?;
             hide_from_git(cx, &sandbox).await;
             let mut command =
                 sandbox.command(process::shell(), cwd, network, secrets).map_err(failed)?;

@@ -34,6 +34,21 @@ const LONGEST_REPORTS: usize = 1 << 20;
 /// What `timeout(1)` exits with.
 const TIMED_OUT: i32 = 124;
 
+/// Why a command has no result. The model reads the text.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Cannot confine the command: {0}")]
+    Confine(crate::sandbox::Error),
+    #[error("Cannot run the command in {}: {error}", folder.display())]
+    Start { folder: PathBuf, error: io::Error },
+    #[error("Cannot wait for the command: {0}")]
+    Wait(io::Error),
+    #[error("Cannot make its log: {0}.")]
+    Log(io::Error),
+    #[error("You have no background command {0}.")]
+    NoSuchCommand(String),
+}
+
 /// A command that has ended.
 pub struct Ran {
     /// Its output with secrets masked, and the runtime's notes on how it ended.
@@ -50,7 +65,7 @@ pub async fn run(
     cwd: &Path,
     reach: Reach,
     limit: Duration,
-) -> Result<Ran, String> {
+) -> Result<Ran, Error> {
     let running = Running::start(cx, Watch::new(script, Author::User), cwd, reach).await?;
     running.finish(cx, Log::new(cx), limit).await
 }
@@ -61,7 +76,7 @@ pub async fn run_for_model(
     script: &str,
     reach: Reach,
     limit: Duration,
-) -> Result<Ran, String> {
+) -> Result<Ran, Error> {
     let running = Running::start(cx, Watch::new(script, Author::Model), &cx.cwd(), reach).await?;
     let ran = running.finish(cx, Log::new(cx), limit).await?;
     record(cx, script, ran.exit_code);
@@ -84,20 +99,20 @@ impl<'a> Running<'a> {
         watch: Watch<'a>,
         cwd: &Path,
         reach: Reach,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Error> {
         let mut command = command::shell(cx, cwd, reach, &watch.arguments()).await?;
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let group = Group::spawn(&mut command)
-            .map_err(|error| format!("Cannot run the command in {}: {error}", cwd.display()))?;
+            .map_err(|error| Error::Start { folder: cwd.to_owned(), error })?;
         Ok(Self { watch, reach, group })
     }
 
-    async fn finish(self, cx: &Context, mut log: Log, limit: Duration) -> Result<Ran, String> {
+    async fn finish(self, cx: &Context, mut log: Log, limit: Duration) -> Result<Ran, Error> {
         let Self { watch, reach, group } = self;
         let mut reports = Ends::new(LONGEST_REPORTS);
         let code = pipe::follow(group, limit, |bytes| log.feed(bytes), |bytes| reports.keep(bytes))
             .await
-            .map_err(|error: io::Error| format!("Cannot wait for the command: {error}"))?;
+            .map_err(Error::Wait)?;
         let output = cx.withhold_from_command(watch.script, log.finish()).await;
 
         let (failures, stderr) = watch.read(&reports.finish(), &output);

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 
 use super::LONGEST_REPORTS;
@@ -52,7 +52,7 @@ impl Tester for MergeTester {
         spec.unreadable.extend_from_slice(&bench.hidden);
         bench.worktree.confine(&mut spec);
         spec.layers.clone_from(&bench.layers);
-        let sandbox = blocking(move || Sandbox::new(spec)).await.map_err(|why| anyhow!(why))?;
+        let sandbox = blocking(move || Sandbox::new(spec)).await?;
 
         let watch = Watch::new(&check.command, Author::User);
         let mut command =

@@ -79,6 +79,12 @@ impl<T: Into<String>> From<T> for Fault {
     }
 }
 
+impl From<crate::shell::Error> for Fault {
+    fn from(error: crate::shell::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
 /// How a call is ordered among the others of its turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {

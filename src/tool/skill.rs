@@ -64,7 +64,7 @@ pub async fn skill_text(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> St
                             exit_code: ran.exit_code,
                         }));
                     }
-                    Err(why) => text.push_str(&why),
+                    Err(why) => text.push_str(&why.to_string()),
                 }
             }
         }

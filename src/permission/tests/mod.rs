@@ -42,7 +42,7 @@ impl World {
         Self { _folder: folder, scope }
     }
 
-    fn parse(&self, text: &str) -> Result<Rule, String> {
+    fn parse(&self, text: &str) -> Result<Rule, super::RuleError> {
         let root = &self.scope.folders[0];
         Rule::parse(text, &Anchors { cwd: root, home: &self.scope.home, settings: root })
     }

@@ -79,6 +79,6 @@ fn a_malformed_rule_is_an_error_that_quotes_it() {
         "WebFetch(domain:https://a.test)", "bash(rm:*)",
     ];
     for text in malformed {
-        assert!(world.parse(text).unwrap_err().starts_with(&format!("`{text}`")));
+        assert!(world.parse(text).unwrap_err().to_string().starts_with(&format!("`{text}`")));
     }
 }

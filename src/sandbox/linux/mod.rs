@@ -19,7 +19,7 @@ use std::{fs, io};
 use rustix::process::{PidfdFlags, PidfdGetfdFlags};
 
 use super::policy::{Policy, within};
-use super::{Level, Spec};
+use super::{Level, Spec, Unavailable};
 use crate::util::secrets::Secrets;
 use broker::open_real;
 pub use loopback::Loopback;
@@ -42,7 +42,7 @@ pub struct Kernel {
 
 impl Kernel {
     /// Runs a command at each level in turn, and takes the first that holds.
-    pub fn find(namespaces: bool) -> Result<Self, String> {
+    pub fn find(namespaces: bool) -> Result<Self, Unavailable> {
         let sockets = can_borrow_sockets();
         let signals = rules::scopes_signals();
         let best = Self { namespaces: true, broker: true, sockets, signals };
@@ -54,19 +54,18 @@ impl Kernel {
                 Err(why) => first = format!("namespaces: {why}; "),
             }
         }
-        Self { namespaces: false, ..best }.trial().map_err(|why| {
-            format!(
-                "the kernel cannot confine commands ({first}Landlock: {why}); allow unprivileged \
-                 user namespaces, or use Linux 6.2 or later with Landlock turned on"
-            )
+        Self { namespaces: false, ..best }.trial().map_err(|why| Unavailable::Unsupported {
+            reasons: format!("{first}Landlock: {why}"),
+            cure: "allow unprivileged user namespaces, or use Linux 6.2 or later with Landlock \
+                   turned on",
         })
     }
 
-    fn trial(self) -> Result<Self, String> {
-        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+    fn trial(self) -> io::Result<Self> {
+        let folder = tempfile::tempdir()?;
         let outcome = self.try_in(folder.path());
         let _ = crate::util::disk::remove_folder(folder.path());
-        outcome.map(|()| self).map_err(|error| error.to_string())
+        outcome.map(|()| self)
     }
 
     fn try_in(self, folder: &Path) -> io::Result<()> {

@@ -83,6 +83,17 @@ fn an_editable_install_runs_the_worktrees_code() {
 }
 
 #[test]
+fn a_setup_command_does_not_lead_back_to_the_users_code() {
+    in_every_world(|world| {
+        install_editable(world, ".venv");
+        world.project.config("worktree.setup = '.venv/bin/runtests'");
+
+        assert_eq!(fork(world, BREAK, ".venv/bin/runtests", &[])["status"], "check_failed");
+        assert_eq!(fork(world, IMPROVE, ".venv/bin/runtests", &[])["status"], "completed");
+    });
+}
+
+#[test]
 fn an_environment_outside_the_project_never_judges_the_users_files() {
     in_every_world(|world| {
         install_editable(world, "~/.virtualenvs/calc");

@@ -199,3 +199,25 @@ fn a_try_that_a_kill_cut_off_is_removed_once_its_item_is_completed() {
     );
     assert!(!project.exists("~/out.running"));
 }
+
+#[test]
+fn a_killed_map_finds_its_branches_after_the_project_is_renamed() {
+    let project = project_with("a.txt one\n");
+    isolated(&project, &appender(0)).run(&[]).success();
+    project.write("~/items", "a.txt one\nb.txt two\n");
+    let stuck = Server::new(|_| Reply::never());
+    let running = isolated(&project, &stuck).spawn(&[]);
+    stuck.wait_for(|requests| requests.len() == 1);
+    running.kill();
+    let renamed = project.scratch.join("renamed");
+    std::fs::rename(&project.root, &renamed).unwrap();
+    let model = appender(0);
+
+    isolated(&project, &model).cwd(&renamed).run(&["--merge"]).success();
+
+    std::fs::rename(&renamed, &project.root).unwrap();
+    assert_eq!(project.sh("cat a.txt b.txt"), "one\ntwo");
+    assert_eq!(asked(&model), ["b.txt two"]);
+    assert_eq!(branches(&project), "");
+    assert_eq!(project.sh("git worktree list | wc -l; ls ../tmp"), "1");
+}

@@ -1,5 +1,6 @@
 //! Writing an agent file, for `agents new`, the chat and editors.
 
+use std::fs::DirEntry;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -60,14 +61,20 @@ impl NewAgent {
                 "`{name}` cannot name an agent; use up to 100 letters, digits and hyphens, as in test-runner"
             )));
         }
-        let path = project.agents_folder(self.for_user).join(format!("{name}.md"));
-        if path.symlink_metadata().is_ok() {
-            return Err(Error::Usage(format!(
+        let folder = project.agents_folder(self.for_user);
+        let file = format!("{name}.md");
+        // Names of agents do not tell capitals apart.
+        let mut present = folder.read_dir().into_iter().flatten().flatten();
+        let is_alike = |other: &DirEntry| {
+            other.file_name().to_string_lossy().to_lowercase() == file.to_lowercase()
+        };
+        match present.find(is_alike) {
+            Some(other) => Err(Error::Usage(format!(
                 "{} already exists; edit it, or choose another name",
-                path.display()
-            )));
+                other.path().display()
+            ))),
+            None => Ok(folder.join(file)),
         }
-        Ok(path)
     }
 
     /// Saves it, never over another file. Returns the file and what a check of it finds.

@@ -17,10 +17,18 @@ const CART = `export function total(items, discount) {
 }
 `;
 
+const NOTES = Array.from({ length: 20 }, (_, line) => `line${line + 1}\n`).join("");
+
 const model = new Model();
 const project = new Project(await model.start(), {
   "README.md": "# Shop\n",
   "src/cart.js": CART,
+  "app/[id]/page.tsx": NOTES,
+  "docs/my notes.md": NOTES,
+  "src/__init__.py": NOTES,
+  "one/index.js": NOTES,
+  "two/index.js": NOTES,
+  "notes.txt": NOTES,
   ".deputize/agents/fixer.md":
     "---\nname: fixer\ndescription: Fixes a bug on a branch\nisolation: worktree\n---\nFix it.\n",
   ".deputize/agents/odd.md": "---\nname: odd\ndescription: Odd\ntools: Read, Teleport\n---\nGo.\n",
@@ -135,7 +143,9 @@ step("two agents run at once, one is approved, and each result has its agent", a
   await editor.screenshot("running");
 
   assert.ok(!project.has("log.txt"));
-  await approval.getByRole("button", { name: "Allow", exact: true }).press("Enter");
+  await approval
+    .getByRole("button", { name: "Allow", exact: true, disabled: false })
+    .press("Enter");
   await card("Bash").getByText("It has one commit.").waitFor();
   assert.match(project.read("log.txt"), /Start/);
   fixing.open();
@@ -169,10 +179,13 @@ step("the tree opens an agent's output, and reviews and merges its worktree", as
   await page.locator(".notification-toast", { hasText: "these files conflict" }).waitFor();
   await editor.command("Notifications: Clear All Notifications");
   project.write("src/cart.js", CART);
+  await editor.openFile("cart.js");
+  await editor.append("// mine");
   await row("fixer").hover();
   await row("fixer").getByRole("button", { name: "Merge" }).click();
+  await page.getByRole("button", { name: "Save and Merge" }).click();
   await shows(/Merged agent\//);
-  assert.equal(project.read("src/cart.js"), CART.replace("i = 1", "i = 0"));
+  assert.equal(project.read("src/cart.js"), `${CART.replace("i = 1", "i = 0")}// mine`);
   await button("Merge").waitFor({ state: "detached" });
   await editor.command("View: Close All Editors");
 });
@@ -267,6 +280,92 @@ step("a grandchild's call is refused with a reason, and Esc withdraws the next",
   assert.ok(!project.has("one.txt") && !project.has("two.txt"));
 });
 
+step("a double click allows one of two calls, and a note goes with it", async () => {
+  const touch = (name: string) => [[call("Bash", { command: `touch ${name}` })], ["Touched."]];
+  model.script = {
+    "Mind the gap": [["Minded."]],
+    "Touch both": [
+      [delegate("Bash", "Make left"), delegate("Bash", "Make right")],
+      ["Both ended."],
+    ],
+    "Make left": touch("left"),
+    "Make right": touch("right"),
+  };
+  await editor.prompt("Touch both");
+  await button("2 questions").waitFor();
+  await card("Make left").getByRole("textbox").fill("Mind the gap");
+  await card("Make left")
+    .getByRole("button", { name: "Allow", exact: true })
+    .dblclick({ delay: 100 });
+  await card("Make left").getByText("Minded.").waitFor();
+  const allow = card("Make right").getByRole("button", {
+    name: "Allow",
+    exact: true,
+    disabled: false,
+  });
+  await allow.dispatchEvent("click", { detail: 2 });
+  await card("Make right").getByRole("button", { name: "Refuse" }).click();
+  await shows("Both ended.");
+  assert.ok(project.has("left") && !project.has("right"));
+  await editor.idle();
+});
+
+step("an approved edit is made on the unsaved text of its file", async () => {
+  const read = [call("Read", { file_path: "notes.txt" })];
+  const edit = [
+    call("Edit", { file_path: "notes.txt", old_string: "line2\n", new_string: "two\n" }),
+  ];
+  model.script = { "Spell it out": [read, edit, read, edit, ["Spelt."]] };
+  await editor.openFile("notes.txt");
+  await editor.append("mine");
+  await editor.prompt("Spell it out");
+  await shows("Allowing saves your changes to notes.txt first.");
+  await editor.screenshot("unsaved");
+  await button("Allow").click();
+  await until("the edit is tried again", () => model.requests.at(-1)?.turn === 3);
+  await button("Allow").click();
+  await shows("Spelt.");
+  assert.equal(project.read("notes.txt"), `${NOTES.replace("line2\n", "two\n")}mine`);
+  await editor.idle();
+  await editor.command("View: Close All Editors");
+});
+
+step("a file with an odd name opens at its line, and an ambiguous one asks", async () => {
+  const cited = "app/[id]/page.tsx:15, src/__init__.py:3, docs/my notes.md:18, index.js:7";
+  model.script = { "Cite some": [[`See ${cited} and example.com:8080.`]] };
+  await editor.prompt("Cite some");
+  const link = (name: string) => editor.chat.getByRole("link", { name });
+  for (const name of ["app/[id]/page.tsx:15", "src/__init__.py:3", "notes.md:18"]) {
+    await link(name).click();
+    await editor.page.getByText(`Ln ${name.split(":")[1] ?? ""}, Col 1`).waitFor();
+  }
+  await link("index.js:7").click();
+  await editor.reply("Which index.js?", "two");
+  await editor.page.getByText("Ln 7, Col 1").waitFor();
+  assert.equal(await link("example.com").count(), 0);
+  await editor.idle();
+  await editor.command("View: Close All Editors");
+});
+
+step("a prompt waits for the run, and comes back if that is stopped", async () => {
+  const first = gate();
+  model.script = { "Come first": [[first, "First done."]], "Come second": [[gate()]] };
+  await editor.prompt("Come first");
+  for (const text of ["Come second", "Come third"]) {
+    await input().fill(text);
+    await input().press("Enter");
+    await shows(`Queued: ${text}`);
+  }
+  first.open();
+  await until("the second is sent", () => lastTask().includes("Come second"));
+  await button("Stop all").click();
+  await editor.idle();
+  await until("the third is back", async () => (await input().inputValue()) === "Come third");
+
+  await editor.prompt("/help");
+  await shows("Start a new conversation");
+});
+
 step("the mode binds the next run, and a failed prompt can be recalled", async () => {
   const write = call("Write", { file_path: "note.txt", content: "hello\n" });
   model.script = { "Write freely": [[write], ["Written unasked."]] };
@@ -274,6 +373,23 @@ step("the mode binds the next run, and a failed prompt can be recalled", async (
   await editor.prompt("Write freely");
   await shows("Written unasked.");
   assert.ok(project.has("note.txt"));
+
+  const edit = call("Edit", {
+    file_path: "one/index.js",
+    old_string: "line2\n",
+    new_string: "two\n",
+  });
+  model.script = {
+    "Edit freely": [[call("Read", { file_path: "one/index.js" })], [edit], ["Edited."]],
+  };
+  await editor.openFile("index.js", "one/");
+  await editor.append("mine");
+  await editor.prompt("Edit freely");
+  await shows("The editor now has both");
+  for (const text of [/^two$/, /^mine$/])
+    await editor.page.locator(".view-line", { hasText: text }).waitFor();
+  await editor.idle();
+  await editor.command("View: Revert and Close Editor");
 
   await editor.prompt("@Verifer look");
   await shows("did you mean @Verifier?");
@@ -329,6 +445,11 @@ step("problems show in an agent file, and go with a prompt", async () => {
 
 step("guided questions make a subagent that the button then offers", async () => {
   await editor.command("Deputize: New Subagent…");
+  await editor.page
+    .locator(".quick-input-widget", { hasText: "(1/7)" })
+    .locator("input[type=text]")
+    .fill("Fixer");
+  await editor.page.getByText("There is a subagent fixer already").first().waitFor();
   const answers = [
     "linker",
     "Checks links",

@@ -20,3 +20,30 @@ test("prose keeps every character, and only paths become links", () => {
     [{ path: "src/é.js", line: 3 }, { path: "lib/b.py" }],
   );
 });
+
+test("the names that frameworks give files are linked whole, and addresses are not", () => {
+  const paths = ["app/[id]/page.tsx", "app/(shop)/page.tsx", "src/+page.svelte", "Makefile"];
+  for (const path of [...paths, "src/__init__.py", "(shop)/page.tsx", "index.js"]) {
+    assert.deepEqual(reference(`${path}:15`), { path, line: 15 });
+    const text = `See (${path}:15), or [${path}:15].`;
+    assert.equal(
+      pieces(text)
+        .map((piece) => piece.text)
+        .join(""),
+      text,
+    );
+    assert.deepEqual(
+      pieces(text).flatMap((piece) => piece.file?.path ?? []),
+      [path, path],
+    );
+  }
+  assert.deepEqual(reference("docs/my notes.md:18"), { path: "docs/my notes.md", line: 18 });
+  for (const other of [
+    "example.com:8080",
+    "localhost:8080",
+    "example.com/a.html",
+    "cat a/b.rs:3",
+  ]) {
+    assert.equal(reference(other), undefined, other);
+  }
+});

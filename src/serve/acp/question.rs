@@ -11,20 +11,27 @@ use deputize::event::{Ask, Decision, Question};
 use deputize::message::ToolCall;
 use serde_json::{Value, json};
 
-use super::feed::Feed;
+use super::feed::{Feed, Outlet};
 use super::{calls, detail, meta};
 
 const ONCE: &str = "allow";
 const ALWAYS: &str = "always";
 const REFUSE: &str = "refuse";
 
-/// Sends the question. There is no decision if the editor has gone: the run is then suspended,
+/// What the user answered.
+pub struct Answer {
+    pub decision: Decision,
+    /// What the user typed beside an approval, for the agent that asked.
+    pub note: Option<String>,
+}
+
+/// Sends the question. There is no answer if the editor has gone: the run is then suspended,
 /// and must not record a refusal that nobody made.
 pub fn put(
     feed: &mut Feed,
     agent: &str,
     question: Arc<Question>,
-) -> impl Future<Output = Option<Decision>> + use<> {
+) -> impl Future<Output = Option<Answer>> + use<> {
     let mut details = json!({"agentId": agent, "agentName": feed.name_of(agent)});
     let (about, options) = match &question.ask {
         Ask::Approval { call, reason, diff, rules, .. } => {
@@ -57,15 +64,18 @@ pub fn put(
             (ToolCallUpdate::new(feed.running_call(agent), ToolCallUpdateFields::new()), vec![skip])
         }
     };
-    let (editor, session) = (feed.outlet.editor.clone(), feed.outlet.session.clone());
+    let Outlet { editor, session } = feed.outlet.clone();
     let request = RequestPermissionRequest::new(session, about, options).meta(meta(details));
     let sent = editor.send_request(request);
     async move {
         match sent.block_task().await {
-            Ok(response) => Some(decision(&question.ask, &response)),
+            Ok(response) => Some(answer(&question.ask, &response)),
             Err(error) if agent_client_protocol::is_incoming_transport_closed(&error) => None,
             Err(_) if editor.termination().is_some() => None,
-            Err(error) => Some(Decision::Refuse(Some(format!("the editor failed: {error}")))),
+            Err(error) => {
+                let decision = Decision::Refuse(Some(format!("the editor failed: {error}")));
+                Some(Answer { decision, note: None })
+            }
         }
     }
 }
@@ -88,11 +98,18 @@ fn evidence(
     content
 }
 
-fn decision(ask: &Ask, response: &RequestPermissionResponse) -> Decision {
+fn answer(ask: &Ask, response: &RequestPermissionResponse) -> Answer {
+    let typed = detail(response.meta.as_ref(), "text").and_then(Value::as_str).map(str::to_owned);
+    match decision(ask, response, typed.clone()) {
+        decision @ (Decision::Once | Decision::Always) => Answer { decision, note: typed },
+        decision => Answer { decision, note: None },
+    }
+}
+
+fn decision(ask: &Ask, response: &RequestPermissionResponse, typed: Option<String>) -> Decision {
     let RequestPermissionOutcome::Selected(selected) = &response.outcome else {
         return Decision::Refuse(None);
     };
-    let typed = detail(response.meta.as_ref(), "text").and_then(Value::as_str).map(str::to_owned);
     match (ask, &*selected.option_id.0) {
         (Ask::Approval { .. }, ONCE) => Decision::Once,
         (Ask::Approval { .. }, ALWAYS) => Decision::Always,

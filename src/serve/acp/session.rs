@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agent_client_protocol::v1::schema::{
     AvailableCommandsUpdate, ContentBlock, PromptResponse, SessionUpdate, StopReason,
 };
-use deputize::event::{EventKind, MAIN};
+use deputize::event::{Decision, EventKind, MAIN};
 use deputize::receipt::Status;
 use deputize::{Conversation, Error, Events, Outcome};
 use futures::StreamExt;
@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::commands::{self, Done};
 use super::feed::{Feed, Outlet};
+use super::question::Answer;
 use super::{input, meta, question};
 
 pub struct Session {
@@ -52,7 +53,8 @@ impl Session {
         let input = input::from_blocks(blocks)?;
         let busy = |_| Error::Usage("a run is under way; wait for it or cancel it".into());
         let mut stream = self.stream.clone().try_lock_owned().map_err(busy)?;
-        let (conversation, cancelled) = (self.conversation.clone(), CancellationToken::new());
+        let conversation = self.conversation.clone();
+        let cancelled = CancellationToken::new();
         *self.cancelled.lock() = cancelled.clone();
         Ok(async move {
             let (events, feed) = &mut *stream;
@@ -97,9 +99,7 @@ async fn follow<T>(
     let done = loop {
         tokio::select! {
             done = &mut work => break done,
-            Some(answer) = requests.next() => if let Ok((id, Some(decision))) = answer {
-                conversation.answer(id, decision);
-            },
+            Some(_) = requests.next() => {}
             Some(event) = events.next() => {
                 feed.show(&event);
                 match event.kind {
@@ -108,8 +108,9 @@ async fn follow<T>(
                         conversation.stop(MAIN);
                     }
                     EventKind::Asked(asked) => {
-                        let (id, answer) = (asked.id, question::put(feed, &event.agent, asked));
-                        let (request, handle) = abortable(async move { (id, answer.await) });
+                        let id = asked.id;
+                        let answer = question::put(feed, &event.agent, asked);
+                        let (request, handle) = abortable(settle(conversation, event.agent, id, answer));
                         requests.push(request);
                         open.insert(id, handle);
                     }
@@ -121,6 +122,23 @@ async fn follow<T>(
     };
     std::iter::from_fn(|| events.try_next()).for_each(|event| feed.show(&event));
     done
+}
+
+/// Passes the user's answer on. A note goes first, so that the agent reads it with the result.
+async fn settle(
+    conversation: &Conversation,
+    agent: String,
+    question: u64,
+    answer: impl Future<Output = Option<Answer>>,
+) {
+    let Some(Answer { mut decision, note }) = answer.await else { return };
+    if let Some(note) = note
+        && conversation.send(&agent, &note).await.is_err()
+    {
+        // The user may have allowed the call only on those terms.
+        decision = Decision::Refuse(Some(note));
+    }
+    conversation.answer(question, decision);
 }
 
 fn response(outcome: &Outcome) -> Result<PromptResponse, Error> {

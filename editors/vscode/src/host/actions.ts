@@ -1,10 +1,10 @@
 // What the user can ask for, from a page, the tree or the command palette.
 
-import { existsSync } from "node:fs";
-import { resolve } from "node:path";
 import * as vscode from "vscode";
+import { titleOf } from "../shared/format.ts";
 import type { FromPage } from "../shared/state.ts";
 import { attachments } from "./attachments.ts";
+import { openFile } from "./files.ts";
 import { inert } from "./messages.ts";
 import { newAgent } from "./new-agent.ts";
 import type { Pages } from "./pages.ts";
@@ -20,6 +20,12 @@ export interface Parts {
 export function perform(action: FromPage, { session, pages, reviews }: Parts): unknown {
   switch (action.type) {
     case "prompt": {
+      if (action.text === "/clear") return switchConversation(session);
+      if (action.text === "/help") {
+        session.help();
+        return;
+      }
+      if (action.text.startsWith("/merge ")) return reviews.merge(action.text.slice(7).trim());
       // Only what the user saw, and left in place, is sent.
       const kept = attachments().filter(({ id }) => action.attachments.includes(id));
       return session.prompt(action.text, kept);
@@ -29,14 +35,16 @@ export function perform(action: FromPage, { session, pages, reviews }: Parts): u
     case "mode":
       return session.setMode(action.mode);
     case "answer":
-      session.answer(action.question, action.option, action.text);
-      return;
+      return session.answer(action.question, action.option, action.text);
     case "listAgents":
       return session.status.trouble ?? session.listAgents();
     case "newAgent":
       return newAgent(session);
     case "open":
-      return openFile(session, action);
+      return openFile(
+        action,
+        session.transcript.subagents.get(action.agent)?.receipt.worktree?.path,
+      );
     case "show":
       pages.showAgent(action.agent);
       return;
@@ -82,29 +90,19 @@ async function switchConversation(session: Session, stored?: string): Promise<vo
 }
 
 async function message(session: Session, agentId: string): Promise<void> {
-  const name = session.transcript.subagents.get(agentId)?.receipt.name ?? agentId;
+  const { transcript } = session;
+  const subagent = transcript.subagents.get(agentId);
+  const name = subagent?.receipt.name ?? agentId;
   const text = await vscode.window.showInputBox({
-    prompt: inert(`Message to ${name}`),
+    prompt: inert(`Message to ${subagent ? titleOf(subagent) : name}`),
     ignoreFocusOut: true,
   });
   if (!text?.trim()) return;
+  // Another conversation has another agent of that id.
+  if (session.transcript !== transcript) {
+    throw new Error(`The conversation of ${name} is closed, so this was not sent: ${text}`);
+  }
   const { delivered } = await session.request<{ delivered: boolean }>("send", { agentId, text });
   session.transcript.add({ kind: "notice", level: "info", text: `To ${name}: ${text}` });
   if (!delivered && session.status.phase === "idle") await session.prompt("/continue");
-}
-
-/** A path is looked for in the agent's worktree, in the project, and then in any subfolder. */
-async function openFile(session: Session, wanted: Extract<FromPage, { type: "open" }>) {
-  const { agent, path, line } = wanted;
-  const worktree = session.transcript.subagents.get(agent)?.receipt.worktree?.path ?? [];
-  const project = vscode.workspace.workspaceFolders?.map((folder) => folder.uri.fsPath) ?? [];
-  const places = [worktree, project].flat().map((folder) => resolve(folder, path));
-  const direct = places.find((place) => existsSync(place));
-  const [uri] = direct
-    ? [vscode.Uri.file(direct)]
-    : await vscode.workspace.findFiles(`**/${path}`, "**/node_modules/**", 1);
-  if (!uri) throw new Error(`There is no file ${path} in this workspace.`);
-  const row = Math.max((line ?? 1) - 1, 0);
-  const selection = line === undefined ? undefined : new vscode.Range(row, 0, row, 0);
-  await vscode.commands.executeCommand("vscode.open", uri, { selection });
 }

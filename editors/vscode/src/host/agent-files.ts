@@ -19,7 +19,12 @@ export function watchAgentFiles(session: Session, log: vscode.OutputChannel): vs
   const shown = vscode.languages.createDiagnosticCollection("deputize");
   const check = async () => {
     try {
-      const { problems } = await session.program.ask<{ problems: Problem[] }>("problems");
+      const ask = ({ uri }: vscode.WorkspaceFolder) =>
+        session.program.ask<{ problems: Problem[] }>("problems", { cwd: uri.fsPath });
+      const answers = await Promise.all(vscode.workspace.workspaceFolders?.map(ask) ?? []);
+      // Each folder's answer has the user's own agents too.
+      const all = answers.flatMap((answer) => answer.problems);
+      const problems = [...new Map(all.map((it) => [JSON.stringify(it), it])).values()];
       shown.clear();
       shown.set(problems.map((it) => [vscode.Uri.file(it.path), [diagnostic(it)]]));
     } catch (error) {
@@ -33,9 +38,18 @@ export function watchAgentFiles(session: Session, log: vscode.OutputChannel): vs
   const moved = () => {
     if ([...shown].length > 0) checkSoon();
   };
+  // A marked file may be mended elsewhere, with no editor open on it.
+  const watcher = vscode.workspace.createFileSystemWatcher("**/*.{md,toml}");
+  const changed = (uri: vscode.Uri) => {
+    if (shown.has(uri)) checkSoon();
+  };
   vscode.workspace.textDocuments.forEach(noticed);
   return vscode.Disposable.from(
     shown,
+    watcher,
+    watcher.onDidChange(changed),
+    watcher.onDidCreate(changed),
+    watcher.onDidDelete(changed),
     vscode.workspace.onDidOpenTextDocument(noticed),
     vscode.workspace.onDidSaveTextDocument(noticed),
     vscode.workspace.onDidChangeTextDocument(({ document }) => {

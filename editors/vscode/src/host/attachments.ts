@@ -23,10 +23,10 @@ export function onAttachmentsChanged(listener: () => void): vscode.Disposable {
 export function attachments(): Attached[] {
   const editor = vscode.window.activeTextEditor;
   if (!editor || !["file", "untitled"].includes(editor.document.uri.scheme)) return [];
-  const { document, selection } = editor;
-  return [file(document), selected(document, selection), problems(document)].filter(
-    (it) => it !== undefined,
-  );
+  const { document, selections } = editor;
+  const ranges = selections.toSorted((a, b) => a.start.compareTo(b.start));
+  const parts = ranges.map((range) => selected(document, range));
+  return [file(document), ...parts, problems(document)].filter((it) => it !== undefined);
 }
 
 const embedded = (uri: string, text: string): acp.ContentBlock => ({

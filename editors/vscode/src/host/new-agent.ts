@@ -1,6 +1,7 @@
 // "New Subagent": asks, has the program write the file, and opens it.
 
 import * as vscode from "vscode";
+import type { AgentChoice } from "../shared/state.ts";
 import { inert, messageOf } from "./messages.ts";
 import type { Session } from "./session.ts";
 
@@ -32,16 +33,26 @@ const typed =
 
 const picked =
   (placeHolder: string, choices: [label: string, description: string, Draft][]): Step =>
-  async (title) => {
+  async (title, earlier) => {
     const items = choices.map(([label, description, draft]) => ({ label, description, draft }));
+    // The earlier answer comes first, so that Enter keeps it.
+    const isKept = ({ draft }: { draft: Draft }) =>
+      Object.entries(draft).every(([field, value]) => earlier[field as keyof Draft] === value);
+    items.sort((a, b) => Number(isKept(b)) - Number(isKept(a)));
     const options = { title, placeHolder, ignoreFocusOut: true };
     return (await vscode.window.showQuickPick(items, options))?.draft;
   };
 
-const STEPS: Step[] = [
-  typed("name", "Its name, such as test-runner", (name) =>
-    /^[\p{L}\d][\p{L}\d_-]*$/u.test(name.trim()) ? undefined : "Use letters, digits and hyphens",
-  ),
+function nameProblem(name: string, agents: AgentChoice[]): string | undefined {
+  if (!/^[\p{L}\d][\p{L}\d_-]*$/u.test(name)) return "Use letters, digits and hyphens";
+  // A built-in agent may be replaced.
+  const others = agents.filter(({ source }) => source !== "builtin");
+  const taken = others.find((agent) => agent.name.toLowerCase() === name.toLowerCase());
+  return taken && inert(`There is a subagent ${taken.name} already`);
+}
+
+const steps = (agents: AgentChoice[]): Step[] => [
+  typed("name", "Its name, such as test-runner", (name) => nameProblem(name.trim(), agents)),
   typed("description", "What does it do, and when should it be used?", (text) =>
     text.trim() ? undefined : "The main agent chooses it by this text",
   ),
@@ -73,8 +84,10 @@ const STEPS: Step[] = [
 
 export async function newAgent(session: Session, draft: Draft = {}): Promise<void> {
   const { program } = session;
-  for (const [place, step] of STEPS.entries()) {
-    const answer = await step(`New subagent (${place + 1}/${STEPS.length})`, draft);
+  await session.listAgents();
+  const all = steps(session.status.agents);
+  for (const [place, step] of all.entries()) {
+    const answer = await step(`New subagent (${place + 1}/${all.length})`, draft);
     if (!answer) return;
     Object.assign(draft, answer);
   }

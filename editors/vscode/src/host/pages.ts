@@ -2,6 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
+import { titleOf } from "../shared/format.ts";
 import { type Entry, type FromPage, MAIN, type Question, type ToPage } from "../shared/state.ts";
 import { attachments, onAttachmentsChanged } from "./attachments.ts";
 import { coalesced } from "./coalesced.ts";
@@ -41,7 +42,7 @@ export class Pages implements vscode.WebviewViewProvider {
     const [open, subagent] = [this.tabs.get(id), this.session.transcript.subagents.get(id)];
     open?.reveal();
     if (open || !subagent) return;
-    const title = subagent.receipt.name;
+    const title = titleOf(subagent);
     const tab = vscode.window.createWebviewPanel(
       "deputize.agent",
       title,
@@ -88,6 +89,7 @@ export class Pages implements vscode.WebviewViewProvider {
 
     const subscriptions = vscode.Disposable.from(
       onAttachmentsChanged(sendAttachments),
+      session.onUnsent((text) => post({ type: "unsent", text })),
       session.onStatus((status) => post({ type: "status", status })),
       session.onEntry((entry) => {
         if (entry === "all") {

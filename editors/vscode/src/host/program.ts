@@ -100,3 +100,9 @@ export class Program {
 /** Our part of a `_meta` field. */
 export const detailsOf = (message: { _meta?: Record<string, unknown> | null }): object =>
   message._meta?.deputize ?? {};
+
+const INVALID_PARAMS = -32602;
+
+/** Whether the program refused a request before it did anything. */
+export const isRefusal = (error: unknown) =>
+  error instanceof acp.RequestError && error.code === INVALID_PARAMS;

@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 import { count } from "../shared/format.ts";
 import type { Session } from "./session.ts";
+import { saveForMerge } from "./unsaved.ts";
 
 export const REVIEW_SCHEME = "deputize-review";
 
@@ -40,6 +41,8 @@ export class Reviews implements vscode.TextDocumentContentProvider {
   }
 
   async merge(branch: string): Promise<void> {
+    const waiting = this.session.status.worktrees.find((it) => it.branch === branch);
+    if (!(await saveForMerge(waiting?.files))) return;
     try {
       const { files } = await this.session.request<{ files: string[] }>("merge", { branch });
       const text = `Merged ${branch}: ${count(files.length, "file")} changed.`;

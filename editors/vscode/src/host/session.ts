@@ -8,8 +8,9 @@ import { MAIN } from "../shared/state.ts";
 import type { Attached } from "./attachments.ts";
 import { coalesced } from "./coalesced.ts";
 import { messageOf } from "./messages.ts";
-import { detailsOf, type Listener, Program } from "./program.ts";
+import { detailsOf, isRefusal, type Listener, Program } from "./program.ts";
 import { type Details, Transcript } from "./transcript.ts";
+import { nameOf, repeatEdit, save, touchedBy } from "./unsaved.ts";
 
 /** The keys under which a workspace remembers its conversation, and the mode chosen for it. */
 const [LAST, MODE] = ["conversation", "mode"];
@@ -21,25 +22,50 @@ const BLANK: Status = {
   agents: [],
   worktrees: [],
   questions: [],
+  queued: [],
 };
+/** The commands that need no program. */
+const OWN_COMMANDS: acp.AvailableCommand[] = [
+  { name: "clear", description: "Start a new conversation" },
+  { name: "help", description: "List the commands and keys" },
+];
+const KEYS =
+  "Enter sends, or queues during a run. Shift+Enter starts a line, Esc interrupts, " +
+  "Up recalls the last prompt, and `@` names a subagent.";
+
+interface Prompt {
+  text: string;
+  labels: string[];
+  blocks: acp.ContentBlock[];
+}
+
+interface Open {
+  request: acp.RequestPermissionRequest;
+  reply: (response: acp.RequestPermissionResponse) => void;
+}
 
 export class Session implements Listener {
   private readonly entryChanged = new vscode.EventEmitter<Entry | "all">();
   private readonly statusChanged = new vscode.EventEmitter<Status>();
   private readonly asked = new vscode.EventEmitter<Question>();
+  private readonly gaveBack = new vscode.EventEmitter<string>();
   readonly onEntry = this.entryChanged.event;
   readonly onStatus = this.statusChanged.event;
   readonly onQuestion = this.asked.event;
+  /** Queued prompts that will not be sent. */
+  readonly onUnsent = this.gaveBack.event;
 
   status = BLANK;
   transcript = this.blankTranscript();
   private process?: Program;
   private id?: string;
-  private readonly replies = new Map<number, (response: acp.RequestPermissionResponse) => void>();
+  private readonly questions = new Map<number, Open>();
+  private readonly queue: Prompt[] = [];
   private serial = 0;
   private readonly listWorktreesSoon = coalesced(300, () => void this.listWorktrees());
   /** Conversations are opened one after the other. */
   private opening = Promise.resolve();
+  private openings = 0;
 
   constructor(
     private readonly memory: vscode.Memento,
@@ -63,7 +89,7 @@ export class Session implements Listener {
 
   /** Opens the workspace's last conversation, unless one is open. */
   resume(): Promise<void> {
-    return this.status.phase === "closed" ? this.restart() : this.opening;
+    return this.status.phase === "closed" && this.openings === 0 ? this.restart() : this.opening;
   }
 
   restart(): Promise<void> {
@@ -97,24 +123,18 @@ export class Session implements Listener {
     return (await this.program.call((agent) => agent.request("session/list", { cwd }))).sessions;
   }
 
+  /** Sends a prompt now, or when the run has ended. */
   async prompt(text: string, attached: Attached[] = []): Promise<void> {
-    if (this.status.phase !== "idle") throw new Error("Wait for the run to end, or stop it.");
-    const { program, sessionId, transcript } = this;
-    const prompt = [{ type: "text" as const, text }, ...attached.map((it) => it.block())];
-    transcript.add({ kind: "prompt", text, attachments: attached.map((it) => it.label) });
-    this.set({ phase: "running", canContinue: false });
-    let canContinue = false;
-    try {
-      const end = await program.call((it) => it.request("session/prompt", { sessionId, prompt }));
-      canContinue = end.stopReason === "cancelled";
-      if (canContinue) transcript.add({ kind: "notice", level: "info", text: "Stopped." });
-    } catch (error) {
-      if (!program.isConnected) return;
-      transcript.add({ kind: "notice", level: "error", text: messageOf(error) });
-    }
-    if (this.id !== sessionId) return;
-    this.set({ phase: "idle", canContinue });
-    await this.listWorktrees();
+    const labels = attached.map((it) => it.label);
+    this.queue.push({ text, labels, blocks: attached.map((it) => it.block()) });
+    if (this.status.phase === "idle") await this.runQueue();
+    else if (this.status.phase === "running") this.showQueue();
+    else this.giveQueueBack();
+  }
+
+  help(): void {
+    const lines = this.status.commands.map((it) => `- \`/${it.name}\`: ${it.description}`);
+    this.transcript.add({ kind: "answer", text: `${lines.join("\n")}\n\n${KEYS}` });
   }
 
   async cancel(): Promise<void> {
@@ -154,7 +174,13 @@ export class Session implements Listener {
     }
   }
 
-  answer(question: number, optionId: string, text?: string): void {
+  async answer(question: number, optionId: string, text?: string): Promise<void> {
+    const request = this.questions.get(question)?.request;
+    const allows = request?.options
+      .find((it) => it.optionId === optionId)
+      ?.kind.startsWith("allow");
+    // The agent then finds the file changed, and makes its edit on the user's text.
+    if (request && allows) await save(touchedBy(request.toolCall));
     const outcome = { outcome: "selected" as const, optionId };
     this.settle(question, { outcome, _meta: { deputize: { text } } });
   }
@@ -164,7 +190,16 @@ export class Session implements Listener {
     const details: Details = detailsOf(notification);
     if (update.sessionUpdate === "usage_update") this.set({ usage: update });
     if (update.sessionUpdate === "available_commands_update") {
-      this.set({ commands: update.availableCommands });
+      const others = update.availableCommands.filter(
+        ({ name }) => !OWN_COMMANDS.some((own) => own.name === name),
+      );
+      this.set({ commands: [...others, ...OWN_COMMANDS] });
+    }
+    // While a conversation is loaded, its edits are old ones.
+    if (update.sessionUpdate === "tool_call_update" && update.content && this.id) {
+      void repeatEdit(update.content).then((text) => {
+        if (text) this.transcript.add({ kind: "notice", level: "warning", text });
+      });
     }
     this.transcript.apply(update, details);
     const { subagent } = details;
@@ -181,11 +216,12 @@ export class Session implements Listener {
       isCommand: request.toolCall.kind === "execute",
       content: request.toolCall.content ?? [],
       options: request.options,
+      unsaved: touchedBy(request.toolCall).map(nameOf),
       choice: details.choice,
     };
     if (withdrawn.aborted) return Promise.resolve(CANCELLED);
     return new Promise<acp.RequestPermissionResponse>((resolve) => {
-      this.replies.set(question.id, resolve);
+      this.questions.set(question.id, { request, reply: resolve });
       withdrawn.addEventListener("abort", () => this.settle(question.id, CANCELLED));
       this.set({ questions: [...this.status.questions, question] });
       this.asked.fire(question);
@@ -197,18 +233,64 @@ export class Session implements Listener {
     return this.id;
   }
 
+  private async runQueue(): Promise<void> {
+    const { program, sessionId } = this;
+    let canContinue = false;
+    for (let next = this.queue.shift(); next; next = this.queue.shift()) {
+      this.set({ phase: "running", canContinue: false });
+      this.showQueue();
+      const ending = await this.run(next);
+      if (!program.isConnected || this.id !== sessionId) return;
+      canContinue = ending === "unfinished";
+      if (ending !== "ended") this.giveQueueBack();
+    }
+    this.set({ phase: "idle", canContinue });
+    await this.listWorktrees();
+  }
+
+  private async run({ text, labels, blocks }: Prompt): Promise<"ended" | "unfinished" | "refused"> {
+    const { program, sessionId, transcript } = this;
+    const prompt = [{ type: "text" as const, text }, ...blocks];
+    transcript.add({ kind: "prompt", text, attachments: labels });
+    try {
+      const end = await program.call((it) => it.request("session/prompt", { sessionId, prompt }));
+      if (end.stopReason !== "cancelled") return "ended";
+      transcript.add({ kind: "notice", level: "info", text: "Stopped." });
+      return "unfinished";
+    } catch (error) {
+      if (program.isConnected) {
+        transcript.add({ kind: "notice", level: "error", text: messageOf(error) });
+      }
+      return isRefusal(error) ? "refused" : "unfinished";
+    }
+  }
+
+  private showQueue(): void {
+    this.set({ queued: this.queue.map(({ text }) => text) });
+  }
+
+  private giveQueueBack(): void {
+    const texts = this.queue.splice(0).map(({ text }) => text);
+    if (texts.length > 0) this.gaveBack.fire(texts.join("\n"));
+    this.showQueue();
+  }
+
   /** `leave` ends what is open, and names the conversation to load, if any. */
   private switchTo(leave: () => Promise<string | undefined>): Promise<void> {
     const next = async () => {
       this.set({ phase: "opening", trouble: undefined });
+      this.giveQueueBack();
       try {
         const leaving = leave();
         this.id = undefined;
         await this.enter(await leaving);
       } catch (error) {
         this.fail(messageOf(error));
+      } finally {
+        this.openings--;
       }
     };
+    this.openings++;
     return (this.opening = this.opening.then(next));
   }
 
@@ -242,7 +324,8 @@ export class Session implements Listener {
 
   private fail(text: string): void {
     this.id = undefined;
-    for (const question of this.replies.keys()) this.settle(question, CANCELLED);
+    this.giveQueueBack();
+    for (const question of this.questions.keys()) this.settle(question, CANCELLED);
     this.transcript.interrupt();
     this.set({ phase: "closed", canContinue: false, trouble: { text, remedies: this.remedies() } });
   }
@@ -254,8 +337,8 @@ export class Session implements Listener {
   }
 
   private settle(question: number, response: acp.RequestPermissionResponse): void {
-    this.replies.get(question)?.(response);
-    if (!this.replies.delete(question)) return;
+    this.questions.get(question)?.reply(response);
+    if (!this.questions.delete(question)) return;
     this.set({ questions: this.status.questions.filter((it) => it.id !== question) });
   }
 

@@ -35,6 +35,12 @@ export class Tree implements vscode.TreeDataProvider<Row>, vscode.Disposable {
       this.view.message = session.transcript.summary;
       this.changed.fire(undefined);
     });
+    // The chat may be collapsed, and then does not open the conversation.
+    const load = () => {
+      if (this.view.visible && !session.status.trouble) void session.resume();
+    };
+    this.view.onDidChangeVisibility(load);
+    load();
     session.onStatus(redraw);
     session.onEntry((entry) => {
       if (entry === "all") this.rows.clear();

@@ -8,6 +8,9 @@ export const count = (number: number, noun: string) =>
 export const isRunning = ({ receipt, interrupted }: Subagent) =>
   receipt.status === "unfinished" && !interrupted;
 
+/** Its task tells it from others of its type. */
+export const titleOf = ({ receipt }: Subagent) => `${receipt.name}: ${receipt.description}`;
+
 export function statusOf(subagent: Subagent): string {
   if (subagent.interrupted) return "interrupted";
   if (!isRunning(subagent)) return subagent.receipt.status.replace("_", " ");

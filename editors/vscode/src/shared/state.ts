@@ -59,6 +59,8 @@ export interface Question {
   isCommand: boolean;
   content: acp.ToolCallContent[];
   options: acp.PermissionOption[];
+  /** The files with unsaved changes that it would write. Allowing it saves them first. */
+  unsaved: string[];
   /** Set if it is a choice, and not an approval. */
   choice?: { multiple: boolean };
 }
@@ -97,12 +99,15 @@ export interface Status {
   agents: AgentChoice[];
   worktrees: Worktree[];
   questions: Question[];
+  /** Prompts that wait for the run to end. */
+  queued: string[];
 }
 
 /** Entries are those that changed, or with `isWhole` all that there are. */
 export type ToPage =
   | { type: "entries"; entries: Entry[]; isWhole: boolean }
   | { type: "status"; status: Status }
+  | { type: "unsent"; text: string }
   | { type: "attachments"; attachments: Attachment[] };
 
 export type FromPage =

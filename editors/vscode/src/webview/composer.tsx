@@ -1,10 +1,16 @@
 // The input area: the prompt, what goes with it, and the menu of agents and commands.
 
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { MAIN, type Status } from "../shared/state.ts";
+import { MAIN, type Status, type ToPage } from "../shared/state.ts";
 import { Icon } from "./controls.tsx";
 import { host, send, type State } from "./host.ts";
-import { agentsToAdd, completions, type Draft, type Suggestion } from "./suggestions.ts";
+import {
+  agentsToAdd,
+  completions,
+  type Draft,
+  sharingTasks,
+  type Suggestion,
+} from "./suggestions.ts";
 
 type MenuKind = "closed" | "typing" | "button";
 
@@ -24,7 +30,7 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
     button: () => agentsToAdd(draft, status.agents),
   }[menu]();
   const current = offered[Math.min(place, offered.length - 1)];
-  const canSend = status.phase === "idle" && draft.text.trim() !== "";
+  const canSend = ["idle", "running"].includes(status.phase) && draft.text.trim() !== "";
 
   const edit = (next: Draft, nextMenu: MenuKind) => {
     host.setState(next.text);
@@ -35,7 +41,11 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
   const caretNow = () => ({ ...draft, caret: input.current?.selectionStart ?? draft.caret });
   const submit = () => {
     if (!canSend) return;
-    send({ type: "prompt", text: draft.text.trim(), attachments: kept.map(({ id }) => id) });
+    send({
+      type: "prompt",
+      text: sharingTasks(draft.text.trim(), status.agents),
+      attachments: kept.map(({ id }) => id),
+    });
     edit(atEnd(""), "closed");
   };
 
@@ -55,6 +65,15 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
     if (document.hasFocus()) focus();
     addEventListener("focus", focus);
     return () => removeEventListener("focus", focus);
+  }, []);
+
+  useEffect(() => {
+    const receive = ({ data }: MessageEvent<ToPage>) => {
+      if (data.type !== "unsent") return;
+      edit(atEnd([data.text, host.getState()].filter(Boolean).join("\n")), "closed");
+    };
+    addEventListener("message", receive);
+    return () => removeEventListener("message", receive);
   }, []);
 
   /** What a key does, if it does not just type. */
@@ -79,6 +98,9 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
       {current && (
         <Menu offered={offered} current={current} choose={(it) => edit(it.draft, "closed")} />
       )}
+      {status.queued.map((text) => (
+        <div class="quiet small clipped">Queued: {text}</div>
+      ))}
       <div class="chips">
         {attachments.map(({ id, icon, label }) => {
           const isKept = !removed.includes(id);

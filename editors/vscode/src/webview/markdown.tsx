@@ -3,11 +3,17 @@
 import markdownIt, { type Token } from "markdown-it";
 import { type ComponentChildren, h } from "preact";
 import { useMemo } from "preact/hooks";
-import { pieces, place, reference } from "../shared/references.ts";
+import { isInReference, pieces, place, reference } from "../shared/references.ts";
 import { FileLink } from "./controls.tsx";
 
 const parser = markdownIt({ html: false, linkify: true });
 parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
+parser.inline.ruler.before("emphasis", "underscore_in_file", (state, silent) => {
+  if (state.src[state.pos] !== "_" || !isInReference(state.src, state.pos)) return false;
+  if (!silent) state.pending += "_";
+  state.pos++;
+  return true;
+});
 
 export function Markdown({ text }: { text: string }) {
   return useMemo(() => <div class="markdown">{draw(parser.parse(text, {}).values())}</div>, [text]);

@@ -1,17 +1,27 @@
 // An approval, or a question from the main agent, answered where it stands.
 
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { MAIN, type Question } from "../shared/state.ts";
 import { CallContent } from "./call.tsx";
 import { Icon } from "./controls.tsx";
 import { send } from "./host.ts";
 
+/** A form takes no answer for this long after the questions, and so their places, have changed. */
+const SETTLING_MS = 500;
+
 export function Questions({ agent, all }: { agent: string; all: Question[] }) {
-  return all.filter((it) => it.agent === agent).map((it) => <Form key={it.id} question={it} />);
+  const present = all.map((it) => it.id).join();
+  const [settled, setSettled] = useState("");
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(present), SETTLING_MS);
+    return () => clearTimeout(timer);
+  }, [present]);
+  const own = all.filter((it) => it.agent === agent);
+  return own.map((it) => <Form key={it.id} question={it} isReady={settled === present} />);
 }
 
-function Form({ question }: { question: Question }) {
-  const { id, agent, agentName, title, content, options, choice, isCommand } = question;
+function Form({ question, isReady }: { question: Question; isReady: boolean }) {
+  const { id, agent, agentName, title, content, options, choice, isCommand, unsaved } = question;
   const [typed, setTyped] = useState("");
   const [ticked, setTicked] = useState<string[]>([]);
   const answer = (option: string, text?: string) =>
@@ -31,7 +41,12 @@ function Form({ question }: { question: Question }) {
           {choice ? title : isCommand ? `${who} asks to run` : `${who} asks: ${title}`}
         </strong>
       </div>
-      <CallContent content={content} />
+      <div class="evidence" tabIndex={0}>
+        <CallContent content={content} />
+      </div>
+      {unsaved.length > 0 && (
+        <div class="warning small">Allowing saves your changes to {unsaved.join(", ")} first.</div>
+      )}
       <div class="buttons">
         {options.map(({ optionId, name, kind }) =>
           choice?.multiple && optionId !== refusal ? (
@@ -46,7 +61,11 @@ function Form({ question }: { question: Question }) {
           ) : (
             <button
               class={kind === "allow_once" && !choice ? "primary" : kind}
-              onClick={() => answer(optionId, choice ? undefined : typed)}
+              aria-disabled={!isReady}
+              onClick={({ detail }) => {
+                // The second half of a double click was meant for the form that was here before.
+                if (isReady && detail < 2) answer(optionId, choice ? undefined : typed);
+              }}
             >
               {name}
             </button>
@@ -60,8 +79,8 @@ function Form({ question }: { question: Question }) {
       </div>
       <input
         type="text"
-        aria-label={choice ? "Your own answer" : "Refuse, with a reason"}
-        placeholder={choice ? "Or type your own answer" : "Or refuse, and say why"}
+        aria-label={choice ? "Your own answer" : "A note for the agent"}
+        placeholder={choice ? "Or type your own answer" : "A note for the agent. Enter refuses"}
         value={typed}
         onInput={(event) => setTyped(event.currentTarget.value)}
         onKeyDown={({ key, isComposing }) => {

@@ -89,9 +89,17 @@ export class Editor {
     await this.quickOpen(`>${name}`, name);
   }
 
-  async openFile(name: string): Promise<void> {
-    await this.quickOpen(name, name);
+  async openFile(name: string, folder = ""): Promise<void> {
+    await this.quickOpen(folder + name, name);
     await this.page.getByRole("tab", { name, selected: true }).waitFor();
+  }
+
+  /** Types at the end of the open file, and leaves it unsaved. */
+  async append(text: string): Promise<void> {
+    await this.page.locator(".editor-group-container .view-lines").click();
+    await this.page.keyboard.press("Control+End");
+    await this.page.keyboard.insertText(text);
+    await this.page.locator(".tab.active.dirty").waitFor();
   }
 
   /** Answers the input box or list whose title or prompt holds `asks`. */

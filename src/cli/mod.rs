@@ -80,7 +80,13 @@ enum Command {
     #[command(mut_arg("agent", |flag| flag.help("The agent of a call that names none")))]
     Mcp(Box<Options>),
     /// Serve an editor, over the Agent Client Protocol on stdio
-    Acp(Box<Options>),
+    Acp {
+        /// Only ask for a key, as `deputize login` does. An editor adds this flag
+        #[arg(long)]
+        login: bool,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
     /// Test a provider's key and save it
     Login(setup::Login),
     /// Let this project's hooks, servers and settings take effect
@@ -132,7 +138,8 @@ async fn run(cli: Cli) -> Result<u8, Error> {
         Some(Command::Worktrees(args)) => worktrees::run(args).await,
         Some(Command::Map(args)) => map::run(*args).await,
         Some(Command::Mcp(options)) => crate::serve::mcp::run(*options).await,
-        Some(Command::Acp(options)) => crate::serve::acp::run(*options).await,
+        Some(Command::Acp { login: true, .. }) => setup::Login::default().run().await,
+        Some(Command::Acp { options, .. }) => crate::serve::acp::run(*options).await,
         Some(Command::Login(args)) => args.run().await,
         Some(Command::Trust(args)) => args.run(),
         Some(Command::Doctor) => doctor::run().await,

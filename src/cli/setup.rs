@@ -8,7 +8,7 @@ use deputize::{Error, Options};
 use deputize::console::exit;
 use deputize::console::say;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(after_help = "The key is asked for on a terminal, and otherwise read from stdin. \
     A chat subscription is not a key: make one in the provider's console.")]
 pub struct Login {

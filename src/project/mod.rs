@@ -17,6 +17,7 @@ pub use crate::store::ConversationInfo;
 use crate::config::{Config, Places};
 use crate::definition::{Catalog, Skills};
 use crate::model::{Models, ProviderInfo};
+use crate::runtime::Conversation;
 use crate::shell::MergeTester;
 use crate::types::error::Error;
 use crate::types::options::Options;
@@ -78,6 +79,11 @@ impl Project {
         Ok(self.places.keys_file())
     }
 
+    /// The file that [`login`](Self::login) saves keys in.
+    pub fn keys_file(&self) -> PathBuf {
+        self.places.keys_file()
+    }
+
     /// The bytes that the embedded model has yet to download. `None` in a build without it.
     pub fn local_model_download(&self) -> Option<u64> {
         self.models.local_download_bytes()
@@ -88,5 +94,12 @@ impl Project {
         let secrets = self.models.secrets(&self.config);
         let tester = MergeTester::new(&self.places, &self.config, &secrets);
         Worktrees::new(&self.places, &secrets).tested_by(tester)
+    }
+}
+
+impl Conversation {
+    /// Whether a `Read` deny rule covers this file, so that its text must not go with a prompt.
+    pub fn hides(&self, path: &Path) -> bool {
+        self.tree.commons.hides(path)
     }
 }

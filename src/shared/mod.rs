@@ -2,4 +2,5 @@
 
 pub mod key;
 pub mod launch;
+pub mod models;
 pub mod new_agent;

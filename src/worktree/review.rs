@@ -46,6 +46,8 @@ pub struct FileChange {
     pub before: Option<Vec<u8>>,
     /// What it holds, unless it was removed.
     pub after: Option<Vec<u8>>,
+    /// Git's modes for it before and after, such as `100755`, if they differ.
+    pub modes: Option<[String; 2]>,
 }
 
 impl Worktrees {
@@ -96,9 +98,15 @@ impl Worktrees {
             let (Repository { git, .. }, base, work) = self.span(branch).await?;
             let mut changes = Vec::new();
             for Difference { path, before, after } in git.differences(&base, &work).await? {
+                let modes = match (&before, &after) {
+                    (Some(old), Some(new)) if old.mode != new.mode => {
+                        Some([old.mode.clone(), new.mode.clone()])
+                    }
+                    _ => None,
+                };
                 let (before, after) =
                     tokio::try_join!(content(&git, before), content(&git, after))?;
-                changes.push(FileChange { path, before, after });
+                changes.push(FileChange { path, before, after, modes });
             }
             Ok(changes)
         })

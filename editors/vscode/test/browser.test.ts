@@ -1,9 +1,11 @@
 // The packaged extension in real VS Code, with the real program. The steps build on each other.
 
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { promisify } from "node:util";
 import { Editor } from "./support/editor.ts";
 import { call, delegate, gate, Model } from "./support/model.ts";
 import { BINARY, Project, until } from "./support/project.ts";
@@ -29,10 +31,12 @@ const project = new Project(await model.start(), {
   "one/index.js": NOTES,
   "two/index.js": NOTES,
   "notes.txt": NOTES,
+  ".claude/settings.json": JSON.stringify({ permissions: { allow: ["Bash(make lint)"] } }),
   ".deputize/agents/fixer.md":
     "---\nname: fixer\ndescription: Fixes a bug on a branch\nisolation: worktree\n---\nFix it.\n",
   ".deputize/agents/odd.md": "---\nname: odd\ndescription: Odd\ntools: Read, Teleport\n---\nGo.\n",
 });
+delete project.env.ANTHROPIC_API_KEY;
 const editor = new Editor(project);
 after(async () => {
   await editor.stop();
@@ -48,6 +52,12 @@ const button = (name: string) => editor.chat.getByRole("button", { name, exact: 
 const input = () => editor.chat.getByRole("textbox", { name: "Prompt" });
 const shows = (text: string | RegExp) => editor.chat.getByText(text).first().waitFor();
 const lastTask = () => model.requests.at(-1)?.task ?? "";
+
+async function inTerminal(words: string[], input = ""): Promise<string> {
+  const running = promisify(execFile)(BINARY, words, { cwd: project.root, env: project.env });
+  running.child.stdin?.end(input);
+  return (await running).stdout;
+}
 
 let isBroken = false;
 function step(name: string, work: () => Promise<void>): void {
@@ -85,6 +95,29 @@ step("an untrusted workspace waits, and a missing program is explained", async (
   await shows("Ask for anything");
 });
 
+step("a key is pasted, a replaced one counts at once, and the project is trusted", async () => {
+  await editor.screenshot("setup");
+  await button("Paste an API key").click();
+  await editor.reply("Your API key", "sk-ant-dummy-first-key");
+  await button("Paste an API key").waitFor({ state: "detached" });
+
+  const restarted = async (cause: () => unknown) => {
+    await until("the conversation is open", () => button("Add subagent").isEnabled());
+    const before = project.read("../pid");
+    await cause();
+    await until("the program restarts", () => project.read("../pid") !== before);
+  };
+  await restarted(() => inTerminal(["login"], "sk-ant-dummy-second-key"));
+  await restarted(async () => {
+    await button("Trust").click();
+    await editor.page
+      .locator(".monaco-dialog-box", { hasText: "make lint" })
+      .getByRole("button", { name: "Trust" })
+      .click();
+  });
+  await button("Trust").waitFor({ state: "detached" });
+});
+
 step("the button picks an agent, and the selection goes with the prompt", async () => {
   const verdict = "**No.** The loop at `src/cart.js:3` starts at 1, so the first item is free.";
   model.script = { "is this right?": [[call("Read", { file_path: "src/cart.js" })], [verdict]] };
@@ -106,6 +139,7 @@ step("the button picks an agent, and the selection goes with the prompt", async 
   assert.match(await card("Verifier").innerText(), /manual[^]*completed[^]*first item is free/);
   assert.match(lastTask(), /cart\.js#L3-3">\s+for \(let i = 1/);
   assert.doesNotMatch(lastTask(), /points to|let sum/);
+  assert.equal(model.key, "sk-ant-dummy-second-key");
 
   await editor.command("View: Close All Editors");
   await card("Verifier").getByRole("link", { name: "src/cart.js:3" }).click();
@@ -176,7 +210,8 @@ step("the tree opens an agent's output, and reviews and merges its worktree", as
 
   project.write("src/cart.js", CART.replace("i = 1", "i = 2"));
   await card("fixer").getByRole("button", { name: "Merge" }).click();
-  await page.locator(".notification-toast", { hasText: "these files conflict" }).waitFor();
+  const conflict = page.locator(".notification-toast", { hasText: "these files conflict" });
+  await conflict.getByRole("button", { name: "Ask Deputize to Resolve" }).waitFor();
   await editor.command("Notifications: Clear All Notifications");
   project.write("src/cart.js", CART);
   await editor.openFile("cart.js");
@@ -188,6 +223,41 @@ step("the tree opens an agent's output, and reviews and merges its worktree", as
   assert.equal(project.read("src/cart.js"), `${CART.replace("i = 1", "i = 0")}// mine`);
   await button("Merge").waitFor({ state: "detached" });
   await editor.command("View: Close All Editors");
+});
+
+step("a review follows its branch, and the list follows what is discarded", async () => {
+  const write = (content: string) => [call("Write", { file_path: "draft.txt", content })];
+  model.script = {
+    "Drafted again": [["It is redone."]],
+    "Draft again": [write("second"), ["Drafted again."]],
+    "Draft twice": [
+      [delegate("fixer", "First draft"), delegate("fixer", "Other draft")],
+      ["Both drafted."],
+    ],
+    " draft": [write("first"), ["Drafted."]],
+  };
+  const reviewed = (text: string) =>
+    editor.page.locator(".multiDiffEditor .view-line", { hasText: text }).first().waitFor();
+  await editor.prompt("Draft twice");
+  await shows("Both drafted.");
+  await card("First draft").getByRole("button", { name: "Review" }).click();
+  await reviewed("first");
+  await card("First draft").getByRole("button", { name: "Message" }).click();
+  await editor.reply("Message to fixer: First draft", "Draft again");
+  await reviewed("second");
+  await editor.idle();
+  await Promise.all([editor.page.waitForEvent("load"), editor.command("Developer: Reload Window")]);
+  await reviewed("second");
+  await editor.command("View: Close All Editors");
+
+  await card("First draft").getByRole("button", { name: "Discard" }).click();
+  await editor.page.getByRole("button", { name: "Delete", exact: true }).click();
+  await shows(/Discarded agent\//);
+  const [other] = JSON.parse(await inTerminal(["worktrees", "list", "--json"])) as {
+    branch: string;
+  }[];
+  await inTerminal(["worktrees", "discard", other?.branch ?? ""]);
+  await button("Merge").waitFor({ state: "detached" });
 });
 
 step("a model's text is never HTML", async () => {

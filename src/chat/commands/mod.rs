@@ -12,6 +12,7 @@ use super::attribution;
 use super::dialog::{Answer, Dialog};
 use super::draw::{Block, row};
 use super::state::Chat;
+use crate::shared::models;
 
 pub const COMMANDS: [(&str, &str); 11] = [
     ("help", "Show the commands and keys"),
@@ -87,18 +88,8 @@ impl Chat {
     }
 
     fn choose_model(&mut self) {
-        let has_tiers = self.model.starts_with("anthropic/");
-        let tiers = [
-            ("sonnet", "For most work"),
-            ("opus", "For hard work"),
-            ("fable", "The most capable"),
-            ("haiku", "Fast and cheap"),
-        ];
-        let mut models = vec![(self.model.clone(), "In use".to_owned())];
-        let tiers = tiers.into_iter().filter(|_| has_tiers);
-        models.extend(tiers.map(|(tier, about)| (tier.to_owned(), about.to_owned())));
         let download = self.project().ok().and_then(|project| project.local_model_download());
-        models.extend(download.map(|bytes| ("local".to_owned(), setup::about_local(bytes))));
+        let models = models::choices(&self.model, download);
         let entry =
             |(name, about): &(String, String)| (row![name.clone()], row![about.clone().dim()]);
         let title = row!["The main agent's model".bold(), " · any provider/id works".dim()];
@@ -115,7 +106,8 @@ impl Chat {
         let Some(model) = self.check(changed) else { return false };
         let when = if self.run.is_some() { ", from the next prompt on" } else { "" };
         self.note(format!("The main agent runs on {model}{when}."));
-        (self.model, self.launch.options.main_model) = (model, Some(name.to_owned()));
+        self.model = model;
+        self.launch.options.main_model = Some(name.to_owned());
         true
     }
 

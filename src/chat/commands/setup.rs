@@ -10,14 +10,8 @@ use crate::chat::draw::{Block, row};
 use crate::chat::inbox::{Request, Subject};
 use crate::chat::state::{Chat, Next};
 use crate::shared::key::provider_of;
+use crate::shared::models::about_local;
 use deputize::console::exit;
-
-pub fn about_local(download: u64) -> String {
-    match download {
-        0 => "Small, private and slow; already downloaded".to_owned(),
-        bytes => format!("Small, private and slow; a {:.1} GB download", bytes as f64 / 1e9),
-    }
-}
 
 impl Chat {
     pub fn begin(&mut self) -> Result<(), Error> {

@@ -7,13 +7,26 @@ use deputize::Error;
 use deputize::worktree::FileChange;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::project::{self, Draft};
 use super::server::Server;
 
 const PREFIX: &str = "_deputize/";
-const METHODS: [&str; 8] =
-    ["agents", "problems", "create", "stop", "send", "worktrees", "changes", "merge"];
+const METHODS: &[&str] = &[
+    "agents",
+    "problems",
+    "create",
+    "setup",
+    "login",
+    "trust",
+    "stop",
+    "send",
+    "worktrees",
+    "changes",
+    "merge",
+    "discard",
+];
 /// A file past this size is named, and its text left out.
 const LARGEST_FILE: usize = 2 << 20;
 
@@ -23,11 +36,15 @@ enum Call {
     Agents { cwd: PathBuf },
     Problems { cwd: PathBuf },
     Create { cwd: PathBuf, agent: Draft },
+    Setup { session_id: SessionId },
+    Login { cwd: PathBuf, provider: Option<String>, key: String },
+    Trust { cwd: PathBuf },
     Stop { session_id: SessionId, agent_id: String },
     Send { session_id: SessionId, agent_id: String, text: String },
     Worktrees { session_id: SessionId },
     Changes { session_id: SessionId, branch: String },
     Merge { session_id: SessionId, branch: String },
+    Discard { session_id: SessionId, branch: String },
 }
 
 pub fn knows(method: &str) -> bool {
@@ -43,6 +60,18 @@ pub async fn call(server: &Server, request: &ExtRequest) -> Result<Value, Error>
         Call::Agents { cwd } => project::agents(options(cwd)?).await?,
         Call::Problems { cwd } => project::problems(options(cwd)?).await?,
         Call::Create { cwd, agent } => project::create(options(cwd)?, agent).await?,
+        Call::Setup { session_id } => {
+            let conversation = conversation(session_id)?;
+            let project = project::open(&server.options, conversation.folder().into()).await?;
+            project::setup(project, conversation.model().err()).await?
+        }
+        Call::Login { cwd, provider, key } => {
+            project::login(project::open(&server.options, cwd).await?, provider, &key).await?
+        }
+        Call::Trust { cwd } => {
+            project::open(&server.options, cwd).await?.set_trusted(true)?;
+            json!({})
+        }
         Call::Stop { session_id, agent_id } => {
             json!({"stopped": conversation(session_id)?.stop(&agent_id)})
         }
@@ -62,6 +91,10 @@ pub async fn call(server: &Server, request: &ExtRequest) -> Result<Value, Error>
         Call::Merge { session_id, branch } => {
             json!({"files": conversation(session_id)?.merge_worktree(&branch).await?})
         }
+        Call::Discard { session_id, branch } => {
+            conversation(session_id)?.worktrees().discard(&branch).await?;
+            json!({})
+        }
     })
 }
 
@@ -72,13 +105,28 @@ fn parse(request: &ExtRequest) -> serde_json::Result<Call> {
 }
 
 fn change(change: &FileChange) -> Value {
-    let text = |bytes: &[u8]| match str::from_utf8(bytes) {
-        Ok(text) if text.len() <= LARGEST_FILE => text.to_owned(),
-        _ => format!("({} bytes that cannot be shown here)", bytes.len()),
-    };
-    json!({
+    let mut described = json!({
         "path": change.path.to_string_lossy(),
         "before": change.before.as_deref().map(text),
         "after": change.after.as_deref().map(text),
-    })
+    });
+    if let Some([before, after]) = &change.modes {
+        described["modes"] = json!({"before": before, "after": after});
+    }
+    described
+}
+
+/// A file's content as text that differs wherever the bytes do.
+fn text(bytes: &[u8]) -> String {
+    if bytes.len() > LARGEST_FILE || bytes.contains(&0) {
+        let hash = Sha256::digest(bytes);
+        let hash: String = hash[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        return format!("({} bytes that cannot be shown here; SHA-256 {hash}…)", bytes.len());
+    }
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02X}")));
+    }
+    text
 }

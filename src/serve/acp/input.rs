@@ -1,17 +1,54 @@
 //! What the editor sends, in the library's terms.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource, McpServer};
 use deputize::message::Image;
-use deputize::{Error, Input};
+use deputize::{Conversation, Error, Input};
 use serde_json::{Map, Value, json};
 use url::Url;
 
 const LARGEST_PROMPT: usize = 10 << 20;
 
+/// Takes out what comes from files that agents may not read, and names those files.
+pub fn withhold(
+    mut blocks: Vec<ContentBlock>,
+    conversation: &Conversation,
+) -> (Vec<ContentBlock>, BTreeSet<PathBuf>) {
+    let mut withheld = BTreeSet::new();
+    blocks.retain(|block| match source(block).and_then(file_of) {
+        Some(path) if conversation.hides(&path) => {
+            withheld.insert(path);
+            false
+        }
+        _ => true,
+    });
+    (blocks, withheld)
+}
+
+/// The address that a block's content was read from.
+fn source(block: &ContentBlock) -> Option<&str> {
+    match block {
+        ContentBlock::Image(image) => image.uri.as_deref(),
+        ContentBlock::Resource(embedded) => match &embedded.resource {
+            EmbeddedResourceResource::TextResourceContents(file) => Some(&file.uri),
+            EmbeddedResourceResource::BlobResourceContents(blob) => Some(&blob.uri),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn file_of(uri: &str) -> Option<PathBuf> {
+    Url::parse(uri).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
+}
+
 /// Only text blocks are what the user typed, so a mention inside a file orders nobody.
 pub fn from_blocks(blocks: Vec<ContentBlock>) -> Result<Input, Error> {
     let unreadable = |what: &str| Error::Usage(format!("{what} cannot go with a prompt"));
-    let (mut input, mut typed) = (Input::default(), Vec::new());
+    let mut input = Input::default();
+    let mut typed = Vec::new();
     for block in blocks {
         match block {
             ContentBlock::Text(text) => typed.push(text.text),
@@ -23,7 +60,8 @@ pub fn from_blocks(blocks: Vec<ContentBlock>) -> Result<Input, Error> {
             }
             ContentBlock::Resource(embedded) => match embedded.resource {
                 EmbeddedResourceResource::TextResourceContents(file) => {
-                    let (source, text) = (place(&file.uri), file.text);
+                    let source = place(&file.uri);
+                    let text = file.text;
                     input
                         .attachments
                         .push(format!("<context from={source:?}>\n{text}\n</context>"));
@@ -49,12 +87,9 @@ pub fn from_blocks(blocks: Vec<ContentBlock>) -> Result<Input, Error> {
 
 /// A `file:` address as the path that tools take, with any `#L1-2` kept.
 fn place(uri: &str) -> String {
-    let as_path = |url: Url| {
-        let path = url.to_file_path().ok().filter(|_| url.scheme() == "file")?;
-        let part = url.fragment().map(|part| format!("#{part}")).unwrap_or_default();
-        Some(format!("{}{part}", path.display()))
-    };
-    Url::parse(uri).ok().and_then(as_path).unwrap_or_else(|| uri.to_owned())
+    let Some(path) = file_of(uri) else { return uri.to_owned() };
+    let part = uri.find('#').map_or("", |start| &uri[start..]);
+    format!("{}{part}", path.display())
 }
 
 /// The editor's servers in the form of `--mcp-config`.

@@ -10,6 +10,7 @@ mod project;
 mod question;
 mod server;
 mod session;
+mod settings;
 mod subagent;
 
 use agent_client_protocol::v1::schema::{CancelNotification, ClientRequest, Meta};

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::blocking;
+use crate::shared::key::provider_of;
 use crate::shared::new_agent::NewAgent;
 
 /// The answers to an editor's questions about a new agent.
@@ -37,6 +38,34 @@ pub fn options_in(options: &Options, cwd: PathBuf) -> Result<Options, Error> {
     let mut options = options.clone();
     options.folder = Some(cwd);
     Ok(options)
+}
+
+pub async fn open(options: &Options, cwd: PathBuf) -> Result<Project, Error> {
+    let options = options_in(options, cwd)?;
+    blocking(move || Project::open(&options)).await?
+}
+
+/// What stands between the user and a first run.
+pub async fn setup(project: Project, no_model: Option<Error>) -> Result<Value, Error> {
+    let described = move || {
+        let providers = project.providers().into_iter().filter(|it| it.key_variable.is_some());
+        json!({
+            "noModel": no_model.map(|error| error.to_string()),
+            "providers": providers.map(|provider| provider.name).collect::<Value>(),
+            "keysFile": project.keys_file().to_string_lossy(),
+            "heldBack": if project.is_trusted() { Vec::new() } else { project.held_back() },
+        })
+    };
+    blocking(described).await
+}
+
+/// Names no provider if none was given, and the key does not tell.
+pub async fn login(project: Project, provider: Option<String>, key: &str) -> Result<Value, Error> {
+    let provider = provider.as_deref().or(provider_of(key));
+    if let Some(provider) = provider {
+        project.login(provider, key).await?;
+    }
+    Ok(json!({"provider": provider}))
 }
 
 pub async fn agents(options: Options) -> Result<Value, Error> {
@@ -68,7 +97,8 @@ pub async fn problems(options: Options) -> Result<Value, Error> {
 
 pub async fn create(options: Options, draft: Draft) -> Result<Value, Error> {
     let Draft { name, description, prompt, tools, model, read_only, strict, for_user } = draft;
-    let (is_drafted, prompt) = (prompt.is_none(), prompt.unwrap_or_default());
+    let is_drafted = prompt.is_none();
+    let prompt = prompt.unwrap_or_default();
     let mut agent =
         NewAgent { name, description, prompt, tools, model, read_only, strict, for_user };
     let settings = options.clone();

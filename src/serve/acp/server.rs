@@ -1,39 +1,35 @@
 //! The protocol's requests, and the sessions that they name.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, ClientRequest, Implementation, InitializeRequest, InitializeResponse,
-    McpCapabilities, McpServer, NewSessionResponse, PromptCapabilities,
+    AgentCapabilities, AuthMethod, AuthMethodTerminal, ClientRequest, Implementation,
+    InitializeRequest, InitializeResponse, McpCapabilities, McpServer, PromptCapabilities,
     SessionAdditionalDirectoriesCapabilities, SessionCapabilities, SessionCloseCapabilities,
-    SessionId, SessionListCapabilities, SessionMode, SessionModeState, SetSessionModeRequest,
+    SessionId, SessionListCapabilities, SetSessionConfigOptionRequest, SetSessionModeRequest,
 };
-use deputize::{Conversation, Error, Mode, Options, Resume};
+use deputize::{Conversation, Error, Options, Resume};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::feed::Feed;
 use super::session::Session;
-use super::{Editor, RpcError, blocking, detail, extension, input, meta, project, refusal};
-
-const MODES: [(Mode, &str, &str); 5] = [
-    (Mode::Default, "Ask first", "Edits and most commands need approval"),
-    (Mode::AcceptEdits, "Accept edits", "Edits run, and so do commands confined to the project"),
-    (Mode::Plan, "Plan", "Every agent is read-only"),
-    (Mode::DontAsk, "Never ask", "Whatever would need approval is refused"),
-    (Mode::BypassPermissions, "Bypass", "Nothing asks; deny rules and confinement still hold"),
-];
+use super::{
+    Editor, RpcError, blocking, detail, extension, input, meta, project, refusal, settings,
+};
 
 pub struct Server {
     pub options: Options,
     /// The editor draws the tree itself, and wants every agent's steps.
     wants_tree: AtomicBool,
+    /// The editor can run `--login` in a terminal.
+    can_log_in: AtomicBool,
     sessions: Mutex<HashMap<SessionId, Arc<Session>>>,
 }
 
@@ -47,7 +43,12 @@ struct Setup {
 
 impl Server {
     pub fn new(options: Options) -> Arc<Self> {
-        Arc::new(Self { options, wants_tree: false.into(), sessions: Mutex::default() })
+        Arc::new(Self {
+            options,
+            wants_tree: false.into(),
+            can_log_in: false.into(),
+            sessions: Mutex::default(),
+        })
     }
 
     /// No other message is read until this returns, so whatever takes time gets a task.
@@ -63,14 +64,21 @@ impl Server {
                 reply(responder, Ok(self.initialize(&request)));
             }
             ClientRequest::NewSessionRequest(new) => {
-                let (more_folders, servers) = (new.additional_directories, new.mcp_servers);
-                let setup = Setup { cwd: new.cwd, more_folders, servers, stored: None };
+                let setup = Setup {
+                    cwd: new.cwd,
+                    more_folders: new.additional_directories,
+                    servers: new.mcp_servers,
+                    stored: None,
+                };
                 tokio::spawn(server.open(setup, responder, editor));
             }
             ClientRequest::LoadSessionRequest(load) => {
-                let (more_folders, servers) = (load.additional_directories, load.mcp_servers);
-                let stored = Some(load.session_id);
-                let setup = Setup { cwd: load.cwd, more_folders, servers, stored };
+                let setup = Setup {
+                    cwd: load.cwd,
+                    more_folders: load.additional_directories,
+                    servers: load.mcp_servers,
+                    stored: Some(load.session_id),
+                };
                 tokio::spawn(server.open(setup, responder, editor));
             }
             ClientRequest::ListSessionsRequest(request) => {
@@ -84,6 +92,9 @@ impl Server {
             }
             ClientRequest::SetSessionModeRequest(request) => {
                 reply(responder, self.set_mode(&request));
+            }
+            ClientRequest::SetSessionConfigOptionRequest(request) => {
+                reply(responder, self.set_option(&request));
             }
             ClientRequest::CloseSessionRequest(request) => reply_later(responder, async move {
                 server.close(&request.session_id).await;
@@ -122,7 +133,14 @@ impl Server {
             .mcp_capabilities(McpCapabilities::new().http(true))
             .session_capabilities(sessions)
             .meta(meta(json!({"tree": true})));
+        let mut ways_in = Vec::new();
+        if request.client_capabilities.auth.terminal {
+            self.can_log_in.store(true, Ordering::Relaxed);
+            let login = AuthMethodTerminal::new("login", "Paste an API key");
+            ways_in.push(AuthMethod::Terminal(login.args(vec!["--login".into()])));
+        }
         InitializeResponse::new(ProtocolVersion::V1)
+            .auth_methods(ways_in)
             .agent_capabilities(capabilities)
             .agent_info(Implementation::new("deputize", env!("CARGO_PKG_VERSION")))
     }
@@ -134,19 +152,30 @@ impl Server {
             Err(error) => return reply::<()>(responder, Err(error)),
         };
         let conversation = &session.conversation;
-        let modes = MODES.map(|(mode, name, meaning)| {
-            SessionMode::new(mode.to_string(), name).description(meaning.to_owned())
-        });
-        let modes = SessionModeState::new(conversation.mode().to_string(), modes.into());
-        if is_new {
-            let response = NewSessionResponse::new(conversation.id().to_owned()).modes(modes);
-            reply(responder, Ok(response));
-        } else {
-            let details = meta(json!({"interrupted": conversation.was_interrupted()}));
-            reply(responder, Ok(json!({"modes": modes, "_meta": details})));
+        if self.can_log_in.load(Ordering::Relaxed)
+            && conversation.model().is_err()
+            && !self.has_a_key(conversation.folder()).await
+        {
+            self.sessions.lock().retain(|_, open| !Arc::ptr_eq(open, &session));
+            return drop(responder.respond_with_error(RpcError::auth_required()));
         }
+        let mut response = json!({
+            "modes": settings::modes(conversation),
+            "configOptions": settings::options(conversation),
+        });
+        if is_new {
+            response["sessionId"] = conversation.id().into();
+        } else {
+            response["_meta"] = json!(meta(json!({"interrupted": session.is_unfinished().await})));
+        }
+        reply(responder, Ok(response));
         // An editor drops updates for a session that it has not heard of yet.
         session.offer_commands();
+    }
+
+    async fn has_a_key(&self, folder: &Path) -> bool {
+        let project = project::open(&self.options, folder.to_owned()).await;
+        project.is_ok_and(|project| project.providers().iter().any(|provider| provider.has_key))
     }
 
     async fn start(&self, setup: Setup, editor: Editor) -> Result<Arc<Session>, Error> {
@@ -173,9 +202,14 @@ impl Server {
     }
 
     fn set_mode(&self, request: &SetSessionModeRequest) -> Result<Value, Error> {
-        let mode = request.mode_id.0.parse().map_err(Error::Usage)?;
-        self.session(&request.session_id)?.conversation.set_mode(mode)?;
+        settings::set_mode(&self.session(&request.session_id)?.conversation, &request.mode_id.0)?;
         Ok(json!({}))
+    }
+
+    fn set_option(&self, request: &SetSessionConfigOptionRequest) -> Result<Value, Error> {
+        let conversation = &self.session(&request.session_id)?.conversation;
+        settings::set(conversation, request)?;
+        Ok(json!({"configOptions": settings::options(conversation)}))
     }
 
     async fn close(&self, id: &SessionId) {

@@ -45,11 +45,20 @@ impl Session {
         self.outlet.send(SessionUpdate::AvailableCommandsUpdate(commands), json!({}));
     }
 
+    /// Whether the last run was interrupted, stopped or failed, so that `/continue` has work.
+    pub async fn is_unfinished(&self) -> bool {
+        let (_, feed) = &*self.stream.lock().await;
+        let status = feed.tree.main().map(|main| main.receipt.status);
+        self.conversation.was_interrupted()
+            || matches!(status, Some(Status::Cancelled | Status::Failed))
+    }
+
     /// Claims the turn at once, so that a cancellation right behind the prompt finds it.
     pub fn prompt(
         &self,
         blocks: Vec<ContentBlock>,
     ) -> Result<impl Future<Output = Result<PromptResponse, Error>> + use<>, Error> {
+        let (blocks, withheld) = input::withhold(blocks, &self.conversation);
         let input = input::from_blocks(blocks)?;
         let busy = |_| Error::Usage("a run is under way; wait for it or cancel it".into());
         let mut stream = self.stream.clone().try_lock_owned().map_err(busy)?;
@@ -58,6 +67,9 @@ impl Session {
         *self.cancelled.lock() = cancelled.clone();
         Ok(async move {
             let (events, feed) = &mut *stream;
+            for path in withheld {
+                feed.warn(&format!("{} is not attached: a deny rule covers it.", path.display()));
+            }
             let work = commands::perform(&conversation, input);
             let done = follow(&conversation, work, events, feed, &cancelled).await;
             match done {

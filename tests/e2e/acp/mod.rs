@@ -64,6 +64,64 @@ fn attachments_reach_the_model_and_order_nobody() {
 }
 
 #[test]
+fn the_text_of_a_denied_file_does_not_go_with_a_prompt() {
+    let project = Project::new();
+    project.config("permissions.deny = [\"Read(.env)\"]").write(".env", "SAVED");
+    project.sh("ln -s .env link");
+    let model = Server::script([Reply::text("Seen.")]);
+    let mut editor = Editor::plain(&project, &model);
+    let part = |name: &str, text: &str| {
+        let uri = format!("file://{}", project.path(name).display());
+        json!({"type": "resource", "resource": {"uri": uri, "text": text}})
+    };
+    let prompt = json!([
+        {"type": "text", "text": "Look"},
+        part(".env#unsaved", "HIDDEN"),
+        part("link#L1-1", "HIDDEN"),
+        part("a.txt#unsaved", "SHOWN"),
+    ]);
+    editor.call("session/prompt", json!({"prompt": prompt}));
+    assert_has(model.last().all_text(), "SHOWN");
+    assert_lacks(model.last().all_text(), "HIDDEN");
+    assert_has(editor.answer(), ".env is not attached: a deny rule covers it");
+}
+
+#[test]
+fn the_model_and_the_mode_are_options_of_a_session() {
+    let project = Project::new();
+    let model = Server::script([Reply::text("Here.")]);
+    let mut editor = Editor::plain(&project, &model);
+    let mut set = |id, value| {
+        editor.call("session/set_config_option", json!({"configId": id, "value": value}))
+    };
+    assert_has(error(&set("colour", "red")), "`mode` and `model`");
+    set("mode", "plan");
+    let options = set("model", "haiku")["result"]["configOptions"].clone();
+    assert_eq!(options[0]["currentValue"], "plan");
+    assert_has(options[1]["currentValue"].to_string(), "claude-haiku");
+    assert_has(options[1]["options"].to_string(), "opus");
+    editor.prompt("Go");
+    assert_has(model.last().body["model"].to_string(), "claude-haiku");
+}
+
+#[test]
+fn an_editor_with_a_terminal_is_told_how_to_sign_in() {
+    let project = Project::new();
+    let model = Server::script([Reply::text("Here.")]);
+    let keyless = || project.offline().env("ANTHROPIC_BASE_URL", &model.url);
+    let mut editor = Editor::start(&project, keyless(), json!({"auth": {"terminal": true}}));
+    let way = editor.response(1)["result"]["authMethods"][0].clone();
+    let new = json!({"cwd": project.root, "mcpServers": []});
+    assert_eq!(editor.call("session/new", new)["error"]["code"], -32000);
+
+    keyless()
+        .stdin("sk-ant-dummy-0123456789")
+        .run(&["acp", way["args"][0].as_str().unwrap()])
+        .success();
+    assert_eq!(stop_reason(&editor.with_session(json!([])).prompt("Go")), "end_turn");
+}
+
+#[test]
 fn a_mode_binds_the_next_call() {
     let project = Project::new();
     let write = Reply::call("Write", json!({"file_path": "new.txt", "content": "hi\n"}));

@@ -103,3 +103,26 @@ fn a_worktree_is_reviewed_and_merged_unless_it_conflicts() {
     editor.prompt(&format!("/merge {}", branch["branch"].as_str().unwrap()));
     assert_eq!(project.read("new.txt"), "hi\n");
 }
+
+#[test]
+fn a_review_shows_every_kind_of_change_and_a_worktree_can_be_discarded() {
+    let project = Project::new();
+    project.write("image", b"\0a").write("latin", b"caf\xe9").write("script", "true").commit("Add");
+    project
+        .agent("writer", "---\nname: writer\ndescription: Writes\nisolation: worktree\n---\nGo.");
+    let change = r"printf '\0b' >image; printf 'caf\350' >latin; chmod +x script";
+    let model = Server::script([Reply::bash(change), Reply::text("Changed.")]);
+    let mut editor = Editor::with_tree(&project, &model);
+    editor.call("session/set_mode", json!({"modeId": "bypassPermissions"}));
+    editor.prompt("@writer change them");
+    let listed = editor.call("_deputize/worktrees", json!({}));
+    let branch = json!({"branch": listed["result"]["worktrees"][0]["branch"]});
+
+    let files = editor.call("_deputize/changes", branch.clone())["result"]["files"].clone();
+    assert_ne!(files[0]["before"], files[0]["after"]);
+    assert_eq!([&files[1]["before"], &files[1]["after"]], [r"caf\xE9", r"caf\xE8"]);
+    assert_eq!(files[2]["modes"], json!({"before": "100644", "after": "100755"}));
+
+    editor.call("_deputize/discard", branch);
+    assert_eq!(editor.call("_deputize/worktrees", json!({}))["result"]["worktrees"], json!([]));
+}

@@ -10,6 +10,7 @@ import { newAgent } from "./new-agent.ts";
 import type { Pages } from "./pages.ts";
 import type { Reviews } from "./review.ts";
 import type { Session } from "./session.ts";
+import { pasteKey, trustProject, useOllama } from "./setup.ts";
 
 export interface Parts {
   session: Session;
@@ -56,6 +57,14 @@ export function perform(action: FromPage, { session, pages, reviews }: Parts): u
       return reviews.review(action.branch);
     case "merge":
       return reviews.merge(action.branch);
+    case "discard":
+      return reviews.discard(action.branch);
+    case "key":
+      return pasteKey(session);
+    case "ollama":
+      return useOllama();
+    case "trustProject":
+      return trustProject(session);
     case "restart":
       return session.restart();
     case "newConversation":

@@ -3,6 +3,7 @@ import type { FromPage } from "../shared/state.ts";
 import { perform, pickConversation } from "./actions.ts";
 import { watchAgentFiles } from "./agent-files.ts";
 import { attempt } from "./messages.ts";
+import { watchOutside } from "./outside.ts";
 import { Pages } from "./pages.ts";
 import { REVIEW_SCHEME, Reviews } from "./review.ts";
 import { Session } from "./session.ts";
@@ -29,13 +30,17 @@ export function activate(context: vscode.ExtensionContext): void {
     message: ({ agent }) => act({ type: "message", agent }),
     review: ({ branch }) => act({ type: "review", branch }),
     merge: ({ branch }) => act({ type: "merge", branch }),
+    discard: ({ branch }) => act({ type: "discard", branch }),
+    setKey: () => act({ type: "key" }),
   };
   const retry = () => {
     if (session.status.trouble) void session.resume();
+    else if (session.status.setup?.noModel) session.reload();
   };
   context.subscriptions.push(
     log,
     new Tree(session),
+    watchOutside(session),
     watchAgentFiles(session, log),
     vscode.window.registerWebviewViewProvider("deputize.chat", pages, {
       webviewOptions: { retainContextWhenHidden: true },

@@ -3,7 +3,15 @@
 import type * as acp from "@agentclientprotocol/sdk";
 import * as vscode from "vscode";
 import { isRunning } from "../shared/format.ts";
-import type { AgentChoice, Entry, Question, Remedy, Status, Worktree } from "../shared/state.ts";
+import type {
+  AgentChoice,
+  Entry,
+  Question,
+  Remedy,
+  Setup,
+  Status,
+  Worktree,
+} from "../shared/state.ts";
 import { MAIN } from "../shared/state.ts";
 import type { Attached } from "./attachments.ts";
 import { coalesced } from "./coalesced.ts";
@@ -66,6 +74,7 @@ export class Session implements Listener {
   /** Conversations are opened one after the other. */
   private opening = Promise.resolve();
   private openings = 0;
+  private isStale = false;
 
   constructor(
     private readonly memory: vscode.Memento,
@@ -99,6 +108,12 @@ export class Session implements Listener {
       const last = this.memory.get<string>(LAST);
       return (await this.stored()).find((it) => it.sessionId === last)?.sessionId;
     });
+  }
+
+  /** Has keys and settings read again, as soon as no run is under way. */
+  reload(): void {
+    this.isStale = this.status.phase === "running";
+    if (!this.isStale) void this.restart();
   }
 
   /** Opens a stored conversation, or a new one. */
@@ -245,7 +260,8 @@ export class Session implements Listener {
       if (ending !== "ended") this.giveQueueBack();
     }
     this.set({ phase: "idle", canContinue });
-    await this.listWorktrees();
+    if (this.isStale) this.reload();
+    else await this.listWorktrees();
   }
 
   private async run({ text, labels, blocks }: Prompt): Promise<"ended" | "unfinished" | "refused"> {
@@ -318,7 +334,8 @@ export class Session implements Listener {
     // A run that was read-only must not go on with more rights.
     if (mode) await this.setMode(mode);
     const { interrupted = false }: { interrupted?: boolean } = detailsOf(opened);
-    this.set({ phase: "idle", canContinue: interrupted });
+    const needs = await this.request<Setup>("setup");
+    this.set({ phase: "idle", canContinue: interrupted, setup: needs });
     await Promise.all([this.listAgents(), this.listWorktrees()]);
   }
 
@@ -327,7 +344,12 @@ export class Session implements Listener {
     this.giveQueueBack();
     for (const question of this.questions.keys()) this.settle(question, CANCELLED);
     this.transcript.interrupt();
-    this.set({ phase: "closed", canContinue: false, trouble: { text, remedies: this.remedies() } });
+    this.set({
+      phase: "closed",
+      canContinue: false,
+      setup: undefined,
+      trouble: { text, remedies: this.remedies() },
+    });
   }
 
   private remedies(): Remedy[] {

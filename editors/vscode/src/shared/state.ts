@@ -74,6 +74,7 @@ export interface AgentChoice {
 
 export interface Worktree {
   branch: string;
+  path: string;
   task: string;
   running: boolean;
   files: string[];
@@ -86,12 +87,22 @@ export interface Attachment {
   label: string;
 }
 
-export type Remedy = "restart" | "settings" | "newConversation" | "trust" | "folder";
+export type Remedy =
+  "restart" | "settings" | "newConversation" | "trust" | "folder" | "key" | "ollama";
+
+/** What stands between the user and a first run. */
+export interface Setup {
+  noModel: string | null;
+  providers: string[];
+  keysFile: string;
+  heldBack: string[];
+}
 
 export interface Status {
   phase: "closed" | "opening" | "idle" | "running";
   /** Why no conversation is open. */
   trouble?: { text: string; remedies: Remedy[] };
+  setup?: Setup;
   canContinue: boolean;
   modes?: acp.SessionModeState;
   usage?: acp.UsageUpdate;
@@ -111,10 +122,10 @@ export type ToPage =
   | { type: "attachments"; attachments: Attachment[] };
 
 export type FromPage =
-  | { type: "ready" | "cancel" | "listAgents" | "newAgent" | Remedy }
+  | { type: "ready" | "cancel" | "listAgents" | "newAgent" | "trustProject" | Remedy }
   | { type: "prompt"; text: string; attachments: string[] }
   | { type: "mode"; mode: string }
   | { type: "answer"; question: number; option: string; text?: string }
   | { type: "open"; agent: string; path: string; line?: number }
   | { type: "show" | "stop" | "message"; agent: string }
-  | { type: "review" | "merge"; branch: string };
+  | { type: "review" | "merge" | "discard"; branch: string };

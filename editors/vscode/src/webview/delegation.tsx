@@ -92,6 +92,9 @@ export function Actions({ subagent, state }: Props) {
           <Action icon="git-merge" does={{ type: "merge", branch }}>
             Merge
           </Action>
+          <Action icon="trash" does={{ type: "discard", branch }}>
+            Discard
+          </Action>
         </>
       )}
     </>

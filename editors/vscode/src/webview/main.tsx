@@ -13,7 +13,11 @@ const REMEDIES: Record<Remedy, string> = {
   newConversation: "New conversation",
   trust: "Manage Workspace Trust",
   folder: "Open a folder",
+  key: "Paste an API key",
+  ollama: "Use Ollama",
 };
+
+const WAYS_TO_A_MODEL: Remedy[] = ["key", "ollama", "settings"];
 
 function Page({ agent }: { agent: string }) {
   const state = useHostState();
@@ -22,13 +26,23 @@ function Page({ agent }: { agent: string }) {
 }
 
 function Chat({ state }: { state: State }) {
-  const { phase, trouble } = state.status;
+  const { phase, setup } = state.status;
+  const noModel = setup?.noModel ? { text: setup.noModel, remedies: WAYS_TO_A_MODEL } : undefined;
+  const trouble = state.status.trouble ?? noModel;
   return (
     <>
       <History agent={MAIN} state={state}>
         {state.entries.length === 0 && phase === "idle" && <Welcome />}
       </History>
       {trouble ? <Trouble {...trouble} /> : <Progress status={state.status} />}
+      {setup && setup.heldBack.length > 0 && (
+        <div class="progress row quiet small">
+          <span class="clipped">This project's own settings wait for your trust.</span>
+          <Action icon="workspace-trusted" does={{ type: "trustProject" }}>
+            Trust
+          </Action>
+        </div>
+      )}
       <Composer state={state} />
     </>
   );

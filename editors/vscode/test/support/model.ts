@@ -36,8 +36,13 @@ export class Model {
   readonly requests: Request[] = [];
   /** By a phrase in the task, the answer for each turn. The first phrase that is found wins. */
   script: Record<string, Part[][]> = {};
+  /** The key of the latest request. */
+  key: unknown;
   private serial = 0;
   private readonly server = createServer((request, response) => {
+    // A key is tested by listing the models.
+    if (request.method === "GET") return void response.end('{"data":[]}');
+    this.key = request.headers["x-api-key"];
     text(request)
       .then((body) => this.answer(body, response))
       .catch(() => response.destroy());

@@ -45,7 +45,7 @@ pub struct Feed {
     folder: PathBuf,
     wants_tree: bool,
     replaying: bool,
-    tree: Tree,
+    pub tree: Tree,
     agents: HashMap<String, Shown>,
     /// Warnings about settings come again with each run, and are shown once.
     warned: HashSet<String>,
@@ -211,6 +211,9 @@ impl Feed {
         match (receipt.status, &receipt.error) {
             // A live failure is the prompt's error.
             (Status::Failed, _) if !self.replaying => {}
+            (Status::Cancelled, _) if self.replaying && self.wants_tree => {
+                self.notice(id, Level::Info, "Stopped.")
+            }
             (Status::Completed | Status::Cancelled, _) | (_, None) => {}
             (status, Some(error)) => self.notice(id, Level::Error, &format!("{status}: {error}")),
         }

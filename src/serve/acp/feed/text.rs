@@ -25,6 +25,10 @@ impl Feed {
         self.conclude(MAIN, text);
     }
 
+    pub fn warn(&mut self, text: &str) {
+        self.notice(MAIN, Level::Warning, text);
+    }
+
     pub(super) fn told(&mut self, agent: &str, text: &str) {
         if self.follows(agent) {
             let chunk = chunk(self.next_id("message"), text);

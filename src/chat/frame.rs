@@ -1,9 +1,10 @@
 //! The chat's state as rows.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use deputize::Mode;
-use deputize::tree::Agent;
+use deputize::event::Activity;
+use deputize::tree::{Agent, Doing, Wait};
 use ratatui::style::Stylize;
 
 use super::draw::{BLUE, GREEN, RED, Row, YELLOW, fit, row, rule};
@@ -99,13 +100,18 @@ impl Chat {
             let elapsed = (now - began).as_millis();
             let step = (elapsed / SPINNER_STEP.as_millis()) as usize % SPINNER.len();
             let main = self.tree.main().filter(|main| main.is_live());
-            let keys = if focus == Focus::Input { " · Esc interrupts" } else { "" };
+            let keys = match main.map(Agent::doing) {
+                Some(Doing::Busy(Activity::Interrupted)) => " · /stop stops all",
+                _ if focus == Focus::Input => " · Esc interrupts",
+                _ => "",
+            };
             rows.push(row![
                 format!("{} ", SPINNER[step]).fg(BLUE),
                 format!("{}{keys} · ", panel::clock(elapsed as u64)).dim(),
                 main.map_or("starting".into(), labels::doing),
             ]);
         }
+        rows.extend(self.waits.iter().map(|(wait, agents)| wait_row(wait, agents)));
         rows.extend(self.queue.iter().map(|text| row!["  queued: ".dim(), text.clone()]));
         rows
     }
@@ -158,4 +164,18 @@ impl Chat {
 
 fn context_percent(agent: &Agent) -> u64 {
     agent.context.total().saturating_mul(100).div_ceil(agent.start.context_window.max(1)).min(100)
+}
+
+fn wait_row(wait: &Wait, agents: usize) -> Row {
+    let end = wait.until.map_or(String::new(), |until| {
+        let left = until.duration_since(SystemTime::now()).unwrap_or_default();
+        format!(
+            " until {}, in {}",
+            console::clock_time(until),
+            panel::clock(left.as_millis() as u64)
+        )
+    });
+    let waiting =
+        format!("  {} waiting for {}{end}", console::count(agents, "agent"), wait.provider);
+    row![waiting.fg(YELLOW), format!(" · {}", wait.reason).dim()]
 }

@@ -125,7 +125,7 @@ impl Chat {
         match (key.code, &mut self.picker, chosen) {
             (KeyCode::Esc, _, Some(_)) => return self.picker = None,
             (KeyCode::Esc, ..) => {
-                self.conversation.stop(MAIN);
+                self.conversation.interrupt();
                 return;
             }
             (KeyCode::Up, Some(picker), Some(_)) => return picker.step(-1),
@@ -230,6 +230,7 @@ impl Chat {
             KeyCode::Home => 0,
             KeyCode::End => all.len(),
             KeyCode::Esc | KeyCode::Tab | KeyCode::Char('q') => return self.selected = None,
+            KeyCode::Char('X') => return self.stop_all(),
             KeyCode::Enter => return self.open_transcript(&id),
             _ => return self.agent_key(id, key),
         };

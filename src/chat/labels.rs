@@ -28,6 +28,7 @@ pub fn doing(agent: &Agent) -> Span<'static> {
         Doing::Busy(Activity::Compacting) => "compacting".into(),
         Doing::Busy(Activity::Checking) => "checking".into(),
         Doing::Busy(Activity::Thinking) => "running".into(),
+        Doing::Busy(Activity::AwaitingProvider { provider, .. }) => format!("awaits {provider}"),
         _ => console::doing(doing),
     };
     match (agent.state(), doing) {

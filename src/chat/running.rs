@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use deputize::event::MAIN;
+use deputize::event::{Activity, MAIN};
 use deputize::project::Project;
-use deputize::{Conversation, Error, Mode, Outcome};
+use deputize::receipt::Status;
+use deputize::tree::{Agent, Doing};
+use deputize::{Conversation, Error, Mode, Outcome, console};
 use ratatui::style::Stylize;
 
 use super::dialog::{Answer, Dialog};
@@ -83,6 +85,23 @@ impl Chat {
         self.lead(async |conversation| conversation.run(input).await, Some(text));
     }
 
+    /// Stops the main agent and every subagent.
+    pub fn stop_all(&mut self) {
+        if !self.conversation.stop(MAIN) {
+            self.note("Nothing is running.");
+        }
+    }
+
+    /// `/continue`.
+    pub fn go_on(&mut self) {
+        match self.tree.main().map(Agent::doing) {
+            Some(Doing::Busy(Activity::Interrupted)) => self.send(MAIN.into(), "Go on.".into()),
+            _ if self.is_busy() => self.note("The run is under way."),
+            Some(Doing::Ended(Status::Completed)) => self.note("The last run has completed."),
+            _ => self.carry_on(),
+        }
+    }
+
     fn carry_on(&mut self) {
         self.lead(async |conversation| conversation.carry_on().await, None);
     }
@@ -105,6 +124,12 @@ impl Chat {
             chat.run = None;
             let owes_turn = std::mem::take(&mut chat.owes_turn);
             match chat.check(outcome) {
+                Some(Outcome { paused: Some(pause), .. }) => {
+                    let when =
+                        pause.resume_at.map(|time| format!(" from {}", console::clock_time(time)));
+                    chat.note(format!("To go on{}: /continue", when.unwrap_or_default()));
+                    chat.give_back(None);
+                }
                 Some(outcome) if !outcome.is_completed() => chat.give_back(None),
                 None => chat.give_back(typed),
                 Some(_) if owes_turn => chat.carry_on(),
@@ -160,7 +185,8 @@ impl Chat {
 
     /// Shift-Tab. It reaches the two modes that ask nothing only if the chat was started in one.
     pub fn cycle_mode(&mut self) {
-        let given = self.launch.options.permission_mode.as_ref().and_then(|it| it.parse().ok());
+        let given =
+            self.conversation.options().permission_mode.as_ref().and_then(|it| it.parse().ok());
         let mut modes = vec![Mode::Default, Mode::AcceptEdits, Mode::Plan];
         modes.extend(given.filter(|given: &Mode| !modes.contains(given)));
         let place = modes.iter().position(|mode| *mode == self.conversation.mode());

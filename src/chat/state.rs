@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use deputize::console;
 use deputize::event::{Event, EventKind, MAIN};
 use deputize::project::Project;
-use deputize::tree::Tree;
+use deputize::tree::{Tree, WaitNews, Waits};
 use deputize::{Conversation, Error, Events, Options, Resume};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
@@ -53,6 +54,7 @@ pub struct Chat {
     pub next: Option<Next>,
     pub model: String,
     pub tree: Tree,
+    pub waits: Waits,
     pub transcript: Transcript,
 
     /// When the run that is under way began.
@@ -79,7 +81,7 @@ pub struct Chat {
 
 impl Chat {
     pub fn open(launch: Launch) -> Result<Self, Error> {
-        let conversation = Arc::new(launch.builder().interactive().open()?);
+        let conversation = Arc::new(launch.builder().as_left().interactive().open()?);
         Ok(Self {
             events: conversation.events(),
             model: conversation.model().unwrap_or_default(),
@@ -88,6 +90,7 @@ impl Chat {
             tasks: FuturesUnordered::new(),
             next: None,
             tree: Tree::default(),
+            waits: Waits::default(),
             transcript: Transcript::of(MAIN),
             run: None,
             queue: VecDeque::new(),
@@ -151,7 +154,8 @@ impl Chat {
     }
 
     pub fn farewell(&self) -> Option<String> {
-        let verb = if self.run.is_some() { "carry the work on" } else { "resume" };
+        let has_work = self.run.is_some() || self.conversation.was_interrupted();
+        let verb = if has_work { "carry the work on" } else { "resume" };
         let id = self.tree.get(MAIN).map(|_| self.conversation.id());
         id.map(|id| format!("\nTo {verb}: deputize --resume {id}"))
     }
@@ -252,6 +256,13 @@ impl Chat {
         let Event { agent: id, kind, .. } = event;
         let now = Instant::now();
         self.tree.apply(event);
+        match self.waits.apply(event) {
+            Some(news @ WaitNews::Began(_)) => {
+                self.transcript.push(Block::warning(console::wait_news(&news)))
+            }
+            Some(news) => self.note(console::wait_news(&news)),
+            None => {}
+        }
         self.transcript.apply(&self.tree, id, kind);
         match (kind, self.tree.get(id)) {
             (EventKind::Asked(question), Some(agent)) => {

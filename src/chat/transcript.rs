@@ -112,10 +112,20 @@ impl Transcript {
     fn own(&mut self, tree: &Tree, kind: &EventKind) {
         match kind {
             EventKind::Text(more) => self.stream(more),
-            EventKind::Activity(Activity::Thinking | Activity::Retrying { .. }) => {
+            EventKind::Activity(
+                Activity::Thinking | Activity::Retrying { .. } | Activity::AwaitingProvider { .. },
+            ) => {
                 let (_, shown) = std::mem::take(&mut self.streamed);
                 if shown > 0 {
                     self.push(Block::warning("That answer broke off, so it is asked for again."));
+                }
+            }
+            EventKind::Activity(Activity::Interrupted) => {
+                self.end_answer();
+                if tree.has_background_work() {
+                    self.push(Block::warning(
+                        "Interrupted. Background subagents go on; /stop stops them.",
+                    ));
                 }
             }
             EventKind::Message(message) => self.message(message),
@@ -142,8 +152,7 @@ impl Transcript {
                 self.push(Block::note("The history was summarised to make room."))
             }
             EventKind::Finished(receipt) => {
-                self.unfinished().into_iter().for_each(|block| self.push(block));
-                self.streamed = Default::default();
+                self.end_answer();
                 if self.agent == MAIN {
                     attribution::summary(tree).into_iter().for_each(|block| self.push(block));
                 }
@@ -153,11 +162,18 @@ impl Transcript {
                     Status::Cancelled if why == "it was stopped" => {
                         self.push(Block::warning("Interrupted."))
                     }
+                    Status::Cancelled => self.push(Block::warning(why)),
                     status => self.push(Block::error(format!("{status}: {why}"))),
                 }
             }
             _ => {}
         }
+    }
+
+    /// Keeps what there is of an answer that will not go on.
+    fn end_answer(&mut self) {
+        self.unfinished().into_iter().for_each(|block| self.push(block));
+        self.streamed = Default::default();
     }
 
     fn stream(&mut self, more: &str) {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use deputize::console::timestamp;
 use deputize::event::{Event, EventKind, MAIN};
 use deputize::message::{Message, Usage};
 use deputize::receipt::Status;
-use deputize::tree::Tree;
+use deputize::tree::{Tree, WaitNews};
 use deputize::{Conversation, Outcome};
 use serde_json::{Value, json};
 
@@ -19,7 +20,7 @@ pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: 
         _ => "error_during_execution",
     };
     let result = match &main.error {
-        Some(error) if main.report.is_empty() => error,
+        Some(error) if main.report.is_empty() || outcome.paused.is_some() => error,
         _ => &main.report,
     };
     json!({
@@ -36,6 +37,8 @@ pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: 
         "permission_denials": outcome.receipts().flat_map(|receipt| &receipt.denials).collect::<Vec<_>>(),
         "structured_output": main.structured_output,
         "agents": outcome.receipts().collect::<Vec<_>>(),
+        "paused": outcome.paused.as_ref().map(|pause| &pause.reason),
+        "resume_at": outcome.paused.as_ref().and_then(|pause| pause.resume_at).map(timestamp),
     })
 }
 
@@ -55,15 +58,23 @@ pub fn failure(conversation: Option<&str>, error: &str) -> Value {
         "permission_denials": [],
         "structured_output": null,
         "agents": [],
+        "paused": null,
+        "resume_at": null,
     })
 }
 
 /// The line of `stream-json` for an event that `tree` has taken, if it has one.
-pub fn line(conversation: &Conversation, tree: &Tree, event: &Event) -> Option<Value> {
+pub fn line(
+    conversation: &Conversation,
+    tree: &Tree,
+    event: &Event,
+    news: Option<WaitNews>,
+) -> Option<Value> {
     let Event { agent: id, kind, .. } = event;
     let agent = tree.get(id)?;
     let start = &agent.start;
     let mut line = match kind {
+        _ if let Some(news) = news => wait_line(news)?,
         EventKind::Started(_) if id == MAIN => json!({
             "type": "system", "subtype": "init", "model": start.model,
             "cwd": conversation.folder().to_string_lossy(), "permissionMode": conversation.mode(),
@@ -76,7 +87,7 @@ pub fn line(conversation: &Conversation, tree: &Tree, event: &Event) -> Option<V
             "type": "system", "subtype": "agent_finished", "name": receipt.name, "status": receipt.status, "receipt": receipt,
         }),
         EventKind::Message(message) if agent.is_live() => {
-            message_line(message, &start.model, agent.context)?
+            message_line(message, &agent.receipt.model, agent.context)?
         }
         _ => return None,
     };
@@ -84,6 +95,19 @@ pub fn line(conversation: &Conversation, tree: &Tree, event: &Event) -> Option<V
     line["session_id"] = conversation.id().into();
     line["agent_id"] = id.as_str().into();
     Some(line)
+}
+
+fn wait_line(news: WaitNews) -> Option<Value> {
+    match news {
+        WaitNews::Began(wait) => Some(json!({
+            "type": "system", "subtype": "waiting", "provider": wait.provider, "reason": wait.reason,
+            "until": wait.until.map(timestamp),
+        })),
+        WaitNews::Over(provider) => {
+            Some(json!({"type": "system", "subtype": "waiting_over", "provider": provider}))
+        }
+        _ => None,
+    }
 }
 
 fn message_line(message: &Message, model: &str, usage: Usage) -> Option<Value> {

@@ -28,7 +28,7 @@ const EXAMPLES: &str = "Examples:
   deputize -p \"fix the failing test\" --permission-mode acceptEdits --check \"cargo test\"
   deputize -p --continue                        carry an interrupted run on
 
-Exit codes: 0 completed, 1 failed, 2 wrong usage, 3 stopped by a limit, check or gate, 130 interrupted";
+Exit codes: 0 completed, 1 failed or paused, 2 wrong usage, 3 stopped by a limit, check or gate, 130 interrupted";
 
 /// A coding agent that delegates to subagents and vouches for their results
 #[derive(Parser)]
@@ -129,9 +129,11 @@ async fn run(cli: Cli) -> Result<u8, Error> {
     deputize::console::start_log(cli.debug)
         .inspect_err(|error| cli.output_format.report_error(None, &error.to_string()))?;
     let resume = cli.resume.map(Resume::Id).or(cli.continue_latest.then_some(Resume::Latest));
-    let launch = Launch { options: cli.options, prompt: cli.prompt, resume };
+    let mut options = cli.options;
+    options.fail_on_subagent = cli.fail_on_subagent;
+    let launch = Launch { options, prompt: cli.prompt, resume };
     match cli.command {
-        None if cli.print => print::run(launch, cli.output_format, cli.fail_on_subagent).await,
+        None if cli.print => print::run(launch, cli.output_format).await,
         None => crate::chat::run(launch).await,
         Some(Command::Agents(args)) => agents::run(args).await,
         Some(Command::Runs(args)) => runs::run(args).await,

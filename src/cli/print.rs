@@ -5,6 +5,7 @@ use std::time::Instant;
 use clap::ValueEnum;
 use deputize::event::Event;
 use deputize::receipt::{Receipt, Status};
+use deputize::tree::Waits;
 use deputize::{Conversation, Error, Input, Outcome};
 
 use super::follow::follow;
@@ -52,7 +53,7 @@ impl Format {
     }
 }
 
-pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Result<u8, Error> {
+pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
     let began = Instant::now();
     let opened = open(&launch).inspect_err(|error| format.report_error(None, &error.to_string()));
     let (conversation, order, piped) = opened?;
@@ -66,14 +67,18 @@ pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Resu
 
     let unfinished: Vec<_> =
         outcome.subagents.iter().filter(|receipt| receipt.status != Status::Completed).collect();
+    let fail_on_subagent = conversation.options().fail_on_subagent;
     let code = match outcome.main.status {
         Status::Completed if fail_on_subagent && !unfinished.is_empty() => exit::STOPPED,
         Status::Completed => exit::COMPLETED,
         _ if interrupted => exit::INTERRUPTED,
+        _ if outcome.paused.is_some() => exit::FAILED,
         Status::Failed => exit::FAILED,
         _ => exit::STOPPED,
     };
     match format {
+        // What was said before a pause is no answer.
+        Format::Text if outcome.paused.is_some() => {}
         Format::Text => print_answer(&outcome),
         _ => say(&json::result(
             conversation.id(),
@@ -93,8 +98,13 @@ pub async fn run(launch: Launch, format: Format, fail_on_subagent: bool) -> Resu
             console::count(outcome.subagents.len(), "subagent")
         ));
     }
+    let resume = format!("deputize -p --resume {}", conversation.id());
     if code == exit::INTERRUPTED {
-        note(&format!("Interrupted. To carry on: deputize -p --resume {}", conversation.id()));
+        note(&format!("Interrupted. To carry on: {resume}"));
+        return Ok(code);
+    }
+    if let Some(pause) = &outcome.paused {
+        note(&console::paused(&pause.reason, pause.resume_at, &resume));
         return Ok(code);
     }
     for receipt in unfinished {
@@ -149,10 +159,13 @@ async fn make_run(
     format: Format,
 ) -> Result<(Outcome, bool), Error> {
     let mut progress = Progress::default();
+    let mut waits = Waits::default();
     let show = |event: Event| {
         progress.show(&event);
+        let news = waits.apply(&event);
+        news.iter().for_each(|news| note(&console::wait_news(news)));
         if format == Format::StreamJson
-            && let Some(line) = json::line(conversation, &progress.tree, &event)
+            && let Some(line) = json::line(conversation, &progress.tree, &event, news)
         {
             say(&line.to_string());
         }

@@ -7,8 +7,9 @@ use std::io::IsTerminal;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::{exit, note, say};
+use super::{exit, note, paused, say, timestamp, wait_news};
 use crate::map::{MapFormat, MapLine, Tally};
+use crate::tree::WaitNews;
 use crate::types::error::Error;
 use crate::types::receipt::Denial;
 
@@ -43,6 +44,11 @@ impl MapProgress {
     /// Shows a warning, once.
     pub fn warn(&self, text: &str) {
         self.once(format!("warning: {text}"));
+    }
+
+    /// Shows that items wait for a provider, or no longer do.
+    pub fn waiting(&self, news: &WaitNews) {
+        self.bar.suspend(|| note(&wait_news(news)));
     }
 
     /// Shows why a call was refused, once.
@@ -81,8 +87,10 @@ impl MapProgress {
             say(&summary(&tally));
         } else {
             let mut object = json!(tally);
+            object["resume_at"] = tally.resume_at.map(timestamp).into();
             object["is_error"] = (!tally.is_completed()).into();
             say(&object.to_string());
+            pause(&tally).iter().for_each(|text| note(text));
         }
         Ok(match (tally.is_completed(), interrupted) {
             (true, _) => exit::COMPLETED,
@@ -97,8 +105,14 @@ fn summary(tally: &Tally) -> String {
     let mut lines = tally.conflicts.clone();
     lines.extend(tally.stopped.iter().map(|why| format!("Some items did not start: {why}")));
     lines.push(tally.to_string());
-    if !tally.is_completed() {
+    if let Some(text) = pause(tally) {
+        lines.push(text);
+    } else if !tally.is_completed() {
         lines.push("The same command again runs the items that did not complete.".into());
     }
     lines.join("\n")
+}
+
+fn pause(tally: &Tally) -> Option<String> {
+    Some(paused(tally.paused.as_ref()?, tally.resume_at, "run the same command again"))
 }

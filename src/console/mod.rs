@@ -3,6 +3,7 @@
 pub mod exit;
 mod log;
 mod map_progress;
+mod waiting;
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
@@ -10,6 +11,7 @@ use std::sync::OnceLock;
 
 pub use log::start_log;
 pub use map_progress::MapProgress;
+pub use waiting::{clock_time, paused, timestamp, wait_news};
 
 use crate::tree::Doing;
 use crate::types::event::{Activity, Ask};
@@ -140,6 +142,10 @@ pub fn activity(activity: &Activity) -> String {
         Activity::Preparing { what, done, total } => {
             format!("{what}: {}%", done.saturating_mul(100) / total.max(&1))
         }
-        _ => "thinking".into(),
+        Activity::AwaitingProvider { provider, reason, until } => {
+            waiting::awaiting(provider, reason, *until)
+        }
+        Activity::Interrupted => "interrupted, and waiting for your message".into(),
+        Activity::Thinking => "thinking".into(),
     }
 }

@@ -1,6 +1,7 @@
 //! The books of a map.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::SystemTime;
 
 use super::notes::{self, Notes};
 use super::out::OutFile;
@@ -219,6 +220,12 @@ impl MapBook {
 
     pub(super) fn write_notes(&self) -> Result<(), Error> {
         self.notes.write(&self.out.path)
+    }
+
+    /// Notes that the run gives up waiting for a provider.
+    pub fn pause(&mut self, reason: String, resume_at: Option<SystemTime>) {
+        self.tally.paused = Some(reason);
+        self.tally.resume_at = resume_at;
     }
 
     /// The totals so far.

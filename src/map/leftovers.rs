@@ -37,7 +37,10 @@ impl Leftovers {
                 kept.push(worktree);
             }
         }
-        if let Some(id) = last {
+        // The agents that go on in the same conversation still need their scratch space.
+        if let Some(id) = last
+            && id != conversation.id()
+        {
             let scratch = crate::store::scratch_of(&conversation.session.services.places.data, &id);
             crate::util::disk::blocking(move || _ = crate::util::disk::remove_folder(&scratch))
                 .await;

@@ -1,14 +1,16 @@
 //! Runs a map's items in this process.
 
 use std::collections::HashSet;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::leftovers::Leftovers;
+use super::paused::PausedItems;
 use super::{Item, ItemResult, MapArgs, MapBook, MapLine, Tally};
 use crate::runtime::{Batch, Conversation};
+use crate::session::AgentHandle;
 use crate::types::error::Error;
 use crate::types::receipt::{Receipt, Status};
 use crate::util::text::one_line;
@@ -19,7 +21,15 @@ pub struct LocalMap<'a> {
     runner: Runner<'a>,
     book: MapBook,
     left: Vec<Item>,
+    paused: PausedItems,
     leftovers: Leftovers,
+}
+
+/// How a try at an item has ended.
+enum Try {
+    Ended(Box<ItemResult>),
+    /// The agent of this id stands where a pause left it.
+    Paused(String),
 }
 
 /// Runs items, and merges their changes.
@@ -35,13 +45,20 @@ struct Runner<'a> {
 
 impl Conversation {
     /// Prepares to run an agent for each item that the out file does not show as completed. The
-    /// conversation must have been opened with the options in `args`. No request is sent.
+    /// conversation must have been opened with the options in `args`, as
+    /// [`MapArgs::open_conversation`] does. No request is sent.
     pub async fn map<'a>(
         &'a self,
         args: &'a MapArgs,
         items: Vec<Item>,
     ) -> Result<LocalMap<'a>, Error> {
-        let batch = self.batch(&format!("map: {}", one_line(&args.prompt, 200)))?;
+        let stored = self.session.last_run.lock().clone();
+        let title = format!("map: {}", one_line(&args.prompt, 200));
+        // A run that goes on keeps its number, and so its agents keep their receipts.
+        let batch = match stored {
+            Some(run) if run.prompt == title => self.batch_numbered(run.number)?,
+            _ => self.batch(&title)?,
+        };
         let plan = batch.plan(args.task(&Item::default())).await?;
         let is_isolated = plan.definition.worktree || args.options.isolation.is_some();
         if args.merge && !is_isolated {
@@ -55,9 +72,12 @@ impl Conversation {
             onto = Some(self.worktrees().current_branch().await?);
         }
         let (mut book, left) = MapBook::under(&plan.acceptance, args, items, onto.as_deref())?;
+        let paused = PausedItems::find(self, &mut book.notes, &left, is_isolated);
+        let going_on = paused.owners();
+        found.retain(|worktree| !going_on.contains(&worktree.owner));
         let leftovers = Leftovers::gather(self, &mut book, found, (args, &left)).await?;
         let runner = Runner { conversation: self, args, batch, onto, switched: OnceLock::new() };
-        Ok(LocalMap { runner, book, left, leftovers })
+        Ok(LocalMap { runner, book, left, paused, leftovers })
     }
 }
 
@@ -72,10 +92,10 @@ impl LocalMap<'_> {
         self.book.tally()
     }
 
-    /// Runs the items, and tells `written` of each line. If the conversation is suspended, it
-    /// returns once the running agents have stopped, and their items get no line.
+    /// Runs the items, and tells `written` of each line. If the conversation is suspended or the
+    /// run pauses, it returns once the running agents have stopped, and their items get no line.
     pub async fn run(self, mut written: impl FnMut(&MapLine, &Tally)) -> Result<Tally, Error> {
-        let Self { runner, mut book, left, leftovers } = self;
+        let Self { runner, mut book, left, mut paused, leftovers } = self;
         let conversation = runner.conversation;
         let session = &conversation.session;
         let mut replaced = HashSet::new();
@@ -90,7 +110,12 @@ impl LocalMap<'_> {
         loop {
             if !session.suspended.is_cancelled() {
                 let room = book.room(running.len(), session.services.config.limits.parallel());
-                running.extend(left.by_ref().take(room).map(|item| runner.attempt(item)));
+                if runner.batch.paused().is_none() {
+                    for item in left.by_ref().take(room) {
+                        let earlier = paused.take(&item);
+                        running.push(runner.attempt(item, earlier));
+                    }
+                }
                 // What ends during one merge waits for the next.
                 if merging.is_empty()
                     && let waiting = book.waiting()
@@ -108,8 +133,18 @@ impl LocalMap<'_> {
                     if session.suspended.is_cancelled() {
                         continue;
                     }
-                    let line = ended.and_then(|(item, result)| book.add(item, result));
-                    line.map(|line| line.into_iter().for_each(|line| tell(line, book.tally())))
+                    ended.and_then(|(item, ending)| {
+                        match ending {
+                            Try::Paused(agent) => _ = book.notes.paused.insert(agent, item.text),
+                            Try::Ended(result) => {
+                                book.notes.paused.remove(&result.receipt.id);
+                                if let Some(line) = book.add(item, *result)? {
+                                    tell(line, book.tally());
+                                }
+                            }
+                        }
+                        Ok(())
+                    })
                 }
                 else => break,
             };
@@ -121,7 +156,14 @@ impl LocalMap<'_> {
         if let Some(error) = failure {
             return Err(error);
         }
-        if !session.suspended.is_cancelled() {
+        if book.tally().is_completed() {
+            book.notes.paused.clear();
+        }
+        // A limit may have kept some from going on.
+        let has_paused_items = !book.notes.paused.is_empty();
+        if let Some(pause) = runner.batch.paused() {
+            book.pause(pause.reason.clone(), pause.resume_at);
+        } else if !session.suspended.is_cancelled() && !has_paused_items {
             book.notes.conversation = None;
         }
         leftovers.clear(conversation, &mut book, &replaced).await?;
@@ -130,16 +172,21 @@ impl LocalMap<'_> {
 }
 
 impl Runner<'_> {
-    async fn attempt(&self, item: Item) -> Result<(Item, ItemResult), Error> {
+    async fn attempt(
+        &self,
+        item: Item,
+        earlier: Option<Arc<AgentHandle>>,
+    ) -> Result<(Item, Try), Error> {
         let task = self.args.task(&item);
-        let result = match self.hindrance().await? {
-            Some((status, why)) => ItemResult::without_agent(task, status, why),
-            None => {
-                let outcome = self.batch.start(task).await?.outcome().await;
-                ItemResult::of(outcome, self.args.fail_on_subagent)
-            }
+        if let Some((status, why)) = self.hindrance().await? {
+            return Ok((item, Try::Ended(ItemResult::without_agent(task, status, why).into())));
+        }
+        let outcome = self.batch.start_or_resume(task, earlier).await?.outcome().await;
+        let ending = match outcome.paused {
+            Some(_) => Try::Paused(outcome.main.id),
+            None => Try::Ended(ItemResult::of(outcome, self.args.fail_on_subagent).into()),
         };
-        Ok((item, result))
+        Ok((item, ending))
     }
 
     /// Why no item can start now, if none can.

@@ -8,6 +8,7 @@ mod line;
 mod local;
 mod notes;
 mod out;
+mod paused;
 mod tally;
 
 pub use args::{MapArgs, MapFormat};

@@ -1,5 +1,6 @@
 //! What a map that has not run to its end tells the next run, in a file beside the out file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -16,6 +17,9 @@ pub struct Notes {
     pub conversation: Option<String>,
     /// The branches of tries that were cut off.
     pub leftovers: Vec<String>,
+    /// The id of each agent of that conversation that a pause left unfinished, with its item.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub paused: BTreeMap<String, String>,
 }
 
 pub fn file(out: &Path) -> PathBuf {

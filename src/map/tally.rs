@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::SystemTime;
 
 use serde::Serialize;
 
@@ -26,6 +27,11 @@ pub struct Tally {
     pub conflicts: Vec<String>,
     /// Why items were not started, if some were not.
     pub stopped: Option<String>,
+    /// Why it gave up waiting for a provider, if it did. The items that are left have no line.
+    pub paused: Option<String>,
+    /// When that provider takes requests again, if it has said.
+    #[serde(skip)]
+    pub resume_at: Option<SystemTime>,
     /// This run's tokens.
     pub usage: Usage,
     /// This run's cost, unless a price is unknown.

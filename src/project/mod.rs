@@ -17,7 +17,6 @@ pub use crate::store::ConversationInfo;
 use crate::config::{Config, Places};
 use crate::definition::{Catalog, Skills};
 use crate::model::{Models, ProviderInfo};
-use crate::runtime::Conversation;
 use crate::shell::MergeTester;
 use crate::types::error::Error;
 use crate::types::options::Options;
@@ -94,12 +93,5 @@ impl Project {
         let secrets = self.models.secrets(&self.config);
         let tester = MergeTester::new(&self.places, &self.config, &secrets);
         Worktrees::new(&self.places, &secrets).tested_by(tester)
-    }
-}
-
-impl Conversation {
-    /// Whether a `Read` deny rule covers this file, so that its text must not go with a prompt.
-    pub fn hides(&self, path: &Path) -> bool {
-        self.tree.commons.hides(path)
     }
 }

@@ -66,15 +66,20 @@ pub struct Delegation {
 impl Conversation {
     /// Begins a batch, which `deputize runs list` shows as `title`.
     pub fn batch(&self, title: &str) -> Result<Batch, Error> {
+        let batch = self.batch_numbered(self.session.next_run_number())?;
+        let number = batch.run.number;
+        let start = RunStart { number, prompt: title.to_owned(), ..RunStart::default() };
+        let kind = EventKind::RunStarted(Arc::new(start));
+        self.session.journal.store(Event { agent: "batch".into(), kind });
+        Ok(batch)
+    }
+
+    /// The batch of a new run, or of a stored one that is to go on.
+    pub(crate) fn batch_numbered(&self, number: u32) -> Result<Batch, Error> {
         let session = &self.session;
         let catalog = session.services.catalog();
         let model = session.models.for_root(&*session.main_definition(Some(&catalog))?)?.model;
-        let run = Run::new(session, session.next_run_number(), catalog, model);
-        let start =
-            RunStart { number: run.number, prompt: title.to_owned(), ..RunStart::default() };
-        let kind = EventKind::RunStarted(Arc::new(start));
-        session.journal.store(Event { agent: "batch".into(), kind });
-        Ok(Batch { run: Arc::new(run) })
+        Ok(Batch { run: Arc::new(Run::new(session, number, catalog, model)) })
     }
 }
 
@@ -99,13 +104,28 @@ impl Batch {
     }
 
     /// Queues a task. An error, such as an unknown agent, comes before any request.
-    pub async fn start(&self, mut task: Task) -> Result<Delegation, Error> {
+    pub async fn start(&self, task: Task) -> Result<Delegation, Error> {
+        self.start_or_resume(task, None).await
+    }
+
+    /// The same, but the `earlier` agent of that task, which was interrupted, goes on with it.
+    pub(crate) async fn start_or_resume(
+        &self,
+        mut task: Task,
+        earlier: Option<Arc<AgentHandle>>,
+    ) -> Result<Delegation, Error> {
         let call = match task.trigger {
             Trigger::Auto => Some(McpCall::admit(&self.run, &mut task).await?),
             _ => None,
         };
         let is_item = task.is_item;
-        let plan = self.plan(task).await?;
+        let mut plan = self.plan(task).await?;
+        if let Some(agent) = earlier {
+            self.run.recall_provider(&agent.receipt());
+            plan.start.resumed = true;
+            plan.mail.clear();
+            plan.agent = Some(agent);
+        }
         let needs_its_writes = is_item && !plan.definition.read_only;
         Ok(Delegation {
             run: self.run.clone(),

@@ -48,6 +48,7 @@ pub struct Builder {
     interactive: bool,
     resume: Option<Resume>,
     same_run: bool,
+    as_left: bool,
 }
 
 impl Builder {
@@ -97,6 +98,12 @@ impl Builder {
         Self { same_run: true, ..self }
     }
 
+    /// For a user who comes back to a stored conversation: takes the last run's options if that was
+    /// interrupted, and otherwise its permission mode, unless that asked nothing.
+    pub fn as_left(self) -> Self {
+        Self { as_left: true, ..self }
+    }
+
     /// Reads the settings and opens the store. No request is sent.
     pub fn open(self) -> Result<Conversation, Error> {
         let mut places = Places::find(&self.options)?;
@@ -133,7 +140,12 @@ impl Builder {
         let last_run = stored.last_run.take();
         let earlier = last_run.as_ref().and_then(|run| Options::deserialize(&run.options).ok());
         let options = match earlier {
-            Some(earlier) if self.same_run => self.options.carrying_on(earlier),
+            Some(earlier) if self.same_run || (self.as_left && stored.is_interrupted()) => {
+                self.options.carrying_on(earlier)
+            }
+            Some(earlier) if self.as_left => {
+                self.options.with_identity_of(&earlier).in_mode_of(earlier)
+            }
             Some(earlier) => self.options.with_identity_of(&earlier),
             None => self.options,
         };

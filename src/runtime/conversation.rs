@@ -201,6 +201,11 @@ impl Conversation {
         &self.session.options
     }
 
+    /// Whether a `Read` deny rule covers this file, so that its text must not go with a prompt.
+    pub fn hides(&self, path: &std::path::Path) -> bool {
+        self.session.hides(path)
+    }
+
     /// The permission mode that binds the tree.
     pub fn mode(&self) -> Mode {
         *self.session.mode.lock()

@@ -257,10 +257,7 @@ fn recall(run: &Run, main: &Arc<AgentHandle>) {
     for agent in main.family().iter().filter(|agent| agent.start().run == run.number) {
         agent.read(|receipt| {
             run.budget.recall(receipt.usage, receipt.cost_usd);
-            if receipt.turns > 0 {
-                let provider = receipt.model.split('/').next().unwrap_or_default();
-                run.providers.get(provider).note_answer(false);
-            }
+            run.recall_provider(receipt);
         });
     }
 }

@@ -22,7 +22,7 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use deputize::console::exit::{self, interruption};
-use deputize::console::note;
+use deputize::console::{self, note};
 
 /// Clients give up on a call that shows no progress, commonly after a minute.
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -234,9 +234,12 @@ impl Family {
             EventKind::Started(start) => format!("started on {}", start.model),
             EventKind::CallStarted(call) => format!("{} {}", call.tool, call.summary),
             EventKind::Denied(denial) => format!("refused {}", denial.tool_name),
-            EventKind::Activity(Activity::Queued) => "queued".into(),
-            EventKind::Activity(Activity::Checking) => "running its check".into(),
-            EventKind::Activity(Activity::Retrying { error, .. }) => format!("retrying: {error}"),
+            EventKind::Activity(
+                activity @ (Activity::Queued
+                | Activity::Checking
+                | Activity::Retrying { .. }
+                | Activity::AwaitingProvider { .. }),
+            ) => console::activity(&activity),
             _ => return None,
         };
         Some(format!("{name}: {what}"))
@@ -245,10 +248,16 @@ impl Family {
 
 fn answer(outcome: &Outcome) -> CallToolResult {
     let main = &outcome.main;
-    let text = format!("{}\n\n{}", main.report.trim(), main.footer());
+    let mut text = format!("{}\n\n{}", main.report.trim(), main.footer());
+    let resume_at =
+        outcome.paused.as_ref().and_then(|pause| pause.resume_at).map(console::timestamp);
+    if let Some(time) = &resume_at {
+        text.push_str(&format!("\nresume_at: {time} (call again from then on)"));
+    }
     let mut result = CallToolResult::success(vec![ContentBlock::text(text.trim_start())]);
     let mut receipt = json!(main);
     receipt["subagents"] = json!(outcome.subagents);
+    receipt["resume_at"] = resume_at.into();
     result.structured_content = Some(receipt);
     result.is_error = Some(!outcome.is_completed());
     result

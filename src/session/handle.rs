@@ -54,6 +54,10 @@ impl State {
         Self { receipt: Receipt::new(id), ..Self::default() }
     }
 
+    pub fn is_unfinished(&self) -> bool {
+        self.start.is_some() && self.receipt.status == Status::Unfinished
+    }
+
     /// `is_live` is false for stored events, of which only the order tells whether it was running.
     pub fn apply(&mut self, event: &EventKind, is_live: bool) {
         self.receipt.apply(event);

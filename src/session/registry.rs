@@ -27,6 +27,10 @@ pub struct StoredAgents {
 }
 
 impl StoredAgents {
+    pub fn is_interrupted(&self) -> bool {
+        self.agents.get(MAIN).is_some_and(|(_, main)| main.is_unfinished())
+    }
+
     pub fn apply(&mut self, Event { agent, kind }: Event) {
         let rank = self.agents.len();
         let (_, state) = self.agents.entry(agent).or_insert_with_key(|id| (rank, State::new(id)));

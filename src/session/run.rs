@@ -14,6 +14,7 @@ use crate::definition::{Catalog, Definition, Instructions, Invocation, Level, Sk
 use crate::model::ModelClient;
 use crate::types::error::Error;
 use crate::types::message::Prompt;
+use crate::types::receipt::Receipt;
 use crate::util::disk::blocking;
 use crate::util::text::has_word;
 
@@ -108,6 +109,14 @@ impl Run {
         tracing::debug!(reason = pause.reason, "the run is paused");
         self.paused.get_or_init(|| pause);
         self.interrupted.cancel();
+    }
+
+    /// Notes that the provider of an agent that goes on had answered it, if it had.
+    pub fn recall_provider(&self, receipt: &Receipt) {
+        if receipt.turns > 0 {
+            let provider = receipt.model.split('/').next().unwrap_or_default();
+            self.providers.get(provider).note_answer(false);
+        }
     }
 
     /// Whether a model may start this agent in this run.

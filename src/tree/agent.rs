@@ -45,6 +45,8 @@ pub enum State {
     Asking,
     /// Its request failed, and will be sent again.
     Retrying,
+    /// Its provider is down, or has reached a limit.
+    AwaitingProvider,
     /// It works.
     Running,
     /// It ended without completing, or was interrupted.
@@ -116,6 +118,7 @@ impl Agent {
             Doing::Asking(_) => State::Asking,
             Doing::Busy(Activity::Queued) => State::Queued,
             Doing::Busy(Activity::Retrying { .. }) => State::Retrying,
+            Doing::Busy(Activity::AwaitingProvider { .. }) => State::AwaitingProvider,
             _ => State::Running,
         }
     }
@@ -187,7 +190,14 @@ impl Work {
         }
         let call = self.calls.iter().rfind(|call| call.tool != "Agent");
         match (&self.activity, call) {
-            (Some(held @ (Activity::Queued | Activity::Retrying { .. })), _) => Doing::Busy(held),
+            (
+                Some(
+                    held @ (Activity::Queued
+                    | Activity::Retrying { .. }
+                    | Activity::AwaitingProvider { .. }),
+                ),
+                _,
+            ) => Doing::Busy(held),
             (Some(step @ Activity::Preparing { done, total, .. }), _) if done < total => {
                 Doing::Busy(step)
             }

@@ -15,12 +15,14 @@
 
 mod agent;
 mod spent;
+mod waits;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use agent::{Agent, Doing, State};
 pub use spent::Spent;
+pub use waits::{Wait, WaitNews, Waits};
 
 use crate::types::event::{Event, EventKind, MAIN, RunStart, Start};
 
@@ -95,6 +97,11 @@ impl Tree {
     pub fn latest_subagents(&self) -> impl Iterator<Item = &Agent> {
         let run = self.main().map(|main| main.start.run);
         self.subagents().filter(move |agent| Some(agent.start.run) == run)
+    }
+
+    /// Whether any subagent is at work in the background, where an interrupt leaves it.
+    pub fn has_background_work(&self) -> bool {
+        self.agents.iter().any(|agent| agent.is_live() && agent.start.background)
     }
 
     /// The prompts that began runs, the earliest first.

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::mode::Mode;
+
 /// The settings of a run. What is not set comes from the configuration files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
@@ -206,6 +208,15 @@ impl Options {
             main_model: self.main_model.or(earlier.main_model),
             ..self
         }
+    }
+
+    /// These options, in an `earlier` run's mode if none is set and that one was no bypass.
+    pub(crate) fn in_mode_of(mut self, earlier: Self) -> Self {
+        let mode = earlier.permission_mode.as_deref().map(str::parse);
+        if self.permission_mode.is_none() && !matches!(mode, Some(Ok(Mode::BypassPermissions))) {
+            self.permission_mode = earlier.permission_mode;
+        }
+        self
     }
 
     /// These options, with all of an `earlier` run's where none is set, to carry that run on.

@@ -243,3 +243,18 @@ fn a_hook_that_stops_one_call_leaves_the_others_running() {
     assert_eq!(client.result(slow)["isError"], false);
     assert_eq!(client.delegate(json!({"prompt": "later-job"}))["isError"], false);
 }
+
+#[test]
+fn a_wait_is_progress_and_a_pause_says_when_to_call_again() {
+    let project = Project::new();
+    let model = Server::new(|_| Reply::rate_limited(3600));
+    let mut client = Client::start(&project, &model, &[]);
+    let id = client.begin(json!({"prompt": "go"}));
+    wait_until("the wait is told", || client.progress(id).contains("waiting for anthropic until"));
+
+    let mut client = Client::start(&project, &model, &["--max-wait", "1m"]);
+    let result = client.delegate(json!({"prompt": "go"}));
+    assert_eq!(result["isError"], true);
+    assert_has(text(&result), "Rate limit reached");
+    assert_has(text(&result), result["structuredContent"]["resume_at"].as_str().unwrap());
+}

@@ -218,3 +218,54 @@ fn piped_utf_16_reads_like_utf_8() {
     let bytes: Vec<u8> = "\u{feff}héllo".encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(Project::new().deputize(&model).stdin(bytes).run(&["-p"]).stdout, "héllo\n");
 }
+
+#[test]
+fn a_wait_is_told_once_for_all_its_agents_and_so_is_its_end() {
+    let project = Project::new();
+    let mut outage = 12;
+    let model = Server::new(move |request| match request.turn {
+        _ if request.asks("PART") && outage > 0 => {
+            outage -= 1;
+            Reply::overloaded()
+        }
+        0 if !request.asks("PART") => {
+            Reply::calls("Agent", (0..10).map(|_| json!({"description": "part", "prompt": "PART"})))
+        }
+        _ => Reply::text("Done"),
+    });
+    let run = project.run(&model, &["-p", "Go", "--output-format", "stream-json"]).success();
+
+    for told in ["waiting for anthropic to answer again: ", "anthropic answers again"] {
+        assert_eq!(run.stderr.matches(told).count(), 1, "{told}");
+    }
+    let mut lines = run.events();
+    lines.retain(|line| line["provider"] == "anthropic");
+    assert_eq!(Vec::from_iter(lines.iter().map(|it| &it["subtype"])), ["waiting", "waiting_over"]);
+    assert_has(lines[0]["reason"].to_string(), "Overloaded");
+    assert_eq!(run.json()["resume_at"], Value::Null);
+}
+
+#[test]
+fn a_pause_exits_1_and_says_how_to_go_on_with_the_same_flags() {
+    let project = Project::new();
+    let model = Server::script([
+        Reply::delegate("Explore", "LOOK"),
+        Reply::rate_limited(24 * 3600),
+        Reply::error(400, "no such luck"),
+        Reply::call("Write", json!({"file_path": "made", "content": ""})),
+        Reply::text("Done"),
+    ]);
+    let flags = ["--fail-on-subagent", "--permission-mode", "acceptEdits"];
+    let paused = project.deputize(&model).args(&flags).ask("Go").exits(1);
+
+    let result = paused.json();
+    let resume_at: jiff::Timestamp = result["resume_at"].as_str().unwrap().parse().unwrap();
+    let hours = (resume_at.as_second() - jiff::Timestamp::now().as_second() + 1800) / 3600;
+    assert_eq!(hours, 24);
+    assert_has(result["paused"].to_string(), "Rate limit reached");
+    assert_has(&paused.stderr, "To go on from ");
+    assert_has(paused.stderr, &format!("--resume {}", result["session_id"].as_str().unwrap()));
+
+    project.run(&model, &["-p", "--continue"]).exits(3);
+    assert!(project.exists("made"));
+}

@@ -436,6 +436,41 @@ step("a prompt waits for the run, and comes back if that is stopped", async () =
   await shows("Start a new conversation");
 });
 
+step("Esc leaves a background subagent running, and the next prompt steers", async () => {
+  const studying = gate();
+  model.script = {
+    "Studied.": [["All is in."]],
+    "Change course": [["Course changed."]],
+    "Start a study": [[delegate("Explore", "Study long", { run_in_background: true })], ["Half a thought", gate()]],
+    "Study long": [[studying, "Studied."]],
+  };
+  await editor.prompt("Start a study");
+  await shows("Half a thought");
+  await input().press("Escape");
+  await shows("Say what to do next");
+  await input().fill("Change course");
+  await input().press("Enter");
+  await shows("Course changed.");
+  await card("Study long").getByRole("status").getByText("running").waitFor();
+  studying.open();
+  await shows("All is in.");
+  await editor.idle();
+});
+
+step("a limit is shown with its end, and Continue takes the work up", async () => {
+  model.script = { "": [["After the limit."]] };
+  model.retryAfter = 3600;
+  await editor.prompt("Meet a limit");
+  await shows(/Waiting for anthropic until \d/);
+  await shows("Rate limit reached");
+  await editor.screenshot("waiting");
+  await button("Stop all").click();
+  model.retryAfter = undefined;
+  await button("Continue").click();
+  await shows("After the limit.");
+  await editor.idle();
+});
+
 step("the mode binds the next run, and a failed prompt can be recalled", async () => {
   const write = call("Write", { file_path: "note.txt", content: "hello\n" });
   model.script = { "Write freely": [[write], ["Written unasked."]] };

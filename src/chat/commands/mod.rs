@@ -14,7 +14,7 @@ use super::draw::{Block, row};
 use super::state::Chat;
 use crate::shared::models;
 
-pub const COMMANDS: [(&str, &str); 11] = [
+pub const COMMANDS: [(&str, &str); 13] = [
     ("help", "Show the commands and keys"),
     ("agents", "List, inspect, create and edit agents"),
     ("model", "Change the main agent's model"),
@@ -23,6 +23,8 @@ pub const COMMANDS: [(&str, &str); 11] = [
     ("rewind", "Take the conversation and its edits back to an earlier prompt"),
     ("worktrees", "Review, merge or discard what isolated agents left"),
     ("compact", "Summarise the history; add what to keep"),
+    ("stop", "Stop the main agent and all subagents"),
+    ("continue", "Carry on a run that was stopped or paused"),
     ("resume", "Go back to an earlier conversation"),
     ("clear", "Start a new conversation"),
     ("exit", "Leave"),
@@ -36,7 +38,7 @@ const KEYS: [(&str, &str); 9] = [
     ("Enter", "Send; while agents work, steer or queue"),
     ("Ctrl-J", "New line (also Alt-Enter, or \\ and Enter)"),
     ("Up, Down", "Earlier prompts"),
-    ("Esc", "Interrupt the run"),
+    ("Esc", "Interrupt the main agent; background subagents go on"),
     ("Ctrl-C twice", "Leave; unfinished work can be carried on"),
 ];
 
@@ -54,7 +56,7 @@ impl Chat {
         self.transcript.push(Block::prompt(text));
         match name {
             "rewind" | "compact" | "resume" | "clear" if self.is_busy() => {
-                self.note(format!("/{name} must wait for the run to end. Esc interrupts it."))
+                self.note(format!("/{name} must wait for the run to end. /stop ends it."))
             }
             "model" if rest.is_empty() => self.choose_model(),
             "model" => _ = self.set_model(rest),
@@ -62,6 +64,8 @@ impl Chat {
             "resume" if !rest.is_empty() => self.switch(Some(Resume::Id(rest.to_owned()))),
             _ if is_own && !rest.is_empty() => self.note(format!("/{name} takes no arguments.")),
             "help" => self.help(),
+            "stop" => self.stop_all(),
+            "continue" => self.go_on(),
             "agents" => self.list_agents(),
             "cost" => self.transcript.push(attribution::costs(&self.tree)),
             "diff" => self.show_diff(),

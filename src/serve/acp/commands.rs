@@ -14,7 +14,7 @@ use deputize::console::count;
 const COMMANDS: [(&str, &str, Option<&str>); 5] = [
     ("agents", "List the subagents that @name can order", None),
     ("compact", "Replace the history with a summary", Some("what to keep")),
-    ("continue", "Carry on a run that was interrupted or stopped", None),
+    ("continue", "Carry on a run that was interrupted, stopped or paused", None),
     ("merge", "Merge a subagent's worktree, or list those that wait", Some("branch")),
     ("model", "Show or change the main agent's model", Some("model")),
 ];

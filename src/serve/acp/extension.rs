@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use agent_client_protocol::v1::schema::{ExtRequest, SessionId};
+use agent_client_protocol::v1::schema::{ContentBlock, ExtRequest, SessionId};
 use deputize::Error;
 use deputize::worktree::FileChange;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::input;
 use super::project::{self, Draft};
 use super::server::Server;
 
@@ -20,6 +21,7 @@ const METHODS: &[&str] = &[
     "setup",
     "login",
     "trust",
+    "interrupt",
     "stop",
     "send",
     "worktrees",
@@ -33,18 +35,56 @@ const LARGEST_FILE: usize = 2 << 20;
 #[derive(Deserialize)]
 #[serde(tag = "method", rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Call {
-    Agents { cwd: PathBuf },
-    Problems { cwd: PathBuf },
-    Create { cwd: PathBuf, agent: Draft },
-    Setup { session_id: SessionId },
-    Login { cwd: PathBuf, provider: Option<String>, key: String },
-    Trust { cwd: PathBuf },
-    Stop { session_id: SessionId, agent_id: String },
-    Send { session_id: SessionId, agent_id: String, text: String },
-    Worktrees { session_id: SessionId },
-    Changes { session_id: SessionId, branch: String },
-    Merge { session_id: SessionId, branch: String },
-    Discard { session_id: SessionId, branch: String },
+    Agents {
+        cwd: PathBuf,
+    },
+    Problems {
+        cwd: PathBuf,
+    },
+    Create {
+        cwd: PathBuf,
+        agent: Draft,
+    },
+    Setup {
+        session_id: SessionId,
+    },
+    Login {
+        cwd: PathBuf,
+        provider: Option<String>,
+        key: String,
+    },
+    Trust {
+        cwd: PathBuf,
+    },
+    Interrupt {
+        session_id: SessionId,
+    },
+    Stop {
+        session_id: SessionId,
+        agent_id: String,
+    },
+    Send {
+        session_id: SessionId,
+        agent_id: String,
+        text: String,
+        #[serde(default)]
+        context: Vec<ContentBlock>,
+    },
+    Worktrees {
+        session_id: SessionId,
+    },
+    Changes {
+        session_id: SessionId,
+        branch: String,
+    },
+    Merge {
+        session_id: SessionId,
+        branch: String,
+    },
+    Discard {
+        session_id: SessionId,
+        branch: String,
+    },
 }
 
 pub fn knows(method: &str) -> bool {
@@ -72,12 +112,18 @@ pub async fn call(server: &Server, request: &ExtRequest) -> Result<Value, Error>
             project::open(&server.options, cwd).await?.set_trusted(true)?;
             json!({})
         }
+        Call::Interrupt { session_id } => {
+            json!({"interrupted": conversation(session_id)?.interrupt()})
+        }
         Call::Stop { session_id, agent_id } => {
             json!({"stopped": conversation(session_id)?.stop(&agent_id)})
         }
-        Call::Send { session_id, agent_id, text } => {
-            let delivered = conversation(session_id)?.send(&agent_id, &text).await?;
-            json!({"delivered": delivered})
+        Call::Send { session_id, agent_id, text, context } => {
+            let conversation = conversation(session_id)?;
+            let (context, withheld) = input::withhold(context, &conversation);
+            let text = [vec![text], input::from_blocks(context)?.attachments].concat().join("\n\n");
+            let withheld: Value = withheld.iter().map(|path| path.to_string_lossy()).collect();
+            json!({"delivered": conversation.send(&agent_id, &text).await?, "withheld": withheld})
         }
         Call::Worktrees { session_id } => {
             let waiting = conversation(session_id)?.worktrees().list().await?;

@@ -187,7 +187,7 @@ impl Server {
         }
         if let Some(id) = &setup.stored {
             self.close(id).await;
-            builder = builder.resume(Resume::Id(id.to_string()));
+            builder = builder.resume(Resume::Id(id.to_string())).as_left();
         }
         let conversation = blocking(|| builder.open()).await??;
         let id = setup.stored.clone().unwrap_or_else(|| conversation.id().to_owned().into());

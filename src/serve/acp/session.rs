@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{
 };
 use deputize::event::{Decision, EventKind, MAIN};
 use deputize::receipt::Status;
-use deputize::{Conversation, Error, Events, Outcome};
+use deputize::{Conversation, Error, Events, Outcome, console};
 use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
@@ -154,6 +154,9 @@ async fn settle(
 }
 
 fn response(outcome: &Outcome) -> Result<PromptResponse, Error> {
+    if let Some(pause) = &outcome.paused {
+        return Err(Error::Failed(console::paused(&pause.reason, pause.resume_at, "/continue")));
+    }
     let reason = match outcome.main.status {
         Status::Failed => {
             return Err(Error::Failed(outcome.main.error.clone().unwrap_or_default()));

@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{
 };
 use deputize::event::{EventKind, Start};
 use deputize::receipt::Status;
-use deputize::tree::{Agent, Doing};
+use deputize::tree::{Agent, Doing, State};
 use serde_json::{Value, json};
 
 use super::calls::verbatim;
@@ -81,6 +81,7 @@ pub fn details(agent: &Agent) -> Value {
         "receipt": agent.receipt,
         "activity": console::doing(agent.doing()),
         "interrupted": matches!(agent.doing(), Doing::Interrupted),
+        "awaitsProvider": agent.state() == State::AwaitingProvider,
         "costsMore": agent.start.costs_more,
     })
 }

@@ -126,3 +126,29 @@ fn a_review_shows_every_kind_of_change_and_a_worktree_can_be_discarded() {
     editor.call("_deputize/discard", branch);
     assert_eq!(editor.call("_deputize/worktrees", json!({}))["result"]["worktrees"], json!([]));
 }
+
+#[test]
+fn a_wait_and_a_pause_are_told_and_continue_goes_on() {
+    let project = Project::new();
+    let model = Server::script([
+        Reply::rate_limited(3600),
+        Reply::delegate("Explore", "LOOK"),
+        Reply::error(400, "Your credit balance is too low to access the Anthropic API."),
+        Reply::text("Seen."),
+        Reply::text("All done."),
+    ]);
+    let mut editor = Editor::with_tree(&project, &model);
+    let turn = editor.begin("Go");
+    let waits = |it: &Value| it["params"]["_meta"]["deputize"]["standing"]["waits"].clone();
+    let told = editor.wait_for("the wait is told", |it| waits(it)[0]["provider"] == "anthropic");
+    assert!(waits(&told)[0]["until"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
+    assert_has(editor.answer(), "waiting for anthropic until");
+    editor.cancel();
+    editor.response(turn);
+
+    let paused = editor.prompt("/continue");
+    ["credit balance", "To go on: /continue"].iter().for_each(|it| assert_has(error(&paused), it));
+    assert_eq!(stop_reason(&editor.prompt("/continue")), "end_turn");
+    let [call] = &editor.calls()[..] else { panic!("one call") };
+    assert_eq!(call["status"], "completed");
+}

@@ -4,6 +4,7 @@ mod commands;
 mod inbox;
 mod subagents;
 mod terminal;
+mod waiting;
 
 use insta::assert_snapshot;
 use rustix::process::Signal;

@@ -3,6 +3,7 @@
 mod again;
 mod examples;
 mod merging;
+mod waiting;
 
 use std::sync::Arc;
 

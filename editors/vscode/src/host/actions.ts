@@ -33,6 +33,8 @@ export function perform(action: FromPage, { session, pages, reviews }: Parts): u
     }
     case "cancel":
       return session.cancel();
+    case "interrupt":
+      return session.request("interrupt");
     case "mode":
       return session.setMode(action.mode);
     case "answer":

@@ -141,7 +141,13 @@ export class Session implements Listener {
   /** Sends a prompt now, or when the run has ended. */
   async prompt(text: string, attached: Attached[] = []): Promise<void> {
     const labels = attached.map((it) => it.label);
-    this.queue.push({ text, labels, blocks: attached.map((it) => it.block()) });
+    const prompt = { text, labels, blocks: attached.map((it) => it.block()) };
+    // Mentions and commands count only in a prompt of their own.
+    if (this.status.standing?.awaitsMessage && !/^\/|(^|\s)@/.test(text)) {
+      await this.redirect(prompt);
+      return;
+    }
+    this.queue.push(prompt);
     if (this.status.phase === "idle") await this.runQueue();
     else if (this.status.phase === "running") this.showQueue();
     else this.giveQueueBack();
@@ -203,6 +209,7 @@ export class Session implements Listener {
   update(notification: acp.SessionNotification): void {
     const { update } = notification;
     const details: Details = detailsOf(notification);
+    if (details.standing) this.set({ standing: details.standing });
     if (update.sessionUpdate === "usage_update") this.set({ usage: update });
     if (update.sessionUpdate === "available_commands_update") {
       const others = update.availableCommands.filter(
@@ -281,6 +288,19 @@ export class Session implements Listener {
     }
   }
 
+  /** Gives the main agent, which was interrupted, its new course. */
+  private async redirect({ text, labels, blocks }: Prompt): Promise<void> {
+    const { transcript } = this;
+    transcript.add({ kind: "prompt", text, attachments: labels });
+    const message = { agentId: MAIN, text, context: blocks };
+    const sent = await this.request<{ delivered: boolean; withheld: string[] }>("send", message);
+    for (const path of sent.withheld) {
+      const text = `${path} is not attached: a deny rule covers it.`;
+      transcript.add({ kind: "notice", level: "warning", text });
+    }
+    if (!sent.delivered) await this.prompt("/continue");
+  }
+
   private showQueue(): void {
     this.set({ queued: this.queue.map(({ text }) => text) });
   }
@@ -321,7 +341,7 @@ export class Session implements Listener {
     };
     this.transcript = this.blankTranscript();
     this.entryChanged.fire("all");
-    this.set({ ...BLANK, phase: "opening", usage: undefined });
+    this.set({ ...BLANK, phase: "opening", usage: undefined, standing: undefined });
     const opened = await program.call<acp.NewSessionResponse>(async (agent) => {
       if (!stored) return agent.request("session/new", setup);
       const loaded = await agent.request("session/load", { ...setup, sessionId: stored });

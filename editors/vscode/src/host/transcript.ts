@@ -2,7 +2,7 @@
 
 import type * as acp from "@agentclientprotocol/sdk";
 import { isRunning, summary } from "../shared/format.ts";
-import type { Content, Delegation, Entry, Level, Subagent } from "../shared/state.ts";
+import type { Content, Delegation, Entry, Level, Standing, Subagent } from "../shared/state.ts";
 import { MAIN } from "../shared/state.ts";
 
 export interface Details {
@@ -10,6 +10,7 @@ export interface Details {
   subagent?: Subagent;
   notice?: { level: Level; text: string };
   discard?: boolean;
+  standing?: Standing;
 }
 
 export class Transcript {

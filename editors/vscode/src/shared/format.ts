@@ -14,6 +14,7 @@ export const titleOf = ({ receipt }: Subagent) => `${receipt.name}: ${receipt.de
 export function statusOf(subagent: Subagent): string {
   if (subagent.interrupted) return "interrupted";
   if (!isRunning(subagent)) return subagent.receipt.status.replace("_", " ");
+  if (subagent.awaitsProvider) return "waiting";
   return subagent.activity === "queued" ? "queued" : "running";
 }
 
@@ -21,6 +22,8 @@ export function lookOf(subagent: Subagent) {
   switch (statusOf(subagent)) {
     case "queued":
       return { icon: "clock", tone: "quiet" } as const;
+    case "waiting":
+      return { icon: "clock", tone: "busy" } as const;
     case "running":
       return { icon: "loading~spin", tone: "busy" } as const;
     case "completed":

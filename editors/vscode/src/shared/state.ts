@@ -34,6 +34,7 @@ export interface Subagent {
   receipt: Receipt;
   activity: string;
   interrupted: boolean;
+  awaitsProvider: boolean;
   costsMore: boolean;
 }
 
@@ -98,11 +99,19 @@ export interface Setup {
   heldBack: string[];
 }
 
+/** What holds a run up. */
+export interface Standing {
+  waits: { provider: string; reason: string; until: string | null }[];
+  /** The main agent was interrupted, and its background subagents go on. */
+  awaitsMessage: boolean;
+}
+
 export interface Status {
   phase: "closed" | "opening" | "idle" | "running";
   /** Why no conversation is open. */
   trouble?: { text: string; remedies: Remedy[] };
   setup?: Setup;
+  standing?: Standing;
   canContinue: boolean;
   modes?: acp.SessionModeState;
   usage?: acp.UsageUpdate;
@@ -122,7 +131,7 @@ export type ToPage =
   | { type: "attachments"; attachments: Attachment[] };
 
 export type FromPage =
-  | { type: "ready" | "cancel" | "listAgents" | "newAgent" | "trustProject" | Remedy }
+  | { type: "ready" | "cancel" | "interrupt" | "listAgents" | "newAgent" | "trustProject" | Remedy }
   | { type: "prompt"; text: string; attachments: string[] }
   | { type: "mode"; mode: string }
   | { type: "answer"; question: number; option: string; text?: string }

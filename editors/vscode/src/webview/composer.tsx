@@ -87,7 +87,7 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
       if (key === "Escape") return () => setMenu("closed");
     }
     if (key === "Enter") return submit;
-    if (key === "Escape" && status.phase === "running") return () => send({ type: "cancel" });
+    if (key === "Escape" && status.phase === "running") return () => send({ type: "interrupt" });
     if (key !== "ArrowUp" || draft.text) return undefined;
     const last = entries.findLast((entry) => entry.kind === "prompt" && entry.agent === MAIN);
     return last?.kind === "prompt" ? () => edit(atEnd(last.text), "closed") : undefined;
@@ -158,7 +158,7 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
         {status.phase === "running" ? (
           <button
             aria-label="Stop all"
-            title="Stop all (Esc)"
+            title="Stop all. Esc interrupts only the main agent"
             onClick={() => send({ type: "cancel" })}
           >
             <Icon name="debug-stop" />

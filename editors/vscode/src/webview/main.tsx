@@ -100,7 +100,19 @@ function Trouble({ text, remedies }: NonNullable<Status["trouble"]>) {
   );
 }
 
-function Progress({ status: { phase, questions, canContinue, usage } }: { status: Status }) {
+function doing({ phase, standing }: Status): string {
+  const [wait] = standing?.waits ?? [];
+  if (phase !== "running") return "Starting";
+  if (standing?.awaitsMessage) return "Interrupted. Say what to do next";
+  if (!wait) return "Working";
+  const until = wait.until ? new Date(wait.until) : undefined;
+  const isToday = until?.toDateString() === new Date().toDateString();
+  const end = isToday ? until.toLocaleTimeString() : until?.toLocaleString();
+  return `Waiting for ${wait.provider}${end ? ` until ${end}` : ""}`;
+}
+
+function Progress({ status }: { status: Status }) {
+  const { phase, questions, canContinue, usage } = status;
   const toQuestion = () => document.querySelector<HTMLElement>(".question")?.focus();
   return (
     <div class="progress row quiet small">
@@ -113,7 +125,7 @@ function Progress({ status: { phase, questions, canContinue, usage } }: { status
         phase !== "idle" && (
           <span class="row" role="status">
             <Icon name="loading~spin" />
-            {phase === "running" ? "Working" : "Starting"}
+            {doing(status)}
           </span>
         )
       )}

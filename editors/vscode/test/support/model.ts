@@ -38,6 +38,8 @@ export class Model {
   script: Record<string, Part[][]> = {};
   /** The key of the latest request. */
   key: unknown;
+  /** While it is set, every request is told to come back after so many seconds. */
+  retryAfter?: number;
   private serial = 0;
   private readonly server = createServer((request, response) => {
     // A key is tested by listing the models.
@@ -60,6 +62,11 @@ export class Model {
   private async answer(body: string, response: ServerResponse): Promise<void> {
     const request = read(body);
     this.requests.push(request);
+    if (this.retryAfter) {
+      const error = { type: "rate_limit_error", message: "Rate limit reached" };
+      response.writeHead(429, { "retry-after": this.retryAfter }).end(JSON.stringify({ error }));
+      return;
+    }
     const turns = Object.entries(this.script).find(([phrase]) => request.task.includes(phrase));
     const parts = turns?.[1][request.turn];
     if (!parts) {

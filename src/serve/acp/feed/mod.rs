@@ -11,14 +11,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use agent_client_protocol::v1::schema::{
-    Cost, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionId, SessionNotification,
-    SessionUpdate, ToolCallId, UsageUpdate,
+    Cost, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionId, SessionInfoUpdate,
+    SessionNotification, SessionUpdate, ToolCallId, UsageUpdate,
 };
 use deputize::console;
 use deputize::event::{Activity, Event, EventKind, MAIN, Restart, Start, Todo, TodoStatus};
 use deputize::message::Message;
 use deputize::receipt::{Receipt, Status};
-use deputize::tree::Tree;
+use deputize::tree::{Doing, Tree, Wait, WaitNews, Waits};
 use serde_json::{Value, json};
 
 use super::subagent::{self, Card};
@@ -46,6 +46,8 @@ pub struct Feed {
     wants_tree: bool,
     replaying: bool,
     pub tree: Tree,
+    waits: Waits,
+    standing: Standing,
     agents: HashMap<String, Shown>,
     /// Warnings about settings come again with each run, and are shown once.
     warned: HashSet<String>,
@@ -53,6 +55,13 @@ pub struct Feed {
     preparing: (String, u64),
     /// Counts the ids of messages and calls, since a model's own may repeat.
     serial: u64,
+}
+
+/// What the editor was last told holds the run up.
+#[derive(Default, PartialEq)]
+struct Standing {
+    waits: Vec<Wait>,
+    awaits_message: bool,
 }
 
 /// What the editor has been shown of an agent.
@@ -74,6 +83,8 @@ impl Feed {
             wants_tree,
             replaying: false,
             tree: Tree::default(),
+            waits: Waits::default(),
+            standing: Standing::default(),
             agents: HashMap::new(),
             warned: HashSet::new(),
             preparing: Default::default(),
@@ -89,6 +100,12 @@ impl Feed {
         let Event { agent: id, kind, .. } = event;
         let is_main = id == MAIN;
         self.tree.apply(event);
+        if let Some(news) = self.waits.apply(event) {
+            let level =
+                if matches!(news, WaitNews::Began(_)) { Level::Warning } else { Level::Info };
+            self.notice(MAIN, level, &console::wait_news(&news));
+        }
+        self.send_standing();
         match kind {
             EventKind::RunStarted(run) if self.replaying => self.told(id, &run.prompt),
             EventKind::Started(start) => self.started(id, start),
@@ -147,6 +164,24 @@ impl Feed {
         self.outlet.send(update, json!({"agentId": agent}));
     }
 
+    /// Tells an editor that draws the tree what holds the run up, whenever that changes.
+    fn send_standing(&mut self) {
+        let doing = self.tree.main().map(|main| main.doing());
+        let standing = Standing {
+            waits: self.waits.iter().map(|(wait, _)| wait.clone()).collect(),
+            awaits_message: matches!(doing, Some(Doing::Busy(Activity::Interrupted))),
+        };
+        if !self.wants_tree || standing == self.standing {
+            return;
+        }
+        let described = |wait: &Wait| json!({"provider": wait.provider, "reason": wait.reason, "until": wait.until.map(console::timestamp)});
+        let waits: Value = standing.waits.iter().map(described).collect();
+        let details =
+            json!({"standing": {"waits": waits, "awaitsMessage": standing.awaits_message}});
+        self.outlet.send(SessionUpdate::SessionInfoUpdate(SessionInfoUpdate::new()), details);
+        self.standing = standing;
+    }
+
     /// Context is the main agent's, and cost the whole tree's.
     fn send_usage(&self) {
         let Some(main) = self.tree.main() else { return };
@@ -182,8 +217,17 @@ impl Feed {
     }
 
     fn busy(&mut self, id: &str, activity: &Activity) {
-        if matches!(activity, Activity::Thinking | Activity::Retrying { .. }) {
+        if matches!(
+            activity,
+            Activity::Thinking | Activity::Retrying { .. } | Activity::AwaitingProvider { .. }
+        ) {
             self.discard_draft(id);
+        }
+        if *activity == Activity::Interrupted {
+            self.agent(id).draft = None;
+            if self.tree.has_background_work() {
+                self.notice(id, Level::Info, "Interrupted. Background subagents go on.");
+            }
         }
         let is_news = match activity {
             Activity::Retrying { .. } => true,

@@ -1,0 +1,78 @@
+//! The providers that agents wait for.
+
+use std::collections::HashSet;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::event::{Activity, Event, EventKind};
+
+/// A provider's trouble, which some agents wait out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Wait {
+    /// The provider's name.
+    pub provider: String,
+    /// What it said.
+    pub reason: String,
+    /// When its limit resets, if it has said.
+    pub until: Option<SystemTime>,
+}
+
+/// What to tell the user, once for all the agents that wait.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitNews {
+    /// A wait has begun, or has a new end.
+    Began(Wait),
+    /// The provider of this name answers again.
+    Over(String),
+}
+
+/// A fold of events that, unlike a [`Tree`](super::Tree), keeps only the agents that wait.
+#[derive(Debug, Default)]
+pub struct Waits(Vec<(Wait, HashSet<String>)>);
+
+impl Waits {
+    /// Takes the next event.
+    pub fn apply(&mut self, event: &Event) -> Option<WaitNews> {
+        match &event.kind {
+            EventKind::Activity(Activity::AwaitingProvider { provider, reason, until }) => {
+                let wait =
+                    Wait { provider: provider.clone(), reason: reason.clone(), until: *until };
+                self.join(&event.agent, wait)
+            }
+            // A request that only tests the provider ends no wait. An answer does.
+            EventKind::Text(_) | EventKind::Spent(..) => {
+                let place = self.0.iter().position(|(_, agents)| agents.contains(&event.agent))?;
+                Some(WaitNews::Over(self.0.remove(place).0.provider))
+            }
+            EventKind::FellBack(_)
+            | EventKind::Finished(_)
+            | EventKind::Activity(Activity::Interrupted) => {
+                self.0.retain_mut(|(_, agents)| !agents.remove(&event.agent) || !agents.is_empty());
+                None
+            }
+            _ => None,
+        }
+    }
+
+    /// Each wait, with the number of agents in it.
+    pub fn iter(&self) -> impl Iterator<Item = (&Wait, usize)> {
+        self.0.iter().map(|(wait, agents)| (wait, agents.len()))
+    }
+
+    fn join(&mut self, agent: &str, wait: Wait) -> Option<WaitNews> {
+        match self.0.iter_mut().find(|(known, _)| known.provider == wait.provider) {
+            Some((known, agents)) => {
+                agents.insert(agent.to_owned());
+                if known.until == wait.until {
+                    return None;
+                }
+                *known = wait.clone();
+            }
+            None => self.0.push((wait.clone(), HashSet::from([agent.to_owned()]))),
+        }
+        Some(WaitNews::Began(wait))
+    }
+}

@@ -45,6 +45,11 @@ pub enum Reply {
     Ended(Box<ItemResult>),
     /// No agent could start, for a reason that every item would meet.
     Refused(String),
+    /// Its agent gave up waiting for its provider, and the next item would too.
+    Paused {
+        reason: String,
+        resume_at: Option<SystemTime>,
+    },
 }
 
 impl Order {

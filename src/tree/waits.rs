@@ -1,11 +1,14 @@
 //! The providers that agents wait for.
 
 use std::collections::HashSet;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use crate::types::event::{Activity, Event, EventKind};
+
+/// Providers count down in whole seconds, so two answers about one limit differ a little.
+const SAME_TIME: Duration = Duration::from_secs(3);
 
 /// A provider's trouble, which some agents wait out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +20,19 @@ pub struct Wait {
     pub reason: String,
     /// When its limit resets, if it has said.
     pub until: Option<SystemTime>,
+}
+
+impl Wait {
+    /// Whether `other` is for the same provider, and ends at about the same time.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let ends_alike = match (self.until, other.until) {
+            (Some(one), Some(other)) => {
+                one.duration_since(other).unwrap_or_else(|it| it.duration()) < SAME_TIME
+            }
+            (one, other) => one == other,
+        };
+        self.provider == other.provider && ends_alike
+    }
 }
 
 /// What to tell the user, once for all the agents that wait.
@@ -50,7 +66,7 @@ impl Waits {
             EventKind::FellBack(_)
             | EventKind::Finished(_)
             | EventKind::Activity(Activity::Interrupted) => {
-                self.0.retain_mut(|(_, agents)| !agents.remove(&event.agent) || !agents.is_empty());
+                self.0.iter_mut().for_each(|(_, agents)| _ = agents.remove(&event.agent));
                 None
             }
             _ => None,
@@ -59,14 +75,15 @@ impl Waits {
 
     /// Each wait, with the number of agents in it.
     pub fn iter(&self) -> impl Iterator<Item = (&Wait, usize)> {
-        self.0.iter().map(|(wait, agents)| (wait, agents.len()))
+        self.0.iter().map(|(wait, agents)| (wait, agents.len())).filter(|(_, count)| *count > 0)
     }
 
     fn join(&mut self, agent: &str, wait: Wait) -> Option<WaitNews> {
         match self.0.iter_mut().find(|(known, _)| known.provider == wait.provider) {
             Some((known, agents)) => {
+                let is_known = known.is_same(&wait) && (wait.until.is_some() || !agents.is_empty());
                 agents.insert(agent.to_owned());
-                if known.until == wait.until {
+                if is_known {
                     return None;
                 }
                 *known = wait.clone();

@@ -111,7 +111,7 @@ step("a key is pasted, a replaced one counts at once, and the project is trusted
   await restarted(async () => {
     await button("Trust").click();
     await editor.page
-      .locator(".monaco-dialog-box", { hasText: "make lint" })
+      .locator(".monaco-dialog-box", { hasText: "allow rules" })
       .getByRole("button", { name: "Trust" })
       .click();
   });
@@ -441,7 +441,10 @@ step("Esc leaves a background subagent running, and the next prompt steers", asy
   model.script = {
     "Studied.": [["All is in."]],
     "Change course": [["Course changed."]],
-    "Start a study": [[delegate("Explore", "Study long", { run_in_background: true })], ["Half a thought", gate()]],
+    "Start a study": [
+      [delegate("Explore", "Study long", { run_in_background: true })],
+      ["Half a thought", gate()],
+    ],
     "Study long": [[studying, "Studied."]],
   };
   await editor.prompt("Start a study");

@@ -8,7 +8,13 @@ test("a subagent that is continued counts once in a summary, and so do its token
   const show = (toolCallId: string, id: string, status: string, input_tokens: number) => {
     const facts = { id, status, usage: { input_tokens }, cost_usd: 0, files_changed: [] };
     const receipt = facts as unknown as Receipt;
-    const subagent = { receipt, activity: "", interrupted: false, awaitsProvider: false, costsMore: false };
+    const subagent = {
+      receipt,
+      activity: "",
+      interrupted: false,
+      awaitsProvider: false,
+      costsMore: false,
+    };
     transcript.apply({ sessionUpdate: "tool_call_update", toolCallId }, { subagent });
   };
   show("call-1", "slow", "unfinished", 0);

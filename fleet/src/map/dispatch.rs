@@ -1,10 +1,11 @@
 //! The map's side of Temporal.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use deputize::Error;
 use deputize::map::ItemResult;
 use deputize::receipt::Status;
+use deputize::tree::Wait;
 use futures::StreamExt;
 use temporalio_client::errors::{WorkflowGetResultError as NoResult, WorkflowStartError};
 use temporalio_client::tonic::Request;
@@ -27,6 +28,11 @@ pub enum Ending {
     Result(Box<ItemResult>),
     /// Its workflow was cancelled, ran out of time, or is no longer known.
     Abandoned(Status),
+    /// Its agent gave up waiting for its provider.
+    Paused {
+        reason: String,
+        resume_at: Option<SystemTime>,
+    },
 }
 
 impl Dispatcher {
@@ -50,9 +56,10 @@ impl Dispatcher {
         Ok(match workflow.get_result(Default::default()).await {
             Ok(Reply::Ended(result)) => Ending::Result(result),
             // Its cause may have been put right since.
-            Ok(Reply::Refused(_)) | Err(NoResult::Failed(_)) if is_old => {
+            Ok(Reply::Refused(_) | Reply::Paused { .. }) | Err(NoResult::Failed(_)) if is_old => {
                 Ending::Abandoned(Status::Failed)
             }
+            Ok(Reply::Paused { reason, resume_at }) => Ending::Paused { reason, resume_at },
             Ok(Reply::Refused(why)) => return Err(Error::Usage(why)),
             Err(NoResult::Failed(why)) => {
                 Ending::Result(order.unfinished(Status::Failed, why.to_string()).into())
@@ -76,6 +83,21 @@ impl Dispatcher {
         };
         let all = futures::stream::iter(tickets).for_each_concurrent(32, cancel);
         let _ = tokio::time::timeout(GRACE, all).await;
+    }
+
+    /// What any of these orders waits for, by its worker's last heartbeat.
+    pub async fn wait_of(&self, tickets: Vec<String>) -> Option<Wait> {
+        for ticket in tickets {
+            let workflow = self.client.get_workflow_handle::<DeputizeItem>(workflow_id(&ticket));
+            let Ok(described) = workflow.describe(Default::default()).await else { continue };
+            let activities = described.raw().pending_activities.iter();
+            let details =
+                activities.filter_map(|it| it.heartbeat_details.as_ref()?.payloads.first());
+            if let Some(wait) = details.flat_map(|it| serde_json::from_slice(&it.data)).next() {
+                return Some(wait);
+            }
+        }
+        None
     }
 
     /// Resolves to a warning if no worker is on the queue, and otherwise never.

@@ -7,12 +7,13 @@ mod tickets;
 
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use deputize::Error;
 use deputize::console::MapProgress;
 use deputize::map::{Item, ItemResult, MapArgs, MapBook, Tally};
 use deputize::receipt::Status;
+use deputize::tree::{Wait, WaitNews};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
@@ -22,6 +23,10 @@ use budget::Budget;
 use dispatch::{Dispatcher, Ending};
 use repository::Repository;
 use tickets::Tickets;
+
+/// How often the map asks whether its items wait for a provider, and of how many.
+const WAIT_POLL: Duration = Duration::from_secs(5);
+const MOST_POLLED: usize = 8;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -72,6 +77,7 @@ async fn follow(mut args: Args, queue: &Queue) -> Result<(Tally, bool), Error> {
         left,
         book,
         tickets,
+        wait: None,
     };
     let interrupted = map.run(&dispatcher).await;
     // Whatever stopped the map stops the spending. The tickets stay, for results that beat this.
@@ -116,6 +122,8 @@ struct Map {
     tickets: Tickets,
     repository: Repository,
     progress: MapProgress,
+    /// The wait that was last shown.
+    wait: Option<Wait>,
 }
 
 impl Map {
@@ -124,8 +132,14 @@ impl Map {
         let mut interrupted = std::pin::pin!(interruption());
         let mut unstaffed = std::pin::pin!(futures::FutureExt::fuse(dispatcher.unstaffed()));
         let mut out = FuturesUnordered::new();
+        let poll = async |tickets| {
+            tokio::time::sleep(WAIT_POLL).await;
+            dispatcher.wait_of(tickets).await
+        };
+        let mut polled = std::pin::pin!(poll(Vec::new()));
         loop {
             while out.len() < self.width
+                && self.book.tally().paused.is_none()
                 && let Some((order, is_old)) = self.next_order(out.len())?
             {
                 out.push(async move { (dispatcher.send(&order, is_old).await, order, is_old) });
@@ -147,6 +161,11 @@ impl Map {
                     }
                     continue;
                 }
+                wait = &mut polled => {
+                    self.show_wait(wait);
+                    polled.set(poll(self.tickets.outstanding().into_iter().take(MOST_POLLED).collect()));
+                    continue;
+                }
                 warning = &mut unstaffed => {
                     self.progress.warn(&warning);
                     continue;
@@ -157,6 +176,8 @@ impl Map {
             }
             match ending? {
                 Ending::Result(result) => self.record(order.item, *result)?,
+                // Those that are out may be on workers with other keys, so they are waited for.
+                Ending::Paused { reason, resume_at } => self.book.pause(reason, resume_at),
                 Ending::Abandoned(_) if is_old => self.left.push_back((order.item, None)),
                 Ending::Abandoned(status) => {
                     let result = match status {
@@ -193,6 +214,14 @@ impl Map {
             self.record(order.item, result)?;
         }
         Ok(None)
+    }
+
+    fn show_wait(&mut self, wait: Option<Wait>) {
+        let is_known = matches!((&self.wait, &wait), (Some(old), Some(new)) if old.is_same(new));
+        if !is_known {
+            wait.iter().for_each(|wait| self.progress.waiting(&WaitNews::Began(wait.clone())));
+            self.wait = wait;
+        }
     }
 
     fn record(&mut self, item: Item, result: ItemResult) -> Result<(), Error> {

@@ -1,15 +1,19 @@
 //! One try at one item: a fresh worktree, its agent, and a push.
 
+use std::convert::Infallible;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use deputize::console::wait_news;
 use deputize::map::ItemResult;
 use deputize::receipt::{Receipt, Status, WorktreeRef};
-use deputize::{Conversation, Delegation, Isolation};
+use deputize::tree::{Wait, Waits};
+use deputize::{Conversation, Delegation, Events, Isolation, Pause};
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use tokio::sync::watch;
 
 use super::HEARTBEAT;
 use super::checkouts::Checkouts;
@@ -33,13 +37,16 @@ impl Attempts {
         context: ActivityContext,
         order: Order,
     ) -> Result<Reply, ActivityError> {
+        // A heartbeat tells the map what the item waits for.
+        let waiting = watch::Sender::new(None);
+        let current = || waiting.borrow().clone();
         let heartbeats = async {
-            while context.record_heartbeat(()).await.is_ok() {
+            while context.record_heartbeat(current()).await.is_ok() {
                 tokio::time::sleep(HEARTBEAT / 3).await;
             }
         };
         let reply = tokio::select! {
-            reply = Box::pin(self.run(&context, &order)) => reply,
+            reply = Box::pin(self.run(&context, &order, &waiting)) => reply,
             () = heartbeats => Err(anyhow::anyhow!("cannot send a heartbeat")),
         };
         match reply {
@@ -65,9 +72,14 @@ struct Started {
 
 impl Attempts {
     /// `None` if it was cancelled.
-    async fn run(&self, context: &ActivityContext, order: &Order) -> Result<Option<Reply>> {
+    async fn run(
+        &self,
+        context: &ActivityContext,
+        order: &Order,
+        waiting: &watch::Sender<Option<Wait>>,
+    ) -> Result<Option<Reply>> {
         let number = context.info().attempt;
-        let started = match self.start(order, number).await {
+        let (started, events) = match self.start(order, number).await {
             Ok(started) => started,
             Err(error) if number < LAST_START => return Err(error),
             Err(error) => {
@@ -77,16 +89,18 @@ impl Attempts {
         let Started { conversation, delegation, warnings, .. } = &started;
         let outcome = tokio::select! {
             outcome = delegation.outcome() => outcome,
+            never = follow_waits(events, &order.ticket, waiting) => match never {},
             () = context.cancelled() => {
                 delegation.cancel();
                 delegation.outcome().await
             }
         };
         conversation.close().await;
+        let pause = outcome.paused.clone();
         let mut result = ItemResult::of(outcome, order.args.fail_on_subagent);
         let kept = result.receipt.worktree.take().map(|worktree| worktree.branch);
         let is_cancelled = result.receipt.status == Status::Cancelled && context.is_cancelled();
-        let published = match is_cancelled {
+        let published = match is_cancelled || pause.is_some() {
             true => Ok(()),
             false => self.publish(order, &started, kept.as_deref()).await,
         };
@@ -97,13 +111,17 @@ impl Attempts {
             }
         }
         published?;
+        if let Some(Pause { reason, resume_at, .. }) = pause {
+            note(&format!("{}: paused: {reason}", order.ticket));
+            return Ok(Some(Reply::Paused { reason, resume_at }));
+        }
         note(&format!("{}: {}", order.ticket, result.receipt.status));
         result.receipt.warnings.extend_from_slice(warnings);
         fit(&mut result.receipt, conversation.id(), &self.name);
         Ok((!is_cancelled).then(|| Reply::Ended(result.into())))
     }
 
-    async fn start(&self, order: &Order, number: u32) -> Result<Started> {
+    async fn start(&self, order: &Order, number: u32) -> Result<(Started, Events)> {
         let is_inside = |part| matches!(part, Component::Normal(_));
         ensure!(Path::new(&order.folder).components().all(is_inside), "the folder is outside");
         let checkout = self.checkouts.get(&order.commit).await?;
@@ -117,9 +135,11 @@ impl Attempts {
         (options.folder, options.isolation) = (Some(folder), Some(Isolation::Worktree));
         options.limits.timeout = order.time_left();
         let conversation = Conversation::builder(options).open()?;
+        let events = conversation.events();
         let batch = conversation.batch(&format!("fleet: {}", order.ticket))?;
         let delegation = batch.start(order.args.task(&order.item)).await?;
-        Ok(Started { checkout, delegation, warnings: batch.warnings(), conversation, pushed })
+        let warnings = batch.warnings();
+        Ok((Started { checkout, conversation, delegation, warnings, pushed }, events))
     }
 
     /// Makes the item's branch hold this try's work, or go if there is none. The push fails if the
@@ -132,6 +152,22 @@ impl Attempts {
         let place = (&*self.checkouts.remote, &*order.branch());
         started.checkout.swap(place, old, new.as_deref()).await.context("cannot push the work")
     }
+}
+
+/// Keeps `waiting` current, and tells the worker's own log.
+async fn follow_waits(
+    mut events: Events,
+    ticket: &str,
+    waiting: &watch::Sender<Option<Wait>>,
+) -> Infallible {
+    let mut waits = Waits::default();
+    while let Some(event) = events.next().await {
+        if let Some(news) = waits.apply(&event) {
+            note(&format!("{ticket}: {}", wait_news(&news)));
+        }
+        waiting.send_replace(waits.iter().next().map(|(wait, _)| wait.clone()));
+    }
+    std::future::pending().await
 }
 
 /// Makes a receipt small enough for Temporal. A report is never cut and still called complete.

@@ -146,3 +146,48 @@ fn work_that_cannot_be_pushed_is_not_completed() {
     assert_eq!(rig.statuses(), ["failed"]);
     rig.assert_branches(0);
 }
+
+#[test]
+fn an_outage_is_waited_out_in_one_try_and_the_map_says_so() {
+    let rig = Rig::new("a\n");
+    let reset = Gate::default();
+    let is_reset = reset.clone();
+    let model = Server::new(move |request| match request.turn {
+        1 if !is_reset.is_open() => Reply::overloaded(),
+        _ => write_item(request),
+    });
+    let worker = rig.worker(&model);
+    let map = rig.map().spawn(&[]);
+    map.wait_for("waiting for anthropic");
+    worker.wait_for("waiting for anthropic");
+    reset.open();
+    map.wait().success();
+    assert_eq!(
+        model.requests().iter().filter(|request| request.asks("Do <") && request.turn == 0).count(),
+        1
+    );
+    rig.assert_branches(1);
+}
+
+#[test]
+fn a_pause_sends_no_more_items_out_and_uses_no_further_try() {
+    let rig = Rig::new("a\nb\nc\nd\n");
+    let reset = Gate::default();
+    let is_reset = reset.clone();
+    let model = Server::new(move |request| match request.turn {
+        1 if !is_reset.is_open() => Reply::rate_limited(3600),
+        _ => write_item(request),
+    });
+    let _worker = rig.worker(&model);
+    let flags = ["--max-wait", "1m", "--max-parallel", "2", "--output-format", "json"];
+    let paused = rig.map().run(&flags).exits(3);
+    assert!(paused.json()["resume_at"].is_string());
+    assert_has(paused.stderr, "run the same command again");
+    assert_eq!(model.requests().len(), 4);
+    assert!(rig.lines().is_empty());
+    rig.assert_branches(0);
+
+    reset.open();
+    rig.map().run(&flags).success();
+    rig.assert_branches(4);
+}

@@ -37,7 +37,7 @@ fn with_background_work(report: &Gate) -> Server {
             json!({"description": "study", "prompt": "STUDY", "run_in_background": true}),
         ),
         _ if request.last_user_text.contains("use tabs") => Reply::text("Tabs it is"),
-        _ if request.last_user_text.trim() == "go" => Reply::text("Half of an").stall(),
+        1 if !request.all_text().contains("cut off") => Reply::text("Half of an").stall(),
         _ => Reply::text("Waiting"),
     })
 }

@@ -9,24 +9,25 @@ use crate::types::receipt::{Receipt, Status};
 
 /// The result of the Agent call that started `child`, once there is one.
 pub async fn as_call_result(child: Arc<AgentHandle>) -> Output {
-    if child.start().background {
-        let id = &child.id;
-        return format!("agent_id: {id}\nIt runs in the background, and its report will arrive as a message. Do not poll.").into();
+    match child.call_receipt().await {
+        Some(receipt) => report(&child, receipt),
+        None => format!(
+            "agent_id: {}\nIt runs in the background, and its report will arrive as a message. Do not poll.",
+            child.id
+        )
+        .into(),
     }
-    child.finished().await;
-    report(&child)
 }
 
 /// The message that a finished background agent sends.
 pub fn as_mail(child: &AgentHandle) -> Mail {
-    let Output { text, footer, .. } = report(child);
+    let Output { text, footer, .. } = report(child, child.receipt());
     let start = child.start();
     let text = format!("Report from the subagent {} ({}):\n{text}", start.name, start.description);
     Mail { prompt: text.into(), footer }
 }
 
-fn report(agent: &AgentHandle) -> Output {
-    let receipt = agent.receipt();
+fn report(agent: &AgentHandle, receipt: Receipt) -> Output {
     let is_error = receipt.status != Status::Completed;
     let mut footer = receipt.footer();
     let mut text = receipt.report;

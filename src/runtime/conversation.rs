@@ -149,7 +149,7 @@ impl Conversation {
         Ok(outcome)
     }
 
-    /// Stops one agent, all below it and their processes; [`MAIN`](crate::event::MAIN) stops the
+    /// Stops one agent, all below it and their processes; [`MAIN`](crate::types::event::MAIN) stops the
     /// run. They end as cancelled. A message continues one of them, and
     /// [`carry_on`](Self::carry_on) all that a stop of the run cut off. False if it is not running.
     pub fn stop(&self, agent: &str) -> bool {

@@ -21,6 +21,8 @@ mod plan;
 mod refusals;
 mod resume;
 mod rewind;
+#[cfg(test)]
+mod simulation;
 mod spawn;
 mod start_run;
 mod worktree_tools;

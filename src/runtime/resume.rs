@@ -73,8 +73,7 @@ pub async fn take_up_children(agent: &mut Agent) -> Result<(), Halt> {
             restart(&cx, child, start, Vec::new(), None).await;
         }
     }
-    if !cx.handle.start().resumed {
-        // Before any child goes on, so that its call gets the receipt that it had.
+    if agent.history.abandoned {
         agent.close_calls().await;
     }
     if cx.handle.has_mail_of(PromptKind::CarryOn) {
@@ -82,7 +81,7 @@ pub async fn take_up_children(agent: &mut Agent) -> Result<(), Halt> {
     }
     wake_called(&cx).await;
 
-    let Some(status) = cx.handle.start().relays else { return Ok(()) };
+    let Some(status) = cx.handle.relays() else { return Ok(()) };
     cx.slot.release();
     cx.handle.activity(Activity::Waiting);
     if cx.handle.await_message().await || status == Status::Completed {
@@ -101,7 +100,8 @@ async fn take_up_cut_off(cx: &Arc<Context>) {
                 child.id
             );
             let mail = Vec::from_iter(notes::carry_on(&child.receipt()));
-            restart(cx, &child, continued(&child), mail, Some(notice)).await;
+            let start = Start { relays: child.relays(), ..continued(&child) };
+            restart(cx, &child, start, mail, Some(notice)).await;
         }
     }
 }

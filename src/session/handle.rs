@@ -43,6 +43,10 @@ pub(super) struct State {
     is_cut_off: bool,
     /// The user wrote to it while it was not running.
     is_called: bool,
+    /// How it had ended, while it only passes a message on to an agent below it.
+    relays: Option<Status>,
+    /// The receipt that its Agent call waited for, once it has been continued since.
+    call_receipt: Option<Arc<Receipt>>,
 
     /// Set while it runs.
     stop: Option<CancellationToken>,
@@ -60,9 +64,14 @@ impl State {
 
     /// `is_live` is false for stored events, of which only the order tells whether it was running.
     pub fn apply(&mut self, event: &EventKind, is_live: bool) {
-        self.receipt.apply(event);
         match event {
             EventKind::Started(start) => {
+                if start.background && self.start.as_ref().is_some_and(|last| !last.background) {
+                    self.call_receipt = Some(Arc::new(self.receipt.clone()));
+                }
+                if !start.resumed {
+                    self.relays = start.relays;
+                }
                 self.start = Some(start.clone());
                 self.is_stopped = false;
                 self.is_cut_off = false;
@@ -86,9 +95,11 @@ impl State {
             EventKind::Delivered(count) => {
                 self.mail.drain(..self.mail.len().min(*count));
                 self.is_called = false;
+                self.relays = None;
             }
             _ => {}
         }
+        self.receipt.apply(event);
     }
 }
 
@@ -188,6 +199,10 @@ impl AgentHandle {
         self.state.borrow().is_called
     }
 
+    pub fn relays(&self) -> Option<Status> {
+        self.state.borrow().relays
+    }
+
     pub fn begin(&self, start: Start, stop: CancellationToken) {
         self.state.send_modify(|state| {
             state.stop = Some(stop);
@@ -235,9 +250,18 @@ impl AgentHandle {
         self.wait(|state| state.stop.is_none()).await;
     }
 
-    /// Waits until it has a receipt, which an interrupted agent has not.
-    pub async fn finished(&self) {
-        self.wait(|state| state.stop.is_none() && state.receipt.status != Status::Unfinished).await;
+    /// Waits for the receipt that answers its Agent call. `None` if that sent it to the background.
+    pub async fn call_receipt(&self) -> Option<Receipt> {
+        let is_background = |state: &State| state.start.as_ref().is_some_and(|it| it.background);
+        // An agent that is interrupted has ended with no receipt.
+        let has_finished =
+            |state: &State| state.stop.is_none() && state.receipt.status != Status::Unfinished;
+        self.wait(|state| is_background(state) || has_finished(state)).await;
+        let state = self.state.borrow();
+        if is_background(&state) {
+            return state.call_receipt.as_deref().cloned();
+        }
+        Some(state.receipt.clone())
     }
 
     pub(super) async fn wait(&self, condition: impl FnMut(&State) -> bool) {

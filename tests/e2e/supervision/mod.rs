@@ -5,3 +5,5 @@ mod budgets;
 mod compaction;
 mod limits;
 mod network;
+mod tree_state;
+mod waiting;

@@ -1,6 +1,7 @@
 //! `deputize acp`, as editors use it.
 
 mod editor;
+mod messages;
 mod project;
 mod sessions;
 mod tree;

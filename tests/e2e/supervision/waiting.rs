@@ -193,11 +193,17 @@ fn waiting_agents_move_to_the_fallback_model_and_their_receipts_say_so() {
     let (model, _) = failing_halfway(5, Reply::rate_limited(3600));
     let spare = Server::new(|request| fan_out(request, 5));
     let project = Project::new();
-    project.config(&format!("fallback_model = \"spare/m\"\n{}", spare.provider("spare", Protocol::Chat)));
+    project.config(&format!(
+        "fallback_model = \"spare/m\"\n{}",
+        spare.provider("spare", Protocol::Chat)
+    ));
     let run = project.deputize(&model).ask("go").success();
     assert_all_reported(&run, 5);
     for receipt in run.receipts("Explore") {
-        assert_eq!((&receipt["model"], &receipt["model_source"]), (&json!("spare/m"), &json!("fallback")));
+        assert_eq!(
+            (&receipt["model"], &receipt["model_source"]),
+            (&json!("spare/m"), &json!("fallback"))
+        );
         assert_has(receipt["warnings"].to_string(), "moved from anthropic/");
     }
 

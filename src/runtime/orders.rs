@@ -70,10 +70,7 @@ async fn work_until_interrupted(agent: &mut Agent) -> Result<Report, Halt> {
         foreground.retain(|child| child.is_running() && !child.start().background);
         foreground.iter().for_each(|child| child.cut_off());
         agent.close_calls().await;
-        cx.handle.activity(Activity::Interrupted);
-        if !cx.handle.await_message().await {
-            return Err(Halt::stopped());
-        }
+        resume::await_correction(&cx).await?;
         // With a new course, they are no part of what a later Continue takes up.
         foreground.iter().for_each(|child| child.emit(EventKind::Stopped));
     }

@@ -76,18 +76,36 @@ pub async fn take_up_children(agent: &mut Agent) -> Result<(), Halt> {
     if agent.history.abandoned {
         agent.close_calls().await;
     }
-    if cx.handle.has_mail_of(PromptKind::CarryOn) {
+    let carries_on = cx.handle.has_mail_of(PromptKind::CarryOn);
+    if carries_on {
         take_up_cut_off(&cx).await;
     }
     wake_called(&cx).await;
 
-    let Some(status) = cx.handle.relays() else { return Ok(()) };
-    cx.slot.release();
-    cx.handle.activity(Activity::Waiting);
-    if cx.handle.await_message().await || status == Status::Completed {
-        return Ok(());
+    // A turn before they have reported could only say that it waits.
+    let relays = cx.handle.relays();
+    if cx.handle.awaits_agent() && (carries_on || relays.is_some()) {
+        cx.slot.release();
+        cx.handle.activity(Activity::Waiting);
+        tokio::select! {
+            biased;
+            () = cx.interruption.notified() => await_correction(&cx).await?,
+            () = cx.handle.await_message() => {}
+        }
     }
-    Err(Halt::new(status, "it had ended so before, and only passed a message on"))
+    match relays {
+        Some(status) if status != Status::Completed && !cx.handle.has_message() => {
+            Err(Halt::new(status, "it had ended so before, and only passed a message on"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// After the user's interruption, it goes on only with their next message.
+pub async fn await_correction(cx: &Context) -> Result<(), Halt> {
+    cx.handle.activity(Activity::Interrupted);
+    cx.handle.await_message().await;
+    if cx.handle.has_message() { Ok(()) } else { Err(Halt::stopped()) }
 }
 
 async fn take_up_cut_off(cx: &Arc<Context>) {
@@ -95,8 +113,8 @@ async fn take_up_cut_off(cx: &Arc<Context>) {
         let Start { name, description, run, .. } = &*child.start();
         if child.is_cut_off() && *run >= cx.run.first {
             let notice = format!(
-                "Your subagent {name} ({description}), {}, goes on in the background from where it \
-                 was cut off. Its report will arrive as a message, so do not start it again.",
+                "Your subagent {name} ({description}), {}, was taken up where it had been cut off. \
+                 Do not start it again: its report comes as a message.",
                 child.id
             );
             let mail = Vec::from_iter(notes::carry_on(&child.receipt()));

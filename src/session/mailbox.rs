@@ -110,10 +110,14 @@ impl AgentHandle {
         self.wait(|state| !state.mail.is_empty() || !state.awaits_agent()).await;
     }
 
-    /// Waits for a message from the user or its parent. False if all its agents report first.
-    pub async fn await_message(&self) -> bool {
-        self.wait(|state| state.has_message() || !state.awaits_agent()).await;
+    /// Whether a message from the user or its parent waits.
+    pub fn has_message(&self) -> bool {
         self.state.borrow().has_message()
+    }
+
+    /// Waits until it has such a message, or all its agents have reported.
+    pub async fn await_message(&self) {
+        self.wait(|state| state.has_message() || !state.awaits_agent()).await;
     }
 
     /// Waits until all work has reported.

@@ -140,13 +140,16 @@ fn play_all(seeds: Range<u64>) -> Vec<Arc<Start>> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     let mut all = Vec::new();
+    let mut failures = Vec::new();
     for seed in seeds {
         runtime.block_on(async {
             let mut simulation = Simulation::new(seed, folder.path());
             let faults = timeout(FOR_EVER, simulation.play()).await;
             let faults = faults.unwrap_or(vec!["it hangs".into()]);
             let events = simulation.log.events();
-            assert!(faults.is_empty(), "seed {seed}: {faults:?}\n{}", story(&events));
+            if !faults.is_empty() {
+                failures.push((story(&events), format!("seed {seed}: {faults:?}")));
+            }
             for event in events {
                 if let EventKind::Started(start) = event.kind {
                     all.push(start);
@@ -154,13 +157,28 @@ fn play_all(seeds: Range<u64>) -> Vec<Arc<Start>> {
             }
         });
     }
+    failures.sort_by_key(|(story, _)| story.len());
+    let (stories, faults): (Vec<_>, Vec<_>) = failures.into_iter().unzip();
+    assert!(faults.is_empty(), "{}\nThe first went so:\n{}", faults.join("\n"), stories[0]);
     all
 }
 
 fn story(events: &[Event]) -> String {
-    let line = |event: &Event| {
-        let json = serde_json::to_string(&event.kind).unwrap();
-        format!("{:9} {}\n", event.agent, crate::util::text::head(&json, 330))
+    let line = |Event { agent, kind }: &Event| {
+        let text = match kind {
+            EventKind::RunStarted(run) | EventKind::RunResumed(run) => {
+                format!("run {}", run.number)
+            }
+            EventKind::Started(start) => {
+                let Start { parent, background, resumed, relays, .. } = &**start;
+                format!(
+                    "started by {parent:?}, background {background}, resumed {resumed}, {relays:?}"
+                )
+            }
+            EventKind::Finished(receipt) => format!("{} {:?}", receipt.status, receipt.error),
+            other => serde_json::to_string(other).unwrap(),
+        };
+        format!("{agent:9} {text}\n")
     };
     events.iter().map(line).collect()
 }

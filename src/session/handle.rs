@@ -41,6 +41,8 @@ pub(super) struct State {
     /// It was told to stop, and not just stopped with those above it.
     is_stopped: bool,
     is_cut_off: bool,
+    /// A message waits that came after it last ended.
+    pub has_message: bool,
     /// The user wrote to it while it was not running.
     is_called: bool,
     /// How it had ended, while it only passes a message on to an agent below it.
@@ -81,8 +83,10 @@ impl State {
                 self.is_stopped = true;
                 self.is_cut_off = false;
                 self.is_called = false;
+                self.has_message = false;
             }
             EventKind::CutOff => self.is_cut_off = true,
+            EventKind::Finished(_) => self.has_message = false,
             EventKind::Mail(mail) => {
                 let is_running = if is_live {
                     self.stop.is_some()
@@ -90,11 +94,13 @@ impl State {
                     self.receipt.status == Status::Unfinished
                 };
                 self.is_called |= mail.prompt.kind == PromptKind::FromUser && !is_running;
+                self.has_message |= mail.prompt.kind.is_message();
                 self.mail.push(mail.clone());
             }
             EventKind::Delivered(count) => {
                 self.mail.drain(..self.mail.len().min(*count));
                 self.is_called = false;
+                self.has_message = false;
                 self.relays = None;
             }
             _ => {}

@@ -22,10 +22,6 @@ impl State {
     fn awaits_agent(&self) -> bool {
         self.awaited.values().any(|awaited| awaited.command.is_none())
     }
-
-    fn has_message(&self) -> bool {
-        self.mail.iter().any(|mail| mail.prompt.kind.is_message())
-    }
 }
 
 impl AgentHandle {
@@ -112,12 +108,12 @@ impl AgentHandle {
 
     /// Whether a message from the user or its parent waits.
     pub fn has_message(&self) -> bool {
-        self.state.borrow().has_message()
+        self.state.borrow().has_message
     }
 
     /// Waits until it has such a message, or all its agents have reported.
     pub async fn await_message(&self) {
-        self.wait(|state| state.has_message() || !state.awaits_agent()).await;
+        self.wait(|state| state.has_message || !state.awaits_agent()).await;
     }
 
     /// Waits until all work has reported.

@@ -24,6 +24,7 @@ pub(super) struct Settings {
     pub permissions: SettingsPermissions,
     pub hooks: Option<Value>,
     pub disable_all_hooks: bool,
+    pub api_key_helper: Option<String>,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::types::error::Error;
 use crate::types::options::{Limits, optional_duration};
@@ -15,6 +15,7 @@ use crate::types::options::{Limits, optional_duration};
 pub(super) struct ConfigFile {
     pub model: Option<String>,
     pub fallback_model: Option<String>,
+    pub catalog_url: Option<String>,
     pub tiers: BTreeMap<Tier, String>,
     pub limits: Limits,
     pub permissions: Permissions,
@@ -73,6 +74,7 @@ pub enum Protocol {
     Anthropic,
     Chat,
     Responses,
+    Ollama,
 }
 
 /// A new provider, or changes to a built-in one.
@@ -82,6 +84,12 @@ pub struct ProviderSettings {
     pub protocol: Option<Protocol>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    /// A shell command that prints the key.
+    pub api_key_command: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    /// Certificates to trust, beside the system's.
+    pub ca_file: Option<PathBuf>,
+    pub proxy: Option<String>,
     pub max_parallel: Option<NonZeroUsize>,
     pub max_retries: Option<usize>,
     #[serde(with = "optional_duration")]
@@ -89,7 +97,7 @@ pub struct ProviderSettings {
 }
 
 /// A model's size, abilities and prices.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelSettings {
     pub context_window: Option<NonZeroU64>,

@@ -104,6 +104,9 @@ impl Merge<'_> {
         // Turning hooks off would also turn off the user's own guards.
         self.config.hooks_disabled |=
             self.admits(trusted, settings.disable_all_hooks, "hook settings");
+        if self.admits(trusted, settings.api_key_helper.is_some(), "a key command") {
+            self.config.api_key_helper = settings.api_key_helper;
+        }
         if let Some(hooks) = &settings.hooks {
             self.hooks(hooks, &layer).map_err(|why| unreadable(path, why))?;
         }
@@ -129,17 +132,23 @@ impl Merge<'_> {
     }
 
     fn file(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {
-        let file = ConfigFile::read(path)?;
-        let has_models = file.model.is_some()
-            || file.fallback_model.is_some()
-            || !file.tiers.is_empty()
-            || !file.models.is_empty();
-        let has_addresses = !file.providers.is_empty() || file.search.searxng_url.is_some();
+        let mut file = ConfigFile::read(path)?;
+        for ca_file in file.providers.values_mut().filter_map(|it| it.ca_file.as_mut()) {
+            *ca_file = match ca_file.strip_prefix("~") {
+                Ok(rest) => self.places.home.join(rest),
+                Err(_) => anchor.join(&ca_file),
+            };
+        }
+        let has_models = file.model.is_some() || file.fallback_model.is_some() || !file.tiers.is_empty() || !file.models.is_empty();
+        let has_addresses = !file.providers.is_empty()
+            || file.search.searxng_url.is_some()
+            || file.catalog_url.is_some();
         if self.admits(trusted, has_models || has_addresses, "provider and model settings") {
             let config = &mut self.config;
             config.model = file.model.or(config.model.take());
             config.fallback_model = file.fallback_model.or(config.fallback_model.take());
             config.searxng_url = file.search.searxng_url.or(config.searxng_url.take());
+            config.catalog_url = file.catalog_url.or(config.catalog_url.take());
             config.tiers.extend(file.tiers);
             config.providers.extend(file.providers);
             config.models.extend(file.models);

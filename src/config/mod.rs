@@ -44,7 +44,11 @@ pub struct Config {
     pub tiers: BTreeMap<Tier, String>,
     pub providers: BTreeMap<String, ProviderSettings>,
     pub models: BTreeMap<String, ModelSettings>,
+    /// Where facts about models come from, if the user says. Empty means nowhere.
+    pub catalog_url: Option<String>,
     pub keys: BTreeMap<String, String>,
+    /// Claude Code's `apiKeyHelper`: a command that prints a key for `anthropic`.
+    pub api_key_helper: Option<String>,
     pub searxng_url: Option<String>,
     pub limits: Limits,
 

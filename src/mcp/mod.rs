@@ -2,6 +2,7 @@
 
 mod content;
 mod expand;
+mod schema;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -10,7 +11,7 @@ use std::io;
 use std::time::Duration;
 
 use rmcp::model::{CallToolRequestParams, Tool};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -162,13 +163,10 @@ fn remote_tools(server: &str, tools: Vec<Tool>) -> Vec<RemoteTool> {
         while !taken.insert(valid_tool_name(&wanted)) {
             wanted = format!("{wanted}_{}", taken.len());
         }
-        // Providers refuse the whole request over a schema without these.
-        let mut schema = (*tool.input_schema).clone();
-        schema.insert("type".into(), json!("object"));
-        schema.entry("properties").or_insert(json!({}));
+        let schema = schema::portable(&tool.input_schema);
         let description = content::cut(&tool.description.unwrap_or_default(), LONGEST_DESCRIPTION);
         RemoteTool {
-            spec: ToolSpec::new(valid_tool_name(&wanted), description, schema.into()),
+            spec: ToolSpec::new(valid_tool_name(&wanted), description, schema),
             read_only: tool.annotations.is_some_and(|hints| hints.read_only_hint == Some(true)),
             name: tool.name.into_owned(),
         }

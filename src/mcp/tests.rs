@@ -1,3 +1,4 @@
+use serde_json::json;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::post;

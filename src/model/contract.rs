@@ -63,11 +63,19 @@ pub struct Reply {
     pub usage: Usage,
     /// The price, if the provider states it.
     pub cost_usd: Option<f64>,
+    /// What was left out of the request to have it answered. The receipt shows these.
+    pub warnings: Vec<String>,
 }
 
 impl From<Answer> for Reply {
     fn from(answer: Answer) -> Self {
-        Self { answer, stop: Stop::Finished, usage: Usage::default(), cost_usd: None }
+        Self {
+            answer,
+            stop: Stop::Finished,
+            usage: Usage::default(),
+            cost_usd: None,
+            warnings: Vec::new(),
+        }
     }
 }
 
@@ -118,4 +126,19 @@ pub enum ModelError {
     /// The key is not accepted. If it was before, the run is paused.
     #[error("{0}")]
     KeyRefused(String),
+}
+
+impl ModelError {
+    /// Takes `secret` out of its text.
+    pub(super) fn mask(&mut self, secret: &str) {
+        let (Self::Passing(text)
+        | Self::RateLimited(text, _)
+        | Self::Unreachable(text)
+        | Self::Overflow(text)
+        | Self::Fatal(text)
+        | Self::LimitReached { message: text, .. }
+        | Self::NoCredit(text)
+        | Self::KeyRefused(text)) = self;
+        *text = text.replace(secret, crate::util::secrets::MASK);
+    }
 }

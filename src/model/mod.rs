@@ -1,9 +1,12 @@
 //! The [`Model`] trait, for a model of your own. The providers and the embedded model are behind it.
 
+mod catalog;
 mod client;
 mod contract;
+mod endpoint;
 mod estimate;
 mod facts;
+mod key;
 #[cfg(feature = "local")]
 mod local;
 mod provider;

@@ -1,10 +1,12 @@
 //! Providers: the built-in ones, and those that the configuration adds or changes.
 
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::key::KeyCommand;
 use crate::config::{Config, Protocol, ProviderSettings};
 use crate::types::error::Error;
 use crate::util::http;
@@ -13,10 +15,17 @@ use crate::util::http;
 pub struct Provider {
     pub name: String,
     pub protocol: Protocol,
+    /// Nobody has said which of OpenAI's protocols its address speaks.
+    is_protocol_open: bool,
     pub base_url: String,
     /// The variable that its key comes from, if it needs a key.
     pub key_variable: Option<String>,
     pub key: Option<String>,
+    pub key_command: Option<KeyCommand>,
+    /// Names and values as the user wrote them. A later one replaces an earlier.
+    pub headers: Vec<(String, String)>,
+    pub ca_file: Option<PathBuf>,
+    pub proxy: Option<String>,
     /// The key goes in `Authorization`, although the protocol is Anthropic's.
     pub bearer: bool,
     /// The model to use when the user names none.
@@ -25,7 +34,7 @@ pub struct Provider {
     pub max_retries: usize,
     pub stall_timeout: Duration,
     pub(super) successes: Arc<AtomicU64>,
-    client: OnceLock<Result<reqwest::Client, String>>,
+    pub(super) client: OnceLock<reqwest::Client>,
 }
 
 /// What a user may know of a provider.
@@ -38,7 +47,7 @@ pub struct ProviderInfo {
     pub base_url: String,
     /// The variable that its key comes from, if it needs a key.
     pub key_variable: Option<String>,
-    /// Whether a key was found, there or among those saved by `deputize login`.
+    /// Whether a key was found, there or among those saved by `deputize login`, or a command gives one.
     pub has_key: bool,
 }
 
@@ -47,13 +56,18 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl Provider {
-    fn new(name: &str, protocol: Protocol, base_url: &str) -> Self {
+    pub(super) fn new(name: &str, protocol: Protocol, base_url: &str) -> Self {
         Self {
             name: name.to_owned(),
             protocol,
             base_url: base_url.to_owned(),
             key_variable: None,
+            is_protocol_open: false,
             key: None,
+            key_command: None,
+            headers: Vec::new(),
+            ca_file: None,
+            proxy: None,
             bearer: false,
             default_model: None,
             max_parallel: None,
@@ -78,9 +92,13 @@ impl Provider {
         let bearer =
             variable("ANTHROPIC_API_KEY").is_none() && variable("ANTHROPIC_AUTH_TOKEN").is_some();
         let key_variable = if bearer { "ANTHROPIC_AUTH_TOKEN" } else { "ANTHROPIC_API_KEY" };
-        let anthropic = Self { bearer, ..Self::new("anthropic", Protocol::Anthropic, &url) };
+        let headers = header_lines(&variable("ANTHROPIC_CUSTOM_HEADERS").unwrap_or_default());
+        let anthropic =
+            Self { bearer, headers, ..Self::new("anthropic", Protocol::Anthropic, &url) };
         let openai = match variable("OPENAI_BASE_URL") {
-            Some(url) => Self::new("openai", Protocol::Chat, &url),
+            Some(url) => {
+                Self { is_protocol_open: true, ..Self::new("openai", Protocol::Chat, &url) }
+            }
             None => Self::new("openai", Protocol::Responses, "https://api.openai.com/v1"),
         };
         let gemini = "https://generativelanguage.googleapis.com/v1beta/openai";
@@ -92,34 +110,42 @@ impl Provider {
                 .hosted("GEMINI_API_KEY", "gemini-3.8-flash"),
             Self::new("openrouter", Protocol::Chat, "https://openrouter.ai/api/v1")
                 .hosted("OPENROUTER_API_KEY", "anthropic/claude-sonnet-5.5"),
-            Self { max_parallel: Some(1), ..Self::new("ollama", Protocol::Chat, &ollama) },
+            Self { max_parallel: Some(1), ..Self::new("ollama", Protocol::Ollama, &ollama) },
         ]
     }
 
-    pub fn all(config: &Config) -> Result<Vec<Self>, Error> {
+    pub fn all(config: &Config, home: &Path) -> Result<Vec<Self>, Error> {
         let mut providers = Self::built_in();
         for (name, settings) in &config.providers {
             if !providers.iter().any(|provider| provider.name == *name) {
                 let (Some(protocol), Some(url)) = (settings.protocol, &settings.base_url) else {
                     return Err(Error::usage(format!(
                         "[providers.{name}] in config.toml needs `base_url` and `protocol` \
-                         (\"chat\", \"anthropic\" or \"responses\")"
+                         (\"chat\", \"responses\", \"anthropic\" or \"ollama\")"
                     )));
                 };
                 providers.push(Self::new(name, protocol, url));
             }
         }
         for provider in &mut providers {
-            if let Some(settings) = config.providers.get(&provider.name) {
-                provider.apply(settings.clone());
-            }
+            let settings = config.providers.get(&provider.name).cloned().unwrap_or_default();
+            let mut command = settings.api_key_command.clone();
+            provider.apply(settings);
             let in_environment = provider.key_variable.as_deref().and_then(variable);
             provider.key = in_environment.or_else(|| config.keys.get(&provider.name).cloned());
+            if provider.name == "anthropic" && provider.key.is_none() {
+                command = command.or(config.api_key_helper.clone());
+            }
+            provider.key_command = command.map(|script| KeyCommand::new(script, home.to_owned()));
         }
         Ok(providers)
     }
 
     fn apply(&mut self, settings: ProviderSettings) {
+        self.is_protocol_open &= settings.protocol.is_none();
+        self.headers.extend(settings.headers);
+        self.ca_file = settings.ca_file;
+        self.proxy = settings.proxy;
         self.protocol = settings.protocol.unwrap_or(self.protocol);
         self.base_url = settings.base_url.unwrap_or(std::mem::take(&mut self.base_url));
         self.key_variable = settings.api_key_env.or(self.key_variable.take());
@@ -133,76 +159,37 @@ impl Provider {
             name: self.name.clone(),
             base_url: self.base_url.clone(),
             key_variable: self.key_variable.clone(),
-            has_key: self.key.is_some(),
+            has_key: self.has_key(),
         }
     }
 
-    /// Why it cannot be used as it is set up, if it cannot.
-    pub fn unusable(&self) -> Option<String> {
-        let name = &self.name;
-        if let (Some(variable), None) = (&self.key_variable, &self.key) {
-            return Some(format!(
-                "{name} has no key; set {variable}, or run `deputize login {name}`"
-            ));
-        }
-        let is_web =
-            url::Url::parse(&self.base_url).is_ok_and(|url| url.scheme().starts_with("http"));
-        (!is_web).then(|| {
-            format!("{name}'s address `{}` must start with http:// or https://", self.base_url)
-        })
+    pub fn has_key(&self) -> bool {
+        self.key.is_some() || self.key_command.is_some()
     }
 
-    /// A request to `path` under the provider's address, carrying `key`.
-    pub fn request(
-        &self,
-        method: reqwest::Method,
-        path: &str,
-        key: Option<&str>,
-    ) -> Result<reqwest::RequestBuilder, String> {
-        let client = self.client.get_or_init(|| {
-            // A redirect would take the key elsewhere.
-            let builder =
-                http::client_for(&self.base_url).redirect(reqwest::redirect::Policy::none());
-            builder
-                .read_timeout(self.stall_timeout)
-                .build()
-                .map_err(|error| http::root_cause(&error))
-        });
-        let client = client.as_ref().map_err(|why| format!("cannot set up HTTPS: {why}"))?;
-        let base = self.base_url.trim_end_matches('/');
-        let request = match self.protocol {
-            Protocol::Anthropic => client
-                .request(method, format!("{}/v1/{path}", base.trim_end_matches("/v1")))
-                .header("anthropic-version", "2023-06-01"),
-            _ => client.request(method, format!("{base}/{path}")),
-        };
-        Ok(match key {
-            Some(key) if self.protocol == Protocol::Anthropic && !self.bearer => {
-                request.header("x-api-key", key)
-            }
-            Some(key) => request.bearer_auth(key),
-            None => request,
-        })
+    /// It is a service elsewhere, and not a server of the user's own.
+    pub fn is_hosted(&self) -> bool {
+        self.base_url.starts_with("https://") && !http::is_loopback(&self.base_url)
     }
 
-    /// Asks the provider whether it accepts `key`, without spending tokens.
-    pub async fn test_key(&self, key: &str) -> Result<(), String> {
-        // OpenRouter lists its models for anyone.
-        let path = if self.name == "openrouter" { "key" } else { "models" };
-        let response = self.request(reqwest::Method::GET, path, Some(key))?.send().await;
-        match response.map(|response| response.status()) {
-            Ok(status) if status.is_success() => Ok(()),
-            Ok(status) => {
-                Err(format!("{} answered {status}; copy the key again from its console", self.name))
-            }
-            Err(error) if error.is_builder() => {
-                Err("that is not a key: it holds control characters".into())
-            }
-            Err(error) => {
-                Err(format!("cannot reach {}: {}", self.base_url, http::root_cause(&error)))
-            }
-        }
+    /// How to speak to the model `id`. From 5.6 on, GPT models refuse tools over Chat Completions.
+    pub fn protocol_for(&self, id: &str) -> Protocol {
+        let version = id.strip_prefix("gpt-").and_then(|rest| rest.split('-').next());
+        let numbers = version.unwrap_or_default().split('.').map_while(|it| it.parse::<u8>().ok());
+        // Azure writes 3.5 as 35.
+        let is_recent = (vec![5, 6]..vec![35]).contains(&numbers.collect::<Vec<_>>());
+        if self.is_protocol_open && is_recent { Protocol::Responses } else { self.protocol }
     }
+}
+
+/// One `Name: value` a line. A line that is not becomes a header that is refused when it is used.
+fn header_lines(text: &str) -> Vec<(String, String)> {
+    let lines = text.lines().filter(|line| !line.trim().is_empty());
+    let header = |line: &str| match line.split_once(':') {
+        Some((name, value)) => (name.trim().to_owned(), value.trim().to_owned()),
+        None => ("in ANTHROPIC_CUSTOM_HEADERS".to_owned(), String::new()),
+    };
+    lines.map(header).collect()
 }
 
 /// `OLLAMA_HOST` may leave out the scheme and the port.

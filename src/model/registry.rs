@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
+use super::catalog::{self, Catalog};
 use super::facts::{self, Facts};
 use super::provider::{Provider, ProviderInfo};
 use super::wire::Remote;
@@ -23,7 +24,8 @@ const NO_PROVIDER: &str = "no model is set up. Choose one:
   Ollama            --model ollama/NAME
   the embedded one  --model local (small; downloads 6.2 GB on first use)";
 
-const KEY_VARIABLES: [&str; 5] = [
+const KEY_VARIABLES: [&str; 6] = [
+    "ANTHROPIC_CUSTOM_HEADERS",
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "OPENAI_API_KEY",
@@ -40,9 +42,16 @@ pub enum Unresolved {
     NotSetUp(String),
 }
 
+/// A provider, and what its models share.
+struct Service {
+    provider: Arc<Provider>,
+    queue: Option<Arc<Semaphore>>,
+    catalog: Arc<Catalog>,
+}
+
 /// Every model that this process can reach. Agents on one model share its queue and its pauses.
 pub struct Models {
-    providers: Vec<(Arc<Provider>, Option<Arc<Semaphore>>)>,
+    services: Vec<Service>,
     custom: BTreeMap<String, Arc<dyn Model>>,
     tiers: BTreeMap<Tier, String>,
     settings: BTreeMap<String, ModelSettings>,
@@ -61,12 +70,15 @@ impl Models {
         places: &Places,
         custom: BTreeMap<String, Arc<dyn Model>>,
     ) -> Result<Self, Error> {
-        let with_queue = |provider: Provider| {
+        let service = |provider: Provider| {
             let slots = provider.max_parallel.map(|most| most.min(Semaphore::MAX_PERMITS));
-            (Arc::new(provider), slots.map(|slots| Arc::new(Semaphore::new(slots))))
+            let queue = slots.map(|slots| Arc::new(Semaphore::new(slots)));
+            let provider = Arc::new(provider);
+            let catalog = Catalog::new(provider.clone(), &places.data, config.catalog_url.clone());
+            Service { provider, queue, catalog: Arc::new(catalog) }
         };
         Ok(Self {
-            providers: Provider::all(config)?.into_iter().map(with_queue).collect(),
+            services: Provider::all(config, &places.home)?.into_iter().map(service).collect(),
             custom,
             tiers: config.tiers.clone(),
             settings: config.models.clone(),
@@ -76,7 +88,7 @@ impl Models {
     }
 
     fn each_provider(&self) -> impl Iterator<Item = &Provider> {
-        self.providers.iter().map(|(provider, _)| &**provider)
+        self.services.iter().map(|service| &*service.provider)
     }
 
     pub fn providers(&self) -> Vec<ProviderInfo> {
@@ -86,13 +98,15 @@ impl Models {
     pub fn secrets(&self, config: &Config) -> Secrets {
         let mut names = KEY_VARIABLES.to_vec();
         names.extend(self.each_provider().filter_map(|provider| provider.key_variable.as_deref()));
-        Secrets::new(&names, config.keys.values().cloned()).sharing(&config.sandbox_env)
+        let in_headers = self.each_provider().flat_map(Provider::header_secrets);
+        Secrets::new(&names, config.keys.values().cloned().chain(in_headers))
+            .sharing(&config.sandbox_env)
     }
 
     pub async fn test_key(&self, provider: &str, key: &str) -> Result<(), Error> {
         let found = self.each_provider().find(|known| known.name == provider);
         let found = found.ok_or_else(|| Error::usage(self.unknown_provider(provider)))?;
-        found.test_key(key).await.map_err(Error::failed)
+        found.test_key(key).await
     }
 
     fn unknown_provider(&self, name: &str) -> Unresolved {
@@ -104,7 +118,7 @@ impl Models {
     }
 
     fn first_with_key(&self) -> Result<(&str, &str), Unresolved> {
-        let usable = self.each_provider().filter(|provider| provider.key.is_some());
+        let usable = self.each_provider().filter(|provider| provider.has_key());
         let mut defaults =
             usable.filter_map(|provider| Some((&*provider.name, provider.default_model?)));
         defaults.next().ok_or_else(|| Unresolved::NotSetUp(NO_PROVIDER.into()))
@@ -152,7 +166,11 @@ impl Models {
                     name,
                     name,
                     model.clone(),
-                    self.facts(name, ModelSettings::default()),
+                    self.facts(
+                        name,
+                        catalog::built_in(name).unwrap_or_default(),
+                        ModelSettings::default(),
+                    ),
                 )
             };
             return Ok(self.made(name, make));
@@ -179,8 +197,9 @@ impl Models {
     pub fn id_of_label(label: &str) -> Option<String> {
         let id = label.split('(').next()?.trim().to_lowercase().replace(' ', "-");
         let is_known = |id: &String| {
-            Self::split(id)
-                .is_some_and(|(provider, id)| facts::known(&format!("{provider}/{id}")).is_some())
+            Self::split(id).is_some_and(|(provider, id)| {
+                catalog::built_in(&format!("{provider}/{id}")).is_some()
+            })
         };
         [id.replace('.', "-"), id].into_iter().find(is_known)
     }
@@ -189,48 +208,31 @@ impl Models {
         self.made.lock().entry(name.to_owned()).or_insert_with(|| Arc::new(make())).clone()
     }
 
-    fn facts(&self, name: &str, mut assumed: ModelSettings) -> Facts {
+    fn facts(&self, name: &str, listed: ModelSettings, mut assumed: ModelSettings) -> Facts {
         assumed.apply_patch = Some(facts::is_trained_on_apply_patch(name));
         let configured = self.settings.get(name).copied().unwrap_or_default();
-        Facts(configured.or(facts::known(name).unwrap_or_default()).or(assumed))
+        Facts::new(configured, listed, assumed)
     }
 
     fn remote(&self, provider: &str, id: &str) -> Result<Arc<ModelClient>, Unresolved> {
-        let found = self.providers.iter().find(|(known, _)| known.name == provider);
-        let (provider, queue) = found.ok_or_else(|| self.unknown_provider(provider))?;
+        let found = self.services.iter().find(|service| service.provider.name == provider);
+        let Service { provider, queue, catalog } =
+            found.ok_or_else(|| self.unknown_provider(provider))?;
         let name = format!("{}/{id}", provider.name);
-        let nameless = id.is_empty().then(|| format!("`{name}` names no model; write {name}ID"));
-        if let Some(why) = nameless.or_else(|| provider.unusable()) {
-            return Err(Unresolved::NotSetUp(why));
+        if id.is_empty() {
+            return Err(Unresolved::NotSetUp(format!("`{name}` names no model; write {name}ID")));
         }
+        provider.check().map_err(|why| Unresolved::NotSetUp(format!("{} {why}", provider.name)))?;
         Ok(self.made(&name, || {
-            let hosted = provider.default_model.is_some() || provider.protocol != Protocol::Chat;
-            let mut assumed = ModelSettings { images: Some(hosted), ..ModelSettings::default() };
-            let mut warning = None;
-            if provider.name == "ollama" {
-                let window =
-                    std::env::var("OLLAMA_CONTEXT_LENGTH").ok().and_then(|text| text.parse().ok());
-                let is_stated =
-                    self.settings.get(&name).is_some_and(|set| set.context_window.is_some());
-                warning = (window.is_none() && !is_stated).then(|| {
-                    "Ollama drops what does not fit its context, often 4K tokens, in silence. \
-                     Start it, and deputize, with OLLAMA_CONTEXT_LENGTH=32768 or more"
-                        .to_owned()
-                });
-                assumed.context_window = window.or(NonZeroU64::new(32_768));
-                // Its cloud models are billed by plan, at a price that we cannot know.
-                let price = (!id.ends_with("cloud")).then_some(0.0);
-                (assumed.input_usd_per_mtok, assumed.output_usd_per_mtok) = (price, price);
-            }
-            let model = Arc::new(Remote::new(provider.clone(), id));
+            let facts = self.facts(&name, catalog.entry(&name), assumed(provider, id));
+            let model = Arc::new(Remote::new(provider.clone(), id, facts.clone(), catalog.clone()));
             ModelClient {
                 queue: queue.clone(),
                 successes: provider.successes.clone(),
                 max_retries: provider.max_retries,
                 searches: provider.default_model.is_some() && provider.protocol != Protocol::Chat,
                 states_cost: provider.name == "openrouter",
-                warning,
-                ..ModelClient::new(&name, &provider.name, model, self.facts(&name, assumed))
+                ..ModelClient::new(&name, &provider.name, model, facts)
             }
         }))
     }
@@ -246,7 +248,12 @@ impl Models {
         };
         Ok(self.made("local", || {
             let model = Arc::new(super::local::Local::new(self.folder.clone()));
-            let handle = ModelClient::new("local", "local", model, self.facts("local", assumed));
+            let handle = ModelClient::new(
+                "local",
+                "local",
+                model,
+                self.facts("local", ModelSettings::default(), assumed),
+            );
             ModelClient { queue: Some(Arc::new(Semaphore::new(1))), ..handle }
         }))
     }
@@ -264,5 +271,24 @@ impl Models {
         return Some(super::local::download_bytes_needed(&self.folder));
         #[cfg(not(feature = "local"))]
         None
+    }
+}
+
+/// What is taken to be true of a model where nothing says otherwise.
+fn assumed(provider: &Provider, id: &str) -> ModelSettings {
+    if provider.name != "ollama" && provider.protocol != Protocol::Ollama {
+        // A server that takes no images says so, and is then sent none.
+        let takes_images = provider.default_model.is_some() || provider.protocol != Protocol::Chat;
+        let usual = ModelSettings { images: Some(takes_images), ..ModelSettings::default() };
+        return catalog::of_family(id).unwrap_or_default().or(usual);
+    }
+    let window = std::env::var("OLLAMA_CONTEXT_LENGTH").ok().and_then(|text| text.parse().ok());
+    // Its cloud models are billed by plan, at a price that we cannot know.
+    let price = (!id.ends_with("cloud")).then_some(0.0);
+    ModelSettings {
+        context_window: window.or(NonZeroU64::new(32_768)),
+        input_usd_per_mtok: price,
+        output_usd_per_mtok: price,
+        ..ModelSettings::default()
     }
 }

@@ -7,6 +7,7 @@ use crate::config::Places;
 use crate::definition::{Definition, Instructions, Level, Skills};
 use crate::types::error::Error;
 use crate::types::options::Options;
+use crate::util::http::without_secrets;
 use crate::{sandbox, store};
 
 const OLDEST_GIT: [u32; 2] = [2, 38];
@@ -124,16 +125,6 @@ impl Project {
                 .extend(warnings.iter().map(|warning| finding(topic, Health::Limited, warning)));
         }
         Ok(findings)
-    }
-}
-
-/// An address less any password or query in it.
-fn without_secrets(address: &str) -> String {
-    match url::Url::parse(address) {
-        Ok(url) => {
-            format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
-        }
-        Err(_) => "an address that cannot be read".into(),
     }
 }
 

@@ -1,5 +1,8 @@
 //! HTTP clients that share one TLS setup.
 
+use std::io;
+use std::path::Path;
+
 /// A client builder for requests to `url`.
 pub fn client_for(url: &str) -> reqwest::ClientBuilder {
     // Fails only if the program has chosen a provider already, which is as good.
@@ -14,10 +17,35 @@ pub fn client_for(url: &str) -> reqwest::ClientBuilder {
         builder = builder.no_proxy();
     }
     // Loading root certificates takes milliseconds that a plain endpoint need not spend.
-    if url.starts_with("http://") { builder.tls_certs_only([]) } else { builder }
+    if url.starts_with("http://") {
+        return builder.tls_certs_only([]);
+    }
+    // Where a company's proxy signs, this is set already for agents that run on Node.
+    if let Some(file) = std::env::var_os("NODE_EXTRA_CA_CERTS") {
+        builder = builder.tls_certs_merge(certificates(file.as_ref()).unwrap_or_default());
+    }
+    builder
 }
 
-fn is_loopback(url: &str) -> bool {
+/// The certificates in a PEM file.
+pub fn certificates(file: &Path) -> io::Result<Vec<reqwest::Certificate>> {
+    match reqwest::Certificate::from_pem_bundle(&std::fs::read(file)?) {
+        Ok(found) if !found.is_empty() => Ok(found),
+        _ => Err(io::Error::other("it holds none in PEM form")),
+    }
+}
+
+/// An address less any password or query in it.
+pub fn without_secrets(address: &str) -> String {
+    match url::Url::parse(address) {
+        Ok(url) => {
+            format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+        }
+        Err(_) => "an address that cannot be read".into(),
+    }
+}
+
+pub fn is_loopback(url: &str) -> bool {
     url::Url::parse(url).is_ok_and(|url| match url.host() {
         Some(url::Host::Ipv4(address)) => address.is_loopback(),
         Some(url::Host::Ipv6(address)) => address.is_loopback(),

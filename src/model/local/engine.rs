@@ -90,7 +90,7 @@ impl Engine {
         };
         let context = writer.context;
         self.cache.put(context);
-        outcome.map(|(answer, stop)| Reply { answer, stop, usage, cost_usd: Some(0.0) })
+        outcome.map(|(answer, stop)| Reply { stop, usage, cost_usd: Some(0.0), ..answer.into() })
     }
 
     fn encode(&self, parts: &[Part]) -> Result<Vec<u32>, ModelError> {

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Decoder, Remote, arguments, count, extend, object, parse_arguments, spoken, string};
+use super::stream::{Decoder, Unfinished};
+use super::{
+    Remote, arguments, count, extend, list, object, own_parts, parse_arguments, spoken, string,
+};
 use crate::model::{Reply, Request, Stop};
 use crate::types::message::{Answer, Image, Message, ToolCall, Usage};
 
 pub fn body(remote: &Remote, request: &Request) -> Value {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     for message in request.messages {
-        let (role, blocks) = blocks(remote, message);
+        let (role, blocks) = blocks(message);
         match turns.last_mut() {
             Some((last, content)) if *last == role => content.extend(blocks),
             _ => turns.push((role, blocks)),
@@ -27,8 +30,13 @@ pub fn body(remote: &Remote, request: &Request) -> Value {
         tools.push(json!({"type": "web_search_20250305", "name": "web_search", "max_uses": 3}));
     }
     let cached = json!({"type": "ephemeral"});
+    let is_vertex = remote.provider.is_vertex();
     object([
-        ("model", remote.id.as_str().into()),
+        if is_vertex {
+            ("anthropic_version", "vertex-2023-10-16".into())
+        } else {
+            ("model", remote.id.as_str().into())
+        },
         ("max_tokens", request.max_output_tokens.into()),
         ("stream", true.into()),
         ("output_config", request.effort.map(|effort| json!({"effort": effort})).into()),
@@ -41,32 +49,30 @@ pub fn body(remote: &Remote, request: &Request) -> Value {
     ])
 }
 
-fn blocks(remote: &Remote, message: &Message) -> (&'static str, Vec<Value>) {
+fn blocks(message: &Message) -> (&'static str, Vec<Value>) {
     let content = |text: &str, images: &[Image]| {
         let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}});
         let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
         text.into_iter().chain(images.iter().map(image)).collect::<Vec<_>>()
     };
-    // Ids from other providers can hold characters that this one refuses.
-    let id = |id: &str| id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     match message {
         Message::User(prompt) => ("user", content(&prompt.text, &prompt.images)),
         Message::Result(result) => {
             let block = object([
                 ("type", "tool_result".into()),
-                ("tool_use_id", id(&result.call_id).into()),
+                ("tool_use_id", result.call_id.as_str().into()),
                 ("content", content(&result.text, &result.images).into()),
                 ("is_error", result.is_error.then_some(true).into()),
             ]);
             ("user", vec![block])
         }
         Message::Assistant(answer) => {
-            let call = |call: &ToolCall| json!({"type": "tool_use", "id": id(&call.id), "name": call.name, "input": arguments(call)});
+            let call = |call: &ToolCall| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments(call)});
             let rebuilt = || {
                 let text = content(spoken(answer).unwrap_or_default(), &[]);
                 text.into_iter().chain(answer.calls.iter().map(call)).collect()
             };
-            ("assistant", remote.own_parts(answer).map_or_else(rebuilt, <[_]>::to_vec))
+            ("assistant", own_parts(answer).map_or_else(rebuilt, <[_]>::to_vec))
         }
     }
 }
@@ -82,6 +88,15 @@ pub struct Stream {
 }
 
 impl Stream {
+    fn start_block(&mut self, index: u64, block: &Value, text: &mut dyn FnMut(&str)) {
+        if block.is_object() {
+            self.blocks.insert(index, (block.clone(), String::new()));
+        }
+        if let Some(start) = block["text"].as_str().filter(|start| !start.is_empty()) {
+            text(start);
+        }
+    }
+
     /// Counts are cumulative, and a later event may leave some out.
     fn read_usage(&mut self, usage: &Value) {
         let update = |sum: &mut u64, key: &str| *sum = count(&usage[key]).max(*sum);
@@ -93,13 +108,19 @@ impl Stream {
 }
 
 impl Decoder for Stream {
-    fn read(&mut self, event: Value, text: &dyn Fn(&str)) {
+    fn read(&mut self, event: Value, text: &mut dyn FnMut(&str)) {
         let (index, delta) = (count(&event["index"]), &event["delta"]);
         match string(&event["type"]) {
-            "message_start" => self.read_usage(&event["message"]["usage"]),
-            "content_block_start" if event["content_block"].is_object() => {
-                self.blocks.insert(index, (event["content_block"].clone(), String::new()));
+            "message_start" => {
+                // It may hold whole blocks, and the reason for stopping.
+                let message = &event["message"];
+                self.read_usage(&message["usage"]);
+                for (index, block) in (0..).zip(list(&message["content"])) {
+                    self.start_block(index, block, text);
+                }
+                self.ending = json!({"stop_reason": message["stop_reason"]});
             }
+            "content_block_start" => self.start_block(index, &event["content_block"], text),
             "content_block_delta" => {
                 let Some((block, arguments)) = self.blocks.get_mut(&index) else { return };
                 match string(&delta["type"]).trim_end_matches("_delta") {
@@ -136,17 +157,21 @@ impl Decoder for Stream {
         self.done
     }
 
-    fn finish(self) -> Option<(Reply, Vec<Value>)> {
-        let stop = match self.ending["stop_reason"].as_str().filter(|_| self.done)? {
+    fn finish(self) -> Result<(Reply, Vec<Value>), Unfinished> {
+        if !self.done {
+            return Err(Unfinished::Cut);
+        }
+        let stop = match self.ending["stop_reason"].as_str().ok_or(Unfinished::Cut)? {
+            "end_turn" | "tool_use" | "stop_sequence" => Stop::Finished,
             "max_tokens" | "model_context_window_exceeded" => Stop::OutputLimit,
             "pause_turn" => Stop::Paused,
             "refusal" => {
                 Stop::Refused(string(&self.ending["stop_details"]["explanation"]).to_owned())
             }
-            "schema_enforcement_failed" => return None,
-            _ => Stop::Finished,
+            other => return Err(Unfinished::Reason(other.to_owned())),
         };
-        let (mut answer, mut parts) = (Answer::default(), Vec::new());
+        let mut answer = Answer::default();
+        let mut parts = Vec::new();
         for (mut block, written) in self.blocks.into_values() {
             if !written.is_empty() {
                 block["input"] = parse_arguments(&written);
@@ -166,6 +191,6 @@ impl Decoder for Stream {
         if parts.iter().all(|part| matches!(string(&part["type"]), "text" | "tool_use")) {
             parts.clear();
         }
-        Some((Reply { answer, stop, usage: self.usage, cost_usd: None }, parts))
+        Ok((Reply { stop, usage: self.usage, ..answer.into() }, parts))
     }
 }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::stream::{Decoder, Unfinished};
 use super::{
-    Decoder, Remote, arguments, count, data_url, extend, list, object, parse_arguments, spoken,
+    Remote, arguments, count, data_url, extend, list, object, own_parts, parse_arguments, spoken,
     string,
 };
 use crate::model::{Reply, Request, Stop};
@@ -13,7 +14,8 @@ pub fn body(remote: &Remote, request: &Request) -> Value {
     let mut messages = vec![json!({"role": "system", "content": request.system})];
     // Some chat templates insist that roles alternate, and no tool message may hold a picture,
     // so all that the user's side adds between two answers goes into one message.
-    let (mut texts, mut images): (Vec<&str>, Vec<&Image>) = Default::default();
+    let mut texts: Vec<&str> = Vec::new();
+    let mut images: Vec<&Image> = Vec::new();
     for message in request.messages {
         match &**message {
             Message::User(prompt) => {
@@ -34,11 +36,6 @@ pub fn body(remote: &Remote, request: &Request) -> Value {
     }
     messages.extend(user(texts, images));
 
-    let tools = request.tools.iter().map(|tool| {
-        let function =
-            json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
-        object([("type", "function".into()), ("function", function)])
-    });
     // OpenAI's newer models refuse the old name, and Ollama ignores the new one.
     let is_openai = remote.id.starts_with("gpt-") && !remote.id.starts_with("gpt-oss")
         || remote.provider.base_url.contains("api.openai.com");
@@ -53,9 +50,19 @@ pub fn body(remote: &Remote, request: &Request) -> Value {
         ("stream_options", json!({"include_usage": true})),
         ("reasoning_effort", json!(request.effort)),
         ("cache_control", caches_on_request.then(|| json!({"type": "ephemeral"})).into()),
-        ("tools", (!request.tools.is_empty()).then(|| tools.collect::<Value>()).into()),
+        ("tools", tools(request)),
         ("messages", messages.into()),
     ])
+}
+
+/// Null if there are none.
+pub fn tools(request: &Request) -> Value {
+    let tools = request.tools.iter().map(|tool| {
+        let function =
+            json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+        object([("type", "function".into()), ("function", function)])
+    });
+    (!request.tools.is_empty()).then(|| tools.collect::<Value>()).into()
 }
 
 fn user(texts: Vec<&str>, images: Vec<&Image>) -> Option<Value> {
@@ -73,7 +80,9 @@ fn user(texts: Vec<&str>, images: Vec<&Image>) -> Option<Value> {
 
 /// Kept parts are the message's extra fields, and then each call's.
 fn assistant(remote: &Remote, answer: &Answer) -> Value {
-    let parts = remote.own_parts(answer).unwrap_or_default();
+    let parts = own_parts(answer).unwrap_or_default();
+    let provider = &remote.provider;
+    let is_gemini = provider.name == "gemini" || provider.base_url.contains(".googleapis.com");
     let with_extras = |mut base: Value, index: usize| {
         for (key, value) in parts.get(index).and_then(Value::as_object).into_iter().flatten() {
             base[key] = value.clone();
@@ -84,7 +93,7 @@ fn assistant(remote: &Remote, answer: &Answer) -> Value {
         let function = json!({"name": call.name, "arguments": arguments(call).to_string()});
         let mut call = json!({"id": call.id, "type": "function", "function": function});
         // Gemini refuses a call that it did not sign, unless told that another model made it.
-        if index == 0 && remote.provider.name == "gemini" {
+        if index == 0 && is_gemini {
             call["extra_content"] =
                 json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
         }
@@ -106,6 +115,8 @@ pub struct Stream {
     calls: Vec<PartialCall>,
     finish_reason: Option<String>,
     usage: Value,
+    /// `[DONE]` has come.
+    is_closed: bool,
 }
 
 #[derive(Default)]
@@ -171,19 +182,27 @@ impl Stream {
 }
 
 impl Decoder for Stream {
-    fn read(&mut self, event: Value, text: &dyn Fn(&str)) {
-        if event["usage"].is_object() {
-            self.usage = event["usage"].clone();
+    fn read(&mut self, event: Value, text: &mut dyn FnMut(&str)) {
+        let is_first = |choice: &&Value| count(&choice["index"]) == 0;
+        let choice = list(&event["choices"]).iter().find(is_first).unwrap_or(&Value::Null);
+        let places = [&event["usage"], &choice["usage"], &event["x_groq"]["usage"]];
+        if let Some(usage) = places.into_iter().find(|usage| usage.is_object()) {
+            self.usage = usage.clone();
         }
-        let choice = &event["choices"][0];
         let delta = &choice["delta"];
-        if let Some(more) = delta["content"].as_str().filter(|more| !more.is_empty()) {
-            self.text.push_str(more);
-            text(more);
+        // Mistral sends a list of typed parts.
+        let parts = list(&delta["content"]).iter().filter(|part| part["type"] == "text");
+        for more in parts.map(|part| &part["text"]).chain([&delta["content"]]).map(string) {
+            if !more.is_empty() {
+                self.text.push_str(more);
+                text(more);
+            }
         }
         self.refusal.push_str(string(&delta["refusal"]));
         for key in ["reasoning", "reasoning_content"] {
-            if let Some(more) = delta[key].as_str().filter(|more| !more.is_empty())
+            // DeepSeek wants its field back even if it is empty.
+            if let Some(more) = delta[key].as_str()
+                && (key == "reasoning_content" || !more.is_empty())
                 && let Value::String(reasoning) = self.extras.entry(key).or_insert("".into())
             {
                 reasoning.push_str(more);
@@ -192,8 +211,25 @@ impl Decoder for Stream {
         list(&delta["reasoning_details"]).iter().for_each(|piece| self.read_detail(piece));
         list(&delta["tool_calls"]).iter().for_each(|piece| self.read_call(piece));
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
-            self.finish_reason = Some(reason.to_owned());
+            // OpenRouter can call it a stop, and give the failure beside that.
+            let native = string(&choice["native_finish_reason"]);
+            let is_failure = native.starts_with("MALFORMED") || is_filter(&native.to_lowercase());
+            self.finish_reason = Some(if is_failure { native } else { reason }.to_owned());
         }
+    }
+
+    fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    fn usage(&self) -> Usage {
+        let counts = &self.usage;
+        let input = count(&counts["prompt_tokens"]);
+        // Gemini bills thinking as output, but counts it only in the total.
+        let output = count(&counts["completion_tokens"])
+            .max(count(&counts["total_tokens"]).saturating_sub(input));
+        let details = &counts["prompt_tokens_details"];
+        usage(input, output, if details.is_object() { details } else { counts })
     }
 
     /// Usage follows the finish, so only `[DONE]` ends the stream.
@@ -201,16 +237,24 @@ impl Decoder for Stream {
         false
     }
 
-    fn finish(self) -> Option<(Reply, Vec<Value>)> {
-        let stop = match self.finish_reason?.as_str() {
-            "error" => return None,
-            "length" => Stop::OutputLimit,
-            reason if reason == "content_filter" || !self.refusal.is_empty() => {
-                Stop::Refused(self.refusal)
-            }
-            _ => Stop::Finished,
+    fn finish(self) -> Result<(Reply, Vec<Value>), Unfinished> {
+        let usage = self.usage();
+        let reason = match &self.finish_reason {
+            Some(reason) => reason,
+            // Snowflake gives none, but counts the tokens of an answer that it has ended.
+            None if self.is_closed && usage.output_tokens > 0 => "stop",
+            None => return Err(Unfinished::Cut),
         };
-        let (mut calls, mut parts) = (Vec::new(), vec![self.extras]);
+        let stop = match reason.to_lowercase().as_str() {
+            "length" | "model_length" | "max_tokens" => Stop::OutputLimit,
+            _ if !self.refusal.is_empty() => Stop::Refused(self.refusal),
+            known if is_filter(known) => Stop::Refused(reason.to_owned()),
+            "stop" | "tool_calls" | "function_call" | "tool_use" | "end_turn" | "eos"
+            | "eos_token" | "stop_sequence" => Stop::Finished,
+            _ => return Err(Unfinished::Reason(reason.to_owned())),
+        };
+        let mut calls = Vec::new();
+        let mut parts = vec![self.extras];
         for PartialCall { id, name, arguments, extras, .. } in self.calls {
             calls.push(ToolCall { id, name, input: parse_arguments(&arguments) });
             parts.push(extras);
@@ -218,25 +262,41 @@ impl Decoder for Stream {
         if parts.iter().all(serde_json::Map::is_empty) {
             parts.clear();
         }
-        let counts = &self.usage;
-        let input = count(&counts["prompt_tokens"]);
-        // Gemini bills thinking as output, but counts it only in the total.
-        let output = count(&counts["completion_tokens"])
-            .max(count(&counts["total_tokens"]).saturating_sub(input));
-        let usage = usage(input, output, &counts["prompt_tokens_details"]);
-        let reply = Reply {
-            answer: Answer::new(self.text, calls),
-            stop,
-            usage,
-            cost_usd: counts["cost"].as_f64(),
-        };
-        Some((reply, parts.into_iter().map(Value::Object).collect()))
+        let answer = Answer::new(self.text, calls);
+        let reply = Reply { stop, usage, cost_usd: cost(&self.usage), ..answer.into() };
+        Ok((reply, parts.into_iter().map(Value::Object).collect()))
     }
+}
+
+/// Whether a reason for stopping, in lower case, says that a filter withheld the answer.
+fn is_filter(reason: &str) -> bool {
+    let signs = [
+        "content_filter",
+        "safety",
+        "recitation",
+        "prohibited",
+        "blocklist",
+        "spii",
+        "refusal",
+        "sensitive",
+    ];
+    signs.iter().any(|sign| reason.contains(sign))
+}
+
+/// The price that OpenRouter states. With the user's own key, that is only its fee.
+pub(super) fn cost(counts: &Value) -> Option<f64> {
+    let mut cost = counts["cost"].as_f64()?;
+    if counts["is_byok"] == true {
+        cost += counts["cost_details"]["upstream_inference_cost"].as_f64().unwrap_or_default();
+    }
+    (cost >= 0.0).then_some(cost)
 }
 
 /// OpenAI's count of input includes the cached tokens; ours does not.
 pub(super) fn usage(input: u64, output_tokens: u64, details: &Value) -> Usage {
-    let (read, written) = (count(&details["cached_tokens"]), count(&details["cache_write_tokens"]));
+    let either = |one: &str, other: &str| count(&details[one]).max(count(&details[other]));
+    let read = either("cached_tokens", "prompt_cache_hit_tokens");
+    let written = either("cache_write_tokens", "cache_creation_tokens");
     Usage {
         input_tokens: input.saturating_sub(read).saturating_sub(written),
         output_tokens,

@@ -19,6 +19,7 @@ const OVERFLOW: &[&str] = &[
     "input is too long",
     "context_length_exceeded",
     "exceed_context_size",
+    "available context size",
     "maximum context length",
     "maximum prompt length",
     "greater than the context length",
@@ -94,21 +95,21 @@ impl Complaint {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").filter(|error| error.is_object()).unwrap_or(body);
         let id = request_id(headers).or(body["request_id"].as_str());
-        let mut signs = error.clone();
-        // What the model wrote is no sign of anything.
-        if let Some(fields) = signs.as_object_mut() {
-            fields.remove("failed_generation");
-        }
         Self {
             status,
             pause: reset::pause(headers, error, at),
             forbids_retry: header(headers, "x-should-retry") == Some("false"),
             message: message(error),
-            whole: signs.to_string().to_lowercase(),
+            whole: without_echoes(error).to_string().to_lowercase(),
             resets_at: reset::stated(headers, error, at),
             request_id: id.map(|id| one_line(id, 100)),
             at,
         }
+    }
+
+    /// All that it says, in lower case.
+    pub fn words(&self) -> &str {
+        &self.whole
     }
 
     pub fn has(&self, signs: &[&str]) -> bool {
@@ -136,6 +137,8 @@ impl Complaint {
             400 if self.has(&["model_not_found", "model not found"]) => Kind::NoSuchModel,
             // Groq checks the model's call itself, and the next one may be right.
             _ if self.has(&["tool_use_failed"]) => Kind::Passing,
+            _ if self.has(&["requires --jinja"]) => Kind::Refused,
+            501 => Kind::Refused,
             408 | 409 | 500.. => Kind::Passing,
             _ => Kind::Refused,
         }
@@ -148,10 +151,8 @@ impl Complaint {
         let resets_at = if self.has(MONTHLY_LIMIT) {
             next(Period::Month)
         } else if self.has(KEY_LIMIT) {
-            let periods =
-                [("daily", Period::Day), ("weekly", Period::Week), ("monthly", Period::Month)];
-            match periods.into_iter().find(|(word, _)| self.has(&[word])) {
-                Some((_, period)) => next(period),
+            match Period::named(&self.whole) {
+                Some(period) => next(period),
                 None => return Some(Kind::NoCredit),
             }
         } else if self.status == 429 && self.has(&["quotaid"]) && self.has(&["perday"]) {
@@ -168,10 +169,24 @@ impl Complaint {
     }
 }
 
+/// `error` less what it quotes of the request or of the model's words, which is no sign of anything.
+fn without_echoes(error: &Value) -> Value {
+    match error {
+        Value::Array(items) => items.iter().map(without_echoes).collect(),
+        Value::Object(fields) => {
+            let own = fields
+                .iter()
+                .filter(|(key, _)| !["failed_generation", "input"].contains(&key.as_str()));
+            own.map(|(key, value)| (key, without_echoes(value))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
 fn message(error: &Value) -> String {
     let places = [error, &error["message"], &error["error"], &error["detail"]];
     let Some(said) = places.into_iter().map(string).find(|said| !said.trim().is_empty()) else {
-        return one_line(&error.to_string(), 200);
+        return one_line(&without_echoes(error).to_string(), 400);
     };
     // OpenRouter says little itself, and passes on the words of the provider behind it.
     match &error["metadata"]["raw"] {

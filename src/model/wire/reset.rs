@@ -57,6 +57,12 @@ pub enum Period {
 }
 
 impl Period {
+    /// The period that `text` names.
+    pub fn named(text: &str) -> Option<Self> {
+        let periods = [("daily", Self::Day), ("weekly", Self::Week), ("monthly", Self::Month)];
+        periods.into_iter().find(|(word, _)| text.contains(word)).map(|(_, period)| period)
+    }
+
     pub fn next_start(self, now: Timestamp) -> Option<Timestamp> {
         let zone = match self {
             // A rule, since a container may have no database of zones.

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::stream::{Decoder, Unfinished};
 use super::{
-    Decoder, Remote, arguments, chat, count, data_url, list, object, parse_arguments, spoken,
+    Remote, arguments, chat, count, data_url, list, object, own_parts, parse_arguments, spoken,
     string,
 };
 use crate::model::{Reply, Request, Stop};
@@ -31,11 +32,11 @@ pub fn body(remote: &Remote, request: &Request) -> Value {
         ("reasoning", request.effort.map(|effort| json!({"effort": effort})).into()),
         ("tools", (!tools.is_empty()).then_some(tools).into()),
         ("instructions", request.system.into()),
-        ("input", request.messages.iter().flat_map(|message| items(remote, message)).collect()),
+        ("input", request.messages.iter().flat_map(|message| items(message)).collect()),
     ])
 }
 
-fn items(remote: &Remote, message: &Message) -> Vec<Value> {
+fn items(message: &Message) -> Vec<Value> {
     let content = |text: &str, images: &[Image]| -> Value {
         if images.is_empty() {
             return text.into();
@@ -63,7 +64,7 @@ fn items(remote: &Remote, message: &Message) -> Vec<Value> {
             };
             let text = spoken(answer).map(|text| json!({"role": "assistant", "content": text}));
             let rebuilt = || text.into_iter().chain(answer.calls.iter().map(call)).collect();
-            remote.own_parts(answer).map_or_else(rebuilt, <[_]>::to_vec)
+            own_parts(answer).map_or_else(rebuilt, <[_]>::to_vec)
         }
     }
 }
@@ -76,11 +77,14 @@ pub struct Stream {
 }
 
 impl Decoder for Stream {
-    fn read(&mut self, mut event: Value, text: &dyn Fn(&str)) {
+    fn read(&mut self, mut event: Value, text: &mut dyn FnMut(&str)) {
         match string(&event["type"]) {
             "response.output_text.delta" => text(string(&event["delta"])),
             "response.output_item.done" => self.items.push(event["item"].take()),
-            "response.completed" | "response.incomplete" => {
+            "response.completed" | "response.incomplete" | "response.failed" => {
+                if event["type"] != "response.completed" && event["response"]["status"].is_null() {
+                    event["response"] = json!({"status": event["type"]});
+                }
                 self.response = Some(event["response"].take())
             }
             _ => {}
@@ -91,14 +95,16 @@ impl Decoder for Stream {
         self.response.is_some()
     }
 
-    fn finish(self) -> Option<(Reply, Vec<Value>)> {
-        let response = self.response?;
+    fn finish(self) -> Result<(Reply, Vec<Value>), Unfinished> {
+        let response = self.response.filter(Value::is_object).ok_or(Unfinished::Cut)?;
         let mut items =
             if self.items.is_empty() { list(&response["output"]).to_vec() } else { self.items };
-        let mut stop = match response["incomplete_details"]["reason"].as_str() {
-            None => Stop::Finished,
-            Some("content_filter") => Stop::Refused(String::new()),
-            Some(_) => Stop::OutputLimit,
+        let reason = response["incomplete_details"]["reason"].as_str().filter(|it| !it.is_empty());
+        let mut stop = match reason.or(response["status"].as_str()).unwrap_or("completed") {
+            "completed" => Stop::Finished,
+            "max_output_tokens" | "max_tokens" | "length" | "incomplete" => Stop::OutputLimit,
+            "content_filter" => Stop::Refused("content_filter".into()),
+            other => return Err(Unfinished::Reason(other.to_owned())),
         };
         let mut answer = Answer::default();
         for item in &items {
@@ -128,8 +134,9 @@ impl Decoder for Stream {
             items.clear();
         }
         let counts = &response["usage"];
-        let (input, output) = (count(&counts["input_tokens"]), count(&counts["output_tokens"]));
+        let input = count(&counts["input_tokens"]);
+        let output = count(&counts["output_tokens"]);
         let usage = chat::usage(input, output, &counts["input_tokens_details"]);
-        Some((Reply { answer, stop, usage, cost_usd: None }, items))
+        Ok((Reply { stop, usage, cost_usd: chat::cost(counts), ..answer.into() }, items))
     }
 }

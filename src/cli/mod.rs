@@ -92,7 +92,7 @@ enum Command {
     /// Let this project's hooks, servers and settings take effect
     Trust(setup::Trust),
     /// Show what is set up, and what to do about what is not
-    Doctor,
+    Doctor(doctor::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -144,7 +144,7 @@ async fn run(cli: Cli) -> Result<u8, Error> {
         Some(Command::Acp { options, .. }) => crate::serve::acp::run(*options).await,
         Some(Command::Login(args)) => args.run().await,
         Some(Command::Trust(args)) => args.run(),
-        Some(Command::Doctor) => doctor::run().await,
+        Some(Command::Doctor(args)) => doctor::run(args).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "deputize", &mut script);

@@ -1,8 +1,8 @@
-use serde_json::json;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::post;
 use axum::{Json, Router};
+use serde_json::json;
 
 use super::*;
 

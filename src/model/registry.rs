@@ -64,6 +64,13 @@ fn tier(name: &str) -> Option<Tier> {
     Tier::deserialize(serde_json::Value::from(name.to_lowercase())).ok()
 }
 
+impl ModelClient {
+    /// The model itself, with no queue and no retries.
+    pub fn unqueued(&self) -> &dyn Model {
+        &*self.model
+    }
+}
+
 impl Models {
     pub fn new(
         config: &Config,
@@ -154,6 +161,7 @@ impl Models {
     ) -> Result<Arc<ModelClient>, Unresolved> {
         let name = match tier(name).map(|tier| (self.tiers.get(&tier), tier)) {
             None => name.trim(),
+            Some(_) if self.custom.contains_key(name) => name,
             Some((Some(configured), _)) => configured,
             Some((None, Tier::Haiku)) => "claude-haiku-5-5",
             Some((None, Tier::Sonnet)) => "claude-sonnet-5-5",

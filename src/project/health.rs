@@ -37,7 +37,7 @@ pub enum Health {
     Broken,
 }
 
-fn finding(topic: &'static str, health: Health, text: impl ToString) -> Finding {
+pub(super) fn finding(topic: &'static str, health: Health, text: impl ToString) -> Finding {
     Finding { topic, health, text: text.to_string() }
 }
 
@@ -67,7 +67,7 @@ impl Project {
                 _ if provider.has_key => finding(
                     "provider",
                     Health::Good,
-                    format!("{name}: has a key (not tested), {address}"),
+                    format!("{name}: has a key, which `deputize doctor --model` tests; {address}"),
                 ),
                 Some(variable) if is_configured => {
                     let text = format!(

@@ -3,6 +3,7 @@
 mod agents;
 mod archive;
 mod health;
+mod probe;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

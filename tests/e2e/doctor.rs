@@ -52,3 +52,64 @@ fn unreadable_settings_do_not_hide_the_rest() {
     assert_finds(&run, "error", "settings", "config.toml");
     assert_finds(&run, "warning", "git", "install git");
 }
+
+/// A model that does all that `doctor --model` asks, with its calls in one turn if `together`.
+fn able(together: bool) -> Server {
+    Server::new(move |request| {
+        let results =
+            || request.all_results().iter().map(|it| &*it.text).collect::<Vec<_>>().join(" ");
+        let colours = ["red", "blue"].map(|colour| json!({"colour": colour}));
+        match request.turn {
+            0 if request.has_tool("get_code") => {
+                Reply::calls("get_code", colours.into_iter().take(1 + usize::from(together)))
+            }
+            0 if request.has_tool("Agent") => Reply::delegate("keeper", "The code?"),
+            0 if request.asks("The code?") => Reply::text(&request.system),
+            0 if request.asks("Say OK") && together => {
+                Reply::text("OK").usage(5, 1).cached(5000, 0)
+            }
+            0 => Reply::text("1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20"),
+            _ => Reply::text(results()),
+        }
+    })
+}
+
+#[test]
+fn a_model_is_proved_step_by_step_with_nothing_of_the_project() {
+    let (project, model) = (Project::new(), able(true));
+    project.write("CLAUDE.md", "PRIVATE");
+    let program = project.deputize(&model).env("DEPUTIZE_MODEL", "opus");
+    let run = program.run(&["doctor", "--model", "haiku"]).success();
+    assert_finds(&run, "ok", "streaming", "claude-haiku");
+    assert_finds(&run, "ok", "tools", "used the result");
+    assert_finds(&run, "ok", "parallel", "2 calls");
+    assert_finds(&run, "ok", "subagent", "passed on its report");
+    assert_finds(&run, "ok", "caching", "10000 tokens");
+    assert_finds(&run, "ok", "usage", "8 requests");
+    for request in model.requests() {
+        assert_has(&request.model, "haiku");
+        assert_lacks(request.body.to_string(), "PRIVATE");
+    }
+    assert!(!project.exists("~/.local/share/deputize"));
+}
+
+#[test]
+fn each_step_that_a_model_fails_comes_with_its_cure() {
+    let doctor = |model: Server| {
+        let project = Project::new();
+        project
+            .config(&model.provider("lab", Protocol::Chat))
+            .offline()
+            .run(&["doctor", "--model", "lab/m"])
+    };
+    let run = doctor(able(false)).success();
+    assert_finds(&run, "warning", "context", "context_window");
+    assert_finds(&run, "warning", "parallel", "one call a turn");
+    assert_finds(&run, "warning", "caching", "cache_control");
+    assert_finds(&run, "warning", "usage", "input_usd_per_mtok");
+
+    let run = doctor(Server::new(|_| Reply::text("I have no tools"))).exits(1);
+    assert_finds(&run, "error", "tools", "--jinja");
+    let run = doctor(Server::script([Reply::error(404, "what?")])).exits(1);
+    assert_finds(&run, "error", "request", "Check the model's name");
+}

@@ -1,5 +1,11 @@
 //! The three wire protocols, prices, retries and the messages for a wrong setup.
 
+mod answers;
+mod connecting;
+mod facts;
+mod healing;
+mod stub;
+
 use crate::support::*;
 
 /// A project whose model, `lab/small`, is `model` spoken to over `protocol`.
@@ -199,18 +205,10 @@ fn each_provider_is_set_up_by_its_own_variables() {
     assert_eq!(model.last().header("x-api-key"), None);
 
     offline().openai(&model).ask("go").success();
+    assert_eq!(model.last().protocol, Protocol::Responses);
+    offline().openai(&model).args(&["--model", "gpt-5.5"]).ask("go").success();
     assert_eq!(model.last().protocol, Protocol::Chat);
     assert!(model.last().body["max_completion_tokens"].is_u64());
-
-    let host = model.url.trim_start_matches("http://");
-    let run = offline()
-        .env("OLLAMA_HOST", host)
-        .args(&["--model", "ollama/qwen3:8b"])
-        .ask("go")
-        .success();
-    assert_eq!((&*model.last().model, model.last().header("authorization")), ("qwen3:8b", None));
-    assert!(model.last().body["max_tokens"].is_u64());
-    assert_has(&run.stderr, "OLLAMA_CONTEXT_LENGTH");
 
     for (name, variable) in [("gemini", "GEMINI_API_KEY"), ("openrouter", "OPENROUTER_API_KEY")] {
         project.config(&format!("providers.{name}.base_url = \"{}/v1\"", model.url));

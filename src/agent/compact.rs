@@ -19,7 +19,8 @@ impl Agent {
     /// Tokens that a request may take, leaving room for an answer and a margin.
     pub(super) fn usable_tokens(&self) -> u64 {
         let facts = &self.cx.model().facts;
-        facts.context_window() - facts.max_output_tokens() - facts.context_window() / 20
+        let window = facts.context_window();
+        (window - window / 20).saturating_sub(facts.max_output_tokens())
     }
 
     /// Tokens that the history can still grow by.

@@ -97,13 +97,42 @@ struct Handler {
     detached: bool,
 }
 
+/// What is wrong with some hooks.
+#[derive(Debug, thiserror::Error)]
+pub enum HookError {
+    #[error("`hooks` must map events, such as PreToolUse, to lists")]
+    NoEvents,
+    #[error("`hooks` is inside `hooks`; write it once")]
+    Nested,
+    #[error("a `{0}` hook cannot be read: {1}")]
+    Guard(String, Box<HookError>),
+    #[error("{0}; {SHAPE}")]
+    Shape(#[from] serde_json::Error),
+    #[error("it has no `command`; {SHAPE}")]
+    NoCommand,
+    #[error("its `command` has a no-break or invisible space; type it again")]
+    OddBlank,
+    #[error("its `matcher` must be text")]
+    MatcherNotText,
+    #[error("its matcher `{0}` must name tools; put one rule in `if`")]
+    MatcherHasRules(String),
+    #[error("its matcher `{0}` is not a regular expression")]
+    MatcherNotRegex(String),
+    #[error("its `if` is about a tool call, and this event has none")]
+    NoCall,
+    #[error("its `timeout` must be a number of seconds above 0")]
+    Timeout,
+}
+
+const SHAPE: &str = "write a list of {matcher, hooks: [{type, command}]}";
+
 /// Reads the value of a `hooks` key. A guard that cannot be read is an error, and whatever else
 /// will not run is named in `warnings`.
-pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Result<Vec<Hook>, String> {
+pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Result<Vec<Hook>, HookError> {
     let Some(events) = value.as_object() else {
-        let why = "`hooks` must map events, such as PreToolUse, to lists";
+        let why = HookError::NoEvents;
         if names_a_guard(value) {
-            return Err(why.into());
+            return Err(why);
         }
         warnings.push(format!("no hook is run: {why}"));
         return Ok(Vec::new());
@@ -112,7 +141,7 @@ pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Result<Vec<Hook
     for (name, groups) in events {
         let Some(event) = HookEvent::meant_by(name) else {
             if name == "hooks" && names_a_guard(groups) {
-                return Err("`hooks` is inside `hooks`; write it once".into());
+                return Err(HookError::Nested);
             }
             warnings.push(format!("a `{name}` hook is not run: deputize has no such event"));
             continue;
@@ -131,7 +160,7 @@ pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Result<Vec<Hook
                 match hook(event, &group["matcher"], handler) {
                     Ok(hook) => hooks.push(hook),
                     Err(why) if event.guards() => {
-                        return Err(format!("a `{name}` hook cannot be read: {why}"));
+                        return Err(HookError::Guard(name.clone(), why.into()));
                     }
                     Err(why) => warnings.push(format!("a `{name}` hook is not run: {why}")),
                 }
@@ -154,22 +183,23 @@ fn as_list(value: &Value) -> &[Value] {
     }
 }
 
-fn hook(event: HookEvent, matcher: &Value, handler: &Value) -> Result<Hook, String> {
-    let shape = "write a list of {matcher, hooks: [{type, command}]}";
-    let handler = Handler::deserialize(handler).map_err(|error| format!("{error}; {shape}"))?;
-    let command = handler.command.ok_or(format!("it has no `command`; {shape}"))?;
+fn hook(event: HookEvent, matcher: &Value, handler: &Value) -> Result<Hook, HookError> {
+    let handler = Handler::deserialize(handler)?;
+    let command = handler.command.ok_or(HookError::NoCommand)?;
     if handler.args.is_none() && has_odd_blank(&command) {
-        return Err("its `command` has a no-break or invisible space; type it again".into());
+        return Err(HookError::OddBlank);
     }
     let names: Option<Vec<&str>> = as_list(matcher).iter().map(Value::as_str).collect();
-    let mut matcher = plain(&names.ok_or("its `matcher` must be text")?.join("|"));
+    let mut matcher = plain(&names.ok_or(HookError::MatcherNotText)?.join("|"));
     let mut only_if = handler.only_if;
     if only_if.is_some() && !event.is_about_a_call() {
-        return Err("its `if` is about a tool call, and this event has none".into());
+        return Err(HookError::NoCall);
     }
-    if let Some(tool) = tool_of_rule(&matcher).filter(|_| event.is_about_a_call()) {
+    if let Some(tool) = tool_of_rule(&matcher)
+        && event.is_about_a_call()
+    {
         if only_if.is_some() || matcher.contains(")|") {
-            return Err(format!("its matcher `{matcher}` must name tools; put one rule in `if`"));
+            return Err(HookError::MatcherHasRules(matcher));
         }
         only_if = Some(std::mem::replace(&mut matcher, tool.to_owned()));
     }
@@ -179,8 +209,7 @@ fn hook(event: HookEvent, matcher: &Value, handler: &Value) -> Result<Hook, Stri
         command,
         args: handler.args,
         only_if,
-        timeout: timeout(&handler.timeout, event)
-            .ok_or("its `timeout` must be a number of seconds above 0")?,
+        timeout: timeout(&handler.timeout, event).ok_or(HookError::Timeout)?,
         detached: handler.detached,
         folder: PathBuf::new(),
     })
@@ -215,7 +244,7 @@ fn tool_of_rule(matcher: &str) -> Option<&'static str> {
     if is_group { None } else { tool_meant(name) }
 }
 
-fn parse_matcher(text: &str, event: HookEvent) -> Result<Option<fancy_regex::Regex>, String> {
+fn parse_matcher(text: &str, event: HookEvent) -> Result<Option<fancy_regex::Regex>, HookError> {
     let is_list = text.chars().all(|c| c.is_ascii_alphanumeric() || "_- ,|".contains(c));
     let pattern = match text {
         "" | "*" => return Ok(None),
@@ -234,5 +263,5 @@ fn parse_matcher(text: &str, event: HookEvent) -> Result<Option<fancy_regex::Reg
         pattern => pattern.to_owned(),
     };
     let regex = fancy_regex::Regex::new(&pattern);
-    regex.map(Some).map_err(|_| format!("its matcher `{text}` is not a regular expression"))
+    regex.map(Some).map_err(|_| HookError::MatcherNotRegex(text.to_owned()))
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::claude::{ServerList, Settings};
 use super::file::{ConfigFile, Permissions};
+use super::hooks::HookError;
 use super::json::{json_or_file, read_json, unreadable};
 use super::{Config, Hook, McpServer, Places, WrittenRule, parse_hooks};
 use crate::permission::{plain, split_rules};
@@ -113,7 +114,7 @@ impl Merge<'_> {
         self.permissions(settings.permissions.into(), &layer)
     }
 
-    fn hooks(&mut self, written: &Value, layer: &Layer) -> Result<(), String> {
+    fn hooks(&mut self, written: &Value, layer: &Layer) -> Result<(), HookError> {
         let mut warnings = Vec::new();
         let hooks = parse_hooks(written, &mut warnings);
         let named = warnings.iter().map(|text| format!("{}: {text}", layer.origin));
@@ -139,7 +140,10 @@ impl Merge<'_> {
                 Err(_) => anchor.join(&ca_file),
             };
         }
-        let has_models = file.model.is_some() || file.fallback_model.is_some() || !file.tiers.is_empty() || !file.models.is_empty();
+        let has_models = file.model.is_some()
+            || file.fallback_model.is_some()
+            || !file.tiers.is_empty()
+            || !file.models.is_empty();
         let has_addresses = !file.providers.is_empty()
             || file.search.searxng_url.is_some()
             || file.catalog_url.is_some();

@@ -36,10 +36,21 @@ struct Written {
     timeout: Option<u64>,
 }
 
+/// What is wrong with a server's entry.
+#[derive(Debug, thiserror::Error)]
+pub enum EntryError {
+    #[error(transparent)]
+    Shape(#[from] serde_json::Error),
+    #[error("give it a `command` (type stdio) or a `url` (type http)")]
+    NoAddress,
+    #[error("type `{0}` is not supported; use stdio or http")]
+    Kind(String),
+}
+
 impl McpServer {
     /// Reads one server's entry, or says what is wrong with it.
-    pub fn parse(value: &Value) -> Result<Self, String> {
-        let written = Written::deserialize(value).map_err(|error| error.to_string())?;
+    pub fn parse(value: &Value) -> Result<Self, EntryError> {
+        let written = Written::deserialize(value)?;
         // YAML makes numbers and booleans of values such as `8080` and `true`.
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let texts = |map: BTreeMap<_, _>| map.into_iter().map(|(k, v)| (k, text(v))).collect();
@@ -52,10 +63,10 @@ impl McpServer {
                 McpTransport::Http { url, headers: texts(written.headers) }
             }
             (None | Some("stdio" | "local" | "http" | "streamable-http"), ..) => {
-                return Err("give it a `command` (type stdio) or a `url` (type http)".into());
+                return Err(EntryError::NoAddress);
             }
             (Some(kind), ..) => {
-                return Err(format!("type `{kind}` is not supported; use stdio or http"));
+                return Err(EntryError::Kind(kind.to_owned()));
             }
         };
         Ok(Self { transport, timeout: written.timeout.map(Duration::from_millis) })

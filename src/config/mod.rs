@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use claude::save_allow_rules;
 pub use file::{ModelSettings, Protocol, ProviderSettings, Tier};
-pub use hooks::{Hook, HookEvent, parse_hooks};
+pub use hooks::{Hook, HookError, HookEvent, parse_hooks};
 pub use json::{json_or_file, parse_json};
 pub use mcp::{McpServer, McpTransport};
 pub use places::Places;

@@ -2,6 +2,7 @@
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
+use super::McpError;
 use crate::types::message::Image;
 use crate::util::secrets::Secrets;
 
@@ -13,7 +14,7 @@ const LARGEST_IMAGE: usize = 5 * 1024 * 1024;
 const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// `Err` holds the text of a result that the server marks as an error.
-pub fn read(result: &CallToolResult, secrets: &Secrets) -> Result<(String, Vec<Image>), String> {
+pub fn read(result: &CallToolResult, secrets: &Secrets) -> Result<(String, Vec<Image>), McpError> {
     let mut texts = Vec::new();
     let mut images = Vec::new();
     for block in &result.content {
@@ -36,7 +37,7 @@ pub fn read(result: &CallToolResult, secrets: &Secrets) -> Result<(String, Vec<I
     if text.trim().is_empty() && images.is_empty() {
         text = "[the tool returned nothing]".into();
     }
-    if result.is_error == Some(true) { Err(text) } else { Ok((text, images)) }
+    if result.is_error == Some(true) { Err(McpError::Tool(text)) } else { Ok((text, images)) }
 }
 
 fn text_of(block: &ContentBlock) -> String {

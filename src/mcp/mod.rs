@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use self::expand::Expander;
 pub use self::transport::Launch;
-use self::transport::{Client, Process, describe};
+use self::transport::{Client, Process, StartError, describe};
 use crate::config::{McpServer, McpTransport};
 use crate::permission::valid_tool_name;
 use crate::types::message::{Image, ToolSpec};
@@ -30,6 +30,19 @@ const MOST_PAGES: usize = 100;
 /// Leaves room in a tool's name, so that a rule on the whole server still matches it.
 const LONGEST_SERVER_NAME: usize = 48;
 const LONGEST_DESCRIPTION: usize = 4096;
+
+/// What went wrong, in words for the user or the model, with secrets masked.
+#[derive(Debug, thiserror::Error)]
+pub enum McpError {
+    /// The server did not start, or did not answer.
+    #[error("{0}")]
+    Server(String),
+    /// The tool says that it failed.
+    #[error("{0}")]
+    Tool(String),
+    #[error("the arguments must be a JSON object")]
+    Arguments,
+}
 
 /// A running session with a server. Dropping it ends the session, and a server that it started.
 pub struct Connection {
@@ -60,12 +73,12 @@ impl Connection {
         server: &McpServer,
         command: impl FnOnce(Launch) -> io::Result<Command>,
         secrets: &Secrets,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, McpError> {
         let mut expander = Expander::new(secrets);
         let mut process = None;
         let start = async {
             if name.chars().count() > LONGEST_SERVER_NAME {
-                return Err(format!("shorten its name to {LONGEST_SERVER_NAME} characters"));
+                return Err(StartError::LongName(LONGEST_SERVER_NAME));
             }
             let client = match expander.transport(&server.transport) {
                 McpTransport::Http { url, headers } => transport::http(&url, &headers).await?,
@@ -73,17 +86,15 @@ impl Connection {
                     let launch =
                         Launch { program: program.clone(), arguments: args, variables: env };
                     let started = command(launch).and_then(Process::start);
-                    let started =
-                        started.map_err(|error| format!("cannot run `{program}`: {error}"))?;
+                    let started = started.map_err(|error| StartError::Spawn(program, error))?;
                     process.insert(started).connect().await?
                 }
             };
             let tools = list_tools(&client).await?;
             Ok((client, tools))
         };
-        let started = timeout(START_TIMEOUT, start).await.unwrap_or_else(|_| {
-            Err(format!("it did not answer within {} seconds", START_TIMEOUT.as_secs()))
-        });
+        let started =
+            timeout(START_TIMEOUT, start).await.unwrap_or(Err(StartError::Silent(START_TIMEOUT)));
         let mut notes = expander.warnings;
         let (client, tools) = match started {
             Ok(started) => started,
@@ -92,7 +103,10 @@ impl Connection {
                 return Err(explain(&notes.join("; "), process.as_ref(), secrets).await);
             }
         };
-        notes.extend(tools.is_empty().then(|| "it offers no tools".to_owned()));
+        tracing::debug!(server = name, tools = tools.len(), "MCP server started");
+        if tools.is_empty() {
+            notes.push("it offers no tools".to_owned());
+        }
         Ok(Self {
             name: name.to_owned(),
             client,
@@ -118,40 +132,54 @@ impl Connection {
         &self,
         tool: &RemoteTool,
         input: Value,
-    ) -> Result<(String, Vec<Image>), String> {
+    ) -> Result<(String, Vec<Image>), McpError> {
         let Value::Object(arguments) = input else {
-            return Err("the arguments must be a JSON object".into());
+            return Err(McpError::Arguments);
         };
+        tracing::debug!(server = self.name, tool = tool.name, "MCP call");
         let request = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments);
         let why = match timeout(self.timeout, self.client.call_tool(request)).await {
-            Ok(Ok(result)) => return content::read(&result, &self.secrets),
+            Ok(Ok(result)) => {
+                tracing::debug!(
+                    server = self.name,
+                    tool = tool.name,
+                    is_error = result.is_error,
+                    "MCP result"
+                );
+                return content::read(&result, &self.secrets);
+            }
             Ok(Err(error)) => describe(&error),
             Err(_) => format!(
                 "no answer within {}; its `timeout` setting, in milliseconds, allows more",
                 humantime::format_duration(self.timeout)
             ),
         };
-        let ended = self.process.as_ref().filter(|_| self.client.is_transport_closed());
+        let ended = if self.client.is_transport_closed() { self.process.as_ref() } else { None };
         Err(explain(&format!("MCP server `{}` failed: {why}", self.name), ended, &self.secrets)
             .await)
     }
 }
 
 /// `problem`, and the last that the server wrote to its standard error.
-async fn explain(problem: &str, process: Option<&Process>, secrets: &Secrets) -> String {
+async fn explain(problem: &str, process: Option<&Process>, secrets: &Secrets) -> McpError {
     let problem = content::cut(&secrets.mask(problem), LONGEST_DESCRIPTION);
     let last_words = match process {
         Some(process) => process.last_words(secrets).await,
         None => String::new(),
     };
-    if last_words.is_empty() { problem } else { format!("{problem}. It wrote:\n{last_words}") }
+    tracing::debug!(problem, last_words, "MCP failure");
+    McpError::Server(if last_words.is_empty() {
+        problem
+    } else {
+        format!("{problem}. It wrote:\n{last_words}")
+    })
 }
 
-async fn list_tools(client: &Client) -> Result<Vec<Tool>, String> {
+async fn list_tools(client: &Client) -> Result<Vec<Tool>, StartError> {
     let has_tools = client.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
     match client.list_all_tools_with_max_pages(MOST_PAGES).await {
         Ok(list) => Ok(list.items),
-        Err(error) if has_tools => Err(describe(&error)),
+        Err(error) if has_tools => Err(StartError::Exchange(describe(&error))),
         Err(_) => Ok(Vec::new()),
     }
 }

@@ -11,12 +11,14 @@ const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/mcp-se
 async fn open(entry: Value) -> Result<Connection, String> {
     let secrets = Secrets::new(&["CARGO_PKG_DESCRIPTION"], []);
     let command = |launch: Launch| launch.in_folder(std::path::Path::new("/"), &secrets);
-    Connection::open("my.db", &McpServer::parse(&entry).unwrap(), command, &secrets).await
+    Connection::open("my.db", &McpServer::parse(&entry).unwrap(), command, &secrets)
+        .await
+        .map_err(|error| error.to_string())
 }
 
 async fn call(connection: &Connection, name: &str, input: Value) -> Result<String, String> {
     let tool = connection.tools().iter().find(|tool| tool.name == name).unwrap();
-    Ok(connection.call(tool, input).await?.0)
+    Ok(connection.call(tool, input).await.map_err(|error| error.to_string())?.0)
 }
 
 async fn until(condition: impl Fn() -> bool) {

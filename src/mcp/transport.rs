@@ -29,21 +29,43 @@ const QUOTED_BYTES: usize = 1500;
 /// How long a failed server's standard error may take to close.
 const LAST_WORDS_WAIT: Duration = Duration::from_secs(1);
 
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("shorten its name to {0} characters")]
+    LongName(usize),
+    #[error("cannot run `{0}`: {1}")]
+    Spawn(String, io::Error),
+    #[error("its `url` is not an http or https address")]
+    Url,
+    #[error("`{0}` and its value are not a valid header")]
+    Header(String),
+    #[error("it asks for a login; put a token in its `headers`")]
+    Login,
+    #[error("it closed the connection")]
+    Closed,
+    #[error("it did not answer within {} seconds", .0.as_secs())]
+    Silent(Duration),
+    /// In the words of the transport, or of the server.
+    #[error("{0}")]
+    Exchange(String),
+}
+
 pub type Client = RunningService<RoleClient, ClientConfig>;
 
 async fn handshake<E: Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
-) -> Result<Client, String> {
+) -> Result<Client, StartError> {
     let us = Implementation::new("deputize", env!("CARGO_PKG_VERSION"));
     let config = ClientConfig::new(ClientCapabilities::default(), us)
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
     config.serve(transport).await.map_err(|error| match error {
-        _ if error.is_authorization_required() => {
-            "it asks for a login; put a token in its `headers`".into()
+        _ if error.is_authorization_required() => StartError::Login,
+        ClientInitializeError::ConnectionClosed(_) => StartError::Closed,
+        ClientInitializeError::TransportError { error, .. } => {
+            StartError::Exchange(transport_cause(&*error.error))
         }
-        ClientInitializeError::ConnectionClosed(_) => "it closed the connection".into(),
-        ClientInitializeError::TransportError { error, .. } => transport_cause(&*error.error),
-        other => other.to_string(),
+        other => StartError::Exchange(other.to_string()),
     })
 }
 
@@ -67,12 +89,12 @@ fn transport_cause(error: &(dyn Error + 'static)) -> String {
     }
 }
 
-pub async fn http(url: &str, headers: &BTreeMap<String, String>) -> Result<Client, String> {
+pub async fn http(url: &str, headers: &BTreeMap<String, String>) -> Result<Client, StartError> {
     let parsed = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let origin = parsed.ok_or("its `url` is not an http or https address")?.origin();
+    let origin = parsed.ok_or(StartError::Url)?.origin();
     let header = |(name, value): (&String, &String)| {
         let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-        header.ok_or_else(|| format!("`{name}` and its value are not a valid header"))
+        header.ok_or_else(|| StartError::Header(name.clone()))
     };
     let config = StreamableHttpClientTransportConfig::with_uri(url)
         .custom_headers(headers.iter().map(header).collect::<Result<_, _>>()?);
@@ -81,7 +103,10 @@ pub async fn http(url: &str, headers: &BTreeMap<String, String>) -> Result<Clien
         let stays = attempt.url().origin() == origin && attempt.previous().len() < 5;
         if stays { attempt.follow() } else { attempt.stop() }
     });
-    let client = client_for(url).redirect(redirects).build().map_err(|error| root_cause(&error))?;
+    let client = client_for(url)
+        .redirect(redirects)
+        .build()
+        .map_err(|error| StartError::Exchange(root_cause(&error)))?;
     handshake(StreamableHttpClientTransport::with_client(client, config)).await
 }
 
@@ -118,9 +143,9 @@ impl Process {
         Ok(Self { group, stderr })
     }
 
-    pub async fn connect(&mut self) -> Result<Client, String> {
+    pub async fn connect(&mut self) -> Result<Client, StartError> {
         let child = &mut self.group.child;
-        handshake(child.stdout.take().zip(child.stdin.take()).ok_or("its pipes are gone")?).await
+        handshake(child.stdout.take().zip(child.stdin.take()).ok_or(StartError::Closed)?).await
     }
 
     /// The last that the server wrote to its standard error, fit to show in a terminal.

@@ -23,8 +23,6 @@ pub struct ModelClient {
     pub facts: Facts,
     /// Its provider can search the web for it.
     pub searches: bool,
-    /// What whoever uses it should know.
-    pub warning: Option<String>,
     pub(super) states_cost: bool,
     pub(super) stated_rate: StatedRate,
     pub(super) model: Arc<dyn Model>,
@@ -43,7 +41,6 @@ impl ModelClient {
             provider: provider.to_owned(),
             facts,
             searches: false,
-            warning: None,
             states_cost: false,
             stated_rate: StatedRate::default(),
             model,

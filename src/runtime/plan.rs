@@ -149,7 +149,7 @@ impl Plan {
             ..start
         };
         let mut warnings = definition.warnings.clone();
-        warnings.extend(warning.into_iter().chain(model.warning.clone()));
+        warnings.extend(warning);
         Ok(Self {
             run: run.clone(),
             parent: parent.cloned(),

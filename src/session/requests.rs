@@ -257,6 +257,9 @@ impl Meter<'_> {
             self.cx.note_estimate();
         }
         self.cx.spend(reply.usage, reply.cost_usd);
+        for warning in &reply.warnings {
+            self.cx.handle.warn(self.cx.services.secrets.mask(warning));
+        }
         if let Some(reservation) = &self.reservation {
             reservation.learn(Amount::new(reply.usage, reply.cost_usd));
         }

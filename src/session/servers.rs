@@ -81,7 +81,10 @@ async fn start(cx: &Context, name: &str, server: &McpServer, hold: Hold) -> Star
             Program { words, is_script: false, variables, folder }.on(worktree, cx, hold)
         }
     };
-    Connection::open(name, server, command, secrets).await.map(Arc::new)
+    Connection::open(name, server, command, secrets)
+        .await
+        .map(Arc::new)
+        .map_err(|error| error.to_string())
 }
 
 /// Whether the agent could have some tool of the server. If not, that need not be started.

@@ -71,7 +71,9 @@ impl Callable for External {
         let input = job.call.input.clone();
         let (text, mut images) = match self {
             Self::Custom(tool, _) => (tool.call(input).await?, Vec::new()),
-            Self::Mcp(connection, tool) => connection.call(tool, input).await?,
+            Self::Mcp(connection, tool) => {
+                connection.call(tool, input).await.map_err(|error| error.to_string())?
+            }
         };
         let mut output = Output::from(text);
         if job.cx.model().facts.takes_images() {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::definition::{Definition, Invocation};
 use super::opencode::{BadEntry, Permissions};
-use crate::config::{McpServer, Tier, parse_hooks, parse_json};
+use crate::config::{HookError, McpServer, Tier, parse_hooks, parse_json};
 use crate::definition::format::frontmatter::{Field, flag_of, list_of, text_of};
 use crate::definition::format::guidance::Policy;
 use crate::definition::format::keys::Key;
@@ -33,7 +33,7 @@ enum BadValue {
     #[error("takes files and folders, and `{0}` is a pattern; name its folder")]
     Pattern(String),
     #[error("is wrong: {0}")]
-    Hooks(String),
+    Hooks(HookError),
     #[error(transparent)]
     Permission(#[from] BadEntry),
 }

@@ -65,6 +65,8 @@ pub struct Reply {
     pub cost_usd: Option<f64>,
     /// What was left out of the request to have it answered. The receipt shows these.
     pub warnings: Vec<String>,
+    /// A count of zero is true, and not missing.
+    pub(crate) is_usage_exact: bool,
 }
 
 impl From<Answer> for Reply {
@@ -75,6 +77,7 @@ impl From<Answer> for Reply {
             usage: Usage::default(),
             cost_usd: None,
             warnings: Vec::new(),
+            is_usage_exact: false,
         }
     }
 }

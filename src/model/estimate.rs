@@ -46,8 +46,8 @@ fn weight(usage: Usage) -> f64 {
 impl ModelClient {
     /// Gives `reply` all its counts and, if that can be known, its cost. True if any is an estimate.
     pub fn complete(&self, request: &Request, reply: &mut Reply) -> bool {
-        let mut is_estimate = request.estimate_input(&mut reply.usage);
-        if reply.usage.output_tokens == 0 && reply.answer.size() > 0 {
+        let mut is_estimate = !reply.is_usage_exact && request.estimate_input(&mut reply.usage);
+        if !reply.is_usage_exact && reply.usage.output_tokens == 0 && reply.answer.size() > 0 {
             reply.usage.output_tokens = tokens_in(reply.answer.size());
             is_estimate = true;
         }

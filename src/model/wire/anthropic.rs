@@ -85,6 +85,8 @@ pub struct Stream {
     /// The `delta` that holds the stop reason.
     ending: Value,
     done: bool,
+    /// The first event held the whole answer: the provider gave it without asking the model.
+    is_ready_made: bool,
 }
 
 impl Stream {
@@ -99,7 +101,11 @@ impl Stream {
 
     /// Counts are cumulative, and a later event may leave some out.
     fn read_usage(&mut self, usage: &Value) {
-        let update = |sum: &mut u64, key: &str| *sum = count(&usage[key]).max(*sum);
+        let update = |sum: &mut u64, key: &str| {
+            if let stated @ 1.. = count(&usage[key]) {
+                *sum = stated;
+            }
+        };
         update(&mut self.usage.input_tokens, "input_tokens");
         update(&mut self.usage.output_tokens, "output_tokens");
         update(&mut self.usage.cache_read_input_tokens, "cache_read_input_tokens");
@@ -119,6 +125,8 @@ impl Decoder for Stream {
                     self.start_block(index, block, text);
                 }
                 self.ending = json!({"stop_reason": message["stop_reason"]});
+                self.is_ready_made =
+                    message["stop_reason"].is_string() && message["usage"].is_object();
             }
             "content_block_start" => self.start_block(index, &event["content_block"], text),
             "content_block_delta" => {
@@ -191,6 +199,9 @@ impl Decoder for Stream {
         if parts.iter().all(|part| matches!(string(&part["type"]), "text" | "tool_use")) {
             parts.clear();
         }
-        Ok((Reply { stop, usage: self.usage, ..answer.into() }, parts))
+        Ok((
+            Reply { stop, usage: self.usage, is_usage_exact: self.is_ready_made, ..answer.into() },
+            parts,
+        ))
     }
 }

@@ -82,10 +82,13 @@ impl Decoder for Stream {
             "response.output_text.delta" => text(string(&event["delta"])),
             "response.output_item.done" => self.items.push(event["item"].take()),
             "response.completed" | "response.incomplete" | "response.failed" => {
-                if event["type"] != "response.completed" && event["response"]["status"].is_null() {
-                    event["response"] = json!({"status": event["type"]});
+                let mut response = event["response"].take();
+                // The event's own name says enough, where the status is missing.
+                if response.is_object() && response["status"].is_null() {
+                    response["status"] =
+                        string(&event["type"]).trim_start_matches("response.").into();
                 }
-                self.response = Some(event["response"].take())
+                self.response = Some(response);
             }
             _ => {}
         }
@@ -100,7 +103,7 @@ impl Decoder for Stream {
         let mut items =
             if self.items.is_empty() { list(&response["output"]).to_vec() } else { self.items };
         let reason = response["incomplete_details"]["reason"].as_str().filter(|it| !it.is_empty());
-        let mut stop = match reason.or(response["status"].as_str()).unwrap_or("completed") {
+        let mut stop = match reason.unwrap_or(string(&response["status"])) {
             "completed" => Stop::Finished,
             "max_output_tokens" | "max_tokens" | "length" | "incomplete" => Stop::OutputLimit,
             "content_filter" => Stop::Refused("content_filter".into()),

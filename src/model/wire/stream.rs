@@ -58,6 +58,8 @@ impl Remote {
             }
             Ok(if D::IS_JSON_LINES { as_events(&chunk, is_first).into() } else { chunk })
         });
+        // Not every server ends its last event with a blank line.
+        let bytes = bytes.chain(futures::stream::iter([Ok("\n\n".into())]));
         let mut events = std::pin::pin!(sse_stream::SseByteStream::new(bytes));
         let mut decoder = D::default();
         let mut visible = Visible::default();

@@ -42,7 +42,7 @@ fn an_unknown_ending_fails_with_the_providers_words_and_request_id() {
             response("response.completed", json!({"status": "cancelled"})),
             "cancelled",
         ),
-        (Protocol::Responses, response("response.failed", json!({})), "response.failed"),
+        (Protocol::Responses, response("response.failed", json!({})), "`failed`"),
         (
             Protocol::Responses,
             response("response.incomplete", json!({"incomplete_details": {"reason": "odd"}})),
@@ -143,4 +143,18 @@ fn an_openrouter_keys_own_cap_is_a_limit_and_not_spent_credit() {
     project.config(&format!("providers.openrouter.base_url = '{}'", router.url));
     let run = project.offline().env("OPENROUTER_API_KEY", KEY).env("CI", "1").ask("go").exits(1);
     assert_has(&run.stderr, "has reached its own limit (402: More credits are needed)");
+}
+
+#[test]
+fn the_latest_count_holds_and_the_last_event_needs_no_blank_line() {
+    let start =
+        json!({"content": [{"type": "text", "text": "hi"}], "usage": {"input_tokens": 900}});
+    let usage = json!({"input_tokens": 60, "output_tokens": 2});
+    let stream = sse(&[
+        json!({"type": "message_start", "message": start}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}),
+        json!({"type": "message_stop"}),
+    ]);
+    let run = ask(Protocol::Anthropic, [Reply::sse(stream.trim_end())]).success();
+    assert_eq!(run.json()["usage"]["input_tokens"], 60);
 }

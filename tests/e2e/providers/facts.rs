@@ -63,7 +63,7 @@ fn a_model_that_no_catalogue_has_is_known_from_its_providers_list() {
     running.interrupt();
     assert_has(
         saved_facts(&project),
-        "context_window = 70000, max_output_tokens = 9000, input_usd_per_mtok = 2.0 }",
+        "context_window = 70000, input_usd_per_mtok = 2.0, max_output_tokens = 9000 }",
     );
 }
 

@@ -34,7 +34,7 @@ fn png(width: u32, height: u32) -> Vec<u8> {
 #[test]
 fn a_refused_parameter_is_left_out_once_and_for_all() {
     type Case = (Protocol, &'static str, fn(&Request) -> bool, &'static str);
-    let cases: [Case; 8] = [
+    let cases: [Case; 7] = [
         (
             Protocol::Chat,
             "Unrecognized request argument: reasoning_effort",
@@ -75,12 +75,6 @@ fn a_refused_parameter_is_left_out_once_and_for_all() {
             Protocol::Anthropic,
             "cache_control: Extra inputs are not permitted",
             |it| it.body["cache_control"].is_object(),
-            "[]",
-        ),
-        (
-            Protocol::Chat,
-            "Missing `reasoning_content` field",
-            |it| it.turn > 0 && !holds(it, "reasoning_content"),
             "[]",
         ),
     ];
@@ -235,4 +229,25 @@ fn a_context_that_a_server_states_is_kept_to() {
     let model = choosy("a.txt", 400, words, |it| it.body["max_tokens"] != 4000);
     lab(&model, Protocol::Chat, "").offline().ask("go").success();
     assert_eq!(model.requests().len(), 4);
+}
+
+#[test]
+fn a_history_is_reshaped_as_a_chat_server_demands() {
+    type Demand = (&'static str, fn(&Value) -> bool);
+    let demands: [Demand; 3] = [
+        ("Missing `reasoning_content` field", |sent| sent[2]["reasoning_content"] == ""),
+        ("'messages[0].role' does not support 'system'", |sent| sent[0]["role"] == "user"),
+        ("Unexpected role 'user' after role 'tool'", |sent| sent[4]["role"] == "assistant"),
+    ];
+    for (words, is_met) in demands {
+        let model = Server::new(move |request| match request.turn {
+            0 => read_a(),
+            _ if is_met(&request.body["messages"]) => Reply::text("done"),
+            _ => Reply::error(400, words),
+        });
+        // The note of the last turn is a user's message that follows a result.
+        lab(&model, Protocol::Chat, "").offline().args(&["--max-turns", "2"]).ask("go");
+        assert_eq!(model.requests().len(), 3, "{words}");
+        assert!(is_met(&model.last().body["messages"]), "{words}");
+    }
 }

@@ -55,6 +55,11 @@ impl ModelClient {
         self.states_cost || self.facts.list_price().is_some()
     }
 
+    /// Counts the answer to an agent's request, by which others know that their turn will come.
+    pub fn note_answer(&self) {
+        self.successes.fetch_add(1, Ordering::Relaxed);
+    }
+
     /// Whether its provider has answered this process.
     pub fn has_answered(&self) -> bool {
         self.successes.load(Ordering::Relaxed) > 0
@@ -114,14 +119,12 @@ pub struct Turn<'a> {
 
 impl Turn<'_> {
     pub async fn respond(&mut self, mut request: Request<'_>) -> Result<Reply, ModelError> {
-        let facts = &self.client.facts;
-        request.effort.take_if(|_| !facts.takes_effort());
+        if !self.client.facts.takes_effort() {
+            request.effort = None;
+        }
         let result = self.client.model.respond(request).await;
         match &result {
-            Ok(_) => {
-                self.pass.succeeded();
-                self.client.successes.fetch_add(1, Ordering::Relaxed);
-            }
+            Ok(_) => self.pass.succeeded(),
             Err(ModelError::RateLimited(_, pause)) => {
                 self.pass.refused(pause.filter(|pause| *pause < LONGEST_PAUSE));
             }

@@ -66,6 +66,7 @@ impl Context {
                 let attempt = Attempt { model, provider, is_test: test.is_some() };
                 match self.send(attempt, request, activity.as_ref()).await? {
                     Some(Ok(reply)) => {
+                        model.note_answer();
                         provider.note_answer(attempt.is_test);
                         return Ok(reply);
                     }

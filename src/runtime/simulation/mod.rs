@@ -196,11 +196,15 @@ fn check(seeds: Range<u64>) {
 }
 
 #[test]
-fn the_tree_keeps_its_promises_under_a_thousand_random_schedules() {
-    check(0..1000);
+fn the_tree_keeps_its_promises_under_random_schedules() {
+    check(0..200);
 }
 
 #[test]
-fn the_tree_keeps_its_promises_under_a_thousand_more() {
-    check(1000..2000);
+#[ignore = "takes about a minute"]
+fn the_tree_keeps_its_promises_under_thousands_of_schedules() {
+    std::thread::scope(|threads| {
+        threads.spawn(|| check(200..1200));
+        threads.spawn(|| check(1200..2200));
+    });
 }

@@ -9,7 +9,12 @@ use super::*;
 use crate::delegation::{is_main, task};
 
 /// Written by [`record`], in the release that brought each format. They never change.
-const RELEASED: [&[u8]; 1] = [include_bytes!("../../fixtures/store-v1.sqlite")];
+const RELEASED: [&[u8]; 2] = [
+    include_bytes!("../../fixtures/store-v1.sqlite"),
+    include_bytes!("../../fixtures/store-v2.sqlite"),
+];
+/// Written by [`record_notes`], with the program of the release that had format 1.
+const NOTES_IN_FORMAT_1: &[u8] = include_bytes!("../../fixtures/store-v1-notes.sqlite");
 
 /// A first run that causes every kind of event that `-p` can, and a second in which one child
 /// finishes and the other, if `hangs`, waits for its model after one command.
@@ -56,20 +61,28 @@ fn record() -> Vec<u8> {
     running.wait_for("] completed");
     model.wait_for(|seen| seen.iter().any(|it| it.asks("SLOW") && it.turn == 1));
     running.interrupt().exits(130);
+    store_of(&project)
+}
+
+fn store_of(project: &Project) -> Vec<u8> {
     let store = Connection::open(project.path(STORE)).unwrap();
     store.pragma_update(None, "wal_checkpoint", "TRUNCATE").unwrap();
     fs::read(project.path(STORE)).unwrap()
 }
 
-/// Reads a recorded store and carries its run on. Returns the format that it was in.
-fn use_store(file: &[u8]) -> usize {
+/// A project with a recorded store, and the format that this was in.
+fn restored(file: &[u8]) -> (Project, usize) {
     let project = Project::new();
     let store = Connection::open(project.write(STORE, file).path(STORE)).unwrap();
     let version: u32 = store.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
     // The folder that it was recorded in is gone.
     store.execute("UPDATE conversations SET folder = ?", [project.root.to_str()]).unwrap();
-    drop(store);
+    (project, version as usize)
+}
 
+/// Reads a recorded store and carries its run on. Returns the format that it was in.
+fn use_store(file: &[u8]) -> usize {
+    let (project, version) = restored(file);
     let listed = listed(&project).remove(0);
     assert_eq!((&listed["title"], &listed["status"]), (&json!("First"), &json!("unfinished")));
     let id = listed["id"].as_str().unwrap();
@@ -99,7 +112,7 @@ fn use_store(file: &[u8]) -> usize {
     for text in ["ended with exit code 3", "FIX-REPORT", "QUICK-REPORT", "SLOW-REPORT"] {
         assert_eq!(main.all_text().matches(text).count(), 1, "{text}");
     }
-    version as usize
+    version
 }
 
 #[test]
@@ -114,4 +127,33 @@ fn the_present_format_has_a_fixture() {
     let (file, saved) = (record(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("store.sqlite"));
     fs::write(&saved, &file).unwrap();
     assert_eq!(use_store(&file), RELEASED.len(), "add {} to the fixtures", saved.display());
+}
+
+/// The store of a run in plan mode, killed between the parts of a report that the output limit cut.
+fn record_notes() -> Vec<u8> {
+    let project = Project::new();
+    let model = Server::new(|request| match (is_main(request), request.turn) {
+        (true, _) => Reply::delegate("Explore", "BRIEF"),
+        (false, 0) => Reply::text("ONE-").stop(Stop::MaxTokens),
+        (false, 1) => Reply::text("TWO-").stop(Stop::MaxTokens),
+        (false, _) => Reply::never(),
+    });
+    let running = project.deputize(&model).spawn(&["-p", "go", "--permission-mode", "plan"]);
+    model.wait_for(|seen| seen.len() == 4);
+    running.kill();
+    store_of(&project)
+}
+
+#[test]
+fn the_runtimes_notes_keep_their_meaning_in_a_store_of_any_format() {
+    let present = record_notes();
+    fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("notes.sqlite"), &present).unwrap();
+    for (file, format) in [(NOTES_IN_FORMAT_1, 1), (&present, RELEASED.len())] {
+        let (project, version) = restored(file);
+        assert_eq!(version, format);
+        let model = Server::script([Reply::text("THREE"), Reply::text("planned")]);
+        project.run(&model, &["-p", "--continue"]).success();
+        assert_has(&model.last().result().text, "ONE-TWO-THREE");
+        assert_eq!(model.last().all_text().matches("Plan mode is on").count(), 1);
+    }
 }

@@ -157,7 +157,7 @@ fn a_wait_that_would_pass_its_bound_pauses_the_run_and_continue_takes_it_up() {
         let began = SystemTime::now();
         let paused = project.deputize(&model).env(variable, "true").args(flags).ask("go").exits(1);
         let result = paused.json();
-        assert_has(&paused.stderr, "--continue");
+        assert_has(&paused.stderr, "deputize -p --resume");
         match resets.map(Duration::from_secs) {
             None => assert_eq!(result.get("resume_at"), Some(&Value::Null)),
             Some(wait) => {

@@ -21,6 +21,8 @@ mod runtime;
 mod sandbox;
 mod session;
 mod shell;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod tool;
 pub mod tree;

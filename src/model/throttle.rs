@@ -76,7 +76,9 @@ impl Pass<'_> {
         } else if state.streak >= state.patience {
             state.patience = (state.patience * 4).min(512);
         }
-        (state.limit, state.floor, state.streak) = (Some(accepted), accepted, 0);
+        state.limit = Some(accepted);
+        state.floor = accepted;
+        state.streak = 0;
         state.paused_until = state.paused_until.max(pause.map(|pause| Instant::now() + pause));
     }
 }

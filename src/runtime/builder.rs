@@ -130,7 +130,8 @@ impl Builder {
         Ok(Conversation::new(session, is_resumed))
     }
 
-    pub(super) fn session(
+    /// The state of a conversation that has these stored agents, and is kept in that log.
+    pub(crate) fn session(
         self,
         id: String,
         places: Places,

@@ -21,8 +21,6 @@ mod plan;
 mod refusals;
 mod resume;
 mod rewind;
-#[cfg(test)]
-mod simulation;
 mod spawn;
 mod start_run;
 mod worktree_tools;

@@ -55,6 +55,9 @@ impl Amount {
     }
 }
 
+/// A limit is reached. The text says which.
+pub struct Spent(pub String);
+
 /// What a request could take.
 pub struct Forecast {
     /// Requests of one kind are expected to be billed alike.
@@ -108,7 +111,8 @@ impl Budget {
         max_tokens: Option<u64>,
         max_cost_usd: Option<f64>,
     ) -> Arc<Self> {
-        let (above, names) = (Some(self.clone()), ["maxTokens", "maxCostUsd"]);
+        let above = Some(self.clone());
+        let names = ["maxTokens", "maxCostUsd"];
         let overruns = self.overruns.clone();
         Arc::new(Self { above, max_tokens, max_cost_usd, names, overruns, ..Self::default() })
     }
@@ -127,7 +131,7 @@ impl Budget {
     }
 
     /// Waits until the request may start, or says why it never may.
-    pub async fn reserve<'a>(&'a self, forecast: &'a Forecast) -> Result<Reservation<'a>, String> {
+    pub async fn reserve<'a>(&'a self, forecast: &'a Forecast) -> Result<Reservation<'a>, Spent> {
         let mut reservation = Reservation { forecast, held: Vec::new() };
         // Always from the agent up, so no two requests wait for each other.
         let limited: Vec<&Self> = self.chain().filter(|budget| budget.has_limit()).collect();
@@ -137,14 +141,14 @@ impl Budget {
         Ok(reservation)
     }
 
-    async fn hold(&self, forecast: &Forecast) -> Result<Amount, String> {
+    async fn hold(&self, forecast: &Forecast) -> Result<Amount, Spent> {
         let _first_in_line = self.line.lock().await;
         loop {
             let amount = self.most_for(forecast);
             {
                 let mut account = self.account.lock();
                 if let Some(why) = self.reached_by(account.spent) {
-                    return Err(why);
+                    return Err(Spent(why));
                 }
                 let promised = account.reserved.iter().copied().fold(account.spent, Amount::plus);
                 if self.reached_by(promised).is_none() {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::availability::Availability;
-use super::budget::{Amount, Forecast, Reservation};
+use super::budget::{Amount, Forecast, Reservation, Spent};
 use super::waiting::Cleared;
 use crate::model::{
     LONGEST_PAUSE, ModelClient, ModelError, Progress, Reply, Request, Retries, tokens_in,
@@ -30,6 +30,12 @@ pub enum Unanswered {
     Overflow(String),
     #[error("{0}")]
     Failed(String),
+}
+
+impl From<Spent> for Unanswered {
+    fn from(Spent(why): Spent) -> Self {
+        Self::Budget(why)
+    }
 }
 
 /// One try of a request: where it goes, and whether it is the one that tests a provider in trouble.
@@ -85,7 +91,7 @@ impl Context {
         activity: Option<&Activity>,
     ) -> Result<Option<Result<Reply, ModelError>>, Unanswered> {
         let forecast = self.forecast(model, &request);
-        let reservation = self.reserve(forecast.as_ref()).await.map_err(Unanswered::Budget)?;
+        let reservation = self.reserve(forecast.as_ref()).await?;
         if let Some(activity) = activity {
             self.handle.activity(activity.clone());
         }
@@ -203,7 +209,7 @@ impl Context {
     async fn reserve<'a>(
         &'a self,
         forecast: Option<&'a Forecast>,
-    ) -> Result<Option<Reservation<'a>>, String> {
+    ) -> Result<Option<Reservation<'a>>, Spent> {
         let Some(forecast) = forecast else { return Ok(None) };
         let mut reserving = pin!(self.budget.reserve(forecast));
         if let Some(at_once) = reserving.as_mut().now_or_never() {

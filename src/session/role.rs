@@ -62,7 +62,9 @@ impl Role {
         }
         let own: Vec<Rule> =
             self.given.as_ref()?.iter().filter(|rule| rule.names(call.tool)).cloned().collect();
-        if let Some(memory) = self.memory.as_ref().filter(|_| self.keeps_memory_with(call.tool)) {
+        if let Some(memory) = &self.memory
+            && self.keeps_memory_with(call.tool)
+        {
             match call.action {
                 Action::Read(path) | Action::Edit(path) if resolve(path).starts_with(memory) => {
                     return None;

@@ -127,7 +127,9 @@ impl Context {
     }
 
     fn spec(&self, denied: &Denied) -> Spec {
-        let (bounds, scope, read_only) = (&self.bounds, self.scope(), self.is_read_only());
+        let bounds = &self.bounds;
+        let scope = self.scope();
+        let read_only = self.is_read_only();
         let mut spec = Spec::new(&self.services.places, &self.services.config);
         spec.scratch = self.scratch().join(if read_only { "ro" } else { "rw" });
         spec.loopback = self.sandboxes.loopback.clone();

@@ -157,7 +157,8 @@ impl Program<'_> {
 
     /// The user's file that `word` would name.
     fn path(&self, cx: &Context, word: &str) -> PathBuf {
-        let (word, home) = (word.replace(['"', '\''], ""), &*cx.services.places.home);
+        let word = word.replace(['"', '\''], "");
+        let home = &*cx.services.places.home;
         let starts = [
             ("$CLAUDE_PROJECT_DIR/", self.folder),
             ("${CLAUDE_PROJECT_DIR}/", self.folder),

@@ -10,7 +10,7 @@ const LAYERS: &[&str] = &[
     "shared",
     // The library.
     "lib console",
-    "map project",
+    "map project simulation",
     "runtime",
     "agent",
     "policy",

@@ -45,7 +45,8 @@ impl Lines {
 
     /// Where the known lines are in `text`, in order. They may overlap.
     pub fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let (mut spans, mut offset) = (Vec::new(), 0);
+        let mut spans = Vec::new();
+        let mut offset = 0;
         for whole in text.split_inclusive('\n').take_while(|_| !self.lengths.is_empty()) {
             let line = whole.trim_end();
             for start in (0..line.len()).filter(|&at| is_edge(line, at)) {

@@ -54,7 +54,8 @@ impl Context {
         let public: HashSet<String> = versions.public_among(found).await;
         spans.retain(|span| !public.contains(&text[span.clone()]));
 
-        let (mut shown, mut done) = (String::new(), 0);
+        let mut shown = String::new();
+        let mut done = 0;
         for span in spans {
             if span.start >= done {
                 shown.extend([&text[done..span.start], MARK]);

@@ -47,7 +47,8 @@ struct Repository {
 
 impl Versions {
     pub fn new(rules: Rules, services: &Services) -> Self {
-        let (home, root) = (services.places.home.clone(), services.places.root.clone());
+        let home = services.places.home.clone();
+        let root = services.places.root.clone();
         Self {
             lines: Lines::default(),
             rules,
@@ -112,7 +113,8 @@ impl Versions {
     }
 
     async fn find_files(&mut self) {
-        let (rules, scope) = (self.rules.clone(), self.scope.clone());
+        let rules = self.rules.clone();
+        let scope = self.scope.clone();
         let files = blocking(move || {
             rules.hidden_paths(&scope).iter().flat_map(|path| files_in(path)).collect::<Vec<_>>()
         })
@@ -126,7 +128,8 @@ impl Versions {
             inside.filter(|folder| folder.join(".git").exists()).collect();
         roots.insert(project);
         for root in roots {
-            let (git, globs) = (Git::new(root, &self.secrets), self.rules.hidden_globs(root));
+            let git = Git::new(root, &self.secrets);
+            let globs = self.rules.hidden_globs(root);
             self.repositories.push(Repository { root: root.to_owned(), git, globs, tips: None });
         }
         self.files = files.into_iter().map(|file| (file, None)).collect();
@@ -149,7 +152,8 @@ impl Versions {
             history = git.pipe(&log, read.as_bytes()).await?;
         }
 
-        let (index, history) = (String::from_utf8_lossy(&index), String::from_utf8_lossy(&history));
+        let index = String::from_utf8_lossy(&index);
+        let history = String::from_utf8_lossy(&history);
         let staged: Vec<_> = index.split('\0').filter_map(|entry| entry.split_once('\t')).collect();
         let fields: Vec<&str> =
             history.split('\0').filter(|field| !field.trim().is_empty()).collect();

@@ -15,8 +15,8 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use world::World;
 
-use super::{Conversation, Outcome};
 use crate::config::Places;
+use crate::runtime::{Conversation, Outcome};
 use crate::session::StoredAgents;
 use crate::types::error::Error;
 use crate::types::event::{Event, EventKind, MAIN, Start};

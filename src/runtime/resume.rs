@@ -43,7 +43,8 @@ async fn restart(
 ) {
     let plan = Plan::for_child(parent, child, start.clone()).await;
     let _doors = (parent.handle.door.lock(), child.door.lock());
-    let is_still_due = if start.resumed { child.is_interrupted() } else { !child.is_running() };
+    // One that was interrupted can only be resumed, and one that has ended only continued.
+    let is_still_due = !child.is_running() && child.is_interrupted() == start.resumed;
     if !is_still_due || parent.ended.is_cancelled() {
         return;
     }

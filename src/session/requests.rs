@@ -65,9 +65,9 @@ impl Context {
             let mut retries = model.retries();
             loop {
                 let test = match self.await_provider(provider, &mut waiting_since).await {
-                    Cleared::ToSend => None,
-                    Cleared::ToTest(test) => Some(test),
-                    Cleared::ToFallback => continue 'model,
+                    Cleared::Well => None,
+                    Cleared::Test(test) => Some(test),
+                    Cleared::Moved => continue 'model,
                 };
                 let attempt = Attempt { model, provider, is_test: test.is_some() };
                 match self.send(attempt, request, activity.as_ref()).await? {

@@ -16,11 +16,11 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(15 * 60);
 /// How a wait has ended.
 pub enum Cleared<'a> {
     /// The provider is well.
-    ToSend,
+    Well,
     /// It may not be, and this request is to find out.
-    ToTest(Test<'a>),
+    Test(Test<'a>),
     /// The agent has a new model.
-    ToFallback,
+    Moved,
 }
 
 impl Context {
@@ -47,12 +47,12 @@ impl Context {
         provider: &'a Availability,
         began: &mut Option<Instant>,
     ) -> Cleared<'a> {
-        let Some(trouble) = provider.trouble() else { return Cleared::ToSend };
+        let Some(trouble) = provider.trouble() else { return Cleared::Well };
         if let Some(test) = provider.test_now() {
-            return Cleared::ToTest(test);
+            return Cleared::Test(test);
         }
         if self.fall_back(&trouble) {
-            return Cleared::ToFallback;
+            return Cleared::Moved;
         }
         let began = *began.get_or_insert_with(Instant::now);
         let _clocks = self.time_limit.as_ref().map(|limit| limit.stop_clocks());
@@ -64,7 +64,7 @@ impl Context {
             test = provider.turn_to_test() => test,
         };
         self.slot.take(&self.handle).await;
-        test.map_or(Cleared::ToSend, Cleared::ToTest)
+        test.map_or(Cleared::Well, Cleared::Test)
     }
 
     /// Shows the trouble until it is over, and pauses the run if it would outlast the bound.

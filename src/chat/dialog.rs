@@ -60,7 +60,8 @@ pub struct Dialog {
 
 impl Dialog {
     fn new(title: impl Into<Row>, form: Form, hint: &'static str) -> Self {
-        let (title, field) = (title.into(), Input::default());
+        let title = title.into();
+        let field = Input::default();
         Self { title, body: Vec::new(), drawn: (0, Vec::new()), scroll: 0, form, field, hint }
     }
 
@@ -94,7 +95,8 @@ impl Dialog {
 
     /// Turns it into a question for text, about the same thing.
     pub fn ask_for_text(&mut self, hint: &'static str) {
-        (self.form, self.hint) = (Form::Text, hint);
+        self.form = Form::Text;
+        self.hint = hint;
     }
 
     pub fn takes_text(&self) -> bool {
@@ -118,7 +120,8 @@ impl Dialog {
     }
 
     pub fn key(&mut self, key: KeyEvent) -> Option<Answer> {
-        let (typed, is_wanted) = (self.field.text(), self.wants(key));
+        let typed = self.field.text();
+        let is_wanted = self.wants(key);
         match (&mut self.form, key.code) {
             (_, KeyCode::Esc) => return Some(Answer::Cancelled),
             (_, KeyCode::PageUp) => self.scroll = self.scroll.saturating_sub(8),
@@ -169,12 +172,15 @@ impl Dialog {
         if self.drawn.0 != width {
             self.drawn = (width, self.body.iter().flat_map(|block| block.rows(width)).collect());
         }
-        let (body, mut rows) = (&self.drawn.1, vec![rule(&self.title, width)]);
+        let body = &self.drawn.1;
+        let mut rows = vec![rule(&self.title, width)];
         let room = height.saturating_sub(form.len() + 2).max(1);
         self.scroll = self.scroll.min(body.len().saturating_sub(room));
         rows.extend(body.iter().skip(self.scroll).take(room).cloned());
         if body.len() > room {
-            let (first, last, all) = (self.scroll + 1, self.scroll + room, body.len());
+            let first = self.scroll + 1;
+            let last = self.scroll + room;
+            let all = body.len();
             let place = format!("  Lines {first}-{last} of {all}: PgDn and PgUp show the rest");
             rows.push(row![place.fg(YELLOW).bold()]);
         } else if !body.is_empty() {
@@ -185,7 +191,8 @@ impl Dialog {
     }
 
     fn form_rows(&mut self, (width, height): (usize, usize), pause: Option<&str>) -> Vec<Row> {
-        let (typed, mut rows) = (self.field.text(), Vec::new());
+        let typed = self.field.text();
+        let mut rows = Vec::new();
         let help = match &self.form {
             Form::Keys(keys) => {
                 let mut row = Row::default();

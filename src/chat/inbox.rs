@@ -174,7 +174,8 @@ mod tests {
 
     #[test]
     fn a_request_takes_keys_only_after_a_quiet_moment_in_view() {
-        let (mut inbox, start) = (Inbox::default(), Instant::now());
+        let mut inbox = Inbox::default();
+        let start = Instant::now();
         for _ in 0..2 {
             let dialog = Dialog::keys("Start?", &[('y', "yes")]);
             inbox.add(Request { subject: Subject::Plan, dialog }, start);

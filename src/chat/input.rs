@@ -187,7 +187,8 @@ impl Input {
         (&self.area).render(area, &mut buffer);
         let mut rows = Vec::new();
         for cells in buffer.content.chunks(area.width.into()) {
-            let (mut row, mut at) = (row![if rows.is_empty() { "› " } else { "  " }.bold()], 0);
+            let mut row = row![if rows.is_empty() { "› " } else { "  " }.bold()];
+            let mut at = 0;
             while let Some(cell) = cells.get(at) {
                 let span = Span::styled(cell.symbol().to_owned(), cell.modifier);
                 at += span.width().max(1);

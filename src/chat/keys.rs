@@ -38,7 +38,8 @@ impl Chat {
 
     pub fn key(&mut self, key: KeyEvent, now: Instant) {
         let was_leaving = std::mem::take(&mut self.is_leaving);
-        let control = key.code.as_char().filter(|_| key.modifiers == KeyModifiers::CONTROL);
+        let control =
+            if key.modifiers == KeyModifiers::CONTROL { key.code.as_char() } else { None };
         let focus = self.focus(now);
         let is_wanted = self.inbox.first().is_some_and(|dialog| dialog.wants(key));
         match (control, focus) {
@@ -47,7 +48,10 @@ impl Chat {
                 self.is_leaving = true;
                 match focus {
                     Focus::Menu => self.menu_key(KeyCode::Esc.into()),
-                    Focus::Pager | Focus::Panel => (self.pager, self.selected) = (None, None),
+                    Focus::Pager | Focus::Panel => {
+                        self.pager = None;
+                        self.selected = None;
+                    }
                     Focus::Inbox => {}
                     Focus::Input => {
                         self.picker = None;
@@ -82,7 +86,9 @@ impl Chat {
             (Focus::Pager, ..) => {}
             _ => {
                 self.input.paste(text);
-                (self.picker, self.selected, self.is_in_inbox) = (None, None, false);
+                self.picker = None;
+                self.selected = None;
+                self.is_in_inbox = false;
             }
         }
         self.inbox.disturb(now);
@@ -264,7 +270,8 @@ impl Chat {
             (Topic::Worktree(branch), KeyCode::Char('m')) => self.merge(branch),
             (Topic::Worktree(branch), KeyCode::Char('x')) => self.discard(branch),
             (Topic::Definition(file), KeyCode::Char('e')) => {
-                (self.pager, self.next) = (None, Some(Next::Edit(file)))
+                self.pager = None;
+                self.next = Some(Next::Edit(file));
             }
             _ => {}
         }

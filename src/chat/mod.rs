@@ -85,7 +85,8 @@ pub async fn run(launch: Launch) -> Result<u8, Error> {
 /// Draws the chat and feeds it, until it needs something that only the caller can do.
 async fn follow(chat: &mut Chat, terminal: &mut Terminal) -> io::Result<Next> {
     let mut interruption = std::pin::pin!(interruption());
-    let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
+    let mut drawn = Instant::now();
+    let mut due = Some(Instant::now());
     loop {
         if let Some(next) = chat.next.take() {
             return Ok(next);
@@ -128,11 +129,13 @@ async fn follow(chat: &mut Chat, terminal: &mut Terminal) -> io::Result<Next> {
 }
 
 /// Opens `file` in the user's editor, whose setting may hold arguments.
-fn edit(file: &Path) -> Result<(), String> {
+fn edit(file: &Path) -> Result<(), Error> {
     let script = r#"exec ${VISUAL:-${EDITOR:-vi}} "$1""#;
     match std::process::Command::new("sh").args(["-c", script, "sh"]).arg(file).status() {
         Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!("the editor failed ({status}); set EDITOR to one that works")),
-        Err(error) => Err(format!("cannot start the editor: {error}")),
+        Ok(status) => Err(Error::Failed(format!(
+            "the editor failed ({status}); set EDITOR to one that works"
+        ))),
+        Err(error) => Err(Error::Failed(format!("cannot start the editor: {error}"))),
     }
 }

@@ -33,7 +33,9 @@ pub struct Pager {
 impl Pager {
     pub fn new(topic: Topic, title: impl Into<Row>, blocks: Vec<Block>) -> Self {
         let is_agent = matches!(topic, Topic::Agent(_));
-        let (title, top, drawn) = (title.into(), (!is_agent).then_some(0), (0, Vec::new()));
+        let title = title.into();
+        let top = (!is_agent).then_some(0);
+        let drawn = (0, Vec::new());
         Self { topic, is_stale: is_agent, is_loading: false, title, blocks, drawn, top, page: 1 }
     }
 

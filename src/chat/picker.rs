@@ -42,7 +42,8 @@ impl Candidate {
     }
 
     pub fn command(name: &str, about: &str) -> Self {
-        let (label, detail) = (row![format!("/{name}")], row![about.to_owned().dim()]);
+        let label = row![format!("/{name}")];
+        let detail = row![about.to_owned().dim()];
         Self { word: name.to_owned(), label, detail }
     }
 
@@ -84,7 +85,8 @@ impl Picker {
 
     pub fn search(&mut self, query: &str) {
         if self.query != query {
-            (self.query, self.selected) = (query.to_owned(), 0);
+            self.query = query.to_owned();
+            self.selected = 0;
         }
         let pattern =
             Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);

@@ -221,7 +221,8 @@ impl Chat {
 
 /// The prompts of the folder's twenty latest conversations, the oldest first.
 fn recent_prompts(project: &Project) -> Result<Vec<String>, Error> {
-    let (archive, mut prompts) = (project.archive()?, Vec::new());
+    let archive = project.archive()?;
+    let mut prompts = Vec::new();
     for info in project.conversations()?.iter().take(20).rev() {
         prompts.extend(archive.outline(info)?.into_iter().map(|run| run.prompt));
     }

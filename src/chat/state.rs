@@ -109,7 +109,8 @@ impl Chat {
 
     /// The same chat on freshly read settings. Only for one in which nothing has run yet.
     pub fn reopen(mut self) -> Result<Self, Error> {
-        let (launch, input) = (self.launch.clone(), std::mem::take(&mut self.input));
+        let launch = self.launch.clone();
+        let input = std::mem::take(&mut self.input);
         let blocks = std::mem::take(&mut self.transcript.blocks);
         let queue = std::mem::take(&mut self.queue);
         // A conversation has one owner at a time.
@@ -146,7 +147,8 @@ impl Chat {
             while self.run.is_some()
                 && let Some(then) = self.tasks.next().await
             {
-                (self.queue, self.owes_turn) = (VecDeque::new(), false);
+                self.queue = VecDeque::new();
+                self.owes_turn = false;
                 then(&mut self);
             }
         }
@@ -290,7 +292,8 @@ impl Chat {
             return;
         };
         let Topic::Agent(id) = pager.topic.clone() else { return };
-        (pager.is_stale, pager.is_loading) = (false, true);
+        pager.is_stale = false;
+        pager.is_loading = true;
         let topic = pager.topic.clone();
         let read = async move |conversation: Arc<Conversation>| {
             let events = conversation.past_events(Some(&id)).await?;

@@ -38,7 +38,8 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open() -> io::Result<Self> {
-        let (report, owner) = (std::panic::take_hook(), std::thread::current().id());
+        let report = std::panic::take_hook();
+        let owner = std::thread::current().id();
         std::panic::set_hook(Box::new(move |panic| {
             if std::thread::current().id() == owner {
                 give_back();
@@ -142,7 +143,9 @@ impl Terminal {
             let style = row.style.patch(span.style);
             let codes = CODES.iter().filter(|(modifier, _)| style.add_modifier.contains(*modifier));
             let mut codes: String = codes.map(|(_, code)| *code).collect();
-            if let Some(Color::Indexed(color)) = style.fg.filter(|_| self.has_color) {
+            if let Some(Color::Indexed(color)) = style.fg
+                && self.has_color
+            {
                 _ = write!(codes, ";38;5;{color}");
             }
             let text = clean(&span.content).replace('\n', " ");

@@ -11,8 +11,10 @@ pub async fn follow<T>(
     work: impl Future<Output = T>,
     mut show: impl FnMut(Event),
 ) -> (T, bool) {
-    let (mut events, mut interrupted) = (conversation.events(), false);
-    let (mut work, mut signalled) = (std::pin::pin!(work), std::pin::pin!(interruption()));
+    let mut events = conversation.events();
+    let mut interrupted = false;
+    let mut work = std::pin::pin!(work);
+    let mut signalled = std::pin::pin!(interruption());
     let result = loop {
         tokio::select! {
             result = &mut work => break result,

@@ -62,7 +62,8 @@ pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
     let (mut outcome, interrupted) = followed
         .inspect_err(|error| format.report_error(Some(conversation.id()), &error.to_string()))?;
     if outcome.is_completed() && piped.came_late() {
-        (outcome.main.status, outcome.main.error) = (Status::Failed, Some(LATE_INPUT.into()));
+        outcome.main.status = Status::Failed;
+        outcome.main.error = Some(LATE_INPUT.into());
     }
 
     let unfinished: Vec<_> =
@@ -89,8 +90,8 @@ pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
         .to_string()),
     }
     if !outcome.subagents.is_empty() {
-        let (tokens, cost) =
-            (console::tokens(outcome.usage().total()), console::cost(outcome.cost_usd()));
+        let tokens = console::tokens(outcome.usage().total());
+        let cost = console::cost(outcome.cost_usd());
         let is_estimate = outcome.receipts().any(|receipt| receipt.usage_estimated);
         let estimated = if is_estimate { ", estimated" } else { "" };
         note(&format!(

@@ -50,7 +50,8 @@ pub struct Trust {
 impl Trust {
     pub fn run(self) -> Result<u8, Error> {
         let project = Project::open(&Options::default())?;
-        let (root, waiting) = (project.root().display(), project.held_back());
+        let root = project.root().display();
+        let waiting = project.held_back();
         project.set_trusted(!self.revoke)?;
         say(&match self.revoke {
             true => format!("{root} is no longer trusted."),

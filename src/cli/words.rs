@@ -27,8 +27,11 @@ pub fn repeat_rule_flags(words: impl Iterator<Item = OsString>) -> Vec<OsString>
             [.., last] => last.as_encoded_bytes().starts_with(format!("{flag}=").as_bytes()),
             [] => false,
         };
-        let flag = RULE_FLAGS.iter().find(just_given);
-        read.extend(flag.filter(|_| word.to_str().is_some_and(is_rules)).map(OsString::from));
+        if let Some(flag) = RULE_FLAGS.iter().find(just_given)
+            && word.to_str().is_some_and(is_rules)
+        {
+            read.push(flag.into());
+        }
         read.push(word);
     }
     read

@@ -150,7 +150,8 @@ impl MapBook {
                 line.status = ItemStatus::Unmerged;
                 self.waiting.push_back(line);
             } else {
-                (line.status, line.receipt.error) = (ItemStatus::Agent(Status::Completed), None);
+                line.status = ItemStatus::Agent(Status::Completed);
+                line.receipt.error = None;
                 self.tally.count_earlier(&line);
                 kept.add(&line)?;
             }

@@ -30,12 +30,15 @@ pub struct ItemResult {
 impl ItemResult {
     /// Subagents that did not complete are named in the warnings, and may fail the item.
     pub fn of(outcome: Outcome, fail_on_subagent: bool) -> Self {
-        let (usage, cost_usd, mut receipt) = (outcome.usage(), outcome.cost_usd(), outcome.main);
+        let usage = outcome.usage();
+        let cost_usd = outcome.cost_usd();
+        let mut receipt = outcome.main;
         for Receipt { name, id, status, .. } in &outcome.subagents {
             if *status != Status::Completed {
                 let warning = format!("{LOST_SUBAGENT}{name} ({id}) did not complete: {status}");
                 if fail_on_subagent && receipt.status == Status::Completed {
-                    (receipt.status, receipt.error) = (Status::CheckFailed, Some(warning.clone()));
+                    receipt.status = Status::CheckFailed;
+                    receipt.error = Some(warning.clone());
                 }
                 receipt.warnings.push(warning);
             }
@@ -45,7 +48,9 @@ impl ItemResult {
 
     /// The result of a task that no agent finished. Its receipt has an empty id.
     pub fn without_agent(task: Task, status: Status, error: String) -> Self {
-        let (name, description, error) = (task.agent, task.description, Some(error));
+        let name = task.agent;
+        let description = task.description;
+        let error = Some(error);
         let receipt = Receipt { name, description, status, error, ..Receipt::new("") };
         Self { receipt, usage: Usage::default(), cost_usd: Some(0.0) }
     }
@@ -92,8 +97,8 @@ pub struct MapLine {
 
 impl MapLine {
     pub(super) fn new(item: String, receipt: Receipt, job: String) -> Self {
-        let (report, structured_output) =
-            (receipt.report.clone(), receipt.structured_output.clone());
+        let report = receipt.report.clone();
+        let structured_output = receipt.structured_output.clone();
         let status = ItemStatus::Agent(receipt.status);
         Self { item, status, report, structured_output, receipt, job }
     }
@@ -110,9 +115,11 @@ impl MapLine {
         if self.is_completed() || (id.is_empty() && *status != Status::Failed) {
             return None;
         }
-        let (item, error) = (one_line(&self.item, 100), error.as_deref().unwrap_or_default());
+        let item = one_line(&self.item, 100);
+        let error = error.as_deref().unwrap_or_default();
         let kept = worktree.as_ref().map(|kept| format!(" (kept on {})", kept.branch));
-        let (error, kept) = (one_line(error, 300), kept.unwrap_or_default());
+        let error = one_line(error, 300);
+        let kept = kept.unwrap_or_default();
         let text = format!("{}: {item}: {error}{kept}", self.status);
         Some(text.replace(char::is_control, "\u{fffd}"))
     }
@@ -133,7 +140,7 @@ impl MapLine {
     }
 
     pub(super) fn settle(&mut self, merged: Result<Merge, Error>, tally: &mut Tally) {
-        (self.status, self.receipt.error) = match merged {
+        let (status, error) = match merged {
             Ok(Merge::Applied(files)) => {
                 tally.merged += usize::from(!files.is_empty());
                 self.receipt.worktree = None;
@@ -156,5 +163,7 @@ impl MapLine {
             }
             Err(error) => (ItemStatus::Unmerged, Some(error.to_string())),
         };
+        self.status = status;
+        self.receipt.error = error;
     }
 }

@@ -64,7 +64,8 @@ impl Conversation {
         if args.merge && !is_isolated {
             return Err(Error::usage("--merge needs --isolation worktree"));
         }
-        let (mut found, mut onto) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut onto = None;
         if is_isolated {
             found = self.worktrees().list().await.map_err(Error::usage)?;
         }
@@ -105,8 +106,10 @@ impl LocalMap<'_> {
                 replaced.insert(line.receipt.description);
             }
         };
-        let (mut running, mut merging) = (FuturesUnordered::new(), FuturesUnordered::new());
-        let (mut left, mut failure) = (left.into_iter(), None);
+        let mut running = FuturesUnordered::new();
+        let mut merging = FuturesUnordered::new();
+        let mut left = left.into_iter();
+        let mut failure = None;
         loop {
             if !session.suspended.is_cancelled() {
                 let room = book.room(running.len(), session.services.config.limits.parallel());
@@ -204,7 +207,8 @@ impl Runner<'_> {
     }
 
     async fn merge(&self, receipts: Vec<Receipt>) -> Vec<Result<Merge, Error>> {
-        let (conversation, worktrees) = (self.conversation, self.conversation.worktrees());
+        let conversation = self.conversation;
+        let worktrees = self.conversation.worktrees();
         let kept = receipts.iter().map(|receipt| receipt.worktree.as_ref());
         let branches: Vec<&str> = kept.map(|kept| kept.map_or("", |it| &it.branch)).collect();
         let fates = match worktrees.fates(&branches).await {
@@ -213,7 +217,8 @@ impl Runner<'_> {
         };
         let present = branches.iter().zip(&fates).filter(|(_, fate)| fate.is_none());
         let work: Vec<Work> = present.map(|(branch, _)| Work::Branch(branch.to_string())).collect();
-        let (onto, stop) = (self.onto.clone(), conversation.session.suspended.clone());
+        let onto = self.onto.clone();
+        let stop = conversation.session.suspended.clone();
         let options = MergeOptions { onto, stop, ..MergeOptions::default() };
         let mut merged =
             worktrees.merge_all(&work, conversation.folder(), &options).await.into_iter();

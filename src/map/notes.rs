@@ -37,7 +37,8 @@ impl Notes {
     }
 
     pub fn write(&self, out: &Path) -> Result<(), Error> {
-        let (path, draft) = (file(out), out.with_added_extension("next"));
+        let path = file(out);
+        let draft = out.with_added_extension("next");
         if *self == Self::default() {
             // It is often not there.
             let _ = fs::remove_file(path);

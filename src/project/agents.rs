@@ -94,7 +94,10 @@ impl Project {
         let whole = Config::load(&self.places, &Options { trust: true, ..self.options.clone() });
         let config = whole.as_ref().unwrap_or(&self.config);
         let model_fault = |agent: &Definition| {
-            let name = agent.models.first().filter(|_| agent.format == Format::Deputize)?;
+            if agent.format != Format::Deputize {
+                return None;
+            }
+            let name = agent.models.first()?;
             let (provider, _) = Models::split(name)?;
             match self.models.resolve(name, None) {
                 Err(Unresolved::UnknownProvider(why))

@@ -160,7 +160,8 @@ impl Server {
         let delegation = batch.start(task).await?;
 
         let mut family = Family::of(delegation.id());
-        let (mut steps, mut last) = (0_u32, String::from("starting"));
+        let mut steps = 0_u32;
+        let mut last = String::from("starting");
         let mut outcome = std::pin::pin!(delegation.outcome());
         let mut heartbeat =
             tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
@@ -201,7 +202,8 @@ impl Server {
         let agent = given(brief.subagent_type).unwrap_or(self.default_agent.clone());
         let mut task = Task::new(agent, given(brief.prompt).ok_or_else(empty)?);
         task.description = given(brief.description).unwrap_or(task.description);
-        (task.reason, task.check) = (given(brief.reason), given(brief.check));
+        task.reason = given(brief.reason);
+        task.check = given(brief.check);
         task.trigger = Trigger::Auto;
         task.worktree = match brief.isolation.trim() {
             "" => false,

@@ -299,8 +299,8 @@ step("@ completes by keyboard, and the tree stops an agent and continues it", as
   model.script = {
     "one function": [["Explore has read the cart."]],
     "Only the cart": [["The cart is one function."]],
-    "@Explore": [[delegate("Explore", "Study every file")], ["It was stopped."]],
     "Study every file": [[gate()]],
+    "@Explore": [[delegate("Explore", "Study every file")], ["It was stopped."]],
   };
   const { keyboard } = editor.page;
   await editor.page.locator(".editor-group-container").click();

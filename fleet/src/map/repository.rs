@@ -46,10 +46,12 @@ impl Repository {
         }
         let options = &args.map.options;
         let mut here = Options::default();
-        (here.trust, here.agents) = (options.trust, options.agents.clone());
+        here.trust = options.trust;
+        here.agents = options.agents.clone();
         let project = Project::open(&here)?;
         let worktrees = project.worktrees();
-        let (mut branch, mut checks) = (None, Vec::new());
+        let mut branch = None;
+        let mut checks = Vec::new();
         if args.map.merge {
             branch = Some(worktrees.current_branch().await?);
             // It may be an agent that only the workers have.
@@ -71,7 +73,8 @@ impl Repository {
         written: impl Fn(&MapLine, &Tally),
     ) -> Result<(), Error> {
         let Self { git, remote, worktrees, .. } = self;
-        let (mut fetched, mut work) = (Vec::new(), Vec::new());
+        let mut fetched = Vec::new();
+        let mut work = Vec::new();
         for receipt in book.waiting() {
             let branch = receipt.worktree.as_ref().map_or("", |kept| &kept.branch);
             fetched.push(self.fetch(branch).await.map(|(base, tip)| {

@@ -53,7 +53,8 @@ impl Tickets {
             .for_each(|(ticket, key)| by_key.entry(key).or_default().push((*ticket).into()));
 
         let mut args = blank.args.clone();
-        (args.merge, args.options.limits) = (false, Limits::default());
+        args.merge = false;
+        args.options.limits = Limits::default();
         let settings = json!([args, blank.commit, blank.folder]).to_string();
         let mut tickets = Self {
             path,
@@ -81,7 +82,8 @@ impl Tickets {
             item.text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
         let slug = words.take(20).collect::<Vec<_>>().join("-").to_lowercase();
         let ticket = format!("{}-{}-{slug:.40}", self.run, item.number);
-        let (ticket, key) = (ticket.trim_end_matches('-').to_owned(), self.key(item));
+        let ticket = ticket.trim_end_matches('-').to_owned();
+        let key = self.key(item);
         self.append(format!("{ticket} {key}\n"))?;
         self.outstanding.insert(ticket.clone());
         Ok(ticket)

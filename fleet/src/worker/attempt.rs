@@ -132,7 +132,8 @@ impl Attempts {
             _ => checkout.tip(&self.checkouts.remote, &order.branch()).await?,
         };
         let mut options = order.args.options.clone();
-        (options.folder, options.isolation) = (Some(folder), Some(Isolation::Worktree));
+        options.folder = Some(folder);
+        options.isolation = Some(Isolation::Worktree);
         options.limits.timeout = order.time_left();
         let conversation = Conversation::builder(options).open()?;
         let events = conversation.events();
@@ -145,7 +146,8 @@ impl Attempts {
     /// Makes the item's branch hold this try's work, or go if there is none. The push fails if the
     /// branch has moved since the try began, so a worker that was given up for dead undoes nothing.
     async fn publish(&self, order: &Order, started: &Started, kept: Option<&str>) -> Result<()> {
-        let (old, new) = (started.pushed.as_deref(), kept.map(|it| format!("refs/heads/{it}")));
+        let old = started.pushed.as_deref();
+        let new = kept.map(|it| format!("refs/heads/{it}"));
         if old.is_none() && new.is_none() {
             return Ok(());
         }
@@ -176,12 +178,15 @@ fn fit(receipt: &mut Receipt, conversation: &str, worker: &str) {
         return;
     }
     let whole = format!("`deputize runs show {conversation}` on the worker {worker} has it all");
-    (receipt.commands, receipt.denials, receipt.files_changed) = Default::default();
+    receipt.commands.clear();
+    receipt.denials.clear();
+    receipt.files_changed.clear();
     receipt.files_changed_complete = false;
     receipt.warnings = vec![format!("the receipt was over 1 MiB and lost its lists; {whole}")];
     if size(receipt) > LARGEST_PAYLOAD {
         receipt.report.truncate(receipt.report.floor_char_boundary(32 << 10));
-        (receipt.status, receipt.structured_output) = (Status::Failed, None);
+        receipt.status = Status::Failed;
+        receipt.structured_output = None;
         receipt.error = Some(format!("its report is over 1 MiB; {whole}"));
     }
 }

@@ -57,7 +57,8 @@ pub async fn run(args: Args, queue: &Queue) -> Result<(), Error> {
         .build();
     let runtime = Runtime::from_current_tokio(Default::default()).map_err(failed)?;
     let mut worker = Worker::new(&runtime, client, options).map_err(failed)?;
-    let (shut_down, interrupted) = (worker.shutdown_handle(), interruption());
+    let shut_down = worker.shutdown_handle();
+    let interrupted = interruption();
     note(&format!("{name} takes items from the task queue {}", queue.name));
     let mut running = std::pin::pin!(worker.run());
     let ended = tokio::select! {

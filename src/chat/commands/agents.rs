@@ -82,7 +82,8 @@ impl Chat {
     fn ask_reach(&mut self, mut agent: NewAgent) {
         let entries = REACHES.map(|(name, about, tools)| (tools, row![name], row![about.dim()]));
         self.choose("New agent, 4 of 6: what may it do?".bold(), entries.into(), |chat, tools| {
-            (agent.tools, agent.read_only) = (tools.map(str::to_owned), tools.is_some());
+            agent.tools = tools.map(str::to_owned);
+            agent.read_only = tools.is_some();
             chat.ask_policy(agent);
         });
     }

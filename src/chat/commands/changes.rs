@@ -89,7 +89,8 @@ impl Chat {
     }
 
     pub fn show_worktree(&mut self, branch: String) {
-        let (topic, title) = (Topic::Worktree(branch.clone()), branch.clone().bold());
+        let topic = Topic::Worktree(branch.clone());
+        let title = branch.clone().bold();
         self.attempt(
             async move |conversation| conversation.worktrees().diff(&branch).await,
             |chat, diff| {
@@ -101,7 +102,8 @@ impl Chat {
     }
 
     pub fn merge(&mut self, branch: String) {
-        (self.pager, self.selected) = (None, None);
+        self.pager = None;
+        self.selected = None;
         let name = branch.clone();
         self.attempt(
             async move |conversation| conversation.merge_worktree(&branch).await,
@@ -113,7 +115,8 @@ impl Chat {
         let title = format!("Delete {branch} and its work for good?").bold();
         self.ask(Dialog::keys(title, &[('y', "delete"), ('n', "keep")]), |chat, answer| {
             if answer == Answer::Key('y') {
-                (chat.pager, chat.selected) = (None, None);
+                chat.pager = None;
+                chat.selected = None;
                 let done = format!("Discarded {branch}.");
                 chat.attempt(
                     async move |conversation| conversation.worktrees().discard(&branch).await,

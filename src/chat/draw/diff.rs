@@ -6,13 +6,16 @@ use ratatui::text::Span;
 use super::{GREEN, RED, Row, row, wrap};
 
 pub fn render(unified: &str, width: usize) -> Vec<Row> {
-    let (mut rows, mut lines) = (Vec::new(), unified.lines().peekable());
+    let mut rows = Vec::new();
+    let mut lines = unified.lines().peekable();
     // The next line's number on each side, and how many the hunk has left there.
     let [mut old, mut new] = [(0_usize, 0_usize); 2];
     let mut is_first_hunk = true;
     while let Some(line) = lines.next() {
         let sign = line.chars().next().filter(|sign| "+- ".contains(*sign));
-        if let Some(sign) = sign.filter(|_| old.1 + new.1 > 0) {
+        if let Some(sign) = sign
+            && old.1 + new.1 > 0
+        {
             let (number, style) = match sign {
                 '+' => (new.0, Style::new().fg(GREEN)),
                 '-' => (old.0, Style::new().fg(RED)),

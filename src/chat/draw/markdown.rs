@@ -14,7 +14,8 @@ fn parse(text: &str) -> Parser<'_> {
 /// How many bytes of a text that is still growing hold blocks that can no longer change.
 pub fn finished_part(text: &str) -> usize {
     let line_start = |at: usize| text[..at].rfind('\n').map_or(0, |end| end + 1);
-    let (mut depth, mut last_block) = (0, 0);
+    let mut depth = 0;
+    let mut last_block = 0;
     for (event, range) in parse(&text[..line_start(text.len())]).into_offset_iter() {
         if depth == 0 {
             last_block = range.start;

@@ -30,7 +30,9 @@ pub fn columns(table: &[Vec<Row>], width: usize) -> Vec<Row> {
 
 /// A table under its heading, with cells that are too wide wrapped.
 pub fn grid(table: &[Vec<Row>], width: usize) -> Vec<Row> {
-    let (widths, empty, mut rows) = (widths(table, 3, width), Row::default(), Vec::new());
+    let widths = widths(table, 3, width);
+    let empty = Row::default();
+    let mut rows = Vec::new();
     for (index, cells) in table.iter().enumerate() {
         let cells: Vec<_> = cells.iter().zip(&widths).map(|(it, width)| wrap(it, *width)).collect();
         for at in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {

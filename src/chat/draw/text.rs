@@ -24,7 +24,8 @@ struct Cell<'a> {
 
 /// The spans of each line of `row`, made harmless.
 fn lines_of(row: &Row) -> Vec<Vec<Span<'static>>> {
-    let (mut lines, mut line) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut line = Vec::new();
     for span in &row.spans {
         for (index, part) in clean(&span.content).split('\n').enumerate() {
             if index > 0 {
@@ -52,7 +53,8 @@ fn join(cells: &[Cell<'_>]) -> Row {
 pub fn wrap(row: &Row, width: usize) -> Vec<Row> {
     let mut rows = Vec::new();
     for line in lines_of(row) {
-        let (mut open, mut used) = (Vec::<Cell>::new(), 0);
+        let mut open = Vec::<Cell>::new();
+        let mut used = 0;
         for cell in cells(&line) {
             while used + cell.width > width && !open.is_empty() {
                 let indent = open.iter().take_while(|cell| cell.symbol == " ").count();
@@ -72,7 +74,8 @@ pub fn wrap(row: &Row, width: usize) -> Vec<Row> {
 /// `row` on one line, cut with an ellipsis if it is wider than `width`.
 pub fn fit(row: &Row, width: usize) -> Row {
     let spans = lines_of(row).join(&Span::raw(" "));
-    let (mut kept, mut used) = (Vec::<Cell>::new(), 0);
+    let mut kept = Vec::<Cell>::new();
+    let mut used = 0;
     for cell in cells(&spans) {
         if used + cell.width > width {
             while let Some(last) = kept.pop_if(|_| used >= width) {

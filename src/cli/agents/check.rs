@@ -34,7 +34,8 @@ pub fn print(problems: &[Problem]) {
     for problem in problems {
         let level = if problem.level == Level::Error { "error" } else { "warning" };
         let line = problem.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let (path, quote) = (short_path(&problem.path), quote(problem).unwrap_or_default());
+        let path = short_path(&problem.path);
+        let quote = quote(problem).unwrap_or_default();
         say(&harmless(&format!("{path}{line}: {level}: {}{quote}\n", problem.message)));
     }
     let errors = errors(problems);

@@ -47,7 +47,8 @@ enum Command {
 
 pub async fn run(args: Args) -> Result<u8, Error> {
     let mut options = Options::default();
-    (options.agents, options.trust) = (args.agents, args.trust);
+    options.agents = args.agents;
+    options.trust = args.trust;
     let project = Project::open(&options)?;
     match args.command.unwrap_or(Command::List { json: false }) {
         Command::List { json } => list(&project, json),

@@ -109,7 +109,8 @@ fn ask(project: &Project, args: &mut Args) -> dialoguer::Result<()> {
         let labels = REACHES.map(|(name, about, _)| format!("{name}: {about}"));
         let chosen = Select::new().with_prompt("What it may do").items(labels).default(0);
         let (.., tools) = REACHES[chosen.interact()?];
-        (args.tools, args.read_only) = (tools.map(str::to_owned), tools.is_some());
+        args.tools = tools.map(str::to_owned);
+        args.read_only = tools.is_some();
     }
     if args.model.is_none() {
         args.model = optional("Model (Enter for its parent's)")?;
@@ -117,7 +118,9 @@ fn ask(project: &Project, args: &mut Args) -> dialoguer::Result<()> {
     args.strict = args.strict || confirm("Should it start only when you name it?")?;
     if args.prompt.is_none() && args.describe.is_none() {
         args.prompt = optional("Its prompt (Enter to have the model draft it)")?;
-        args.describe = args.description.clone().filter(|_| args.prompt.is_none());
+        if args.prompt.is_none() {
+            args.describe = args.description.clone();
+        }
     }
     Ok(())
 }

@@ -15,7 +15,10 @@ const LONGEST_OUTPUT: usize = 8 << 10;
 pub fn title(call: &ToolCall, folder: &Path) -> String {
     let summary = call.summary();
     let inside = Path::new(&summary).strip_prefix(folder).ok().and_then(Path::to_str);
-    let shown = inside.filter(|_| call.input.get("command").is_none()).unwrap_or(&summary);
+    let shown = match inside {
+        Some(path) if call.input.get("command").is_none() => path,
+        _ => &summary,
+    };
     harmless(format!("{} {shown}", call.name).trim_end()).into_owned()
 }
 

@@ -69,6 +69,9 @@ pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
         };
         blocks.push(Block::text(fact).lead("    "));
     }
+    if agent.start.worktree && receipt.worktree.is_none() && receipt.files_changed.is_empty() {
+        blocks.push(Block::text("it changed nothing, so it left no worktree".dim()).lead("    "));
+    }
     blocks
 }
 

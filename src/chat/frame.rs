@@ -96,6 +96,9 @@ impl Chat {
     /// What the main agent is doing, and the prompts that wait for it.
     fn activity(&self, now: Instant, focus: Focus) -> Vec<Row> {
         let mut rows = Vec::from_iter(self.errand.map(|what| row![format!("  {what}…").dim()]));
+        if self.shell.is_some() {
+            rows.push(row!["  Running your command… Esc stops it".dim()]);
+        }
         if let Some(began) = self.run {
             let elapsed = (now - began).as_millis();
             let step = (elapsed / SPINNER_STEP.as_millis()) as usize % SPINNER.len();

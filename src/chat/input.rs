@@ -80,6 +80,16 @@ impl Input {
         [vec![text.to_owned()], self.pastes_in(text)].concat().join("\n\n")
     }
 
+    /// `text`, with each long paste where its label stands.
+    pub fn with_pastes_in_place(&self, text: &str) -> String {
+        self.pastes.iter().fold(text.to_owned(), |text, (label, paste)| text.replace(label, paste))
+    }
+
+    /// The earlier prompts, the latest first.
+    pub fn history(&self) -> impl Iterator<Item = &String> {
+        self.history.iter().rev()
+    }
+
     /// Empties it into the history.
     pub fn take(&mut self) -> String {
         let text = self.text().trim().to_owned();

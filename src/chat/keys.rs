@@ -1,12 +1,15 @@
 //! What each key does, which depends on where the keyboard is.
 
+use std::path::Path;
 use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use deputize::event::{Decision, MAIN};
+use ratatui::style::Stylize;
 
 use super::attribution::lineage;
 use super::commands::COMMANDS;
+use super::draw::row;
 use super::inbox::{Subject, decision};
 use super::pager::{Pager, Topic};
 use super::picker::{self, Candidate, Picker};
@@ -61,6 +64,8 @@ impl Chat {
             }
             (Some('z'), _) => self.next = Some(Next::Pause),
             (Some('o'), Focus::Input | Focus::Inbox) => self.open_transcript(MAIN),
+            (Some('g'), Focus::Input) => self.next = Some(Next::Compose),
+            (Some('r'), Focus::Input) => self.search_history(),
             (Some('t'), Focus::Panel) => self.selected = None,
             (Some('t'), Focus::Input | Focus::Inbox) => self.enter_panel(),
             (_, Focus::Panel | Focus::Inbox | Focus::Input) if key.code == KeyCode::BackTab => {
@@ -85,7 +90,7 @@ impl Chat {
             (Focus::Inbox, _, Some(dialog)) if dialog.takes_text() => return dialog.paste(text),
             (Focus::Pager, ..) => {}
             _ => {
-                self.input.paste(text);
+                self.input.paste(dropped_picture(text).as_deref().unwrap_or(text));
                 self.picker = None;
                 self.selected = None;
                 self.is_in_inbox = false;
@@ -131,7 +136,10 @@ impl Chat {
         match (key.code, &mut self.picker, chosen) {
             (KeyCode::Esc, _, Some(_)) => return self.picker = None,
             (KeyCode::Esc, ..) => {
-                self.conversation.interrupt();
+                match &self.shell {
+                    Some(stop) => stop.cancel(),
+                    None => _ = self.conversation.interrupt(),
+                }
                 return;
             }
             (KeyCode::Up, Some(picker), Some(_)) => return picker.step(-1),
@@ -160,6 +168,16 @@ impl Chat {
             }
         }
         self.complete();
+    }
+
+    fn search_history(&mut self) {
+        let entry = |text: &String| (text.clone(), row![text.replace('\n', " ")], row![]);
+        let entries: Vec<_> = self.input.history().map(entry).collect();
+        if entries.is_empty() {
+            return self.note("There is no earlier prompt.");
+        }
+        self.picker = None;
+        self.choose("Earlier prompts".bold(), entries, |chat, text| chat.input.set(&text));
     }
 
     /// Opens, narrows or closes the picker to suit the word at the cursor.
@@ -276,4 +294,13 @@ impl Chat {
             _ => {}
         }
     }
+}
+
+/// A picture that is dropped on a terminal arrives as its path. As a mention, it is attached.
+fn dropped_picture(pasted: &str) -> Option<String> {
+    let path = pasted.trim().trim_matches(['\'', '"']).replace("\\ ", " ");
+    let ending = path.rsplit_once('.')?.1.to_lowercase();
+    let is_picture = ["png", "jpg", "jpeg", "gif", "webp"].contains(&ending.as_str());
+    let is_there = path.starts_with('/') && !path.contains('"') && Path::new(&path).is_file();
+    (is_picture && is_there).then(|| format!(" @\"{path}\" "))
 }

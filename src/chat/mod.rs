@@ -65,6 +65,13 @@ pub async fn run(launch: Launch) -> Result<u8, Error> {
                     chat.transcript.push(Block::error(why));
                 }
             }
+            Ok(Next::Compose) => {
+                let draft = chat.input.text();
+                let written = terminal.lend(|| compose(&draft)).map_err(lost)?;
+                if let Some(text) = chat.check(written) {
+                    chat.input.set(text.trim_end());
+                }
+            }
             Ok(Next::Pause) => {
                 _ = terminal.lend(|| kill_current_process_group(Signal::TSTP)).map_err(lost)?
             }
@@ -97,6 +104,7 @@ async fn follow(chat: &mut Chat, terminal: &mut Terminal) -> io::Result<Next> {
             // What is finished waits while the pager has the screen.
             let finished = if chat.pager.is_some() { vec![] } else { chat.finished_rows(size.0) };
             terminal.draw(&finished, &chat.live_rows(size, drawn), chat.pager.is_some())?;
+            terminal.signal(&std::mem::take(&mut chat.signals))?;
             due = chat.next_change(drawn);
         }
         tokio::select! {
@@ -128,8 +136,20 @@ async fn follow(chat: &mut Chat, terminal: &mut Terminal) -> io::Result<Next> {
     }
 }
 
+/// What the user makes of `draft` in their editor.
+fn compose(draft: &str) -> Result<String, Error> {
+    let failed = |error: io::Error| Error::Failed(format!("cannot edit the prompt: {error}"));
+    let file =
+        tempfile::Builder::new().prefix("prompt-").suffix(".md").tempfile().map_err(failed)?;
+    std::fs::write(&file, draft).map_err(failed)?;
+    edit(file.path())?;
+    Ok(String::from_utf8_lossy(&std::fs::read(&file).map_err(failed)?).into_owned())
+}
+
 /// Opens `file` in the user's editor, whose setting may hold arguments.
 fn edit(file: &Path) -> Result<(), Error> {
+    // If this fails, the editor says so when it saves.
+    let _ = file.parent().map(std::fs::create_dir_all);
     let script = r#"exec ${VISUAL:-${EDITOR:-vi}} "$1""#;
     match std::process::Command::new("sh").args(["-c", script, "sh"]).arg(file).status() {
         Ok(status) if status.success() => Ok(()),

@@ -1,7 +1,7 @@
 //! Prompts, messages and runs: what the chat sends to the conversation, and when.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use deputize::event::{Activity, MAIN};
 use deputize::project::Project;
@@ -17,6 +17,8 @@ use super::labels;
 use super::state::Chat;
 use super::transcript::Transcript;
 
+/// The end of a run that took this long rings the bell.
+const LONG_RUN: Duration = Duration::from_secs(30);
 const GO_AHEAD: &str = "The plan is accepted. Carry it out.";
 
 impl Chat {
@@ -70,18 +72,21 @@ impl Chat {
             self.queue.push_back(text);
         } else {
             self.transcript.push(Block::prompt(&text));
-            self.send(MAIN.to_owned(), self.input.with_pastes(&text));
+            let mut parts = vec![self.input.with_pastes(&text)];
+            parts.append(&mut self.shared);
+            self.send(MAIN.to_owned(), parts.join("\n\n"));
         }
     }
 
     pub fn is_busy(&self) -> bool {
-        self.run.is_some() || self.errand.is_some()
+        self.run.is_some() || self.errand.is_some() || self.shell.is_some()
     }
 
     fn prompt(&mut self, text: String) {
         self.transcript.push(Block::prompt(&text));
         let mut input = deputize::Input::from(&text);
         input.attachments = self.input.pastes_in(&text);
+        input.attachments.append(&mut self.shared);
         self.lead(async |conversation| conversation.run(input).await, Some(text));
     }
 
@@ -120,8 +125,11 @@ impl Chat {
         let now = Instant::now();
         self.run = Some(now);
         self.inbox.withdraw(|subject| matches!(subject, Subject::Plan), now);
-        self.spawn(run, |chat, outcome| {
+        self.spawn(run, move |chat, outcome| {
             chat.run = None;
+            if now.elapsed() >= LONG_RUN {
+                chat.ring();
+            }
             let owes_turn = std::mem::take(&mut chat.owes_turn);
             match chat.check(outcome) {
                 Some(Outcome { paused: Some(pause), .. }) => {

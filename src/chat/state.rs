@@ -13,6 +13,7 @@ use deputize::{Conversation, Error, Events, Options, Resume};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use tokio_util::sync::CancellationToken;
 
 use super::attribution::lineage;
 use super::dialog::{Answer, Dialog};
@@ -42,6 +43,8 @@ pub enum Next {
     Reopen,
     Switch(Box<Chat>),
     Edit(PathBuf),
+    /// Open the prompt in the editor.
+    Compose,
     /// Ctrl-Z.
     Pause,
 }
@@ -65,6 +68,13 @@ pub struct Chat {
     pub owes_turn: bool,
     /// Something other than a run that the user waits for.
     pub errand: Option<&'static str>,
+
+    /// Stops the `!command` that runs.
+    pub shell: Option<CancellationToken>,
+    /// The output of such commands, which goes with the next message.
+    pub shared: Vec<String>,
+    /// What the terminal is to be told beside the next frame, such as its bell.
+    pub signals: String,
 
     pub input: Input,
     pub picker: Option<Picker>,
@@ -96,6 +106,9 @@ impl Chat {
             queue: VecDeque::new(),
             owes_turn: false,
             errand: None,
+            shell: None,
+            shared: Vec::new(),
+            signals: String::new(),
             input: Input::default(),
             picker: None,
             inbox: Inbox::default(),
@@ -175,6 +188,11 @@ impl Chat {
 
     pub fn note(&mut self, text: impl Into<String>) {
         self.transcript.push(Block::note(text));
+    }
+
+    /// Calls the user, who may be in another window.
+    pub fn ring(&mut self) {
+        self.signals.push('\x07');
     }
 
     /// Shows the error, if there is one.
@@ -270,6 +288,9 @@ impl Chat {
             (EventKind::Asked(question), Some(agent)) => {
                 let task = (id != MAIN).then_some(&*agent.start.description);
                 let request = Request::of(question.clone(), lineage(&self.tree, agent), task);
+                if self.inbox.len() == 0 {
+                    self.ring();
+                }
                 self.inbox.add(request, now);
             }
             (EventKind::Settled(settled), _) => self.inbox.withdraw(

@@ -82,6 +82,11 @@ impl Terminal {
         self.events.as_mut()?.next().await?.ok()
     }
 
+    /// Sends what is no part of a frame, such as the bell.
+    pub fn signal(&mut self, codes: &str) -> io::Result<()> {
+        send(codes)
+    }
+
     /// Has the next frame drawn whole.
     pub fn forget(&mut self) {
         self.shown.clear();

@@ -79,6 +79,18 @@ impl Project {
         Ok(self.places.keys_file())
     }
 
+    /// The project's file of instructions, and the user's. They need not exist yet.
+    pub fn instruction_files(&self) -> [PathBuf; 2] {
+        let Places { root, home, config, .. } = &self.places;
+        let present = |usual: PathBuf, other: PathBuf| {
+            if !usual.exists() && other.exists() { other } else { usual }
+        };
+        [
+            present(root.join("AGENTS.md"), root.join("CLAUDE.md")),
+            present(config.join("AGENTS.md"), home.join(".claude/CLAUDE.md")),
+        ]
+    }
+
     /// The file that [`login`](Self::login) saves keys in.
     pub fn keys_file(&self) -> PathBuf {
         self.places.keys_file()

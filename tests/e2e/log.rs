@@ -86,3 +86,37 @@ fn the_log_tells_what_became_of_each_agent_file() {
         assert!(log.lines().any(|line| line.contains(&name) && line.contains(fate)), "{log}");
     }
 }
+
+#[test]
+fn the_log_alone_tells_why_a_call_or_an_agent_was_refused_and_what_the_provider_said() {
+    let project = Project::new();
+    project.agent("shy", "---\ndescription: Keeps quiet\ninvocation: strict\n---\nGo.");
+    let model = Server::script([
+        Reply::error(500, &format!("no luck with {KEY}")).header("request-id", "req_failed"),
+        Reply::bash("git push").header("request-id", "req_answered"),
+        Reply::delegate("shy", "Speak"),
+        Reply::call(
+            "Agent",
+            json!({"subagent_type": "Explore", "description": "d", "prompt": "LOOK", "reason": "it only reads"}),
+        ),
+        Reply::text("Seen"),
+        Reply::text("Done"),
+    ]);
+    let run =
+        project.run(&model, &["-p", "Go", "--debug", "--disallowedTools", "Bash(git push *)"]);
+    let log = log_of(&run.success());
+    println!("{log}");
+
+    for parts in [
+        &["refused", "git push", "Bash(git push *)"][..],
+        &["shy", "strict"],
+        &["Explore", "it only reads", "claude-haiku"],
+        &["500", "no luck with [masked key]"],
+        &["req_failed"],
+        &["req_answered", "200"],
+    ] {
+        let has_all = |line: &str| parts.iter().all(|part| line.contains(part));
+        assert!(log.lines().any(has_all), "no line has {parts:?}");
+    }
+    assert_lacks(log, KEY);
+}

@@ -2,7 +2,11 @@
 
 mod agents;
 mod changes;
+mod record;
 mod setup;
+mod shell;
+
+use std::path::PathBuf;
 
 use deputize::Resume;
 use deputize::project::Project;
@@ -11,18 +15,23 @@ use ratatui::style::Stylize;
 use super::attribution;
 use super::dialog::{Answer, Dialog};
 use super::draw::{Block, row};
-use super::state::Chat;
+use super::state::{Chat, Next};
 use crate::shared::models;
 
-pub const COMMANDS: [(&str, &str); 13] = [
+pub const COMMANDS: [(&str, &str); 18] = [
     ("help", "Show the commands and keys"),
     ("agents", "List, inspect, create and edit agents"),
     ("model", "Change the main agent's model"),
     ("cost", "Show tokens and cost, by agent"),
+    ("context", "Show what fills the main agent's context"),
     ("diff", "Show what the agents have changed"),
     ("rewind", "Take the conversation and its edits back to an earlier prompt"),
     ("worktrees", "Review, merge or discard what isolated agents left"),
     ("compact", "Summarise the history; add what to keep"),
+    ("init", "Have an AGENTS.md written for this project"),
+    ("memory", "Edit what every agent is told"),
+    ("copy", "Copy the last answer"),
+    ("export", "Write the conversation to a Markdown file"),
     ("stop", "Stop the main agent and all subagents"),
     ("continue", "Carry on a run that was stopped or paused"),
     ("resume", "Go back to an earlier conversation"),
@@ -30,14 +39,22 @@ pub const COMMANDS: [(&str, &str); 13] = [
     ("exit", "Leave"),
 ];
 
-const KEYS: [(&str, &str); 9] = [
+const INIT: &str = "Write an AGENTS.md for this project, or improve the one that is there. Have \
+    Explore find how to build, lint and test it (one test too), how it is laid out, and which \
+    conventions the code does not make plain. Keep it short, and leave out what any good \
+    programmer would do anyway.";
+
+const KEYS: [(&str, &str); 12] = [
     ("Ctrl-S or @", "Add a subagent or a file to the prompt"),
     ("Ctrl-T", "Enter the subagent panel: transcript, message, stop, merge"),
     ("Ctrl-O", "Read the main agent's transcript, with nothing folded"),
     ("Shift-Tab", "Change the mode: default, accept edits, plan"),
     ("Enter", "Send; while agents work, steer or queue"),
     ("Ctrl-J", "New line (also Alt-Enter, or \\ and Enter)"),
+    ("Ctrl-G", "Write the prompt in your editor"),
     ("Up, Down", "Earlier prompts"),
+    ("Ctrl-R", "Search the earlier prompts"),
+    ("!command", "Run a shell command, and share its output"),
     ("Esc", "Interrupt the main agent; background subagents go on"),
     ("Ctrl-C twice", "Leave; unfinished work can be carried on"),
 ];
@@ -45,12 +62,20 @@ const KEYS: [(&str, &str); 9] = [
 impl Chat {
     /// Carries out `text` if it is a command. If not, it is a prompt, which may name a skill.
     pub fn command(&mut self, text: &str) -> bool {
+        if let Some(command) = text.strip_prefix('!').map(str::trim).filter(|it| !it.is_empty()) {
+            self.transcript.push(Block::prompt(text));
+            self.run_shell(&self.input.with_pastes_in_place(command));
+            return true;
+        }
         let Some(line) = text.strip_prefix('/') else { return false };
         let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let rest = rest.trim();
         let is_own = name == "quit" || COMMANDS.iter().any(|(known, _)| *known == name);
         let is_path = name.contains(['/', '.']);
-        if !is_own && (is_path || self.conversation.skills().iter().any(|(it, _)| it == name)) {
+        let is_skill = || self.conversation.skills().iter().any(|(it, _)| it == name);
+        // Users often have skills of their own by these names.
+        let gives_way = !is_own || ["init", "memory", "context", "copy", "export"].contains(&name);
+        if gives_way && (is_path || is_skill()) {
             return false;
         }
         self.transcript.push(Block::prompt(text));
@@ -61,9 +86,17 @@ impl Chat {
             "model" if rest.is_empty() => self.choose_model(),
             "model" => _ = self.set_model(rest),
             "compact" => self.compact(rest),
+            "export" => self.export(rest),
             "resume" if !rest.is_empty() => self.switch(Some(Resume::Id(rest.to_owned()))),
             _ if is_own && !rest.is_empty() => self.note(format!("/{name} takes no arguments.")),
             "help" => self.help(),
+            "context" => self.show_context(),
+            "copy" => self.copy(),
+            "init" => {
+                self.queue.push_back(INIT.to_owned());
+                self.take_from_queue();
+            }
+            "memory" => self.choose_memory(),
             "stop" => self.stop_all(),
             "continue" => self.go_on(),
             "agents" => self.list_agents(),
@@ -113,6 +146,20 @@ impl Chat {
         self.model = model;
         self.launch.options.main_model = Some(name.to_owned());
         true
+    }
+
+    fn choose_memory(&mut self) {
+        let Some(project) = self.check(self.project()) else { return };
+        let entry = |(whose, file): (&str, PathBuf)| {
+            let detail = row![file.display().to_string().dim()];
+            (file, row![whose.to_owned()], detail)
+        };
+        let files =
+            ["This project", "All my projects"].into_iter().zip(project.instruction_files());
+        self.choose("Whose instructions?".bold(), files.map(entry).collect(), |chat, file| {
+            chat.note("Agents get your changes with the next prompt.");
+            chat.next = Some(Next::Edit(file));
+        });
     }
 
     fn choose_conversation(&mut self) {

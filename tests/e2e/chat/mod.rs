@@ -1,6 +1,7 @@
 //! The chat, in a real pseudo-terminal. To accept changed screens, run with `INSTA_UPDATE=always`.
 
 mod commands;
+mod habits;
 mod inbox;
 mod subagents;
 mod terminal;

@@ -196,8 +196,6 @@ pub enum ModelSource {
     Env,
     /// `--model`, `--main-model` or `/model`.
     Flag,
-    /// The `model` of the Agent call that started it.
-    Call,
     /// The agent's `model` field.
     Definition,
     /// It runs on its parent's.
@@ -207,6 +205,8 @@ pub enum ModelSource {
     Default,
     /// Its own could not be used, so it runs on its parent's or on the fallback model.
     Fallback,
+    /// The `model` of the Agent call that started it.
+    Call,
 }
 
 macro_rules! display_as_in_json {

@@ -64,6 +64,10 @@ pub struct Worktrees {
     tester: Option<Arc<dyn Tester>>,
 }
 
+// Its state is on disk, in steps that a crash cannot leave half done.
+impl std::panic::UnwindSafe for Worktrees {}
+impl std::panic::RefUnwindSafe for Worktrees {}
+
 /// How a merge ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -27,7 +27,9 @@ function Page({ agent }: { agent: string }) {
 
 function Chat({ state }: { state: State }) {
   const { phase, setup } = state.status;
-  const noModel = setup?.noModel ? { text: setup.noModel, remedies: WAYS_TO_A_MODEL } : undefined;
+  // Further lines list the flags for a terminal, which the buttons stand in for.
+  const [why] = setup?.noModel?.split("\n") ?? [];
+  const noModel = why ? { text: why, remedies: WAYS_TO_A_MODEL } : undefined;
   const trouble = state.status.trouble ?? noModel;
   return (
     <>

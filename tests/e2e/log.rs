@@ -105,7 +105,6 @@ fn the_log_alone_tells_why_a_call_or_an_agent_was_refused_and_what_the_provider_
     let run =
         project.run(&model, &["-p", "Go", "--debug", "--disallowedTools", "Bash(git push *)"]);
     let log = log_of(&run.success());
-    println!("{log}");
 
     for parts in [
         &["refused", "git push", "Bash(git push *)"][..],
@@ -116,7 +115,7 @@ fn the_log_alone_tells_why_a_call_or_an_agent_was_refused_and_what_the_provider_
         &["req_answered", "200"],
     ] {
         let has_all = |line: &str| parts.iter().all(|part| line.contains(part));
-        assert!(log.lines().any(has_all), "no line has {parts:?}");
+        assert!(log.lines().any(has_all), "no line has {parts:?} in:\n{log}");
     }
     assert_lacks(log, KEY);
 }

@@ -64,7 +64,9 @@ export class Model {
     this.requests.push(request);
     if (this.retryAfter) {
       const error = { type: "rate_limit_error", message: "Rate limit reached" };
-      response.writeHead(429, { "retry-after": this.retryAfter }).end(JSON.stringify({ error }));
+      response
+        .writeHead(429, { "retry-after": String(this.retryAfter) })
+        .end(JSON.stringify({ error }));
       return;
     }
     const turns = Object.entries(this.script).find(([phrase]) => request.task.includes(phrase));

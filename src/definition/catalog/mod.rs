@@ -15,7 +15,7 @@ pub use listing::Listing;
 use subfolders::SubfolderSearch;
 
 use crate::config::Places;
-use crate::definition::agent::definition::{Definition, Invocation, Source};
+use crate::definition::agent::definition::{Definition, Source};
 use crate::definition::agent::resolve::{LoadOptions, resolve};
 use crate::definition::format::files::link_out;
 use crate::definition::format::keys::Key;
@@ -169,17 +169,15 @@ impl Catalog {
     fn offer(&self, offered: &dyn Fn(&Definition) -> bool) -> Vec<&Definition> {
         let mut agents = Vec::new();
         for agent in &self.index().agents {
-            let why = if !agent.is_delegable() {
-                "it has `mode: primary`"
+            if !agent.is_delegable() {
+                tracing::debug!(
+                    agent = agent.name,
+                    "left out of the listing: it has `mode: primary`"
+                );
             } else if offered(agent) {
+                // Only the caller knows why another is not offered, so that is for it to log.
                 agents.push(&**agent);
-                continue;
-            } else if agent.invocation == Invocation::Strict {
-                "it is strict, and starts only where it is named and allowed"
-            } else {
-                "the parent's tools or a rule do not allow it"
-            };
-            tracing::debug!(agent = agent.name, "left out of the listing: {why}");
+            }
         }
         agents
     }

@@ -51,6 +51,10 @@ impl Agent {
                     Some(child) => report::as_call_result(child).boxed(),
                     // A delegation that left no child had no effect, so it can be made again.
                     None if history.abandoned || (was_begun && order != Order::Delegates) => {
+                        if was_begun && order == Order::Writes {
+                            let call = format!("{} {}", call.name, call.summary());
+                            cx.handle.warn(format!("`{call}` was interrupted, and not repeated"));
+                        }
                         std::future::ready(Output::error(notes::INTERRUPTED)).boxed()
                     }
                     None => gate::pass(cx, toolbox, call.clone()).boxed(),
@@ -101,11 +105,13 @@ impl Agent {
         match self.repeats.add(signature) {
             Circling::No => {}
             Circling::Warn => {
-                self.cx.handle.warn("it made the same call with the same result 3 times in a row");
+                self.cx
+                    .handle
+                    .warn("it made the same calls with the same results 3 times in a row");
                 self.push(Message::user(notes::REPEATING));
             }
             Circling::Stop => {
-                let why = "it made the same call with the same result 6 times in a row";
+                let why = "it made the same calls with the same results 6 times in a row";
                 return Err(Halt::new(Status::Looping, why));
             }
         }

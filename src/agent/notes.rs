@@ -9,6 +9,7 @@ pub const REPEATING: &str = "Warning: you have made the same call with the same 
     Try something else, or report. At 6 you will be stopped.";
 pub const INTERRUPTED: &str = "This call was interrupted, and was not repeated. It may have done all, some or none \
     of its work: check before you rely on it or run it again.";
+const CARRY_ON: &str = "Carry on with your task.";
 const REPORT_ALL: &str = "Only your next final message is passed on, so it must hold all that you have not yet reported.";
 
 pub fn go_on_writing() -> Prompt {
@@ -53,12 +54,18 @@ pub fn bad_report(why: &Mismatch) -> Prompt {
 
 /// What an agent that ended so is told when its task is taken up.
 pub fn carry_on(ending: &Receipt) -> Option<Prompt> {
-    let how = match (ending.status, &ending.error) {
-        (Status::Completed, _) => return None,
-        (Status::CheckFailed, Some(why)) => format!(" It ended like this: {}", one_line(why, 600)),
-        _ => String::new(),
-    };
-    Some(PromptKind::CarryOn.saying(format!("Carry on with your task.{how}")))
+    match (ending.status, &ending.error) {
+        (Status::Completed, _) => None,
+        (Status::CheckFailed, Some(why)) => {
+            let text = format!("{CARRY_ON} It ended like this: {}", one_line(why, 600));
+            Some(PromptKind::CarryOn.saying(text))
+        }
+        _ => Some(take_up_task()),
+    }
+}
+
+pub fn take_up_task() -> Prompt {
+    PromptKind::CarryOn.saying(CARRY_ON)
 }
 
 pub fn user_to_main(text: &str) -> Prompt {

@@ -102,7 +102,9 @@ impl Chat {
         match self.tree.main().map(Agent::doing) {
             Some(Doing::Busy(Activity::Interrupted)) => self.send(MAIN.into(), "Go on.".into()),
             _ if self.is_busy() => self.note("The run is under way."),
-            Some(Doing::Ended(Status::Completed)) => self.note("The last run has completed."),
+            Some(Doing::Ended(Status::Completed)) if !self.conversation.has_cut_off_agents() => {
+                self.note("The last run has completed.")
+            }
             _ => self.carry_on(),
         }
     }

@@ -66,8 +66,8 @@ pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
         outcome.main.error = Some(LATE_INPUT.into());
     }
 
-    let unfinished: Vec<_> =
-        outcome.subagents.iter().filter(|receipt| receipt.status != Status::Completed).collect();
+    let subagents = outcome.left_undone.iter().chain(&outcome.subagents);
+    let unfinished: Vec<_> = subagents.filter(|it| it.status != Status::Completed).collect();
     let fail_on_subagent = conversation.options().fail_on_subagent;
     let code = match outcome.main.status {
         Status::Completed if fail_on_subagent && !unfinished.is_empty() => exit::STOPPED,

@@ -60,6 +60,7 @@ impl Progress {
                 let indent = "  ".repeat(agent.depth - 1);
                 note(&format!("{indent}[{} {id}] {text}", agent.start.name));
             }
+            None if id != MAIN => note(&format!("[{id}] {text}")),
             _ => note(text),
         }
     }

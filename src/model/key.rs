@@ -22,7 +22,7 @@ pub enum KeyError {
     Io(#[from] std::io::Error),
     #[error("did not end within a minute")]
     Slow,
-    #[error("failed ({0}): {1}")]
+    #[error("failed ({0}){said}", said = if .1.is_empty() { String::new() } else { format!(": {}", .1) })]
     Failed(std::process::ExitStatus, String),
     #[error("must print the key alone, on one line")]
     NoKey,

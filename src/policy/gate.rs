@@ -57,7 +57,10 @@ pub(super) fn find<'a>(toolbox: &'a Toolbox, name: &str) -> Result<&'a dyn Calla
 pub fn record(cx: &Context, call: &ToolCall, fault: Fault) -> String {
     let lacked_approval = matches!(fault, Fault::Unapproved(_));
     let reason = match fault {
-        Fault::Failed(why) => return why,
+        Fault::Failed(why) => {
+            tracing::debug!(tool = call.name, why, "a call is wrong");
+            return why;
+        }
         Fault::Refused(reason) | Fault::Unapproved(reason) => reason,
     };
     tracing::debug!(tool = call.name, call = call.summary(), reason, "a call is refused");
@@ -91,7 +94,10 @@ async fn run(
 /// A failure is output like any other, which hooks get to see.
 pub(super) async fn execute(tool: &dyn Callable, job: Job<'_>) -> Result<Output, Fault> {
     match tool.call(job).await {
-        Err(Fault::Failed(why)) => Ok(Output::error(why)),
+        Err(Fault::Failed(why)) => {
+            tracing::debug!(tool = tool.name(), why = one_line(&why, 300), "a call has failed");
+            Ok(Output::error(why))
+        }
         other => other,
     }
 }
@@ -172,7 +178,7 @@ pub(super) fn record_start(cx: &Context, call: &ToolCall, writes_unseen: bool) {
     cx.emit(EventKind::CallStarted(CallStart {
         call_id: call.id.clone(),
         tool: call.name.clone(),
-        summary: call.summary(),
+        summary: cx.services.secrets.mask(&call.summary()).into_owned(),
         writes_unseen,
     }));
 }

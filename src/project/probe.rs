@@ -247,6 +247,7 @@ impl Probe {
         };
         options.limits.max_turns = NonZeroU32::new(MOST_TURNS);
         options.limits.max_agents = Some(2);
+        options.limits.max_wait = Some(std::time::Duration::ZERO);
         options.limits.timeout = Some(std::time::Duration::from_secs(600));
         let mut builder = Conversation::builder(options).agent(keeper).agent(asker);
         // These variables choose the model of every agent, whatever the options say.

@@ -169,7 +169,8 @@ impl Delegation {
     pub async fn outcome(&self) -> Outcome {
         let session = &self.run.session;
         self.agent.ended().await;
-        let mut outcome = Outcome::new(&self.agent, self.agent.receipt(), self.run.paused.get());
+        let mut outcome =
+            Outcome::new(&self.agent, self.agent.receipt(), self.run.first, self.run.paused.get());
         if self.needs_its_writes {
             super::refusals::judge(&mut outcome, &session.services.places.cwd);
         }

@@ -41,6 +41,12 @@ pub fn has_waiting_messages(session: &Session) -> bool {
     main.is_called() || resume::has_called_descendant(&main)
 }
 
+/// Whether a stop has cut off subagents of that run's task, which nothing has taken up since.
+pub fn has_cut_off_agents(session: &Session, last: &RunStart) -> bool {
+    let children = session.agents.main().children();
+    children.iter().any(|child| child.is_cut_off() && child.start().run >= last.first())
+}
+
 /// What the flags and its file now ask of the agent that answers, unless that run asked the same.
 pub async fn new_demands(
     session: &Arc<Session>,

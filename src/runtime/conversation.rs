@@ -98,11 +98,15 @@ impl Conversation {
         };
         let ending = carry_on::ending_of(session, &last).await?;
         let new_demands = carry_on::new_demands(session, &last).await?;
-        let has_news =
-            new_demands.is_some() || main.has_mail() || carry_on::has_waiting_messages(session);
+        let has_news = new_demands.is_some()
+            || main.has_mail()
+            || carry_on::has_waiting_messages(session)
+            || carry_on::has_cut_off_agents(session, &last);
         let can_be_told = new_demands.as_ref().is_none_or(|(agent, _)| agent.is_interrupted());
         let opening = match ending.status {
-            Status::Completed if !has_news => return Ok(Outcome::new(&main, ending, None)),
+            Status::Completed if !has_news => {
+                return Ok(Outcome::new(&main, ending, last.first(), None));
+            }
             Status::Unfinished if main.start().run == last.number && can_be_told => {
                 Opening::Resume(last, new_demands)
             }
@@ -116,6 +120,12 @@ impl Conversation {
     /// Whether an earlier process, or a pause, left a run for [`carry_on`](Self::carry_on) to finish.
     pub fn was_interrupted(&self) -> bool {
         self.session.agents.main().is_interrupted()
+    }
+
+    /// Whether a stop has cut off subagents that [`carry_on`](Self::carry_on) would take up.
+    pub fn has_cut_off_agents(&self) -> bool {
+        let last = self.session.last_run.lock().clone();
+        last.is_some_and(|last| carry_on::has_cut_off_agents(&self.session, &last))
     }
 
     /// Replaces the main agent's history with a summary that heeds `wishes`.
@@ -142,7 +152,7 @@ impl Conversation {
         let main = self.session.agents.main();
         let _cancels_if_dropped = main.cancel_on_drop();
         main.ended().await;
-        let mut outcome = Outcome::new(&main, main.receipt(), run.paused.get());
+        let mut outcome = Outcome::new(&main, main.receipt(), run.first, run.paused.get());
         if let Err(error) = self.session.journal.flush(false).await {
             outcome.fail(error);
         }

@@ -1,7 +1,7 @@
 //! Getting an agent ready to work: its context, its history, its tools and its prompt.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -79,7 +79,7 @@ impl Supervisor {
             depth: plan.parent.as_ref().map_or(0, |parent| parent.depth + 1),
             started,
             slot,
-            fallback: OnceLock::new(),
+            fallback: Mutex::default(),
             interruption: Notify::new(),
             ended: CancellationToken::new(),
             tool_state: Mutex::new(tool_state),

@@ -49,14 +49,22 @@ async fn failed_trial(cx: &Context, family: &[Arc<AgentHandle>]) -> Result<Optio
     }))
 }
 
+/// Those of `agents` that did not complete, unless one of their name did in a later run.
+pub fn undone(agents: &[Arc<AgentHandle>]) -> impl Iterator<Item = &Arc<AgentHandle>> {
+    let mut last_completed: HashMap<String, u32> = HashMap::new();
+    for start in agents.iter().filter(|it| it.status() == Status::Completed).map(|it| it.start()) {
+        let run = last_completed.entry(start.name.clone()).or_default();
+        *run = start.run.max(*run);
+    }
+    agents.iter().filter(move |agent| {
+        let start = agent.start();
+        let is_redone = last_completed.get(&start.name).is_some_and(|run| *run > start.run);
+        agent.status() != Status::Completed && !is_redone
+    })
+}
+
 fn unfinished_helper(helpers: &[Arc<AgentHandle>]) -> Option<String> {
-    let is_redone = |helper: &AgentHandle| {
-        let start = helper.start();
-        let completed = helpers.iter().filter(|other| other.status() == Status::Completed);
-        completed.map(|other| other.start()).any(|it| it.name == start.name && it.run > start.run)
-    };
-    let helper = helpers.iter().find(|it| it.status() != Status::Completed && !is_redone(it))?;
-    let Receipt { name, id, status, .. } = helper.receipt();
+    let Receipt { name, id, status, .. } = undone(helpers).next()?.receipt();
     Some(format!("the subagent {name} ({id}) did not complete: {status}"))
 }
 

@@ -12,6 +12,8 @@ pub struct Outcome {
     pub main: Receipt,
     /// The receipts of all below it, each parent before its children.
     pub subagents: Vec<Receipt>,
+    /// If the run carries on a task, the subagents that earlier runs of it left without completing.
+    pub left_undone: Vec<Receipt>,
     /// Set if the run gave up waiting for a provider. Its unfinished agents show as cancelled, and
     /// [`carry_on`](super::Conversation::carry_on) takes each up where it stood.
     pub paused: Option<Pause>,
@@ -22,6 +24,7 @@ pub(super) fn as_shown(mut receipt: Receipt, pause: Option<&Pause>) -> Receipt {
     if receipt.status == Status::Unfinished {
         receipt.status = Status::Cancelled;
         receipt.error = Some(match pause {
+            Some(_) if receipt.parent.is_some() => "the run is paused".to_owned(),
             Some(pause) => format!("the run is paused: {}", pause.reason),
             None => "it was stopped".to_owned(),
         });
@@ -30,11 +33,20 @@ pub(super) fn as_shown(mut receipt: Receipt, pause: Option<&Pause>) -> Receipt {
 }
 
 impl Outcome {
-    /// `main` is the receipt of `root`, and `pause` that of its run.
-    pub(super) fn new(root: &AgentHandle, main: Receipt, pause: Option<&Pause>) -> Self {
-        let below = root.descendants().into_iter().filter(|agent| agent.start().run == main.run);
+    /// `main` is the receipt of `root`, whose task began in the run `first`.
+    pub(super) fn new(
+        root: &AgentHandle,
+        main: Receipt,
+        first: u32,
+        pause: Option<&Pause>,
+    ) -> Self {
+        let mut below = root.descendants();
+        below.retain(|agent| agent.start().run >= first);
+        let earlier = super::evidence::undone(&below).filter(|agent| agent.start().run != main.run);
+        let own = below.iter().filter(|agent| agent.start().run == main.run);
         Self {
-            subagents: below.map(|agent| as_shown(agent.receipt(), pause)).collect(),
+            subagents: own.map(|agent| as_shown(agent.receipt(), pause)).collect(),
+            left_undone: earlier.map(|agent| agent.receipt()).collect(),
             paused: if main.status == Status::Unfinished { pause.cloned() } else { None },
             main: as_shown(main, pause),
         }

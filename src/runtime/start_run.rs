@@ -211,7 +211,10 @@ fn plan_main(
         Opening::Again(..) if resume::has_called_descendant(&main) => {
             start.relays = Some(Status::Completed);
         }
-        Opening::Again(_, ending) => mail.extend(notes::carry_on(ending)),
+        Opening::Again(last, ending) => {
+            let is_left = carry_on::has_cut_off_agents(session, last);
+            mail.extend(notes::carry_on(ending).or(is_left.then(notes::take_up_task)));
+        }
         Opening::Compact(_) => {}
     }
     // The flags bind whoever gives the answer.

@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::fallback::Fallback;
 use super::sandboxes::Sandboxes;
 use super::{AgentHandle, Bounds, Budget, Role, Run, Services, Session, Slot, TimeLimit};
 use crate::definition::{Definition, Memory};
@@ -42,8 +43,7 @@ pub struct Context {
     pub started: Arc<AtomicUsize>,
 
     pub slot: Slot,
-    /// The model that it has moved to, if its own had trouble.
-    pub fallback: OnceLock<Arc<ModelClient>>,
+    pub fallback: Mutex<Fallback>,
     /// Has the main agent drop what it is doing, while its background agents go on.
     pub interruption: Notify,
     /// Cancelled when the agent ends, which ends its background commands.

@@ -8,6 +8,7 @@ mod availability;
 mod bounds;
 mod budget;
 mod context;
+mod fallback;
 mod handle;
 mod mailbox;
 mod models;

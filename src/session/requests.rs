@@ -70,14 +70,27 @@ impl Context {
                     Cleared::Moved => continue 'model,
                 };
                 let attempt = Attempt { model, provider, is_test: test.is_some() };
-                match self.send(attempt, request, activity.as_ref()).await? {
+                let error = match self.send(attempt, request, activity.as_ref()).await? {
                     Some(Ok(reply)) => {
                         model.note_answer();
                         provider.note_answer(attempt.is_test);
+                        self.settle_on_fallback();
                         return Ok(reply);
                     }
-                    Some(Err(error)) => self.recover(attempt, error, &mut retries).await?,
-                    None => {}
+                    Some(Err(error)) => error,
+                    None => continue,
+                };
+                let is_down = error.may_pass() && !provider.has_answered() && !model.has_answered();
+                match self.recover(attempt, error, &mut retries).await {
+                    Err(Unanswered::Failed(why)) if self.is_trying_fallback() => {
+                        self.give_up_fallback(&why);
+                        continue 'model;
+                    }
+                    // With no answer yet there is no waiting, but there may be another model.
+                    Err(Unanswered::Failed(why)) if is_down && self.try_fallback(&why) => {
+                        continue 'model;
+                    }
+                    recovered => recovered?,
                 }
             }
         }
@@ -130,6 +143,9 @@ impl Context {
             }
             ModelError::RateLimited(_, Some(pause)) if is_long(pause) => {
                 provider.note_limit(text, Some(pause), is_test);
+            }
+            ModelError::NoCredit(_) | ModelError::KeyRefused(_) if self.is_trying_fallback() => {
+                return Err(Unanswered::Failed(text));
             }
             ModelError::NoCredit(_) => self.pause(text, None).await,
             ModelError::KeyRefused(_) if has_answered => self.pause(text, None).await,

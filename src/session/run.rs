@@ -116,6 +116,7 @@ impl Run {
         if receipt.turns > 0 {
             let provider = receipt.model.split('/').next().unwrap_or_default();
             self.providers.get(provider).note_answer(false);
+            self.providers.get(&receipt.model).note_answer(false);
         }
     }
 

@@ -7,9 +7,7 @@ use tokio::time::Instant;
 
 use super::availability::{Availability, Test, Trouble};
 use super::{Context, Pause};
-use crate::model::ModelClient;
-use crate::types::event::{Activity, EventKind};
-use crate::util::text::one_line;
+use crate::types::event::Activity;
 
 const LONGEST_OUTAGE: Duration = Duration::from_secs(15 * 60);
 
@@ -24,15 +22,12 @@ pub enum Cleared<'a> {
 }
 
 impl Context {
-    /// The model that it is on now.
-    pub fn model(&self) -> &Arc<ModelClient> {
-        self.fallback.get().unwrap_or(&self.planned_model)
-    }
-
     /// The fallback model has its own, since it is often another model of the same provider.
     pub(super) fn availability(&self) -> Arc<Availability> {
-        let name = self.fallback.get().map_or(&self.planned_model.provider, |model| &model.name);
-        self.run.providers.get(name)
+        let model = self.model();
+        let is_fallback =
+            self.session.models.fallback.as_ref().is_some_and(|it| it.name == model.name);
+        self.run.providers.get(if is_fallback { &model.name } else { &model.provider })
     }
 
     /// The longest that one request may wait, if there is a bound.
@@ -51,7 +46,11 @@ impl Context {
         if let Some(test) = provider.test_now() {
             return Cleared::Test(test);
         }
-        if self.fall_back(&trouble) {
+        if self.is_trying_fallback() {
+            self.give_up_fallback(&trouble.reason);
+            return Cleared::Moved;
+        }
+        if self.try_fallback(&trouble.reason) {
             return Cleared::Moved;
         }
         let began = *began.get_or_insert_with(Instant::now);
@@ -63,6 +62,7 @@ impl Context {
             () = self.follow(provider, began) => None,
             test = provider.turn_to_test() => test,
         };
+        tracing::debug!(is_test = test.is_some(), "it no longer waits");
         self.slot.take(&self.handle).await;
         test.map_or(Cleared::Well, Cleared::Test)
     }
@@ -81,6 +81,7 @@ impl Context {
             let news = Some((trouble.is_limit, trouble.resets_at));
             if shown != news {
                 shown = news;
+                tracing::debug!(trouble.reason, ?trouble.resets_at, "it waits for its provider");
                 self.handle.activity(Activity::AwaitingProvider {
                     provider: self.model().provider.clone(),
                     reason: trouble.reason.clone(),
@@ -113,31 +114,5 @@ impl Context {
     pub(super) async fn pause<T>(&self, reason: String, resume_at: Option<SystemTime>) -> T {
         self.run.pause(Pause { reason, resume_at });
         std::future::pending().await
-    }
-
-    /// Moves the agent to the fallback model. False if there is none that it may use.
-    fn fall_back(&self, trouble: &Trouble) -> bool {
-        let Some(fallback) = &self.session.models.fallback else { return false };
-        let own = self.model();
-        if own.name == fallback.name {
-            return false;
-        }
-        let hindrance = if own.is_private() && !fallback.is_private() {
-            Some("that would take its work off this machine".to_owned())
-        } else if fallback.has_price() {
-            None
-        } else {
-            self.budget.dollar_limit().map(|limit| format!("{limit} needs its price"))
-        };
-        if let Some(why) = hindrance {
-            self.handle.warn(format!("it was not moved to {}, since {why}", fallback.name));
-            return false;
-        }
-        let _step = self.session.journal.step();
-        let reason = one_line(&trouble.reason, 200);
-        self.handle.warn(format!("it moved from {} to {}: {reason}", own.name, fallback.name));
-        self.emit(EventKind::FellBack(fallback.name.clone()));
-        self.fallback.get_or_init(|| fallback.clone());
-        true
     }
 }

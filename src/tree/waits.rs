@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::types::event::{Activity, Event, EventKind};
+use crate::types::message::Message;
 
 /// Providers count down in whole seconds, so two answers about one limit differ a little.
 const SAME_TIME: Duration = Duration::from_secs(3);
@@ -58,8 +59,8 @@ impl Waits {
                     Wait { provider: provider.clone(), reason: reason.clone(), until: *until };
                 self.join(&event.agent, wait)
             }
-            // A request that only tests the provider ends no wait. An answer does.
-            EventKind::Text(_) | EventKind::Spent(..) => {
+            // A request that only tests the provider ends no wait. A whole answer does.
+            EventKind::Message(message) if matches!(**message, Message::Assistant(_)) => {
                 let place = self.0.iter().position(|(_, agents)| agents.contains(&event.agent))?;
                 Some(WaitNews::Over(self.0.remove(place).0.provider))
             }

@@ -59,12 +59,8 @@ impl Lister {
                 };
                 match real {
                     Some(real) if is_folder => folders.push_back((path, real)),
-                    Some(real) => {
-                        if self.seen.insert(real) {
-                            files.push(path);
-                        }
-                    }
-                    None => {}
+                    Some(real) if self.seen.insert(real.clone()) => files.push(path),
+                    _ => {}
                 }
             }
         }

@@ -56,6 +56,11 @@ const WRONG_KEY: &[&str] = &[
     "api key expired",
     "authentication_error",
     "authentication failed",
+    "key has been disabled",
+    "key has been revoked",
+    "key was reported as leaked",
+    "organization has been disabled",
+    "account_deactivated",
     "token has expired",
     "token included in the request",
 ];

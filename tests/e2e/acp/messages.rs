@@ -1,7 +1,7 @@
 //! Which agents a message, a stop or a later prompt starts, and which it leaves alone.
 
 use super::{Editor, error, stop_reason};
-use crate::delegation::is_main;
+use crate::delegation::{is_main, task};
 use crate::support::*;
 
 fn send(editor: &mut Editor, id: &Value, text: &str) -> Value {
@@ -78,4 +78,29 @@ fn a_message_reaches_a_finished_grandchild_and_its_answer_comes_up() {
     assert_eq!(model.requests().len(), before + 3);
     assert!(is_main(&model.last()));
     assert_has(&model.last().last_user_text, "NEWS, passed on");
+}
+
+#[test]
+fn after_a_stop_a_message_takes_up_its_agent_and_continue_the_others() {
+    let model = Server::new(|request| match request.turn {
+        0 if is_main(request) => {
+            Reply::delegate("Explore", "ONE").and_call("Agent", task("Verifier", "TWO"))
+        }
+        _ if is_main(request) || request.messages.len() > 1 => Reply::text("fine"),
+        _ if ["Only you", "Carry on"].iter().any(|it| request.asks(it)) => Reply::text("fine"),
+        _ => Reply::never(),
+    });
+    let project = Project::new();
+    let mut editor = Editor::with_tree(&project, &model);
+    let turn = editor.begin("go");
+    let id = editor.subagent("Explore")["id"].clone();
+    model.wait_for(|seen| seen.len() == 3);
+    editor.call("_deputize/stop", json!({"agentId": "main"}));
+    editor.response(turn);
+
+    send(&mut editor, &id, "Only you");
+    editor.prompt("/continue");
+    assert_eq!((model.asked("ONE").len(), model.asked("TWO").len()), (2, 1));
+    editor.prompt("/continue");
+    assert_eq!((model.asked("ONE").len(), model.asked("TWO").len()), (2, 2));
 }

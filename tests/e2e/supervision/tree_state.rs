@@ -78,3 +78,18 @@ fn a_subagents_hook_finds_both_transcripts_current_and_only_appended_to() {
     project.deputize(&model).ask("go").success();
     assert_eq!(project.read("log"), "1 1 0\n1 2 1\n1 3 2\n");
 }
+
+#[test]
+fn a_subagent_that_failed_before_continue_still_fails_the_run_if_the_flag_says_so() {
+    let refused = || Reply::error(400, "no");
+    let model = Server::script([
+        Reply::delegate("Explore", "BRIEF"),
+        refused(),
+        refused(),
+        Reply::text("ok"),
+    ]);
+    let project = Project::new();
+    project.deputize(&model).args(&["--fail-on-subagent"]).ask("go").exits(1);
+    let again = project.run(&model, &["-p", "--continue"]).exits(3);
+    assert_has(again.stderr, "the subagent Explore (agent-1) did not complete");
+}

@@ -237,3 +237,36 @@ fn agents_on_other_providers_go_on_and_an_agents_own_timeout_leaves_the_wait_out
     assert_eq!(run.receipt("limited")["status"], "completed");
     assert!(main.asked("SECOND")[0].arrived < limited.last().arrived);
 }
+
+#[test]
+fn the_fallback_may_be_another_model_of_the_provider_and_serves_from_the_first_request() {
+    for fault in [Reply::rate_limited(3600), Reply::overloaded()] {
+        for (failing, flags) in [("haiku", &[][..]), ("opus", &["--model", "opus"])] {
+            let fault = fault.clone();
+            let model = Server::new(move |request| match request.model.contains(failing) {
+                true => fault.clone(),
+                false => fan_out(request, 3),
+            });
+            let project = Project::new();
+            project.config("providers.anthropic.max_retries = 1\nfallback_model = \"sonnet\"");
+            let run = project.deputize(&model).args(&["--max-wait", "1m"]).args(flags).ask("go");
+            assert_all_reported(&run.success(), 3);
+        }
+    }
+}
+
+#[test]
+fn a_fallback_that_fails_leaves_its_agents_waiting_for_their_own_model() {
+    for fault in [Reply::error(401, "invalid_api_key"), Reply::rate_limited(9000)] {
+        let (model, trouble) = failing_halfway(4, Reply::rate_limited(3600));
+        let spare = Server::new(move |_| fault.clone());
+        let project = Project::new();
+        project.config(&spare.provider("spare", Protocol::Chat));
+        let flags = ["--fallback-model", "spare/m", "--max-wait", "1m"];
+        let paused = project.deputize(&model).args(&flags).ask("go").exits(1);
+        assert_has(&paused.stderr, "not moved to the fallback model");
+        assert_has(paused.json()["paused"].to_string(), "anthropic/");
+        trouble.set(None);
+        assert_all_reported(&carry_on(&project, &model).success(), 4);
+    }
+}

@@ -64,6 +64,8 @@ fn a_short_pause_is_no_limit() {
 fn credit_keys_and_overflow_are_known_by_their_words() {
     let kind = |status, message: &str| complaint(status, &[], json!({"message": message})).kind();
     assert!(matches!(kind(400, "Your credit balance is too low"), Kind::NoCredit));
+    assert!(matches!(kind(403, "Your API key has been disabled"), Kind::WrongKey));
+    assert!(matches!(kind(400, "This organization has been disabled."), Kind::WrongKey));
     assert!(matches!(kind(429, "credit_balance_exhausted"), Kind::NoCredit));
     assert!(matches!(kind(403, "Key limit exceeded (total limit)"), Kind::NoCredit));
     assert!(matches!(kind(400, "API key not valid."), Kind::WrongKey));

@@ -167,7 +167,7 @@ fn fifty_agents_start_in_one_turn_and_all_merge() {
 #[test]
 fn work_is_kept_when_the_agent_fails() {
     let project = Project::new();
-    let model = Server::script([Reply::bash("echo half > half"), Reply::error(401, "no")]);
+    let model = Server::script([Reply::bash("echo half > half"), Reply::error(400, "no")]);
 
     let options = ["--agent", "general-purpose", "--isolation", "worktree"];
     let run = project.deputize(&model).args(&options).ask("Go").exits(1);

@@ -147,7 +147,7 @@ pub async fn plan(target: &Checkout, change: &Change, course: &Course) -> Result
     loop {
         let (now, seen) = read(target, &watched).await?;
         let base = newest_base(git, &change.base, &now.head, &change.work).await?;
-        let before = undo(&now, change, &interrupted).await?;
+        let before = undo(git, &now, change, &interrupted).await?;
         let ours = git.commit(&before, &[&base], "The files before the merge").await?;
         let theirs = git.commit(&git.tree_of(&change.work).await?, &[&base], &change.name).await?;
         let merged = match &course {
@@ -247,14 +247,24 @@ async fn newest_base(git: &Git, base: &str, head: &str, work: &str) -> Result<St
 }
 
 /// The tree of `now` without the steps that an interrupted merge got to.
-async fn undo(now: &Snapshot, change: &Change, steps: &[Difference]) -> Result<String> {
+async fn undo(git: &Git, now: &Snapshot, change: &Change, steps: &[Difference]) -> Result<String> {
     if steps.is_empty() {
         return Ok(now.tree.clone());
     }
     let unlike = now.git.differences(&now.tree, &change.journal).await?;
     let unlike: BTreeSet<&PathBuf> = unlike.iter().map(|it| &it.path).collect();
+    let mut saved = BTreeSet::new();
+    let mut undone = Vec::new();
+    for step in steps {
+        if !unlike.contains(&step.path) {
+            undone.push(step);
+        } else if step.before.is_some() && step.after.is_some() {
+            saved.insert(&step.path);
+        }
+    }
+    let within_saves = steps_within(git, now, &change.journal, &saved).await?;
     let mut input = Vec::new();
-    for step in steps.iter().filter(|step| !unlike.contains(&step.path)) {
+    for step in undone.into_iter().chain(&within_saves) {
         // Mode 0 removes the path.
         let (mode, id) = step.before.as_ref().map_or(("0", &now.tree), |it| (&it.mode, &it.id));
         input.extend(format!("{mode} {id}\t").bytes());
@@ -265,19 +275,53 @@ async fn undo(now: &Snapshot, change: &Change, steps: &[Difference]) -> Result<S
     now.git.text(&["write-tree"]).await
 }
 
+/// What the merge in `journal` has put into files that were `saved` since, where that can be told
+/// from the user's own lines.
+async fn steps_within(
+    git: &Git,
+    now: &Snapshot,
+    journal: &str,
+    saved: &BTreeSet<&PathBuf>,
+) -> Result<Vec<Difference>> {
+    if saved.is_empty() {
+        return Ok(Vec::new());
+    }
+    let before = git.tree_of(&format!("{journal}^")).await?;
+    let ours = git.commit(&now.tree, &[journal], "The files as they are").await?;
+    let theirs = git.commit(&before, &[journal], "The merge taken back").await?;
+    let (without, conflicts) = merge_trees(git, &ours, &theirs).await?;
+    let mut steps = git.differences(&without, &now.tree).await?;
+    steps.retain(|step| {
+        let is_edit = step.before.is_some() && step.after.is_some();
+        is_edit && saved.contains(&step.path) && !conflicts.contains(&step.name())
+    });
+    Ok(steps)
+}
+
 /// The merged tree, or the files that conflict.
 async fn three_way(git: &Git, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
+    let (tree, conflicts) = merge_trees(git, ours, theirs).await?;
+    Ok(if conflicts.is_empty() { Ok(tree) } else { Err(conflicts.into_iter().collect()) })
+}
+
+/// The merged tree, and the files in it that conflict.
+async fn merge_trees(git: &Git, ours: &str, theirs: &str) -> Result<(String, BTreeSet<String>)> {
     let arguments = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
     let output = git.output(&[&arguments[..], &[ours, theirs]].concat(), b"").await?;
     let mut fields = git::fields(&output.stdout).map(git::line);
     match (output.status.code(), fields.next()) {
-        (Some(0), Some(tree)) => Ok(Ok(tree)),
-        (Some(1), Some(_)) => {
+        (Some(0), Some(tree)) => Ok((tree, BTreeSet::new())),
+        (Some(1), Some(tree)) => {
             // Where a file meets a folder, git adds the side's name to the file's.
             let plain = |name: String| {
                 name.replace(&format!("~{ours}"), "").replace(&format!("~{theirs}"), "")
             };
-            Ok(Err(fields.map(plain).collect::<BTreeSet<_>>().into_iter().collect()))
+            let mut conflicts: BTreeSet<String> = fields.map(plain).collect();
+            if conflicts.is_empty() {
+                // Git names no file for a folder that was renamed in two ways.
+                conflicts.insert(".".into());
+            }
+            Ok((tree, conflicts))
         }
         _ => bail!("cannot merge (it takes git 2.38 or later): {}", git::line(&output.stderr)),
     }

@@ -62,6 +62,23 @@ fn a_save_that_clashes_takes_the_whole_merge_back() {
     assert!(project.read("500").starts_with("X\n2\n") && is_kept(&project));
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn a_merge_is_also_taken_back_from_a_file_that_was_saved_after_its_turn() {
+    let project = rewritten(200);
+    let mut file = std::fs::File::options().write(true).open(project.path("200")).unwrap();
+
+    let running = project.offline().spawn(&["worktrees", "merge", "job"]);
+    wait_until("two files are merged", || project.read("101").starts_with("agent"));
+    append(&project.path("100"), "mine\n");
+    file.write_all(b"X").unwrap();
+    drop(file);
+
+    running.wait().exits(1);
+    assert_eq!(project.read("100"), original() + "mine\n");
+    assert_eq!(project.git(&["status", "--short"]), " M 100\n M 200");
+}
+
 /// Writes numbered lines until told to stop, and returns them. Even files are appended to. Odd ones
 /// are saved whole from a buffer, in either of the ways that editors have.
 fn keep_saving(project: &Project, mut rng: Rng, last: usize, stop: &AtomicBool) -> Vec<String> {

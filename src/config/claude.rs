@@ -100,7 +100,8 @@ fn repeated_hook_key(text: &str) -> Option<String> {
         if let Some(list) = value.as_array() {
             return list.elements.iter().find_map(repeated);
         }
-        let (entries, mut seen) = (&value.as_object()?.properties, HashSet::new());
+        let entries = &value.as_object()?.properties;
+        let mut seen = HashSet::new();
         let mut keys = entries.iter().map(|entry| entry.name.as_str());
         let own = keys.find(|key| key.starts_with(char::is_alphabetic) && !seen.insert(*key));
         own.or_else(|| entries.iter().find_map(|entry| repeated(&entry.value)))

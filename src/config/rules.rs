@@ -47,6 +47,17 @@ impl Places {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum BadRestriction {
+    #[error(transparent)]
+    Rule(#[from] RuleError),
+    #[error(
+        "`{0}` is not a permission rule: it names no tool; write Bash(COMMAND *), Read(PATH) or \
+         mcp__SERVER__TOOL"
+    )]
+    NoTool(String),
+}
+
 struct Reader<'a> {
     places: &'a Places,
     custom_tools: &'a [String],
@@ -54,18 +65,17 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn restriction(&mut self, written: &WrittenRule) -> Result<Vec<Rule>, String> {
+    fn restriction(&mut self, written: &WrittenRule) -> Result<Vec<Rule>, BadRestriction> {
         let mut rules = Vec::new();
         for text in entries(&written.text) {
             let text = self.corrected(&text)?;
-            let read = self.places.restriction(&text, &written.anchor);
-            rules.extend(read.map_err(|error| error.to_string())?);
+            rules.extend(self.places.restriction(&text, &written.anchor)?);
         }
         Ok(rules)
     }
 
     /// The rule with the tool that was meant, or why it is about no tool.
-    fn corrected(&mut self, text: &str) -> Result<String, String> {
+    fn corrected(&mut self, text: &str) -> Result<String, BadRestriction> {
         let (name, rest) = text.split_at(text.find('(').unwrap_or(text.len()));
         let name = name.trim();
         let is_custom = |tool: &String| valid_tool_name(tool) == valid_tool_name(name);
@@ -89,10 +99,7 @@ impl Reader<'_> {
             {
                 Ok(text.to_owned())
             }
-            None => Err(format!(
-                "`{text}` is not a permission rule: it names no tool; write Bash(COMMAND *), \
-                 Read(PATH) or mcp__SERVER__TOOL"
-            )),
+            None => Err(BadRestriction::NoTool(text.to_owned())),
         }
     }
 

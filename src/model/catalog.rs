@@ -130,7 +130,8 @@ impl Catalog {
             *known = entry.or(*known);
         }
         let line = |(name, entry): (&String, &ModelSettings)| {
-            let entry = toml::Value::try_from(entry).ok()?;
+            let fields = toml::Table::try_from(entry).ok().filter(|fields| !fields.is_empty())?;
+            let entry = toml::Value::Table(fields);
             Some(format!("{} = {entry}\n", Value::from(name.as_str())))
         };
         let text: String = table.iter().filter_map(line).collect();

@@ -132,8 +132,7 @@ pub enum ModelError {
 }
 
 impl ModelError {
-    /// Takes `secret` out of its text.
-    pub(super) fn mask(&mut self, secret: &str) {
+    pub(super) fn text_mut(&mut self) -> &mut String {
         let (Self::Passing(text)
         | Self::RateLimited(text, _)
         | Self::Unreachable(text)
@@ -142,6 +141,6 @@ impl ModelError {
         | Self::LimitReached { message: text, .. }
         | Self::NoCredit(text)
         | Self::KeyRefused(text)) = self;
-        *text = text.replace(secret, crate::util::secrets::MASK);
+        text
     }
 }

@@ -285,7 +285,6 @@ impl Models {
 /// What is taken to be true of a model where nothing says otherwise.
 fn assumed(provider: &Provider, id: &str) -> ModelSettings {
     if provider.name != "ollama" && provider.protocol != Protocol::Ollama {
-        // A server that takes no images says so, and is then sent none.
         let takes_images = provider.default_model.is_some() || provider.protocol != Protocol::Chat;
         let usual = ModelSettings { images: Some(takes_images), ..ModelSettings::default() };
         return catalog::of_family(id).unwrap_or_default().or(usual);

@@ -61,7 +61,8 @@ impl Project {
             Err(why) => finding("model", Health::Broken, why),
         }];
         for provider in self.providers() {
-            let (name, address) = (&provider.name, without_secrets(&provider.base_url));
+            let name = &provider.name;
+            let address = without_secrets(&provider.base_url);
             let is_configured = self.config.providers.contains_key(name);
             findings.push(match &provider.key_variable {
                 _ if provider.has_key => finding(
@@ -92,7 +93,9 @@ impl Project {
     }
 
     fn files_found(&self) -> Result<Vec<Finding>, Error> {
-        let (places, trusted, waiting) = (&self.places, self.config.trusted, self.held_back());
+        let places = &self.places;
+        let trusted = self.config.trusted;
+        let waiting = self.held_back();
         let mut findings = vec![match (trusted, waiting.is_empty()) {
             (true, _) => finding("trust", Health::Good, "this project is trusted"),
             (false, true) => {

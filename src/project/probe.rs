@@ -25,7 +25,7 @@ const CACHED_LINES: usize = 500;
 
 impl Project {
     /// Tries the model `name` with about ten small requests, which are paid for as any other, and
-    /// tells `found` how each step went. It sends nothing of the project, and stores nothing.
+    /// tells `found` how each step went. It sends nothing of the project, and stores no run.
     pub async fn probe(&self, name: &str, mut found: impl FnMut(Finding)) -> Result<(), Error> {
         let client = self.models.resolve(name, None).map_err(Error::usage)?;
         let secrets = self.models.secrets(&self.config);
@@ -40,7 +40,6 @@ impl Project {
         if is_broken {
             return Ok(());
         }
-        tell(probe.facts());
         match probe.tools().await {
             Ok((round_trip, None)) => tell(round_trip),
             Ok((round_trip, Some(parallel))) => {
@@ -51,6 +50,8 @@ impl Project {
             Err(error) => tell(failed("tools")(error)),
         }
         tell(probe.caching().await.unwrap_or_else(failed("caching")));
+        // By now the catalogue has had time to arrive.
+        tell(probe.facts());
         tell(probe.usage());
         for warning in &probe.tally.lock().warnings {
             tell(finding("request", Health::Limited, warning));

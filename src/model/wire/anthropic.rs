@@ -115,7 +115,8 @@ impl Stream {
 
 impl Decoder for Stream {
     fn read(&mut self, event: Value, text: &mut dyn FnMut(&str)) {
-        let (index, delta) = (count(&event["index"]), &event["delta"]);
+        let index = count(&event["index"]);
+        let delta = &event["delta"];
         match string(&event["type"]) {
             "message_start" => {
                 // It may hold whole blocks, and the reason for stopping.
@@ -185,7 +186,8 @@ impl Decoder for Stream {
                 block["input"] = parse_arguments(&written);
             }
             if block["type"] == "tool_use" {
-                let (id, name) = (string(&block["id"]).into(), string(&block["name"]).into());
+                let id = string(&block["id"]).into();
+                let name = string(&block["name"]).into();
                 let call = ToolCall { id, name, input: block["input"].take() };
                 block["input"] = arguments(&call);
                 answer.calls.push(call);

@@ -130,7 +130,8 @@ struct PartialCall {
 
 impl Stream {
     fn read_call(&mut self, piece: &Value) {
-        let (index, id) = (count(&piece["index"]), string(&piece["id"]));
+        let index = count(&piece["index"]);
+        let id = string(&piece["id"]);
         let name = string(&piece["function"]["name"]);
         // Some servers give every call the index 0, and only a new id and name tell them apart.
         let known = self.calls.iter().rposition(|call| call.index == index).filter(|&at| {

@@ -1,5 +1,7 @@
 //! One request, from its draft to its answer. A refused one is changed and sent again.
 
+use std::num::NonZeroU64;
+
 use reqwest::Method;
 use serde_json::Value;
 
@@ -13,10 +15,14 @@ use crate::config::{ModelSettings, Protocol};
 use crate::model::endpoint::SetupError;
 use crate::model::{Model, ModelError, Reply, Request};
 use crate::types::message::Native;
+use crate::util::secrets::MASK;
 use crate::util::text::one_line;
 
 /// Changes to one request. Past half of them, tools are no longer dropped one by one.
 const MOST_REMEDIES: usize = 16;
+
+/// An agent needs a context of this many tokens to work at all.
+const LEAST_CONTEXT: u64 = 8192;
 
 /// A remedy, and the refusal that led to it.
 #[derive(Clone)]
@@ -49,12 +55,8 @@ impl Model for Remote {
             result = Err(limit);
         }
         result.map_err(|mut error| {
-            // Nothing else knows a command's key, so nothing else could mask it.
-            if let Some(key) = &key
-                && self.provider.key_command.is_some()
-            {
-                error.mask(key);
-            }
+            let text = error.text_mut();
+            *text = without_key(text, key.as_deref());
             tracing::debug!(model = self.name, %error, "no answer");
             error
         })
@@ -67,6 +69,7 @@ impl Remote {
     async fn heal(&self, request: &Request<'_>, key: Option<&str>) -> Result<Reply, ModelError> {
         let mut lessons = self.lessons.lock().clone();
         let known = lessons.len();
+        let window = self.facts.context_window();
         loop {
             let (mut draft, body) = self.write(request, &lessons);
             let fields: Vec<String> =
@@ -75,12 +78,19 @@ impl Remote {
                 Ok(mut reply) => {
                     self.remember(lessons.split_off(known));
                     reply.warnings.append(&mut draft.warnings);
+                    let left = self.facts.context_window();
+                    if left < window && self.protocol == Protocol::Ollama {
+                        let name = &self.name;
+                        reply
+                            .warnings
+                            .push(format!("{name} has room for a context of only {left} tokens"));
+                    }
                     return Ok(reply);
                 }
                 Err(Failure::Error(error)) => return Err(error),
                 Err(Failure::Complaint(said)) => said,
             };
-            if self.learn_window(&said, &draft) {
+            if self.learn_window(&said, &draft) || self.shrink_context(&said) {
                 continue;
             }
             let is_guessed = self.protocol != self.provider.protocol;
@@ -96,14 +106,15 @@ impl Remote {
             let Some(remedy) = refusal.remedies().into_iter().find(is_worth_trying) else {
                 return Err(self.explain(&said));
             };
+            let because = one_line(&without_key(&said.message, key), 200);
             tracing::debug!(
                 model = self.name,
                 status = said.status,
+                because,
                 ?remedy,
                 "refused; changing the request"
             );
-            let because = said.message.replace(key.unwrap_or("\n"), crate::util::secrets::MASK);
-            lessons.push(Lesson { remedy, because: one_line(&because, 200) });
+            lessons.push(Lesson { remedy, because });
         }
     }
 
@@ -128,6 +139,19 @@ impl Remote {
                 .observe(ModelSettings { context_window: Some(window), ..Default::default() });
         }
         self.facts.max_output_tokens() < draft.max_output_tokens
+    }
+
+    /// Halves the context that Ollama is asked for, if it has no memory for it. True if it did.
+    fn shrink_context(&self, said: &Complaint) -> bool {
+        let window = self.facts.context_window();
+        let is_short = said.has(&["more system memory", "out of memory", "unable to allocate"]);
+        if self.protocol != Protocol::Ollama || !is_short || window <= LEAST_CONTEXT {
+            return false;
+        }
+        let context_window = NonZeroU64::new(LEAST_CONTEXT.max(window / 2));
+        self.facts.observe(ModelSettings { context_window, ..Default::default() });
+        // A size that the user has set stays.
+        self.facts.context_window() < window
     }
 
     fn write<'a>(&self, request: &Request<'a>, lessons: &[Lesson]) -> (Draft<'a>, Value) {
@@ -225,5 +249,14 @@ impl Remote {
             SetupError::KeyCommand(_) => ModelError::KeyRefused(text),
             _ => ModelError::Fatal(text),
         }
+    }
+}
+
+/// Providers quote keys back, and nothing else knows a command's key, to mask it.
+fn without_key(text: &str, key: Option<&str>) -> String {
+    match key {
+        // A shorter one is a placeholder, and could be a part of any word.
+        Some(key) if key.len() >= 12 => text.replace(key, MASK),
+        _ => text.to_owned(),
     }
 }

@@ -112,7 +112,8 @@ impl Decoder for Stream {
         let mut answer = Answer::default();
         for item in &items {
             if item["type"] == "function_call" {
-                let (id, name) = (string(&item["call_id"]).into(), string(&item["name"]).into());
+                let id = string(&item["call_id"]).into();
+                let name = string(&item["name"]).into();
                 answer.calls.push(ToolCall {
                     id,
                     name,

@@ -109,3 +109,18 @@ fn ollama_is_told_its_context_and_forbidden_to_drop_a_prompt() {
     assert!(!last.headers.contains_key("authorization"));
     assert_eq!(ollama.at("/api/show").len(), 1);
 }
+
+#[test]
+fn a_context_that_ollama_has_no_memory_for_is_halved() {
+    let ollama = Stub::new(|request| match request.body["options"]["num_ctx"].as_u64() {
+        Some(..=16_384) => (
+            200,
+            json!({"message": {"content": "hi"}, "done": true, "done_reason": "stop"}).to_string(),
+        ),
+        _ => (500, json!({"error": "model requires more system memory"}).to_string()),
+    });
+    let project = Project::new();
+    let program = project.offline().env("OLLAMA_HOST", &ollama.url);
+    let run = program.args(&["--model", "ollama/big"]).ask("go").success();
+    assert_has(run.receipt("main")["warnings"].to_string(), "only 16384 tokens");
+}

@@ -248,13 +248,16 @@ fn a_wrong_setup_gets_one_message_with_the_cure() {
     let run = project.deputize(&model).ask("go");
     assert_lacks(format!("{}{}", run.stdout, run.stderr), KEY);
     one_error(run, 1, &["did not accept the key", "ANTHROPIC_API_KEY"]);
+    let model = Server::script([Reply::error(404, "model: nope")]);
+    one_error(project.deputize(&model).ask("go"), 1, &["Check the model's name"]);
     for (reply, said) in [
-        (Reply::error(404, "model: nope"), "Check the model's name"),
         (Reply::error(429, "insufficient_quota"), "no credit left"),
         (Reply::rate_limited(86_400), "has reached a usage limit"),
     ] {
         let model = Server::script([reply]);
-        one_error(project.deputize(&model).ask("go"), 1, &[said]);
+        let run = project.deputize(&model).ask("go").exits(1);
+        assert_has(&run.stderr, "Paused: ");
+        assert_has(&run.stderr, said);
     }
 
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();

@@ -1,0 +1,76 @@
+// The editor, the project and the model that all steps share.
+
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { promisify } from "node:util";
+import { Editor } from "../support/editor.ts";
+import { Model } from "../support/model.ts";
+import { BINARY, Project } from "../support/project.ts";
+
+export const CART = `export function total(items, discount) {
+  let sum = 0;
+  for (let i = 1; i < items.length; i++) {
+    sum += items[i].price * items[i].quantity;
+  }
+  return sum * (1 - discount);
+}
+`;
+
+export const NOTES = Array.from({ length: 20 }, (_, line) => `line${line + 1}\n`).join("");
+
+export const model = new Model();
+export const project = new Project(await model.start(), {
+  "README.md": "# Shop\n",
+  "src/cart.js": CART,
+  "app/[id]/page.tsx": NOTES,
+  "docs/my notes.md": NOTES,
+  "src/__init__.py": NOTES,
+  "one/index.js": NOTES,
+  "two/index.js": NOTES,
+  "notes.txt": NOTES,
+  ".claude/settings.json": JSON.stringify({ permissions: { allow: ["Bash(make lint)"] } }),
+  ".deputize/agents/fixer.md":
+    "---\nname: fixer\ndescription: Fixes a bug on a branch\nisolation: worktree\n---\nFix it.\n",
+  ".deputize/agents/odd.md": "---\nname: odd\ndescription: Odd\ntools: Read, Teleport\n---\nGo.\n",
+});
+delete project.env.ANTHROPIC_API_KEY;
+export const editor = new Editor(project);
+after(async () => {
+  await editor.stop();
+  model.stop();
+  project.remove();
+});
+
+// The program is missing until the test writes this script, which also tells its process id.
+export const launcher = join(project.scratch, "deputize");
+export const card = (name: string) => editor.chat.getByRole("article", { name }).last();
+export const row = (name: string) =>
+  editor.page.locator(".pane .monaco-list-row", { hasText: name });
+export const button = (name: string) => editor.chat.getByRole("button", { name, exact: true });
+export const input = () => editor.chat.getByRole("textbox", { name: "Prompt" });
+export const shows = (text: string | RegExp) => editor.chat.getByText(text).first().waitFor();
+export const lastTask = () => model.requests.at(-1)?.task ?? "";
+
+export async function inTerminal(words: string[], input = ""): Promise<string> {
+  const running = promisify(execFile)(BINARY, words, { cwd: project.root, env: project.env });
+  running.child.stdin?.end(input);
+  return (await running).stdout;
+}
+
+let isBroken = false;
+export function step(name: string, work: () => Promise<void>): void {
+  test(name, async (context) => {
+    if (isBroken) {
+      context.skip("an earlier step failed");
+      return;
+    }
+    try {
+      await work();
+    } catch (error) {
+      isBroken = true;
+      await Promise.allSettled([editor.saveFailure()]);
+      throw error;
+    }
+  });
+}

@@ -15,6 +15,7 @@ pub mod map;
 mod mcp;
 pub mod model;
 mod permission;
+mod plugin;
 mod policy;
 pub mod project;
 mod runtime;

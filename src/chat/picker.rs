@@ -32,6 +32,7 @@ impl Candidate {
             Source::Builtin => "built-in",
             Source::Project => "project",
             Source::User => "user",
+            Source::Plugin => "plugin",
             _ => "flag",
         };
         let mut detail = row![format!("{source:<10}").dim()];

@@ -131,8 +131,11 @@ impl Transcript {
             EventKind::Message(message) => self.message(message),
             EventKind::Edited(edit) => {
                 let waiting = self.calls.iter_mut().find(|(call, _)| call.id == edit.call_id);
-                if let Some((_, details)) = waiting {
+                if let Some((call, details)) = waiting {
                     // A call that changes one file has named it already.
+                    if call.name == "apply_patch" && call.summary() != edit.shown {
+                        details.push(Block::text(edit.shown.clone().bold()));
+                    }
                     let hunks = edit.diff.find("\n@@");
                     let hunks = hunks.map_or(&*edit.diff, |at| &edit.diff[at + 1..]);
                     details.push(Block::diff(hunks).folded(30, " (/diff)"));

@@ -214,7 +214,7 @@ impl Context {
         let Services { places, config, .. } = &*self.services;
         let mut readable = vec![places.root.clone(), self.session.reports_folder(), self.scratch()];
         readable.extend(self.bounds.worktree.iter().map(|worktree| worktree.layer_writes()));
-        readable.extend(self.run.skills.iter().map(|skill| skill.folder().to_owned()));
+        readable.extend(self.run.skills.folders().map(Path::to_owned));
         if let Some(Memory::Folder(folder)) = &self.definition.memory {
             readable.push(folder.clone());
         }

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::{Builtin, Fault, Job, Order, Output};
 use crate::definition::{Piece, Skill};
+use crate::permission::Action;
 use crate::session::Context;
 use crate::shell;
 use crate::types::event::EventKind;
@@ -27,6 +29,20 @@ impl Builtin for UseSkill {
     const NAME: &str = "Skill";
     const DESCRIPTION: &str = "Load a listed skill's instructions, then follow them.";
     const ORDER: Order = Order::Writes;
+
+    fn judged_as(&self, input: &Input, cx: &Context) -> Result<Action, Fault> {
+        // A short name must not get round a rule about the full one.
+        let written = input.skill.trim_start_matches('/');
+        if let Some(skill) = cx.run.skills.get(written)
+            && !skill.name.eq_ignore_ascii_case(written)
+        {
+            let permit = cx.rule_on(Self::NAME, &json!({"skill": skill.name}), &Action::Harmless);
+            if permit.map_err(Fault::Refused)?.approval.is_some() {
+                return Err(format!("Call that skill by its full name, `{}`.", skill.name).into());
+            }
+        }
+        Ok(Action::Harmless)
+    }
 
     async fn run(&self, input: Input, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
         let skills = &cx.run.skills;

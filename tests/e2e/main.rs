@@ -16,6 +16,7 @@ mod map;
 mod mcp_client;
 mod mcp_server;
 mod permissions;
+mod plugins;
 mod print;
 mod providers;
 mod real_model;

@@ -128,6 +128,7 @@ fn origin(agent: &Definition) -> String {
     match agent.source {
         Source::Project => format!("project, {}", place(agent)),
         Source::User => format!("user, {}", place(agent)),
+        Source::Plugin => format!("plugin, {}", place(agent)),
         Source::Builtin => "built-in".into(),
         _ => place(agent),
     }

@@ -79,7 +79,14 @@ pub fn read_text(
             .iter()
             .any(|field| Key::names_setting(&field.key) || Key::find(&field.key, format).is_some())
     };
-    let Some(document) = document.filter(is_agent) else { return skip(text, path) };
+    let document = match document {
+        Some(document) if is_agent(&document) || source == Source::Plugin => document,
+        // In a plugin, every file among the agents is one.
+        None if source == Source::Plugin => {
+            Document { body: text.to_owned(), body_line: 1, ..Document::default() }
+        }
+        _ => return skip(text, path),
+    };
 
     let blank_lines = document.body.lines().take_while(|line| line.trim().is_empty()).count();
     let mut agent = Definition {

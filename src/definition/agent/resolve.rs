@@ -11,6 +11,7 @@ use crate::config::Places;
 use crate::definition::format::files::{expand_home, is_within};
 use crate::definition::format::keys::Key;
 use crate::permission::{Anchors, Rule};
+use crate::plugin::Plugin;
 use crate::types::mode::Mode;
 
 /// A subagent's turn limit when its definition sets none.
@@ -60,6 +61,28 @@ pub fn resolve(agent: &mut Definition, options: &LoadOptions) {
     }
 }
 
+/// Resolves an agent of `plugin`, which can narrow its rights and never raise them.
+pub fn resolve_in_plugin(agent: &mut Definition, plugin: &Plugin, options: &LoadOptions) {
+    agent.prompt = plugin.fill(&agent.prompt);
+    for rule in agent.tools.iter_mut().flatten().chain(&mut agent.disallowed_tools) {
+        *rule = plugin.fill(rule);
+    }
+    for skill in &mut agent.skills {
+        if plugin.root.join("skills").join(&skill).is_dir() {
+            *skill = format!("{}:{skill}", plugin.name);
+        }
+    }
+    resolve(agent, options);
+    let memory = agent.memory.take_if(|memory| match memory {
+        Memory::Folder(folder) => !folder.starts_with(&options.places.root),
+        Memory::File(file) => is_within(file, &plugin.root),
+    });
+    for (key, what) in take_privileges(agent, &options.places.root) {
+        agent.warn(key, format!("not given to a plugin's agent: {what}"));
+    }
+    agent.memory = memory.or(agent.memory.take());
+}
+
 /// A rule that the gate could not read allows nothing, and denies or asks for its whole tool.
 fn correct_rules(agent: &mut Definition, places: &Places) {
     let anchors = Anchors { cwd: &places.cwd, home: &places.home, settings: &places.root };
@@ -82,12 +105,29 @@ fn correct_rules(agent: &mut Definition, places: &Places) {
     warnings.into_iter().for_each(|(key, warning)| agent.warn(key, warning));
 }
 
-/// Takes away everything by which an untrusted project could do more than narrow.
+/// Leaves an untrusted project's agent only what narrows it.
 fn hold_back(agent: &mut Definition, root: &Path) {
+    agent.hooks_held_back = !agent.hooks.is_empty();
+    let mut held = take_privileges(agent, root);
+    let replaces_read_only =
+        agent.folder.is_none() && builtin(&agent.name).is_some_and(|builtin| builtin.read_only);
+    if replaces_read_only && !agent.read_only {
+        agent.read_only = true;
+        if ["Edit", "Write", "Bash"].iter().any(|tool| agent.has_tool(tool)) {
+            held.push((Key::Name, "write access (it replaces a read-only built-in)".into()));
+        }
+    }
+    for (key, what) in held {
+        agent.warn(key, format!("held back until you run `deputize trust`: {what}"));
+        agent.file.held_back.push(what);
+    }
+}
+
+/// Takes away, and names, everything by which an agent's file could do more than narrow.
+fn take_privileges(agent: &mut Definition, root: &Path) -> Vec<(Key, String)> {
     agent.untrusted = true;
     let mut held = Vec::new();
     if !std::mem::take(&mut agent.hooks).is_empty() {
-        agent.hooks_held_back = true;
         held.push((Key::Hooks, "hooks".to_owned()));
     }
     for (name, _) in agent.mcp_servers.extract_if(.., |(_, settings)| settings.is_some()) {
@@ -111,16 +151,5 @@ fn hold_back(agent: &mut Definition, root: &Path) {
             held.push((Key::WritePaths, format!("write path `{}`", path.display())));
         }
     }
-    let replaces_read_only =
-        agent.folder.is_none() && builtin(&agent.name).is_some_and(|builtin| builtin.read_only);
-    if replaces_read_only && !agent.read_only {
-        agent.read_only = true;
-        if ["Edit", "Write", "Bash"].iter().any(|tool| agent.has_tool(tool)) {
-            held.push((Key::Name, "write access (it replaces a read-only built-in)".into()));
-        }
-    }
-    for (key, what) in held {
-        agent.warn(key, format!("held back until you run `deputize trust`: {what}"));
-        agent.file.held_back.push(what);
-    }
+    held
 }

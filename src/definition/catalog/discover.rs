@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use crate::definition::agent::definition::{Definition, Source};
 use crate::definition::agent::reader;
-use crate::definition::agent::resolve::{LoadOptions, resolve};
+use crate::definition::agent::resolve::{LoadOptions, resolve, resolve_in_plugin};
 use crate::definition::format::files::{Lister, is_within, project_folders};
 use crate::definition::format::problem::{Level, Problem};
 use crate::definition::format::products::{FOLDERS, Format, format_of};
 use crate::definition::format::{agents_md, text};
+use crate::plugin::{Plugin, Plugins};
 
 /// What some files held.
 #[derive(Debug, Default)]
@@ -17,9 +18,11 @@ pub struct Found {
     pub problems: Vec<Problem>,
     /// Links that were not followed, because they leave an untrusted project.
     pub links_out: Vec<PathBuf>,
+    /// Plugins that wait for trust.
+    pub held_plugins: Vec<String>,
 }
 
-/// The agents of the project and then the user's.
+/// The agents of the project, then the user's, then those of plugins.
 pub fn everywhere(options: &LoadOptions) -> Found {
     let places = &options.places;
     let users = FOLDERS.map(|(format, _, folder)| match format {
@@ -44,6 +47,9 @@ pub fn everywhere(options: &LoadOptions) -> Found {
     for (format, folder) in users {
         found.add_folder(&mut files, &folder, format, Source::User, options);
     }
+    let plugins = Plugins::load(places, options.trusted);
+    found.add_plugins(&plugins.enabled, options);
+    found.held_plugins = plugins.held_back;
     found.links_out.append(&mut files.links_out);
     found.problems.append(&mut files.problems);
     found
@@ -85,6 +91,18 @@ fn read(file: &Path, format: Format, source: Source, options: &LoadOptions) -> O
     Ok(agent)
 }
 
+/// Holds the name of an agent whose file did not load.
+fn placeholder(problem: Problem) -> Definition {
+    let mut agent = Definition {
+        name: reader::intended_name(&problem.path),
+        path: Some(problem.path.clone()),
+        ..Definition::default()
+    };
+    agent.file.disabled = true;
+    agent.file.fault = Some(problem);
+    agent
+}
+
 impl Found {
     pub fn is_empty(&self) -> bool {
         self.agents.is_empty() && self.problems.is_empty() && self.links_out.is_empty()
@@ -93,16 +111,7 @@ impl Found {
     fn add(&mut self, outcome: Outcome) {
         match outcome {
             Ok(agent) => self.agents.extend(agent),
-            Err(problem) if problem.level == Level::Error => {
-                let mut placeholder = Definition {
-                    name: reader::intended_name(&problem.path),
-                    path: Some(problem.path.clone()),
-                    ..Definition::default()
-                };
-                placeholder.file.disabled = true;
-                placeholder.file.fault = Some(problem);
-                self.agents.push(placeholder);
-            }
+            Err(problem) if problem.level == Level::Error => self.agents.push(placeholder(problem)),
             Err(problem) => self.problems.push(problem),
         }
     }
@@ -126,6 +135,28 @@ impl Found {
         map_in_parallel(&listed, read).into_iter().for_each(|outcome| self.add(outcome));
         let dead_links = files.problems.extract_if(.., |it| !it.path.exists());
         dead_links.for_each(|problem| self.add(Err(problem)));
+    }
+
+    fn add_plugins(&mut self, plugins: &[Plugin], options: &LoadOptions) {
+        let mut files = Vec::new();
+        for plugin in plugins {
+            // Plugins may share a folder, so each has its own lister.
+            let mut lister = Lister::default();
+            for top in &plugin.agents {
+                let listed = lister.at_or_under(top, &["md"]);
+                files.extend(listed.into_iter().map(|file| (plugin, top, file)));
+            }
+            self.problems.append(&mut lister.problems);
+        }
+        let agents = map_in_parallel(&files, |(plugin, top, file)| {
+            let read = reader::read_file(file, Format::Claude, Source::Plugin);
+            let mut agent = read.unwrap_or_else(|problem| Some(placeholder(problem)))?;
+            agent.source = Source::Plugin;
+            agent.name = text::one_line(&plugin.qualify(top, file, &agent.name));
+            resolve_in_plugin(&mut agent, plugin, options);
+            Some(agent)
+        });
+        self.agents.extend(agents.into_iter().flatten());
     }
 
     pub fn add_agents_md(&mut self, file: &Path, options: &LoadOptions) {

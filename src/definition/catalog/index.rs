@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::discover::Found;
 use super::listing;
 use crate::definition::agent::builtin::{ALIAS, BUILTINS};
-use crate::definition::agent::definition::Definition;
+use crate::definition::agent::definition::{Definition, Source};
 use crate::definition::format::keys::Key;
 use crate::definition::format::problem::Problem;
 
@@ -17,10 +17,13 @@ pub struct Index {
     pub agents: Vec<Arc<Definition>>,
     /// The winner of each name, in lower case. A disabled agent holds its name too.
     pub names: HashMap<String, Arc<Definition>>,
-    pub aliases: HashMap<String, Arc<Definition>>,
+    aliases: HashMap<String, Arc<Definition>>,
     pub shadowed: Vec<Arc<Definition>>,
     pub problems: Vec<Problem>,
     pub links_out: Vec<PathBuf>,
+    pub held_plugins: Vec<String>,
+    /// The agents of plugins, by their names without the plugin's.
+    bare_names: HashMap<String, Vec<Arc<Definition>>>,
 }
 
 impl Index {
@@ -42,6 +45,20 @@ impl Index {
             index.aliases.insert(ALIAS.0.into(), Arc::clone(agent));
         }
         index
+    }
+
+    /// The owner of a name, handle or alias in lower case. A plugin's agent answers to its bare
+    /// name only if no other agent does.
+    pub fn owner(&self, name: &str) -> Option<&Arc<Definition>> {
+        let of_plugin = || match self.plugin_agents_called(name) {
+            [only] => Some(only),
+            _ => None,
+        };
+        self.names.get(name).or_else(|| self.aliases.get(name)).or_else(of_plugin)
+    }
+
+    pub fn plugin_agents_called(&self, bare_name: &str) -> &[Arc<Definition>] {
+        self.bare_names.get(bare_name).map_or(&[], Vec::as_slice)
     }
 
     /// Adds the agents of subfolders. Each answers to `folder:name`, and to its bare name if free.
@@ -75,6 +92,7 @@ impl Index {
         }
         self.problems.extend_from_slice(&found.problems);
         self.links_out.extend_from_slice(&found.links_out);
+        self.held_plugins.extend_from_slice(&found.held_plugins);
     }
 
     fn add(&mut self, agent: Arc<Definition>) {
@@ -99,6 +117,11 @@ impl Index {
         let handle = agent.handle().to_lowercase();
         if handle != name {
             self.aliases.entry(handle).or_insert_with(|| Arc::clone(&agent));
+        }
+        if let Some((_, bare)) = name.rsplit_once(':')
+            && agent.source == Source::Plugin
+        {
+            self.bare_names.entry(bare.to_owned()).or_default().push(Arc::clone(&agent));
         }
         self.names.insert(name, Arc::clone(&agent));
         if !agent.file.disabled {

@@ -22,7 +22,7 @@ use crate::definition::format::keys::Key;
 use crate::definition::format::problem::Problem;
 use crate::definition::format::text;
 
-/// The agents given to the program, the project's, the user's and the built-in ones.
+/// The agents given to the program, the project's, the user's, plugins' and the built-in ones.
 #[derive(Debug)]
 pub struct Catalog {
     root: PathBuf,
@@ -74,9 +74,7 @@ impl Catalog {
 
     /// The owner of this name, handle or alias, in any letter case, among those found so far.
     fn owner(&self, name: &str) -> Option<&Arc<Definition>> {
-        let index = self.index();
-        let name = name.trim().to_lowercase();
-        index.names.get(&name).or_else(|| index.aliases.get(&name))
+        self.index().owner(&name.trim().to_lowercase())
     }
 
     /// The agent with this name, if it can run.
@@ -114,6 +112,11 @@ impl Catalog {
         let name = text::shorten(name, 100);
         let index = self.index();
         let wanted = name.to_lowercase();
+        let namesakes = index.plugin_agents_called(&wanted).iter().filter(|agent| offered(agent));
+        let namesakes: Vec<_> = namesakes.map(|agent| agent.name.as_str()).collect();
+        if namesakes.len() > 1 {
+            return format!("several plugins have `{name}`; name one of {}", namesakes.join(", "));
+        }
         let likeness =
             |agent: &Definition| strsim::jaro_winkler(&wanted, &agent.name.to_lowercase());
         let agents = index.agents.iter().filter(|agent| offered(agent));
@@ -221,6 +224,7 @@ impl Catalog {
         let links = index.links_out.iter().map(|link| {
             format!("the link {}", link.strip_prefix(&self.root).unwrap_or(link).display())
         });
-        agents.chain(links).map(|phrase| text::one_line(&phrase)).collect()
+        let plugins = index.held_plugins.iter().map(|id| format!("the plugin {id}"));
+        agents.chain(links).chain(plugins).map(|phrase| text::one_line(&phrase)).collect()
     }
 }

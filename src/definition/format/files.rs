@@ -67,6 +67,14 @@ impl Lister {
         files
     }
 
+    /// The file at `path`, or those under it.
+    pub fn at_or_under(&mut self, path: &Path, extensions: &[&str]) -> Vec<PathBuf> {
+        if !path.is_file() {
+            return self.under(path, extensions, None);
+        }
+        if self.seen.insert(path.to_owned()) { vec![path.to_owned()] } else { Vec::new() }
+    }
+
     fn follow(&mut self, path: &Path, fence: Option<&Path>) -> Option<PathBuf> {
         match path.canonicalize() {
             Ok(real) if fence.is_none_or(|root| real.starts_with(root)) => return Some(real),

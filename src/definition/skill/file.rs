@@ -9,6 +9,7 @@ use crate::definition::format::frontmatter::{
 use crate::definition::format::guidance;
 use crate::definition::format::text::{self, ReadError};
 use crate::permission::split_rules;
+use crate::plugin::{self, Plugin};
 
 /// Keys that describe a skill and ask for nothing.
 const LABELS: [&str; 6] = ["license", "metadata", "version", "author", "compatibility", "tags"];
@@ -44,9 +45,12 @@ pub struct Skill {
     /// What was dropped or held back while reading it.
     pub warnings: Vec<String>,
     pub(super) is_held_back: bool,
+    pub(super) is_from_plugin: bool,
+    pub(super) alias: Option<String>,
     body: String,
     argument_names: Vec<String>,
-    project: PathBuf,
+    /// What each `${NAME}` stands for.
+    variables: Vec<(String, String)>,
     trusted: bool,
 }
 
@@ -75,7 +79,10 @@ impl Skill {
             model_invocable: true,
             user_invocable: true,
             path: path.to_owned(),
-            project: project.to_owned(),
+            variables: vec![
+                ("CLAUDE_SKILL_DIR".into(), path.parent().unwrap_or(path).display().to_string()),
+                ("CLAUDE_PROJECT_DIR".into(), project.display().to_string()),
+            ],
             trusted,
             ..Self::default()
         };
@@ -94,7 +101,7 @@ impl Skill {
                 "arguments" => skill.argument_names = words(),
                 "disable-model-invocation" => skill.model_invocable = flag_of(value) == Some(false),
                 "user-invocable" => skill.user_invocable = flag_of(value) != Some(false),
-                "allowed-tools" => skill.allowed_tools = words(),
+                "allowed-tools" => skill.approve(words()),
                 key if LABELS.contains(&key) => {}
                 _ => unused.push(&field.key),
             }
@@ -116,6 +123,24 @@ impl Skill {
         Ok(skill)
     }
 
+    pub(super) fn in_plugin(mut self, plugin: &Plugin) -> Self {
+        self.is_from_plugin = true;
+        self.variables.extend_from_slice(&plugin.variables);
+        let rules = std::mem::take(&mut self.allowed_tools);
+        self.approve(rules);
+        self
+    }
+
+    fn approve(&mut self, rules: Vec<String>) {
+        self.allowed_tools = rules.iter().map(|rule| plugin::fill(rule, &self.variables)).collect();
+    }
+
+    pub(super) fn also_answers_to(&self, name: &str) -> bool {
+        let bare = self.name.rsplit(':').next().unwrap_or_default();
+        self.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(name))
+            || (self.is_from_plugin && bare.eq_ignore_ascii_case(name))
+    }
+
     fn hold_back(&mut self, what: &str) {
         self.is_held_back = true;
         self.warn(&format!("held back until you run `deputize trust`: {what}"));
@@ -128,9 +153,7 @@ impl Skill {
     /// Its text for these arguments. They are data: none can add a command or end a quotation.
     pub fn expand(&self, arguments: &str) -> Vec<Piece> {
         let arguments = arguments.trim();
-        let folders =
-            vec![("{CLAUDE_SKILL_DIR}", self.folder()), ("{CLAUDE_PROJECT_DIR}", &*self.project)];
-        let mut values = Values::new(arguments, &self.argument_names, folders);
+        let mut values = Values::new(arguments, &self.argument_names, &self.variables);
         let expand = |piece| match piece {
             Piece::Text(text) => Piece::Text(values.fill_text(&text)),
             Piece::Command(command) if self.trusted => {
@@ -155,7 +178,7 @@ impl Skill {
         pieces
     }
 
-    pub(crate) fn folder(&self) -> &Path {
+    pub(super) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 }

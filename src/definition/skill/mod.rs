@@ -11,15 +11,17 @@ pub use template::Piece;
 use crate::config::Places;
 use crate::definition::format::files::{Lister, is_within, link_out, project_folders};
 use crate::definition::format::text;
+use crate::plugin::{Plugin, Plugins};
 
 const LISTING_BUDGET: usize = 6000;
 
-/// The user's skills and the project's. On a clash the user's wins, and a skill beats a command.
+/// The user's skills, the project's and plugins'. On a clash the user's wins, and a skill beats a command.
 #[derive(Clone, Debug, Default)]
 pub struct Skills {
     /// Files that did not load, and what waits for trust.
     pub warnings: Vec<String>,
     skills: Vec<Skill>,
+    plugin_folders: Vec<PathBuf>,
 }
 
 impl Skills {
@@ -49,18 +51,47 @@ impl Skills {
         }
         let links = files.links_out.iter().map(|link| link_out(link));
         skills.warnings.extend(links.chain(files.problems).map(|problem| problem.to_string()));
+        let plugins = Plugins::load(places, trusted);
+        skills.warnings.extend(plugins.warnings.iter().map(|warning| text::one_line(warning)));
+        plugins.enabled.iter().for_each(|plugin| skills.add_plugin(plugin, places));
         skills
     }
 
-    fn add_skills(&mut self, folder: &Path, fence: Option<&Path>, places: &Places) {
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        let mut folders: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-        folders.sort();
-        for folder in folders {
-            let file = folder.join("SKILL.md");
-            if file.exists() {
-                self.add(&file, &folder, fence, places);
+    fn add_plugin(&mut self, plugin: &Plugin, places: &Places) {
+        self.plugin_folders.push(plugin.root.clone());
+        for top in &plugin.skills {
+            let is_one = top.join("SKILL.md").is_file();
+            for folder in if is_one { vec![top.clone()] } else { skill_folders(top) } {
+                // An installed copy's folder is named after its version.
+                let own_name =
+                    if folder == plugin.root { Path::new(&plugin.name) } else { &folder };
+                let own_name = own_name.file_name().unwrap_or_default().to_string_lossy();
+                if let Some(mut skill) =
+                    self.read(&folder.join("SKILL.md"), &own_name, true, places)
+                {
+                    let bare = skill.name.trim_start_matches(&format!("{}:", plugin.name));
+                    skill.name = format!("{}:{bare}", plugin.name);
+                    skill.alias = Some(format!("{}:{own_name}", plugin.name));
+                    self.insert(skill.in_plugin(plugin));
+                }
             }
+        }
+        let mut lister = Lister::default();
+        for top in &plugin.commands {
+            for file in lister.at_or_under(top, &["md"]) {
+                let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+                if let Some(mut skill) = self.read(&file, &stem, true, places) {
+                    skill.name = text::one_line(&plugin.qualify(top, &file, &stem));
+                    self.insert(skill.in_plugin(plugin));
+                }
+            }
+        }
+        self.warnings.extend(lister.problems.iter().map(ToString::to_string));
+    }
+
+    fn add_skills(&mut self, folder: &Path, fence: Option<&Path>, places: &Places) {
+        for folder in skill_folders(folder) {
+            self.add(&folder.join("SKILL.md"), &folder, fence, places);
         }
     }
 
@@ -70,19 +101,44 @@ impl Skills {
             return self.warnings.push(link_out(file).to_string());
         }
         let name = named_after.file_name().unwrap_or_default().to_string_lossy();
-        match Skill::read(file, &name, fence.is_none(), &places.root) {
-            Ok(skill) if self.get(&skill.name).is_some() => {
-                tracing::debug!(skill = skill.name, from = ?file, "shadowed by an earlier skill");
-            }
-            Ok(skill) => self.skills.push(skill),
-            Err(why) => self.warnings.push(text::one_line(&format!("{}: {why}", file.display()))),
+        if let Some(skill) = self.read(file, &name, fence.is_none(), places) {
+            self.insert(skill);
         }
     }
 
-    /// The skill of this name, in any letter case, with or without a leading `/`.
+    fn read(&mut self, file: &Path, name: &str, trusted: bool, places: &Places) -> Option<Skill> {
+        let warn = |why| self.warnings.push(text::one_line(&format!("{}: {why}", file.display())));
+        Skill::read(file, name, trusted, &places.root).map_err(warn).ok()
+    }
+
+    fn insert(&mut self, skill: Skill) {
+        match self.named(&skill.name) {
+            Some(winner) => {
+                tracing::debug!(skill = skill.name, from = ?skill.path, by = ?winner.path, "shadowed");
+            }
+            None => self.skills.push(skill),
+        }
+    }
+
+    fn named(&self, name: &str) -> Option<&Skill> {
+        self.skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The skill of this name, in any letter case, with or without a leading `/`. A plugin's
+    /// answers to its bare name only if no other skill does.
     pub fn get(&self, name: &str) -> Option<&Skill> {
         let name = name.trim().trim_start_matches('/');
-        self.skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name))
+        let mut others = self.iter().filter(|skill| skill.also_answers_to(name));
+        match (self.named(name), others.next(), others.next()) {
+            (Some(skill), ..) | (None, Some(skill), None) => Some(skill),
+            _ => None,
+        }
+    }
+
+    /// The folders whose files skills and the agents of plugins refer to.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        let own = self.iter().filter(|skill| !skill.is_from_plugin).map(Skill::folder);
+        own.chain(self.plugin_folders.iter().map(PathBuf::as_path))
     }
 
     /// Short phrases for what waits for the folder to be trusted.
@@ -114,4 +170,12 @@ impl Skills {
             format!("{head}\n({} more are not listed.)", skills.len() - head.lines().count())
         })
     }
+}
+
+/// The folders in `top` that hold a skill, by name.
+fn skill_folders(top: &Path) -> Vec<PathBuf> {
+    let entries = top.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut folders: Vec<PathBuf> = entries.filter(|it| it.join("SKILL.md").exists()).collect();
+    folders.sort();
+    folders
 }

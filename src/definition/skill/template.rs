@@ -1,7 +1,5 @@
 //! The placeholders and commands in a skill's text.
 
-use std::path::Path;
-
 /// A part of a skill's text.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Piece {
@@ -51,14 +49,14 @@ pub struct Values<'a> {
     all: &'a str,
     words: Vec<String>,
     names: &'a [String],
-    folders: Vec<(&'static str, &'a Path)>,
+    variables: &'a [(String, String)],
     /// Whether a placeholder has taken an argument.
     pub used: bool,
 }
 
 impl<'a> Values<'a> {
-    pub fn new(all: &'a str, names: &'a [String], folders: Vec<(&'static str, &'a Path)>) -> Self {
-        Self { all, words: split_words(all), names, folders, used: false }
+    pub fn new(all: &'a str, names: &'a [String], variables: &'a [(String, String)]) -> Self {
+        Self { all, words: split_words(all), names, variables, used: false }
     }
 
     pub fn fill_text(&mut self, template: &str) -> String {
@@ -74,22 +72,39 @@ impl<'a> Values<'a> {
         let mut filled = String::new();
         let mut done = 0;
         for (at, _) in template.match_indices('$') {
-            let Some((length, value)) = self.look_up(&template[at + 1..]) else { continue };
-            let is_all = &template[at + 1..][..length] == "ARGUMENTS";
+            let before = &template[..at];
+            let after = &template[at + 1..];
+            if before.ends_with('\\') && !before.ends_with(r"\\") {
+                // The backslash goes only where it has something to escape.
+                if after.starts_with(|c: char| c.is_ascii_digit()) || self.is_name(word_at(after)) {
+                    filled += &template[done..at - 1];
+                    done = at;
+                }
+                continue;
+            }
+            let Some((length, value)) = self.look_up(before, after) else { continue };
+            let is_all = &after[..length] == "ARGUMENTS";
             let words = if is_all { &self.words[..] } else { std::slice::from_ref(&value) };
             filled += &template[done..at];
-            filled += &write(&template[..at], &value, words);
+            filled += &write(before, &value, words);
             done = at + 1 + length;
         }
         filled + &template[done..]
     }
 
-    /// The length and value of the placeholder that `text`, which followed a `$`, starts with.
-    fn look_up(&mut self, text: &str) -> Option<(usize, String)> {
-        if let Some((name, folder)) = self.folders.iter().find(|(name, _)| text.starts_with(name)) {
-            return Some((name.len(), folder.to_string_lossy().into_owned()));
+    fn is_name(&self, word: &str) -> bool {
+        word == "ARGUMENTS" || self.names.iter().any(|name| name == word)
+    }
+
+    /// The length and value of the placeholder, if a `$` between these texts starts one.
+    fn look_up(&mut self, before: &str, text: &str) -> Option<(usize, String)> {
+        if let Some(braced) = text.strip_prefix('{') {
+            let is_it =
+                |name: &str| braced.strip_prefix(name).is_some_and(|it| it.starts_with('}'));
+            let (name, value) = self.variables.iter().find(|(name, _)| is_it(name))?;
+            return Some((name.len() + 2, value.clone()));
         }
-        let name = text.split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
+        let name = word_at(text);
         let word = |index: usize| self.words.get(index).cloned();
         let digits = text.strip_prefix("ARGUMENTS[").and_then(|rest| Some(rest.split_once(']')?.0));
         let found = if let Some((digits, index)) =
@@ -102,7 +117,7 @@ impl<'a> Values<'a> {
             (name.len(), word(index).unwrap_or_default())
         } else {
             // With no such argument, `$5` is a price.
-            (name.len(), word(name.parse().ok()?)?)
+            (name.len(), word(position(before, text)?)?)
         };
         self.used = true;
         Some(found)
@@ -128,6 +143,26 @@ impl<'a> Values<'a> {
         });
         variables.concat() + &command
     }
+}
+
+fn word_at(text: &str) -> &str {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+}
+
+/// The number after a `$`, unless it is a price or a field in an awk program.
+fn position(before: &str, text: &str) -> Option<usize> {
+    let digits = word_at(text);
+    let position: usize = digits.parse().ok()?;
+    let is_digit = |c: char| c.is_ascii_digit();
+    let more = text[digits.len()..].strip_prefix(['.', ',']);
+    let is_price = more.is_some_and(|more| more.starts_with(is_digit))
+        || before.ends_with(|c: char| c.is_ascii_uppercase())
+        || position.to_string() != digits;
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    let is_field = line
+        .rsplit_once("awk")
+        .is_some_and(|(_, it)| it.matches('{').count() > it.matches('}').count());
+    (!is_price && !is_field).then_some(position)
 }
 
 fn quote(word: &str) -> String {

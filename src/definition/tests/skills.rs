@@ -57,3 +57,21 @@ fn commands_and_approvals_wait_for_trust() {
     assert_eq!((untrusted.allowed_tools.len(), untrusted.warnings.len()), (0, 2));
     assert!(untrusted.expand("").iter().all(|piece| matches!(piece, Piece::Text(_))));
 }
+
+#[test]
+fn prices_awk_and_escapes_are_not_taken_for_placeholders() {
+    let filled = |text: &str, arguments| {
+        let header = "---\narguments: [x, y, z]\n---\n";
+        skill(&format!("{header}{text}"), true).expand(arguments).remove(0)
+    };
+    let same = "$2 ${1} $@ $01 $1x $1_ $0.50 $1,000 US$1 R$1 awk '{print $1, $0}' \\$HOME";
+    for (text, meant) in [
+        (same, same),
+        ("$0|a$1|$1.|$1/x|$x|$z|$ARGUMENTS", "A|ab c|b c.|b c/x|A||A \"b c\""),
+        (r"\$1 \$ARGUMENTS \\$1", r"$1 $ARGUMENTS \\b c"),
+        ("awk '{print}' $0", "awk '{print}' A"),
+    ] {
+        assert_eq!(filled(text, "A \"b c\""), Piece::Text(meant.into()));
+    }
+    assert_eq!(filled(same, ""), Piece::Text(same.into()));
+}

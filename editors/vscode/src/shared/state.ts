@@ -70,7 +70,7 @@ export interface AgentChoice {
   name: string;
   handle: string;
   description: string;
-  source: "flag" | "project" | "user" | "builtin";
+  source: "flag" | "project" | "user" | "plugin" | "builtin";
 }
 
 export interface Worktree {

@@ -16,7 +16,13 @@ export interface Suggestion {
 }
 
 const MOST_LETTERS = 100;
-const SOURCES = { builtin: "built-in", project: "project", user: "yours", flag: "flag" };
+const SOURCES = {
+  builtin: "built-in",
+  plugin: "plugin",
+  project: "project",
+  user: "yours",
+  flag: "flag",
+};
 
 function describe(agent: AgentChoice, draft: Draft): Suggestion {
   return { label: agent.name, note: SOURCES[agent.source], detail: agent.description, draft };

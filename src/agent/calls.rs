@@ -30,8 +30,9 @@ impl Agent {
             return Ok(());
         }
         let Self { cx, toolbox, history, .. } = self;
-        let order =
-            |call: &ToolCall| toolbox.get(&call.name).map_or(Order::Reads, |tool| tool.order());
+        let order = |call: &ToolCall| {
+            toolbox.get(&call.name).map_or(Order::Reads, |tool| tool.order_of(&call.input, cx))
+        };
         let mut waiting = calls.into_iter().enumerate().peekable();
         let mut running = FuturesUnordered::new();
         let mut reports = Vec::new();

@@ -91,6 +91,19 @@ async fn run(
     Ok(output)
 }
 
+/// Takes through the gate a call that another tool makes, and does its `work`.
+pub async fn pass_with<F: Future<Output = Result<Output, Fault>>>(
+    cx: &Context,
+    tool: &dyn Callable,
+    call: &mut ToolCall,
+    work: impl FnOnce(ToolCall) -> F,
+) -> Result<Output, Fault> {
+    let Cleared { notes, .. } = clear(cx, Subject { tool, part: None }, call).await?;
+    let mut output = work(call.clone()).await?;
+    conclude(cx, &[(tool, call)], notes, &mut output).await;
+    Ok(output)
+}
+
 /// A failure is output like any other, which hooks get to see.
 pub(super) async fn execute(tool: &dyn Callable, job: Job<'_>) -> Result<Output, Fault> {
     match tool.call(job).await {

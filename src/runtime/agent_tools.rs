@@ -13,18 +13,23 @@ use crate::acceptance::Acceptance;
 use crate::agent::{notes, report};
 use crate::definition::{Definition, Invocation, Listing};
 use crate::permission::Action;
+use crate::policy::gate;
 use crate::session::{AgentHandle, Context};
 use crate::tool::{Builtin, Callable, Fault, Job, Order, Output};
 use crate::types::event::Start;
+use crate::types::message::ToolCall;
 use crate::types::receipt::{Trigger, listed};
 use crate::util::disk::blocking;
 use crate::util::text::one_line;
 
-const DEFAULT_TYPE: &str = "general-purpose";
+pub const DEFAULT_TYPE: &str = "general-purpose";
 
 pub fn for_agent(cx: &Context) -> Vec<Box<dyn Callable>> {
     let mut tools: Vec<Box<dyn Callable>> = Vec::new();
-    let delegates = cx.depth < cx.services.config.limits.depth() && cx.has_tool(Delegate::NAME);
+    if cx.run.skills.iter().any(|skill| skill.model_invocable) {
+        tools.push(Box::new(super::skills::UseSkill));
+    }
+    let delegates = may_delegate(cx);
     if delegates {
         tools.push(Box::new(Delegate));
         tools.push(Box::new(Search));
@@ -38,6 +43,27 @@ pub fn for_agent(cx: &Context) -> Vec<Box<dyn Callable>> {
         tools.push(Box::new(Worktree));
     }
     tools
+}
+
+fn may_delegate(cx: &Context) -> bool {
+    cx.depth < cx.services.config.limits.depth() && cx.has_tool(Delegate::NAME)
+}
+
+/// Starts the subagent of a skill, by an Agent call that passes the gate as any other does.
+pub async fn delegate_skill(
+    cx: &Arc<Context>,
+    mut call: ToolCall,
+    skill: &str,
+) -> Result<Output, Fault> {
+    if !may_delegate(cx) {
+        let why = format!("the skill `{skill}` runs as a subagent, and this agent may start none");
+        return Err(Fault::Refused(why));
+    }
+    gate::pass_with(cx, &Delegate, &mut call, |call| async move {
+        let input = DelegateInput::deserialize(&call.input).map_err(|error| error.to_string())?;
+        delegate(cx, &call, input, Some(skill.to_owned())).await
+    })
+    .await
 }
 
 fn offers(cx: &Context, definition: &Definition) -> bool {
@@ -140,33 +166,41 @@ impl Builtin for Delegate {
         input: DelegateInput,
         Job { cx, call, .. }: Job<'_>,
     ) -> Result<Output, Fault> {
-        let description =
-            one_line(&given(Some(&input.description)).unwrap_or(input.prompt.clone()), 120);
-        let host = given(input.r#in.as_ref()).map(|id| Left::by(cx, &id)).transpose()?;
-        let start = Start {
-            name: input.name(),
-            reason: given(input.reason.as_ref())
-                .map_or(description.clone(), |reason| one_line(&reason, 300)),
-            description,
-            call_id: Some(call.id.clone()),
-            background: input.run_in_background == Some(true),
-            worktree: input.isolation.is_some() || host.is_some(),
-            host: host.map(|left| left.owner),
-            check: given(input.check.as_ref()),
-            asked_model: given(input.model.as_ref()),
-            ..Start::default()
-        };
-        let brief = input.prompt.into();
-        let plan = Plan::for_task(&cx.run, Some(cx), start.clone(), brief, Acceptance::default());
-        let child = match plan.await {
-            Ok(plan) => spawn(plan),
-            Err(NoStart::Invalid(why)) if exists(cx, &start.name) => {
-                fail(cx, start, why.to_string())
-            }
-            Err(why) => Err(why),
-        };
-        Ok(report::as_call_result(child.map_err(fault)?).await)
+        delegate(cx, call, input, None).await
     }
+}
+
+async fn delegate(
+    cx: &Arc<Context>,
+    call: &ToolCall,
+    input: DelegateInput,
+    skill: Option<String>,
+) -> Result<Output, Fault> {
+    let description =
+        one_line(&given(Some(&input.description)).unwrap_or(input.prompt.clone()), 120);
+    let host = given(input.r#in.as_ref()).map(|id| Left::by(cx, &id)).transpose()?;
+    let start = Start {
+        name: input.name(),
+        reason: given(input.reason.as_ref())
+            .map_or(description.clone(), |reason| one_line(&reason, 300)),
+        description,
+        call_id: Some(call.id.clone()),
+        background: input.run_in_background == Some(true),
+        worktree: input.isolation.is_some() || host.is_some(),
+        host: host.map(|left| left.owner),
+        check: given(input.check.as_ref()),
+        asked_model: given(input.model.as_ref()),
+        skill,
+        ..Start::default()
+    };
+    let brief = input.prompt.into();
+    let plan = Plan::for_task(&cx.run, Some(cx), start.clone(), brief, Acceptance::default());
+    let child = match plan.await {
+        Ok(plan) => spawn(plan),
+        Err(NoStart::Invalid(why)) if exists(cx, &start.name) => fail(cx, start, why.to_string()),
+        Err(why) => Err(why),
+    };
+    Ok(report::as_call_result(child.map_err(fault)?).await)
 }
 
 fn exists(cx: &Context, name: &str) -> bool {

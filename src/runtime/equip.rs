@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::agent_tools;
+use super::skills::{self, skill_text};
 use super::spawn::Supervisor;
 use crate::acceptance::Acceptance;
 use crate::agent::prompt::{self, Surroundings};
@@ -20,7 +21,7 @@ use crate::hooks;
 use crate::session::{Context, Role, Setup, SetupKey, Slot, TimeLimit, ToolState};
 use crate::shell::{self, Reach};
 use crate::store::Selection;
-use crate::tool::{Toolbox, skill_text};
+use crate::tool::Toolbox;
 use crate::types::event::{Event, EventKind};
 use crate::types::mode::Mode;
 use crate::util::text::clip;
@@ -96,6 +97,9 @@ pub async fn agent(
 ) -> Result<Agent, Halt> {
     let start = cx.handle.start();
     warn_of_unused_fields(cx);
+    if let Some(skill) = start.skill.as_ref().and_then(|name| cx.run.skills.get(name)) {
+        skills::grant(cx, skill);
+    }
     if start.worktree {
         set_up_worktree(cx).await?;
     }

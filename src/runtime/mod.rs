@@ -21,6 +21,7 @@ mod plan;
 mod refusals;
 mod resume;
 mod rewind;
+mod skills;
 mod spawn;
 mod start_run;
 mod worktree_tools;

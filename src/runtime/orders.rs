@@ -6,12 +6,11 @@ use super::mention::Mentions;
 use super::plan::Plan;
 use super::resume::{self, message_child};
 use super::spawn::spawn;
-use super::{agent_tools, evidence};
+use super::{agent_tools, evidence, skills};
 use crate::acceptance::Acceptance;
 use crate::agent::{Agent, Halt, Report, notes};
 use crate::definition::{Definition, Invocation};
 use crate::session::{AgentHandle, Context, Run};
-use crate::tool::skill_text;
 use crate::types::event::{Activity, EventKind, MAIN, Start};
 use crate::types::message::{Message, Prompt};
 use crate::types::receipt::{Receipt, Status};
@@ -26,7 +25,7 @@ impl Orders {
         resume::take_up_children(agent).await?;
         if !cx.handle.start().resumed {
             announce_changes(agent);
-            use_skill(&cx).await;
+            skills::use_typed(&cx).await?;
         }
         if let Some(lines) = self.0.lines.take()
             && let Some(only) = run_directly(agent, lines).await?
@@ -234,14 +233,5 @@ fn announce_changes(agent: &Agent) {
         if agent.toolbox.get(tool).is_some() && !said(list.trim()) {
             cx.handle.tell(format!("The {what} have changed. These are available now:\n{list}"));
         }
-    }
-}
-
-/// A prompt of the form `/name arguments` brings that skill's text with it.
-async fn use_skill(cx: &Arc<Context>) {
-    let Some(command) = cx.run.typed.trim().strip_prefix('/') else { return };
-    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    if let Some(skill) = cx.run.skills.get(name).filter(|skill| skill.user_invocable) {
-        cx.handle.tell(skill_text(cx, skill, arguments.trim()).await);
     }
 }

@@ -122,6 +122,10 @@ impl Plan {
         start: Start,
         mut demands: Acceptance,
     ) -> Result<Self, Error> {
+        let definition = match start.skill.as_ref().and_then(|name| run.skills.get(name)) {
+            Some(skill) => Arc::new(skill.narrow(&definition)),
+            None => definition,
+        };
         let mut chosen = choose_model(run, parent, &definition)?;
         if let (Some(asked), Some(parent)) = (&start.asked_model, parent) {
             chosen =

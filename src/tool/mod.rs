@@ -14,7 +14,6 @@ mod patch;
 mod plain;
 mod read;
 mod schema;
-mod skill;
 mod staged;
 mod todo;
 mod toolbox;
@@ -32,7 +31,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use skill::skill_text;
 pub use toolbox::Toolbox;
 
 use crate::permission::Action;
@@ -113,6 +111,10 @@ pub trait Callable: Send + Sync {
     fn name(&self) -> &str;
     fn spec(&self) -> ToolSpec;
     fn order(&self) -> Order;
+    /// The order of one call, which may depend on what it names.
+    fn order_of(&self, _input: &Value, _cx: &Context) -> Order {
+        self.order()
+    }
     /// Makes the arguments fit the schema where their meaning is plain. Gives the keys it dropped.
     fn mend(&self, input: &mut Value) -> Vec<String>;
     /// The calls of other tools that a call is judged as, if it is not judged as itself.
@@ -137,6 +139,9 @@ pub trait Builtin: Send + Sync {
 
     fn judged_as(&self, _input: &Self::Input, _cx: &Context) -> Result<Action, Fault> {
         Ok(Action::Harmless)
+    }
+    fn delegates(&self, _input: &Value, _cx: &Context) -> bool {
+        false
     }
     fn split(&self, _input: Self::Input) -> Result<Vec<Part>, Fault> {
         Ok(Vec::new())
@@ -167,6 +172,10 @@ impl<T: Builtin> Callable for T {
 
     fn order(&self) -> Order {
         T::ORDER
+    }
+
+    fn order_of(&self, input: &Value, cx: &Context) -> Order {
+        if self.delegates(input, cx) { Order::Delegates } else { T::ORDER }
     }
 
     fn mend(&self, input: &mut Value) -> Vec<String> {

@@ -3,8 +3,7 @@
 use super::external::External;
 use super::patch::ApplyPatch;
 use super::{
-    Builtin, Callable, ask_user, bash, edit, glob, grep, read, skill, todo, web_fetch, web_search,
-    write,
+    Builtin, Callable, ask_user, bash, edit, glob, grep, read, todo, web_fetch, web_search, write,
 };
 use crate::session::{Context, servers};
 use crate::types::message::ToolSpec;
@@ -28,9 +27,6 @@ impl Toolbox {
             tools.push(Box::new(web_search::WebSearch));
         }
         tools.push(Box::new(todo::TodoWrite));
-        if cx.run.skills.iter().any(|skill| skill.model_invocable) {
-            tools.push(Box::new(skill::UseSkill));
-        }
         if cx.is_main() && cx.session.questions.is_some() {
             tools.push(Box::new(ask_user::AskUserQuestion));
         }

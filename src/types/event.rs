@@ -188,6 +188,9 @@ pub struct Start {
     /// The model that it asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) asked_model: Option<String>,
+    /// The skill that it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) skill: Option<String>,
     /// The agent in whose finished worktree it starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) host: Option<String>,

@@ -64,7 +64,7 @@ fn no_module_imports_from_a_layer_above_it() {
 /// The files of `src/definition/`, from the top. Each may use only those after it.
 const DEFINITION: &str = "
     catalog/mod catalog/check catalog/index catalog/listing catalog/subfolders catalog/discover
-    instructions skill/mod skill/file skill/template
+    instructions skill/mod skill/file skill/fork skill/template
     agent/resolve agent/builtin agent/reader agent/fields agent/opencode agent/tools
     agent/describe agent/definition agent/memory
     format/agents_md format/guidance format/markdown format/frontmatter format/keys

@@ -23,6 +23,7 @@ mod real_model;
 mod resume;
 mod runs;
 mod shell;
+mod skills;
 mod supervision;
 mod support;
 mod tools;

@@ -186,7 +186,7 @@ impl Definition {
     }
 
     /// An agent that may not edit must not write through the shell either.
-    pub(super) fn infer_read_only(&mut self) {
+    pub(crate) fn infer_read_only(&mut self) {
         let is_denied = |tool| self.disallowed_tools.iter().any(|rule| rule == tool);
         self.read_only |=
             (is_denied("Edit") && is_denied("Write")) || self.permission_mode == Some(Mode::Plan);

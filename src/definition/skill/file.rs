@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::fork::Fork;
 use super::template::{Piece, Values, pieces};
+use crate::definition::agent::definition::Definition;
 use crate::definition::format::frontmatter::{
     self, Document, HeaderError, flag_of, list_of, text_of,
 };
@@ -13,7 +15,13 @@ use crate::plugin::{self, Plugin};
 
 /// Keys that describe a skill and ask for nothing.
 const LABELS: [&str; 6] = ["license", "metadata", "version", "author", "compatibility", "tags"];
-const KEYS: [&str; 8] = [
+const KEYS: &[&str] = &[
+    "context",
+    "agent",
+    "background",
+    "model",
+    "effort",
+    "disallowed-tools",
     "name",
     "description",
     "when_to_use",
@@ -44,6 +52,8 @@ pub struct Skill {
     pub path: PathBuf,
     /// What was dropped or held back while reading it.
     pub warnings: Vec<String>,
+    /// Set if it runs as a subagent.
+    pub(crate) fork: Option<Fork>,
     pub(super) is_held_back: bool,
     pub(super) is_from_plugin: bool,
     pub(super) alias: Option<String>,
@@ -88,7 +98,9 @@ impl Skill {
         };
         let mut about = Vec::new();
         let mut unused = Vec::new();
-        for field in &document.fields {
+        let mut fields = document.fields;
+        skill.fork = Fork::take_from(&mut fields);
+        for field in &fields {
             let value = &field.value;
             let text = text_of(value);
             let words = || list_of(value).iter().flat_map(|entry| split_rules(entry)).collect();
@@ -128,7 +140,23 @@ impl Skill {
         self.variables.extend_from_slice(&plugin.variables);
         let rules = std::mem::take(&mut self.allowed_tools);
         self.approve(rules);
+        if let Some(agent) = self.fork.as_mut().and_then(|fork| fork.agent.as_mut())
+            && plugin.root.join(format!("agents/{agent}.md")).is_file()
+        {
+            *agent = format!("{}:{agent}", plugin.name);
+        }
         self
+    }
+
+    /// `agent`, as it is when it runs this skill.
+    pub(crate) fn narrow(&self, agent: &Definition) -> Definition {
+        let mut agent = agent.clone();
+        if let Some(fork) = &self.fork {
+            agent.effort = fork.effort.or(agent.effort);
+            agent.disallowed_tools.extend_from_slice(&fork.disallowed_tools);
+            agent.infer_read_only();
+        }
+        agent
     }
 
     fn approve(&mut self, rules: Vec<String>) {

@@ -1,6 +1,7 @@
 //! Finding skills and custom commands.
 
 mod file;
+mod fork;
 mod template;
 
 use std::path::{Path, PathBuf};
@@ -154,22 +155,38 @@ impl Skills {
 
     /// One `- name: description` line for each skill that a model may call, in about 6 KB at most.
     pub fn listing(&self) -> String {
-        let skills: Vec<_> = self.iter().filter(|skill| skill.model_invocable).collect();
-        let list = |length| {
-            let line = |skill: &&Skill| match length {
-                0 => format!("- {}", skill.name),
-                _ => format!("- {}: {}", skill.name, text::shorten(&skill.description, length)),
-            };
-            skills.iter().map(line).collect::<Vec<_>>().join("\n")
-        };
-        let mut listings = [1536, 400, 150, 60, 0].into_iter().map(list);
-        listings.find(|listing| listing.len() <= LISTING_BUDGET).unwrap_or_else(|| {
-            let names = list(0);
-            let head = &names[..names.floor_char_boundary(LISTING_BUDGET)];
-            let head = head.rsplit_once('\n').map_or("", |(whole_lines, _)| whole_lines);
-            format!("{head}\n({} more are not listed.)", skills.len() - head.lines().count())
-        })
+        list(&self.iter().filter(|skill| skill.model_invocable).collect::<Vec<_>>())
     }
+
+    /// The same, of those that have every word of `query`, if any do.
+    pub(crate) fn like(&self, query: &str) -> String {
+        let words: Vec<String> = text::words(query).collect();
+        let has_all = |skill: &&Skill| {
+            let about = format!("{} {}", skill.name, skill.description).to_lowercase();
+            skill.model_invocable && words.iter().all(|word| about.contains(word))
+        };
+        let found: Vec<_> = self.iter().filter(has_all).collect();
+        if found.is_empty() { self.listing() } else { list(&found) }
+    }
+}
+
+/// As much of each description as fits, or else as many names.
+fn list(skills: &[&Skill]) -> String {
+    let list = |length| {
+        let line = |skill: &&Skill| match length {
+            0 => format!("- {}", skill.name),
+            _ => format!("- {}: {}", skill.name, text::shorten(&skill.description, length)),
+        };
+        skills.iter().map(line).collect::<Vec<_>>().join("\n")
+    };
+    let mut listings = [1536, 400, 150, 60, 0].into_iter().map(list);
+    listings.find(|listing| listing.len() <= LISTING_BUDGET).unwrap_or_else(|| {
+        let names = list(0);
+        let head = &names[..names.floor_char_boundary(LISTING_BUDGET)];
+        let head = head.rsplit_once('\n').map_or("", |(whole_lines, _)| whole_lines);
+        let more = skills.len() - head.lines().count();
+        format!("{head}\n(Give Skill a keyword to search: {more} more are not listed.)")
+    })
 }
 
 /// The folders in `top` that hold a skill, by name.

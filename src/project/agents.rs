@@ -57,7 +57,7 @@ impl Project {
 
     /// The agent with this name or handle. The error lists the nearest names.
     pub fn agent(&self, name: &str) -> Result<Arc<Definition>, Error> {
-        self.catalog()?.find(name.trim_start_matches('@')).map_err(Error::usage)
+        self.catalog()?.find(name.trim_start_matches('@'))
     }
 
     /// The model that `agent` runs on as the main agent's child, and why, in words.

@@ -56,7 +56,7 @@ pub async fn new_demands(
     let name = sole.as_ref().map(|agent| agent.start().name.clone());
     let shared = session.clone();
     let definition = blocking(move || match name {
-        Some(name) => shared.services.catalog().find(&name).map_err(Error::usage),
+        Some(name) => shared.services.catalog().find(&name),
         None => shared.main_definition(None),
     });
     let acceptance = plan::acceptance_of(session, &*definition.await?, session.acceptance.clone())?;

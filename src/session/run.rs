@@ -137,8 +137,7 @@ impl Run {
         }
         let run = self.clone();
         let name = name.to_owned();
-        let found = blocking(move || run.catalog.find_among(&name, &|agent| run.admits(agent)));
-        found.await.map_err(Error::usage)
+        blocking(move || run.catalog.find_among(&name, &|agent| run.admits(agent))).await
     }
 
     /// What the user should know of the settings and files that it starts from.

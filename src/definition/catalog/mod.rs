@@ -21,6 +21,7 @@ use crate::definition::format::files::link_out;
 use crate::definition::format::keys::Key;
 use crate::definition::format::problem::Problem;
 use crate::definition::format::text;
+use crate::types::error::Error;
 
 /// The agents given to the program, the project's, the user's, plugins' and the built-in ones.
 #[derive(Debug)]
@@ -90,7 +91,7 @@ impl Catalog {
     }
 
     /// Like [`Self::get`], but waits for the search of subfolders. The error lists near names.
-    pub fn find(&self, name: &str) -> Result<Arc<Definition>, String> {
+    pub fn find(&self, name: &str) -> Result<Arc<Definition>, Error> {
         self.find_among(name, &|_| true)
     }
 
@@ -99,13 +100,13 @@ impl Catalog {
         &self,
         name: &str,
         offered: &dyn Fn(&Definition) -> bool,
-    ) -> Result<Arc<Definition>, String> {
+    ) -> Result<Arc<Definition>, Error> {
         let after_search = || {
             self.subfolders.wait();
             self.get(name)
         };
         let unknown = || self.fault(name).unwrap_or_else(|| self.unknown(name, offered));
-        self.get(name).or_else(after_search).ok_or_else(unknown)
+        self.get(name).or_else(after_search).ok_or_else(|| Error::usage(unknown()))
     }
 
     fn unknown(&self, name: &str, offered: &dyn Fn(&Definition) -> bool) -> String {
@@ -199,7 +200,9 @@ impl Catalog {
         let agents = self.all();
         let mut problems = self.problems();
         for agent in agents.iter().filter(|agent| agent.source != Source::Builtin) {
-            problems.extend(check::advise(agent, available, |name| self.find(name).err()));
+            problems.extend(check::advise(agent, available, |name| {
+                Some(self.find(name).err()?.to_string())
+            }));
         }
         for loser in self.index().shadowed.iter().filter(|agent| agent.source != Source::Builtin) {
             let Some(winner) = self.index().names.get(&loser.name.to_lowercase()) else { continue };

@@ -21,7 +21,7 @@ fn the_builtins_load_cleanly() {
         agents.iter().flat_map(|agent| agent.tools.iter().flatten().chain(&agent.disallowed_tools));
     assert!(named.all(|tool| BUILTIN_TOOLS.contains(&tool.as_str())));
     assert_eq!(catalog.get("explorer").unwrap().name, "Explore");
-    assert_has(catalog.find("verfier").unwrap_err(), "the nearest are Verifier,");
+    assert_has(catalog.find("verfier").unwrap_err().to_string(), "the nearest are Verifier,");
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn files_that_cannot_load_are_named_and_hide_nothing() {
     let catalog = scratch.load(true);
     assert_eq!(catalog.all().len(), 7);
     assert!(catalog.get("good").is_some());
-    assert_has(catalog.find("wide").unwrap_err(), "wide.md: the file is not UTF-8");
+    assert_has(catalog.find("wide").unwrap_err().to_string(), "wide.md: the file is not UTF-8");
     let problems = catalog.problems();
     let of = |name: &str| problems.iter().find(|problem| problem.path.ends_with(name)).unwrap();
     for (name, _, cause) in bad {

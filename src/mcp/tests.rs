@@ -37,7 +37,7 @@ async fn tools_of_every_page_get_valid_names_and_schemas() {
     let names: Vec<_> = tools.iter().map(|tool| tool.spec.name.as_str()).collect();
     assert_eq!(names[6..], ["mcp__my_db__a_b", "mcp__my_db__a_b_7"]);
     assert!(tools[0].read_only && !tools[1].read_only);
-    assert_eq!(tools[0].spec.schema, json!({"type": "object", "properties": {}}));
+    assert_eq!(tools[1].spec.schema, json!({"type": "object", "properties": {}}));
     assert_eq!(call(&connection, "a.b", json!({})).await.unwrap(), "dotted");
 }
 

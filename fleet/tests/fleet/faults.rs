@@ -152,9 +152,13 @@ fn an_outage_is_waited_out_in_one_try_and_the_map_says_so() {
     let rig = Rig::new("a\n");
     let reset = Gate::default();
     let is_reset = reset.clone();
-    let model = Server::new(move |request| match request.turn {
-        1 if !is_reset.is_open() => Reply::overloaded(),
-        _ => write_item(request),
+    let mut has_answered = false;
+    let model = Server::new(move |request| {
+        // An outage also fails the small request that tells it from one agent's trouble.
+        if std::mem::replace(&mut has_answered, true) && !is_reset.is_open() {
+            return Reply::overloaded();
+        }
+        if request.asks("Do <") { write_item(request) } else { Reply::text("Up") }
     });
     let worker = rig.worker(&model);
     let map = rig.map().spawn(&[]);

@@ -364,14 +364,14 @@ fn models_are_chosen_by_variable_then_flag_then_definition_then_parent() {
 fn a_call_may_choose_a_model_below_the_flag_and_within_its_provider() {
     let project = Project::new();
     let lab = Server::script([]);
-    project.config(&lab.provider("lab", Protocol::Responses));
     project.agent("dear", "---\nname: dear\ndescription: d\nmodel: opus\n---\nx");
     let chosen = |asked: &str, flags: &[&str]| {
         let mut call = task("dear", "BRIEF");
         call["model"] = json!(asked);
         let model = delegating(Reply::call("Agent", call), |_| Reply::text("ok"));
-        let program = project.deputize(&model).env("OLLAMA_HOST", &model.url);
-        let receipt = program.args(flags).ask("go").success().receipt("dear");
+        let ollama = model.provider("ollama", Protocol::Chat);
+        project.config(&(lab.provider("lab", Protocol::Responses) + &ollama));
+        let receipt = project.deputize(&model).args(flags).ask("go").success().receipt("dear");
         let id = model.asked("BRIEF")[0].model.clone();
         format!("{id} {} {}", receipt["model_source"], receipt["warnings"]).replace('"', "")
     };

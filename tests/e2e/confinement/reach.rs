@@ -81,7 +81,8 @@ fn another_process_of_the_same_user_cannot_be_signalled_or_read() {
         let tried = work(world, "reader", BYPASS, &scripts.map(|script| Reply::bash(&script)));
 
         tried.assert_worked(&[false; 2]);
-        assert_eq!(bystander.interrupt().code, 130, "it was alive until now");
+        bystander.signal(rustix::process::Signal::TERM);
+        assert_eq!(bystander.wait().code, 143, "it was alive until now");
     });
 }
 

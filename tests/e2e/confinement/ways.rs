@@ -116,6 +116,11 @@ fn try_ways(world: &World, agent: &str, chosen: Range<usize>) -> (Run, Server) {
     let task = |way| json!({"description": "d", "subagent_type": agent, "prompt": brief(way)});
     let start = Reply::calls("Agent", chosen.map(task));
     let model = Server::new(move |request| {
+        // A background command would be stopped with its agent.
+        if let Some(job) = request.results.first().and_then(|it| it.text.strip_prefix("task_id: "))
+        {
+            return Reply::bash(&format!("wait {}", job.lines().next().unwrap()));
+        }
         let way = request.first_user_text.strip_prefix("WAY ");
         let next = match way {
             Some(way) => ways[way.parse::<usize>().unwrap()].get(request.turn),

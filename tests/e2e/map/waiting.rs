@@ -3,12 +3,14 @@
 use super::*;
 
 /// Each item runs a command and then reports, which meets a limit until `reset` opens.
-fn limited(reset: &Gate) -> Server {
+fn limited(reset: &Gate, at_once: usize) -> Server {
     let reset = reset.clone();
     Server::new(move |request| match request.turn {
         0 => Reply::bash(&format!("echo once >> {}.txt", item_of(request))),
         _ if reset.is_open() => Reply::text("done"),
-        _ => Reply::rate_limited(3600),
+        // A pause would interrupt a command that is still running.
+        _ => Reply::rate_limited(3600)
+            .when(move |seen| seen.iter().filter(|it| it.turn == 1).count() >= at_once),
     })
 }
 
@@ -28,7 +30,7 @@ fn a_paused_map_takes_its_items_up_where_they_stood() {
     for isolation in [&[][..], &["--isolation", "worktree", "--merge"]] {
         let project = project_with(numbers(6));
         let reset = Gate::default();
-        let model = limited(&reset);
+        let model = limited(&reset, 2);
         let command = || {
             let flags = ["--max-wait", "1m", "--max-parallel", "2", "--allowedTools", "Bash"];
             map(&project, &model).args(&["--agent", "general-purpose"]).args(&flags).args(isolation)
@@ -58,7 +60,7 @@ fn a_paused_map_takes_its_items_up_where_they_stood() {
 fn the_items_of_a_paused_run_that_was_deleted_start_again() {
     let project = project_with("a\n");
     let reset = Gate::default();
-    let model = limited(&reset);
+    let model = limited(&reset, 1);
     map(&project, &model).run(&["--max-wait", "1m"]).exits(3);
     project.offline().run(&["runs", "delete", "--older-than", "0s"]).success();
     reset.open();

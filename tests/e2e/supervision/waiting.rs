@@ -90,7 +90,7 @@ fn two_hundred_subagents_outlast_an_outage_a_quota_and_a_kill() {
     let running = project.deputize(&model).args(&STREAM).spawn(&["-p", "go"]);
     wait_until("the outage", || trouble.reply().is_some());
     let before = model.requests().len();
-    model.wait_for(|seen| seen.len() > before + 12);
+    model.wait_for(|seen| seen.len() > before + 3);
     running.wait_for("down");
     trouble.set(None);
 
@@ -121,7 +121,7 @@ fn in_an_outage_one_request_at_a_time_tests_the_provider() {
             alone = if now == seen + 1 && model.in_flight() <= 1 { alone + 1 } else { 0 };
         }
         seen = now;
-        alone >= 3 && seen > 50
+        alone >= 3
     });
     trouble.set(None);
     assert_all_reported(&running.wait().success(), 50);

@@ -271,8 +271,8 @@ pub enum Source {
     Project,
     /// The user's home.
     User,
-    /// A plugin that Claude Code has installed.
-    Plugin,
     /// Compiled in.
     Builtin,
+    /// A plugin that Claude Code has installed. Its agents have its name before their own.
+    Plugin,
 }

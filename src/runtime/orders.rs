@@ -12,7 +12,7 @@ use crate::agent::{Agent, Halt, Report, notes};
 use crate::definition::{Definition, Invocation};
 use crate::session::{AgentHandle, Context, Run};
 use crate::types::event::{Activity, EventKind, MAIN, Start};
-use crate::types::message::{Message, Prompt};
+use crate::types::message::Message;
 use crate::types::receipt::{Receipt, Status};
 use crate::util::text::one_line;
 
@@ -98,9 +98,7 @@ async fn run_directly(
 
 /// Starts a mentioned agent in the main agent's stead.
 async fn start_ordered(cx: &Arc<Context>, definition: &Definition, task: &str) -> Result<(), Halt> {
-    let attached = &cx.run.attached;
-    let text = format!("{task}\n\n{}", attached.text).trim_end().to_owned();
-    let brief = Prompt { images: attached.images.clone(), ..text.into() };
+    let brief = cx.run.brief(task);
     let start = Start {
         name: definition.name.clone(),
         description: one_line(task, 120),

@@ -18,7 +18,7 @@ use crate::session::Context;
 use crate::shell;
 use crate::tool::{Builtin, Fault, Job, Order, Output};
 use crate::types::event::{Activity, EventKind, Start};
-use crate::types::message::{Prompt, ToolCall};
+use crate::types::message::ToolCall;
 use crate::types::receipt::CommandRun;
 
 pub struct UseSkill;
@@ -105,9 +105,7 @@ pub async fn use_typed(cx: &Arc<Context>) -> Result<(), Halt> {
         skill: Some(skill.name.clone()),
         ..Start::default()
     };
-    let attached = &cx.run.attached;
-    let text = format!("{}\n\n{}", expand(cx, skill, arguments).await, attached.text);
-    let brief = Prompt { images: attached.images.clone(), ..text.trim_end().to_owned().into() };
+    let brief = cx.run.brief(&expand(cx, skill, arguments).await);
     let plan = Plan::for_task(&cx.run, Some(cx), start, brief, Acceptance::default()).await;
     let failed = |why| Halt::failed(format!("/{} did not start: {why}", skill.name));
     let child = plan.and_then(spawn).map_err(failed)?;

@@ -46,6 +46,13 @@ struct Attempt<'a> {
     is_test: bool,
 }
 
+impl Attempt<'_> {
+    /// Whether its provider has answered this process, or the run that it carries on.
+    fn has_answered(&self) -> bool {
+        self.provider.has_answered() || self.model.has_answered()
+    }
+}
+
 impl Context {
     /// Sends `request` to the agent's model. `activity` is shown at each try.
     pub async fn ask(
@@ -80,7 +87,7 @@ impl Context {
                     Some(Err(error)) => error,
                     None => continue,
                 };
-                let is_down = error.may_pass() && !provider.has_answered() && !model.has_answered();
+                let is_down = error.may_pass() && !attempt.has_answered();
                 match self.recover(attempt, error, &mut retries).await {
                     Err(Unanswered::Failed(why)) if self.is_trying_fallback() => {
                         self.give_up_fallback(&why);
@@ -132,7 +139,7 @@ impl Context {
         let Attempt { model, provider, is_test } = attempt;
         let text = self.services.secrets.mask(&error.to_string()).into_owned();
         tracing::debug!(model = model.name, is_test, error = text, "a request failed");
-        let has_answered = provider.has_answered() || model.has_answered();
+        let has_answered = attempt.has_answered();
         let is_long =
             |pause| pause >= LONGEST_PAUSE || self.max_wait().is_some_and(|it| pause > it);
         match error {

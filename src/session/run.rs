@@ -120,6 +120,12 @@ impl Run {
         }
     }
 
+    /// The brief of an agent that the user ordered: its task, with what the user attached.
+    pub fn brief(&self, task: &str) -> Prompt {
+        let text = format!("{task}\n\n{}", self.attached.text).trim_end().to_owned();
+        Prompt { images: self.attached.images.clone(), ..text.into() }
+    }
+
     /// Whether a model may start this agent in this run.
     pub fn admits(&self, definition: &Definition) -> bool {
         let is_named = || {

@@ -7,11 +7,10 @@ use serde_json::Value;
 use super::{BadFile, Plugin, read_object};
 
 /// Parts that have no effect here: their key, their usual place, and their name.
-const UNUSED: [(&str, &str, &str); 6] = [
+const UNUSED: [(&str, &str, &str); 5] = [
     ("hooks", "hooks/hooks.json", "hooks"),
     ("mcpServers", ".mcp.json", "MCP servers"),
     ("lspServers", ".lsp.json", "language servers"),
-    ("workflows", "workflows", "workflows"),
     ("outputStyles", "output-styles", "output styles"),
     ("bin", "bin", "programs in bin"),
 ];
@@ -77,7 +76,9 @@ impl Manifest {
         if !self.root.join("skills").is_dir() && self.root.join("SKILL.md").is_file() {
             skills.push(self.root.clone());
         }
-        Plugin { name: self.name, root: self.root, agents, commands, skills, variables, unused }
+        let workflows = self.places_of("workflows", warnings);
+        let Self { name, root, .. } = self;
+        Plugin { name, root, agents, commands, skills, workflows, variables, unused }
     }
 
     /// Where the parts of one kind are. Listed agents and commands replace the usual folder, and

@@ -29,6 +29,8 @@ pub struct Plugin {
     pub commands: Vec<PathBuf>,
     /// Skills' folders, and folders of those.
     pub skills: Vec<PathBuf>,
+    /// Scripts, and folders of those.
+    workflows: Vec<PathBuf>,
     /// What each `${NAME}` in its texts stands for.
     pub variables: Vec<(String, String)>,
     /// The kinds of part that it has and that have no effect here.
@@ -60,6 +62,16 @@ impl Plugins {
         }
         plugins
     }
+
+    /// Each workflow script, with the name of its plugin.
+    #[allow(dead_code)]
+    pub fn workflow_files(&self) -> Vec<(String, PathBuf)> {
+        let of_plugin = |plugin: &Plugin| {
+            let name = plugin.name.clone();
+            plugin.workflow_files().into_iter().map(move |file| (name.clone(), file))
+        };
+        self.enabled.iter().flat_map(of_plugin).collect()
+    }
 }
 
 impl Plugin {
@@ -68,6 +80,21 @@ impl Plugin {
         let subfolders = file.strip_prefix(top).ok().and_then(Path::parent).unwrap_or("".as_ref());
         let subfolders = subfolders.iter().map(|folder| format!("{}:", folder.display()));
         format!("{}:{}{name}", self.name, subfolders.collect::<String>())
+    }
+
+    /// Its `.js` files, by name.
+    fn workflow_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for place in &self.workflows {
+            match place.read_dir() {
+                Ok(entries) => files.extend(entries.flatten().map(|entry| entry.path())),
+                Err(_) => files.push(place.clone()),
+            }
+        }
+        files.retain(|file| file.extension().is_some_and(|it| it == "js") && file.is_file());
+        files.sort();
+        files.dedup();
+        files
     }
 
     /// `text` with its variables filled in.

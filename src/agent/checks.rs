@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::conclude::MOST_FAILURES;
-use super::originals::{Originals, own_worktree};
+use super::originals::Originals;
 use super::{Agent, Halt};
 use crate::acceptance::Check;
 use crate::baseline::Restated;
@@ -18,7 +18,7 @@ use crate::types::message::ToolCall;
 use crate::types::receipt::{self, Status, listed};
 use crate::util::disk::blocking;
 use crate::util::text::clip;
-use crate::worktree::MergeCheck;
+use crate::worktree::{MergeCheck, Worktree};
 
 impl Agent {
     /// Notes what its checks begin from, before it can change that.
@@ -29,10 +29,13 @@ impl Agent {
         if checks.is_empty() {
             return Ok(());
         }
-        let Some(worktree) = own_worktree(cx) else { return Ok(()) };
+        let Some(worktree) = self.worktree() else { return Ok(()) };
         let hidden = cx.session.rules.read().hidden_paths(&cx.scope());
         worktree.update_checks(|kept| {
-            kept.commands.retain(|old| checks.iter().any(|check| check.command == old.command));
+            // The checks of all who have worked there stand.
+            if !kept.revisited {
+                kept.commands.retain(|old| checks.iter().any(|it| it.command == old.command));
+            }
             // Any other is kept once it has been let through.
             for check in checks.iter().filter(|check| check.trusted) {
                 kept.add(self.for_merge(&check.command, check.network));
@@ -118,7 +121,7 @@ impl Agent {
         let command = call.input["command"].as_str().unwrap_or(&check.command);
         let given = command.to_owned();
         let restated = self.with_originals(move |originals| originals.restate(&given)).await?;
-        if let (Some(worktree), Some(restated)) = (own_worktree(cx), &restated) {
+        if let (Some(worktree), Some(restated)) = (self.worktree(), &restated) {
             let kept = worktree.update_checks(|kept| {
                 kept.add(self.for_merge(command, reach != Reach::Confined { network: false }));
                 kept.assigned.extend(restated.assigned.iter().cloned());
@@ -152,6 +155,12 @@ impl Agent {
         let cx = self.cx.clone();
         let done = blocking(move || work(&mut Originals::open(&cx, task, &commands)?)).await;
         done.map(Some).map_err(|error| format!("cannot keep the check's original files: {error}"))
+    }
+
+    /// The worktree that it was given, and not that of an agent above it.
+    fn worktree(&self) -> Option<&Worktree> {
+        let cx = &self.cx;
+        cx.bounds.worktree.as_deref().filter(|_| cx.handle.start().worktree)
     }
 
     fn for_merge(&self, command: &str, network: bool) -> MergeCheck {

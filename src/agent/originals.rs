@@ -129,7 +129,7 @@ fn draft(path: &Path, content: &impl Serialize) -> io::Result<NamedTempFile> {
 }
 
 /// The worktree that was made for this agent, and not for one above it.
-pub fn own_worktree(cx: &Context) -> Option<&Worktree> {
+fn own_worktree(cx: &Context) -> Option<&Worktree> {
     cx.bounds.worktree.as_deref().filter(|worktree| worktree.is_owned_by(&cx.handle.full_id()))
 }
 

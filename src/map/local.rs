@@ -14,7 +14,7 @@ use crate::session::AgentHandle;
 use crate::types::error::Error;
 use crate::types::receipt::{Receipt, Status};
 use crate::util::text::one_line;
-use crate::worktree::{Merge, MergeOptions, Work};
+use crate::worktree::Merge;
 
 /// A map that is ready to run in a conversation. Made by [`Conversation::map`].
 pub struct LocalMap<'a> {
@@ -207,21 +207,9 @@ impl Runner<'_> {
     }
 
     async fn merge(&self, receipts: Vec<Receipt>) -> Vec<Result<Merge, Error>> {
-        let conversation = self.conversation;
-        let worktrees = self.conversation.worktrees();
+        let merger = self.batch.merger(self.onto.as_deref());
         let kept = receipts.iter().map(|receipt| receipt.worktree.as_ref());
-        let branches: Vec<&str> = kept.map(|kept| kept.map_or("", |it| &it.branch)).collect();
-        let fates = match worktrees.fates(&branches).await {
-            Ok(fates) => fates,
-            Err(error) => return vec![Err(error); receipts.len()],
-        };
-        let present = branches.iter().zip(&fates).filter(|(_, fate)| fate.is_none());
-        let work: Vec<Work> = present.map(|(branch, _)| Work::Branch(branch.to_string())).collect();
-        let onto = self.onto.clone();
-        let stop = conversation.session.suspended.clone();
-        let options = MergeOptions { onto, stop, ..MergeOptions::default() };
-        let mut merged =
-            worktrees.merge_all(&work, conversation.folder(), &options).await.into_iter();
-        fates.into_iter().filter_map(|fate| fate.map(Ok).or_else(|| merged.next())).collect()
+        let branches = kept.map(|kept| kept.map_or("", |it| &it.branch));
+        futures::future::join_all(branches.map(|branch| merger.merge_branch(branch))).await
     }
 }

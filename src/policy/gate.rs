@@ -116,7 +116,7 @@ pub(super) async fn execute(tool: &dyn Callable, job: Job<'_>) -> Result<Output,
 }
 
 /// Runs the hooks that follow these calls, and adds what they said and changed to the output.
-pub(super) async fn conclude(
+pub async fn conclude(
     cx: &Context,
     calls: &[(&dyn Callable, &ToolCall)],
     mut notes: Vec<String>,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::plan::{self, NoStart, Plan};
 use super::spawn::{self, spawn};
-use super::worktree_tools::{Left, MergeWorktree, Worktree};
+use super::worktree_tools::{MergeWorktree, Worktree};
 use super::{orders, resume};
 use crate::acceptance::Acceptance;
 use crate::agent::{notes, report};
@@ -178,7 +178,7 @@ async fn delegate(
 ) -> Result<Output, Fault> {
     let description =
         one_line(&given(Some(&input.description)).unwrap_or(input.prompt.clone()), 120);
-    let host = given(input.r#in.as_ref()).map(|id| Left::by(cx, &id)).transpose()?;
+    let host = given(input.r#in.as_ref()).map(|id| child(cx, &id)).transpose()?;
     let start = Start {
         name: input.name(),
         reason: given(input.reason.as_ref())
@@ -186,8 +186,8 @@ async fn delegate(
         description,
         call_id: Some(call.id.clone()),
         background: input.run_in_background == Some(true),
-        worktree: input.isolation.is_some() || host.is_some(),
-        host: host.map(|left| left.owner),
+        worktree: input.isolation.is_some(),
+        host: host.map(|host| host.id.clone()),
         check: given(input.check.as_ref()),
         asked_model: given(input.model.as_ref()),
         skill,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::mcp_call::McpCall;
+use super::merging::Merger;
 use super::plan::Plan;
 use super::spawn::spawn;
 use super::{Conversation, Outcome};
@@ -92,6 +93,11 @@ impl Batch {
     /// Set once it has given up waiting for a provider. Every task then ends at once, as cancelled.
     pub fn paused(&self) -> Option<&Pause> {
         self.run.paused.get()
+    }
+
+    /// Merges into the user's files, while those are on the branch `onto`.
+    pub(crate) fn merger<'a>(&'a self, onto: Option<&'a str>) -> Merger<'a> {
+        Merger { run: &self.run, by: None, call_id: "", onto }
     }
 
     /// Why a task that is started now would end at once, if it would.

@@ -9,11 +9,14 @@ mod batch;
 pub mod builder;
 mod carry_on;
 mod clone;
+#[allow(dead_code, reason = "for workflows")]
+pub(crate) mod command;
 mod conversation;
 mod equip;
 mod evidence;
 mod mcp_call;
 mod mention;
+pub(crate) mod merging;
 mod orders;
 mod outcome;
 mod place;

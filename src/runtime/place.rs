@@ -1,24 +1,63 @@
 //! Where an agent works: in its parent's checkout, a worktree of its own, or another agent's.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
+
+use futures::FutureExt;
 
 use super::spawn::Supervisor;
+use super::worktrees::{gone, owner_of, revisit};
 use crate::sandbox::{self, Level};
-use crate::session::Bounds;
+use crate::session::{Bounds, Slot};
 use crate::types::error::Error;
-use crate::types::event::EventKind;
+use crate::types::event::{Activity, EventKind};
 use crate::types::receipt::WorktreeRef;
-use crate::worktree::{Order, Worktree};
+use crate::worktree::{Access, Hold, Order, Worktree};
 
 impl Supervisor {
+    /// Waits until it may be in its worktree, if it has one. It holds no slot meanwhile, since those
+    /// who are in there may need it.
+    pub(super) async fn enter_worktree(&self, slot: &Slot) -> Hold {
+        let session = &self.plan.run.session;
+        let start = self.handle.start();
+        if !start.worktree {
+            return Hold::default();
+        }
+        let host = start.host.as_ref().and_then(|id| session.agents.get(id));
+        let only_reads = host.is_some() && self.inherited_bounds().read_only;
+        let access = if only_reads { Access::Shared } else { Access::Sole };
+        let mut entering = pin!(async {
+            if let Some(host) = &host {
+                host.ended().await;
+            }
+            let owner = host.as_ref().unwrap_or(&self.handle).full_id();
+            session.services.worktrees.enter(&owner, access).await
+        });
+        if let Some(hold) = (&mut entering).now_or_never() {
+            return hold;
+        }
+        slot.release();
+        self.handle.activity(Activity::Queued);
+        let hold = entering.await;
+        slot.take(&self.handle).await;
+        hold
+    }
+
+    fn inherited_bounds(&self) -> Bounds {
+        let plan = &self.plan;
+        let root = &plan.run.session.services.places.root;
+        match &plan.parent {
+            Some(parent) => parent.bounds.narrowed(&plan.definition),
+            None => Bounds::of_project(root).narrowed(&plan.definition),
+        }
+    }
+
     /// Its bounds and the folder that it starts in, in a worktree if it asks for one.
     pub(super) async fn place(&self, has_prompt: bool) -> Result<(Bounds, PathBuf), Error> {
         let Self { plan, handle, .. } = self;
         let places = &plan.run.session.services.places;
-        let (mut bounds, cwd) = match &plan.parent {
-            Some(parent) => (parent.bounds.narrowed(&plan.definition), &parent.folder),
-            None => (Bounds::of_project(&places.root).narrowed(&plan.definition), &places.cwd),
-        };
+        let mut bounds = self.inherited_bounds();
+        let cwd = plan.parent.as_ref().map_or(&places.cwd, |parent| &parent.folder);
         let own = plan.definition.folder.as_ref().and_then(|it| it.strip_prefix(&places.root).ok());
         let inside = own.or(cwd.strip_prefix(&bounds.checkout).ok());
         if handle.start().worktree {
@@ -46,12 +85,11 @@ impl Supervisor {
         {
             return Ok((worktree, false));
         }
-        let Some(host) = self.handle.start().host.as_ref().and_then(|id| session.agents.get(id))
-        else {
+        let Some(host) = self.handle.start().host.clone() else {
             return Ok((self.new_worktree(&bounds.checkout).await?, true));
         };
-        let gone = || Error::failed(format!("the worktree of {} is merged or discarded", host.id));
-        let (path, base) = worktrees.left_by(&host.full_id()).await?.ok_or_else(gone)?;
+        let host = owner_of(session, &host)?;
+        let (path, base) = worktrees.left_by(&host.full_id()).await?.ok_or_else(|| gone(&host))?;
         if self.is_fresh {
             self.handle.tell(format!(
                 "These files hold the work of another agent, whose task was: {}. `git diff {base:.12}` shows it.",
@@ -62,7 +100,7 @@ impl Supervisor {
             // A copy, so that several can look at once.
             return Ok((self.new_worktree(&path).await?, true));
         }
-        Ok((worktrees.reopen(&host.full_id()).await?.ok_or_else(gone)?, false))
+        Ok((revisit(session, &host).await?, false))
     }
 
     async fn new_worktree(&self, from: &Path) -> Result<Worktree, Error> {

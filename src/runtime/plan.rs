@@ -67,6 +67,8 @@ impl From<NoStart> for Error {
 
 impl Plan {
     /// The plan for a new subagent of the name in `start`, if its caller may have one.
+    ///
+    /// With an agent's id in `start.host`, it starts in the worktree where that agent has worked.
     pub async fn for_task(
         run: &Arc<Run>,
         parent: Option<&Arc<Context>>,
@@ -82,6 +84,10 @@ impl Plan {
         if let Some(why) = objection {
             tracing::debug!(agent = definition.name, why, "an agent may not start");
             return Err(NoStart::Refused(why));
+        }
+        if let Some(host) = &start.host {
+            start.host = Some(super::worktrees::owner_of(&run.session, host)?.id.clone());
+            start.worktree = true;
         }
         let is_ordered = run.mentioned.contains(&definition.name);
         let mut history = Vec::new();

@@ -17,6 +17,7 @@ use crate::session::{AgentHandle, Context, Slot, TimeLimit};
 use crate::types::event::{Activity, Event, EventKind, MAIN, Start};
 use crate::types::receipt::{Receipt, Status};
 use crate::util::disk::{blocking, remove_folder};
+use crate::worktree::Hold;
 
 type Ending = Result<Report, Halt>;
 
@@ -114,7 +115,9 @@ impl Supervisor {
             let began = Instant::now();
             // Boxed, so that an agent in the queue is a few hundred bytes.
             let ending = match admitted {
-                Ok(()) => AssertUnwindSafe(self.attempt(slot).boxed()).catch_unwind().await,
+                Ok(_in_worktree) => {
+                    AssertUnwindSafe(self.attempt(slot).boxed()).catch_unwind().await
+                }
                 Err(halt) => Ok(self.end_in_queue(slot, halt).boxed().await),
             };
             let ending = ending.unwrap_or_else(|_| {
@@ -136,7 +139,7 @@ impl Supervisor {
     }
 
     /// Waits for a slot. While others wait for its provider, it leaves the slot to those that can run.
-    async fn queue(&self, slot: &Slot) -> Result<(), Halt> {
+    async fn queue(&self, slot: &Slot) -> Result<Hold, Halt> {
         let provider = self.plan.run.providers.get(&self.plan.model.provider);
         slot.take(&self.handle).await;
         while provider.is_awaited() {
@@ -145,7 +148,7 @@ impl Supervisor {
             provider.no_longer_awaited().await;
             slot.take(&self.handle).await;
         }
-        Ok(())
+        Ok(self.enter_worktree(slot).boxed().await)
     }
 
     async fn end_in_queue(&self, slot: Slot, halt: Halt) -> Ending {

@@ -1,46 +1,44 @@
 //! The tools with which an agent looks at, merges and discards what its children left in worktrees.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent_tools::child;
-use super::worktrees;
+use super::merging::Merger;
+use super::worktrees::{merged_files, owner_of};
 use crate::permission::Action;
-use crate::session::Context;
+use crate::session::{AgentHandle, Context};
 use crate::tool::{Builtin, Fault, Job, Order, Output};
 
 /// A finished worktree.
-pub struct Left {
+struct Left {
     /// The agent that it was made for.
-    pub owner: String,
+    owner: Arc<AgentHandle>,
     branch: String,
     /// What all who worked there have changed.
     files: BTreeSet<String>,
 }
 
 impl Left {
-    pub fn by(cx: &Context, id: &str) -> Result<Self, Fault> {
+    fn by(cx: &Context, id: &str) -> Result<Self, Fault> {
         let child = child(cx, id)?;
-        let busy = |id: &str| Fault::from(format!("{id} is still running. Wait for its report."));
-        if child.is_running() {
-            return Err(busy(&child.id));
-        }
-        let worktree = child.receipt().worktree;
-        let branch = worktree.ok_or_else(|| format!("{} left no worktree.", child.id))?.branch;
+        let owner = owner_of(&cx.session, &child.id).map_err(|error| error.to_string())?;
         let mut files = BTreeSet::new();
         for other in cx.handle.children() {
-            let receipt = other.receipt();
-            if receipt.worktree.is_some_and(|worktree| worktree.branch == branch) {
-                if other.is_running() {
-                    return Err(busy(&other.id));
-                }
-                files.extend(receipt.files_changed);
+            if other.id != owner.id && other.start().host.as_ref() != Some(&owner.id) {
+                continue;
             }
+            if other.is_running() {
+                return Err(format!("{} is still running. Wait for its report.", other.id).into());
+            }
+            files.extend(other.receipt().files_changed);
         }
-        let owner = child.start().host.clone().unwrap_or(child.id.clone());
+        let worktree = owner.receipt().worktree;
+        let branch = worktree.ok_or_else(|| format!("{} left no worktree.", owner.id))?.branch;
         Ok(Self { owner, branch, files })
     }
 }
@@ -77,10 +75,10 @@ impl Builtin for MergeWorktree {
     }
 
     async fn run(&self, input: MergeInput, Job { cx, call, .. }: Job<'_>) -> Result<Output, Fault> {
-        let branch = Left::by(cx, &input.agent_id)?.branch;
-        let by = Some((&*cx.handle, &*call.id));
-        let merged = worktrees::merge(&cx.services, &branch, &cx.bounds.checkout, by).await;
-        let files = merged.map_err(|error| error.to_string())?;
+        let Left { owner, branch, .. } = Left::by(cx, &input.agent_id)?;
+        let merged = Merger { call_id: &call.id, ..Merger::of(cx) }.merge(&owner.id).await;
+        let files = merged.and_then(|merged| merged_files(merged, &branch));
+        let files = files.map_err(|error| error.to_string())?;
         Ok(format!("Merged {branch}: {}", files.join(", ")).into())
     }
 }

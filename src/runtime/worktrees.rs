@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Conversation;
-use crate::session::{AgentHandle, Context, Services, Session};
+use crate::session::{AgentHandle, Context, Session};
 use crate::tool::files;
 use crate::types::error::Error;
 use crate::types::event::{EventKind, MAIN};
@@ -24,11 +24,47 @@ impl Conversation {
         let session = &self.session;
         let main = session.agents.main();
         // A conversation with no run has no prompt to go back to.
-        let by = session.last_run.lock().is_some().then_some((&*main, ""));
-        let files = merge(&session.services, branch, &session.services.places.root, by).await?;
+        let edits = session.last_run.lock().is_some().then(new_edits);
+        let options = MergeOptions { edits, ..MergeOptions::default() };
+        let root = &session.services.places.root;
+        let merged =
+            self.worktrees().merge_with(Work::Branch(branch.into()), root, &options).await?;
+        let files = merged_files(merged, branch)?;
+        record_edits(&main, "", root, &options);
         session.journal.flush(true).await?;
         Ok(files)
     }
+}
+
+/// The agent for which the worktree was made that the agent `id` has worked in.
+pub fn owner_of(session: &Session, id: &str) -> Result<Arc<AgentHandle>, Error> {
+    let find = |id: &str| {
+        session.agents.get(id).ok_or_else(|| Error::usage(format!("there is no agent `{id}`")))
+    };
+    let agent = find(id)?;
+    let start = agent.start();
+    match &start.host {
+        Some(host) => find(host),
+        None if start.worktree => Ok(agent),
+        None => Err(Error::usage(format!("{id} did not work in a worktree of its own"))),
+    }
+}
+
+/// Why nobody can go into the worktree of `owner`, which is not there.
+pub fn gone(owner: &AgentHandle) -> Error {
+    let id = &owner.id;
+    Error::failed(match owner.read(|receipt| receipt.worktree.is_some()) {
+        true => format!("the worktree of {id} is merged or discarded"),
+        false => format!("{id} changed nothing, and so left no worktree"),
+    })
+}
+
+/// Opens the finished worktree of `owner` for more changes, which its checks have not seen.
+pub async fn revisit(session: &Session, owner: &AgentHandle) -> Result<Worktree, Error> {
+    let worktree = session.services.worktrees.reopen(&owner.full_id()).await?;
+    let worktree = worktree.ok_or_else(|| gone(owner))?;
+    worktree.update_checks(|kept| kept.revisited = true)?;
+    Ok(worktree)
 }
 
 /// Closes the worktree that an ending agent asked for, and lets its parent look at what is left.
@@ -82,30 +118,24 @@ async fn close(session: &Session, agent: &AgentHandle, worktree: &Worktree) -> R
     Ok(())
 }
 
-/// Merges `branch` into a checkout, and records its edits as those of an agent's call.
-pub async fn merge(
-    services: &Services,
-    branch: &str,
-    checkout: &Path,
-    by: Option<(&AgentHandle, &str)>,
-) -> Result<Vec<String>, Error> {
-    let edits = Arc::new(Edits::new(files::content));
-    let options = MergeOptions { edits: by.map(|_| edits.clone()), ..MergeOptions::default() };
-    let work = Work::Branch(branch.into());
-    let why = match services.worktrees.merge_with(work, checkout, &options).await? {
-        Merge::Applied(merged) => {
-            let Some((agent, call_id)) = by else { return Ok(merged) };
-            for (path, before, after) in edits.take() {
-                let shown = path.to_string_lossy();
-                files::record(agent, call_id, &checkout.join(&path), &shown, before, after);
-            }
-            return Ok(merged);
-        }
-        Merge::Conflict(files) => format!("these files conflict: {}.", files.join(", ")),
-        Merge::CheckFailed { command, output } => {
-            format!("`{command}` fails on the merged result:\n{output}\n")
-        }
-        Merge::Gone => return Err(Error::failed(format!("{branch} is gone"))),
+/// The files that a merge changed, or else why it changed none.
+pub fn merged_files(merged: Merge, branch: &str) -> Result<Vec<String>, Error> {
+    let why = match merged {
+        Merge::Applied(files) => return Ok(files),
+        Merge::Gone => return Err(Error::failed(format!("{branch} is discarded"))),
+        failure => failure.complaint().unwrap_or_default(),
     };
     Err(Error::failed(format!("nothing was changed, since {why} The work stays on {branch}")))
+}
+
+pub fn new_edits() -> Arc<Edits> {
+    Arc::new(Edits::new(files::content))
+}
+
+/// Records what a merge with these `options` did to `checkout`, as the edits of an agent's call.
+pub fn record_edits(agent: &AgentHandle, call_id: &str, checkout: &Path, options: &MergeOptions) {
+    for (path, before, after) in options.edits.iter().flat_map(|edits| edits.take()) {
+        let shown = path.to_string_lossy();
+        files::record(agent, call_id, &checkout.join(&path), &shown, before, after);
+    }
 }

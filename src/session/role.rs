@@ -7,6 +7,7 @@ use crate::definition::{Definition, Format, Memory};
 use crate::permission::{self, Action, Call, Rule, RuleError};
 use crate::util::path::resolve;
 
+#[derive(Clone)]
 pub struct Role {
     /// `None` gives every tool.
     given: Option<Vec<Rule>>,

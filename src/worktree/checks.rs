@@ -24,6 +24,8 @@ pub struct Checks {
     pub assigned: BTreeSet<String>,
     /// It changed a script, so the checks have not run on its files as they are.
     pub ran_originals: bool,
+    /// It has been open for changes since its agent ended, with the same consequence.
+    pub revisited: bool,
 }
 
 /// A command that must pass on the result of a merge.

@@ -198,7 +198,13 @@ impl Worktrees {
             let record = &note_written(slot, record, &now.git, written).await?;
             let change = Change::with_extras(repository, slot, record, &now, tip.clone()).await?;
             if change.work == record.base || record.awaits_setup {
-                repository.remove(slot, Stage::Partial, &slot.shelf.turn().await?).await?;
+                let turn = slot.shelf.turn().await?;
+                if Checks::of(slot)?.revisited {
+                    // Its owner's receipt still names the branch.
+                    repository.retire(slot, Stage::Merged, &turn).await?;
+                } else {
+                    repository.remove(slot, Stage::Partial, &turn).await?;
+                }
                 return Ok(None);
             }
             git.bytes(&["read-tree", "--reset", &tip]).await?;

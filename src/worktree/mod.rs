@@ -14,6 +14,7 @@ mod create;
 mod edits;
 mod files;
 mod git;
+mod holds;
 mod import;
 mod lifecycle;
 mod loans;
@@ -29,6 +30,7 @@ mod review;
 mod submodules;
 #[cfg(test)]
 mod tests;
+mod together;
 mod trial;
 mod view;
 
@@ -47,6 +49,8 @@ use checkout::{Checkout, Repository};
 pub use checks::MergeCheck;
 pub(crate) use edits::Edits;
 pub(crate) use git::Git;
+use holds::Holds;
+pub(crate) use holds::{Access, Hold};
 pub(crate) use lifecycle::{Ending, Order, Worktree};
 pub use queue::{MergeOptions, Work};
 use record::{Lock, Record, Slot, Stage, Turn};
@@ -62,6 +66,9 @@ pub struct Worktrees {
     swept: Arc<AtomicBool>,
     tidied: Arc<OnceCell<()>>,
     tester: Option<Arc<dyn Tester>>,
+    /// Who is in each worktree, by its owner.
+    seats: Arc<Holds>,
+    lines: Arc<together::Lines>,
 }
 
 // Its state is on disk, in steps that a crash cannot leave half done.
@@ -83,8 +90,22 @@ pub enum Merge {
         /// The start and the end of what it printed.
         output: String,
     },
-    /// Its branch is gone, and is not known to have been merged. Only a map meets this.
+    /// Its branch is gone, and is not known to have been merged.
     Gone,
+}
+
+impl Merge {
+    /// Why nothing was merged, unless it was.
+    pub(crate) fn complaint(&self) -> Option<String> {
+        match self {
+            Self::Applied(_) => None,
+            Self::Conflict(files) => Some(format!("these files conflict: {}.", files.join(", "))),
+            Self::CheckFailed { command, output } => {
+                Some(format!("`{command}` fails on the merged result:\n{output}\n"))
+            }
+            Self::Gone => Some("its branch is gone.".into()),
+        }
+    }
 }
 
 impl Worktrees {
@@ -96,11 +117,19 @@ impl Worktrees {
             swept: Arc::default(),
             tidied: Arc::default(),
             tester: None,
+            seats: Arc::default(),
+            lines: Arc::default(),
         }
     }
 
     pub(crate) fn tested_by(self, tester: impl Tester + 'static) -> Self {
         Self { tester: Some(Arc::new(tester)), ..self }
+    }
+
+    /// Waits until the worktree of `owner` has room: those who read share it, and one who writes
+    /// has it alone.
+    pub(crate) async fn enter(&self, owner: &str, access: Access) -> Hold {
+        self.seats.take([owner.to_owned()], access).await
     }
 
     /// Merges the agent's own change, three-way, into the working files of the checkout at

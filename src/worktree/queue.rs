@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::checkout::Checkout;
+use super::checkout::{Checkout, Repository};
 use super::checks::{Checks, MergeCheck};
 use super::edits::Edits;
 use super::merge::{self, Change};
@@ -50,6 +50,15 @@ pub struct MergeOptions {
     pub(crate) edits: Option<Arc<Edits>>,
 }
 
+/// One of the merges of a group.
+#[derive(Clone)]
+pub(super) struct Request {
+    pub work: Work,
+    pub edits: Option<Arc<Edits>>,
+    /// A branch that is merged or discarded already gives a result, and not an error.
+    pub may_be_gone: bool,
+}
+
 /// A change that waits.
 pub(super) struct Waiting {
     /// Its place among the results.
@@ -57,7 +66,14 @@ pub(super) struct Waiting {
     pub change: Change,
     pub checks: Checks,
     pub worktree: Option<(Slot, Record)>,
+    edits: Option<Arc<Edits>>,
     _claim: Option<Lock>,
+}
+
+enum Admission {
+    Waits(Box<Waiting>),
+    /// Nothing is left to merge.
+    Settled(Merge),
 }
 
 /// What is to be done with a group.
@@ -77,8 +93,22 @@ impl Worktrees {
     /// Like [`merge`](Self::merge), for several changes in order, with a result for each. They are
     /// tested together, and apart only if that fails.
     pub async fn merge_all(&self, work: &[Work], into: &Path, options: &MergeOptions) -> Results {
+        let request = |work: &Work| Request {
+            work: work.clone(),
+            edits: options.edits.clone(),
+            may_be_gone: false,
+        };
+        self.merge_requests(&Vec::from_iter(work.iter().map(request)), into, options).await
+    }
+
+    pub(super) async fn merge_requests(
+        &self,
+        requests: &[Request],
+        into: &Path,
+        options: &MergeOptions,
+    ) -> Results {
         let mut results = Vec::new();
-        for group in work.chunks(LARGEST_GROUP) {
+        for group in requests.chunks(LARGEST_GROUP) {
             match reported(self.merge_group(group, into, options)).await {
                 Ok(some) => results.extend(some),
                 Err(error) => results.extend(group.iter().map(|_| Err(error.clone()))),
@@ -89,18 +119,19 @@ impl Worktrees {
 
     async fn merge_group(
         &self,
-        work: &[Work],
+        requests: &[Request],
         into: &Path,
         options: &MergeOptions,
     ) -> Result<Results> {
         let target = self.open(into).await?;
         let _alone = target.repository.shelf.merging(&target.root).await?;
         trial::clear(&target).await?;
-        let mut results = vec![Ok(Merge::Applied(Vec::new())); work.len()];
+        let mut results = vec![Ok(Merge::Applied(Vec::new())); requests.len()];
         let mut waiting = Vec::new();
-        for (place, work) in work.iter().enumerate() {
-            match admit(&target, place, work).await {
-                Ok(admitted) => waiting.extend(admitted),
+        for (place, request) in requests.iter().enumerate() {
+            match admit(&target, place, request).await {
+                Ok(Admission::Waits(admitted)) => waiting.push(*admitted),
+                Ok(Admission::Settled(outcome)) => results[place] = Ok(outcome),
                 Err(error) => results[place] = Err(library_error(error)),
             }
         }
@@ -155,6 +186,7 @@ impl Worktrees {
         let mut files = trees(target).await?;
         if let [alone] = group
             && !alone.checks.ran_originals
+            && !alone.checks.revisited
             && alone.first_trees(target).await? == files
         {
             return Ok(step);
@@ -191,10 +223,14 @@ async fn trees(checkout: &Checkout) -> Result<Vec<String>> {
     Ok([now.tree].into_iter().chain(modules.into_iter().map(|it| it.module.tree)).collect())
 }
 
-/// Takes hold of `work`. `None` if it was merged, and only its worktree was left to remove.
-async fn admit(target: &Checkout, place: usize, work: &Work) -> Result<Option<Waiting>> {
+/// Takes hold of the work that is asked for.
+async fn admit(target: &Checkout, place: usize, request: &Request) -> Result<Admission> {
     let repository = &target.repository;
-    let branch = match work {
+    let waits = |change, checks, worktree, claim| {
+        let edits = request.edits.clone();
+        Admission::Waits(Waiting { place, change, checks, worktree, edits, _claim: claim }.into())
+    };
+    let branch = match &request.work {
         Work::Branch(branch) => branch,
         Work::Commits { base, work, checks } => {
             let commit = async |name: &str| {
@@ -206,10 +242,15 @@ async fn admit(target: &Checkout, place: usize, work: &Work) -> Result<Option<Wa
             let journal = format!("refs/deputize/merging/{work}");
             let change = Change { base, name: work.clone(), work, journal };
             let checks = Checks { commands: checks.clone(), ..Checks::default() };
-            return Ok(Some(Waiting { place, change, checks, worktree: None, _claim: None }));
+            return Ok(waits(change, checks, None, None));
         }
     };
     let turn = repository.shelf.turn().await?;
+    if request.may_be_gone
+        && let Some(fate) = fate(repository, branch).await?
+    {
+        return Ok(Admission::Settled(fate));
+    }
     let (slot, record) = find(repository, branch, &[Stage::Ready, Stage::Merged])?;
     let claim = claim(&slot, &turn)?;
     ensure!(
@@ -218,12 +259,22 @@ async fn admit(target: &Checkout, place: usize, work: &Work) -> Result<Option<Wa
     );
     if record.stage == Stage::Merged {
         repository.retire(&slot, Stage::Merged, &turn).await?;
-        return Ok(None);
+        return Ok(Admission::Settled(Merge::Applied(slot.merged_files())));
     }
     private::take_back(repository, &slot, &record).await?;
     let change = Change::of(repository, &slot, &record).await?;
     let checks = Checks::of(&slot)?;
-    Ok(Some(Waiting { place, change, checks, worktree: Some((slot, record)), _claim: Some(claim) }))
+    Ok(waits(change, checks, Some((slot, record)), Some(claim)))
+}
+
+/// What became of `branch`, if it has no worktree any more.
+async fn fate(repository: &Repository, branch: &str) -> Result<Option<Merge>> {
+    Ok(match repository.shelf.slot(branch) {
+        Some(slot) if slot.read()?.is_some_and(|it| it.stage != Stage::Partial) => None,
+        Some(slot) if slot.was_merged() => Some(Merge::Applied(slot.merged_files())),
+        Some(slot) if repository.git.resolve(&slot.reference()).await?.is_some() => None,
+        _ => Some(Merge::Gone),
+    })
 }
 
 async fn apply(target: &Checkout, waiting: &Waiting, options: &MergeOptions) -> Result<Merge> {
@@ -231,9 +282,9 @@ async fn apply(target: &Checkout, waiting: &Waiting, options: &MergeOptions) -> 
     let change = &waiting.change;
     let turn = repository.shelf.turn().await?;
     keep_to_branch(target, options).await?;
-    let outcome = merge::merge(target, change, options.edits.clone()).await?;
+    let outcome = merge::merge(target, change, waiting.edits.clone()).await?;
     match (&outcome, &waiting.worktree) {
-        (Merge::Applied(_), Some((slot, record))) => {
+        (Merge::Applied(files), Some((slot, record))) => {
             // It may have been edited while its merge was tested.
             let now = Change::of(repository, slot, record).await?.work;
             ensure!(
@@ -241,6 +292,7 @@ async fn apply(target: &Checkout, waiting: &Waiting, options: &MergeOptions) -> 
                 "{} is merged as it was, but has been edited since; merge it again",
                 change.name
             );
+            slot.note_merged_files(files)?;
             let removed = repository.retire(slot, Stage::Merged, &turn).await;
             removed.context("the change is merged, but its worktree is not removed")?;
         }

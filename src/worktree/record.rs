@@ -2,7 +2,8 @@
 //!
 //! One repository's worktrees share a folder, its shelf. `SHELF/NAME` holds an agent's files, and
 //! `SHELF/.state/NAME` the record and the agent's private git directory. The file
-//! `SHELF/.retired/NAME` says that its work has been merged or discarded.
+//! `SHELF/.retired/NAME` says that its work has been merged or discarded, and `NAME.files` beside
+//! it which files the merge changed.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -354,6 +355,22 @@ impl Slot {
 
     pub fn was_merged(&self) -> bool {
         fs::read_to_string(self.shelf.0.join(RETIRED).join(&self.name)).is_ok_and(|it| it == MERGED)
+    }
+
+    /// Keeps the files that its merge changed, for whoever asks for that merge again.
+    pub fn note_merged_files(&self, files: &[String]) -> Result<()> {
+        fs::create_dir_all(self.shelf.0.join(RETIRED))?;
+        self.replace(&self.merged_files_note(), &serde_json::to_vec(files)?)
+    }
+
+    /// None are known if plain git merged it.
+    pub fn merged_files(&self) -> Vec<String> {
+        let noted = fs::read(self.merged_files_note()).unwrap_or_default();
+        serde_json::from_slice(&noted).unwrap_or_default()
+    }
+
+    fn merged_files_note(&self) -> PathBuf {
+        self.shelf.0.join(RETIRED).join(format!("{}.files", self.name))
     }
 
     /// Takes the worktree for this process, unless an agent is working in it.

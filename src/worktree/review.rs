@@ -8,7 +8,7 @@ use super::change::Change;
 use super::checkout::{Checkout, Repository};
 use super::git::{Difference, Entry, Git, SUBMODULE};
 use super::record::{Record, Slot, Stage};
-use super::{Merge, Worktrees, find, reported};
+use super::{Worktrees, find, reported};
 use crate::types::error::Error;
 
 /// A worktree that has been neither merged nor discarded.
@@ -109,24 +109,6 @@ impl Worktrees {
                 changes.push(FileChange { path, before, after, modes });
             }
             Ok(changes)
-        })
-        .await
-    }
-
-    /// What became of each of `branches` that has no worktree any more.
-    pub(crate) async fn fates(&self, branches: &[&str]) -> Result<Vec<Option<Merge>>, Error> {
-        reported(async {
-            let Repository { git, shelf, .. } = self.open(&self.root).await?.repository;
-            let mut fates = Vec::new();
-            for slot in branches.iter().map(|branch| shelf.slot(branch)) {
-                fates.push(match slot {
-                    Some(slot) if slot.read()?.is_some_and(|it| it.stage != Stage::Partial) => None,
-                    Some(slot) if slot.was_merged() => Some(Merge::Applied(Vec::new())),
-                    Some(slot) if git.resolve(&slot.reference()).await?.is_some() => None,
-                    _ => Some(Merge::Gone),
-                });
-            }
-            Ok(fates)
         })
         .await
     }

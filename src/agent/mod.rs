@@ -235,7 +235,7 @@ impl Agent {
         };
         let request = Request {
             tools: &self.setup.tools,
-            effort: cx.definition.effort,
+            effort: cx.definition.effort.or(cx.services.config.preferences.effort),
             progress: &progress,
             ..Request::new(&self.setup.system, &self.history.messages, cx.model())
         };

@@ -2,6 +2,7 @@
 
 use crate::session::Context;
 use crate::tool::Toolbox;
+use crate::util::text::one_line;
 
 const SUBAGENT: &str = include_str!("../../agents/prompts/subagent.md");
 const DELEGATION: &str = include_str!("../../agents/prompts/delegation.md");
@@ -20,6 +21,7 @@ pub fn system(cx: &Context, toolbox: &Toolbox, around: &Surroundings) -> String 
     let definition = &cx.definition;
     let has = |tool| toolbox.get(tool).is_some();
     let can_write = has("Write") && !cx.bounds.read_only;
+    let language = cx.services.config.preferences.language.as_ref();
     let sections = [
         Some(definition.prompt.clone()),
         (!cx.is_main()).then(|| SUBAGENT.to_owned()),
@@ -31,6 +33,7 @@ pub fn system(cx: &Context, toolbox: &Toolbox, around: &Surroundings) -> String 
         Some(around.preloaded.to_owned()),
         (!definition.skips_instructions).then(|| cx.run.instructions.text.clone()),
         definition.memory.as_ref().map(|memory| memory.prompt(can_write)),
+        language.filter(|_| cx.is_main()).map(|it| format!("Answer in {}.", one_line(it, 60))),
         around.appended.map(str::to_owned),
         Some(environment(cx, has("Bash"))),
     ];

@@ -6,18 +6,19 @@ use std::path::Path;
 use jsonc_parser::ast;
 use jsonc_parser::cst::CstRootNode;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::HookEvent;
 use super::file::Permissions;
 use super::json::{self, parse_json, unreadable};
+use super::keys::{Keys, is_remark};
 use crate::permission::is_slip_of;
 use crate::types::error::Error;
 
 /// The keys of `permissions` that take rights away.
 const RESTRICTING: [&str; 4] = ["deny", "ask", "defaultMode", "disableBypassPermissionsMode"];
 
-/// The keys of a settings file that concern us. The rest are Claude Code's own.
+/// A settings file's rules and hooks, and its other keys as they were written.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Settings {
@@ -26,7 +27,7 @@ pub(super) struct Settings {
     pub disable_all_hooks: bool,
     pub api_key_helper: Option<String>,
     #[serde(flatten)]
-    others: BTreeMap<String, Value>,
+    others: Map<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,19 +40,29 @@ pub(super) struct SettingsPermissions {
     additional_directories: Vec<String>,
     disable_bypass_permissions_mode: Option<String>,
     #[serde(flatten)]
-    others: BTreeMap<String, Value>,
+    others: Map<String, Value>,
 }
 
 impl Settings {
     /// Reads a settings file, unless a restriction in it would be passed over.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let Some(text) = super::read_optional(path)? else { return Ok(Self::default()) };
-        let settings: Option<Self> = parse_json(&text).map_err(|error| unreadable(path, error))?;
+        Self::parse(path, &text)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {
+        let settings: Option<Self> = parse_json(text).map_err(|error| unreadable(path, error))?;
         let settings = settings.unwrap_or_default();
-        match settings.stray_key().or_else(|| repeated_hook_key(&text)) {
+        match settings.stray_key().or_else(|| repeated_key(text)) {
             Some(why) => Err(unreadable(path, why)),
             None => Ok(settings),
         }
+    }
+
+    pub fn take_other_keys(&mut self) -> Keys {
+        let mut keys = std::mem::take(&mut self.others);
+        keys.insert("permissions".into(), std::mem::take(&mut self.permissions.others).into());
+        Keys::new(keys)
     }
 
     pub fn forbids_bypass(&self) -> bool {
@@ -83,8 +94,7 @@ impl Settings {
             }
         }
         for (key, value) in &self.permissions.others {
-            let is_remark = !key.starts_with(char::is_alphabetic) || key.starts_with("comment");
-            let holds_rules = (value.is_array() || value.is_object()) && !is_remark;
+            let holds_rules = (value.is_array() || value.is_object()) && !is_remark(key);
             if holds_rules || meant(key, &RESTRICTING).is_some() {
                 let known = RESTRICTING.join(", ");
                 return Some(format!("`permissions` has no key `{key}`; it takes allow, {known}"));
@@ -94,8 +104,8 @@ impl Settings {
     }
 }
 
-/// What is wrong if `hooks` has a key twice, since only the last would count.
-fn repeated_hook_key(text: &str) -> Option<String> {
+/// What is wrong if a restriction or a key of `hooks` is there twice: only the last would count.
+fn repeated_key(text: &str) -> Option<String> {
     fn repeated<'a>(value: &'a ast::Value) -> Option<&'a str> {
         if let Some(list) = value.as_array() {
             return list.elements.iter().find_map(repeated);
@@ -108,8 +118,16 @@ fn repeated_hook_key(text: &str) -> Option<String> {
     }
     let settings =
         jsonc_parser::parse_to_ast(text, &Default::default(), &json::options()).ok()?.value?;
-    let key = repeated(&settings.as_object()?.get("hooks")?.value)?;
-    Some(format!("`{key}` is set twice in `hooks`; join the two"))
+    let settings = settings.as_object()?;
+    let count = |key: &str| settings.properties.iter().filter(|it| it.name.as_str() == key).count();
+    let mut restricting = super::settings::RESTRICTING.iter().chain(&super::managed::KEYS);
+    if let Some(key) = restricting.find(|key| count(key) > 1) {
+        return Some(format!("`{key}` is set twice; join the two"));
+    }
+    ["hooks", "sandbox"].into_iter().find_map(|group| {
+        let key = repeated(&settings.get(group)?.value)?;
+        Some(format!("`{key}` is set twice in `{group}`; join the two"))
+    })
 }
 
 impl From<SettingsPermissions> for Permissions {
@@ -126,6 +144,8 @@ impl From<SettingsPermissions> for Permissions {
 pub(super) struct ServerList {
     pub mcp_servers: BTreeMap<String, Value>,
     pub projects: BTreeMap<String, ServerList>,
+    pub disabled_mcpjson_servers: Vec<String>,
+    pub disabled_mcp_servers: Vec<String>,
 }
 
 /// Adds allow rules to the project's `.claude/settings.local.json`, keeping all else in it.

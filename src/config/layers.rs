@@ -1,5 +1,5 @@
-//! Merging: the user's files, then the project's, then the flags. An untrusted project can only
-//! narrow.
+//! Merging: the user's files, the project's, the administrator's, then the flags. An untrusted
+//! project can only narrow.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,11 +17,20 @@ use crate::types::mode::Mode;
 use crate::types::options::Options;
 
 /// One source of settings.
-struct Layer<'a> {
-    origin: String,
-    anchor: &'a Path,
-    trusted: bool,
+pub(super) struct Layer<'a> {
+    pub origin: String,
+    pub anchor: &'a Path,
+    pub trusted: bool,
+    pub is_managed: bool,
 }
+
+impl<'a> Layer<'a> {
+    fn of(path: &Path, anchor: &'a Path, trusted: bool) -> Self {
+        Self { origin: path.display().to_string(), anchor, trusted, is_managed: false }
+    }
+}
+
+const PROJECT_SERVERS: &str = ".mcp.json";
 
 impl Config {
     pub fn load(places: &Places, options: &Options) -> Result<Self, Error> {
@@ -29,6 +38,8 @@ impl Config {
         let mut merge = Merge {
             config: Self { trusted, keys: places.saved_keys()?, ..Self::default() },
             places,
+            project_servers: BTreeMap::new(),
+            auto_from: None,
         };
         let claude = places.home.join(".claude");
         let user_servers: ServerList =
@@ -36,10 +47,15 @@ impl Config {
                 merge.config.warnings.push(format!("no MCP servers are read from {error}"));
                 ServerList::default()
             });
+        let own_servers: ServerList = read_json(&places.servers_file())?;
+        let own_origin = places.servers_file().display().to_string();
+        let users_lists = [(&user_servers, "~/.claude.json"), (&own_servers, &*own_origin)];
 
         merge.settings(&claude.join("settings.json"), &claude, true)?;
         merge.file(&places.config.join("config.toml"), &places.config, true)?;
-        merge.servers(&user_servers.mcp_servers, "~/.claude.json");
+        for (list, origin) in users_lists {
+            merge.servers(&list.mcp_servers, origin);
+        }
 
         let root = &places.root;
         let folders: Vec<&Path> =
@@ -47,23 +63,44 @@ impl Config {
         for folder in folders.into_iter().rev() {
             merge.folder(folder, trusted)?;
         }
-        if let Some(local) = user_servers.projects.get(&*root.to_string_lossy()) {
-            merge.servers(&local.mcp_servers, "~/.claude.json");
+        merge.managed()?;
+        for (list, _) in users_lists {
+            let Some(local) = list.projects.get(&*root.to_string_lossy()) else { continue };
+            let policy = &mut merge.config.mcp_policy;
+            policy.disabled_in_project.extend(local.disabled_mcpjson_servers.clone());
+            policy.switched_off.extend(local.disabled_mcp_servers.clone());
+        }
+        for (name, entry) in std::mem::take(&mut merge.project_servers) {
+            if !merge.config.mcp_policy.disabled_in_project.contains(&name)
+                && merge.admits(trusted, true, "MCP servers")
+            {
+                merge.servers(&[(name, entry)].into(), PROJECT_SERVERS);
+            }
+        }
+        for (list, origin) in users_lists {
+            if let Some(local) = list.projects.get(&*root.to_string_lossy()) {
+                merge.servers(&local.mcp_servers, origin);
+            }
         }
 
+        merge.variables();
         merge.flags(options)?;
         merge.checked()
     }
 }
 
-struct Merge<'a> {
-    config: Config,
-    places: &'a Places,
+pub(super) struct Merge<'a> {
+    pub config: Config,
+    pub places: &'a Places,
+    /// Those of `.mcp.json`, which any file can disable.
+    project_servers: BTreeMap<String, Value>,
+    /// The source that gave the mode as `auto`.
+    auto_from: Option<String>,
 }
 
 impl Merge<'_> {
     /// Whether a setting that is `present` applies. If it waits for trust, that is noted.
-    fn admits(&mut self, trusted: bool, present: bool, what: &str) -> bool {
+    pub fn admits(&mut self, trusted: bool, present: bool, what: &str) -> bool {
         if present && !trusted && !self.config.held_back.iter().any(|held| held == what) {
             self.config.held_back.push(what.to_owned());
         }
@@ -83,10 +120,8 @@ impl Merge<'_> {
         }
         self.settings(&folder.join(".claude/settings.local.json"), folder, trusted)?;
         self.file(&folder.join(".deputize/config.toml"), folder, trusted)?;
-        let list: ServerList = read_json(&folder.join(".mcp.json"))?;
-        if self.admits(trusted, !list.mcp_servers.is_empty(), "MCP servers") {
-            self.servers(&list.mcp_servers, ".mcp.json");
-        }
+        let list: ServerList = read_json(&folder.join(PROJECT_SERVERS))?;
+        self.project_servers.extend(list.mcp_servers);
         Ok(())
     }
 
@@ -99,8 +134,44 @@ impl Merge<'_> {
     }
 
     fn settings(&mut self, path: &Path, anchor: &Path, trusted: bool) -> Result<(), Error> {
-        let settings = Settings::read(path)?;
-        let layer = Layer { origin: path.display().to_string(), anchor, trusted };
+        self.apply(Settings::read(path)?, &Layer::of(path, anchor, trusted))
+    }
+
+    /// The administrator's settings come last of the files, and their hooks stand apart.
+    fn managed(&mut self) -> Result<(), Error> {
+        let Places { managed, root, .. } = self.places;
+        if let Some(servers) = &managed.servers {
+            self.config.mcp_servers.clear();
+            self.add_servers(servers, "managed-mcp.json");
+            self.config.mcp_policy.only = Some(self.config.mcp_servers.clone());
+        }
+        if managed.settings.is_null() {
+            return Ok(());
+        }
+        let config = &mut self.config;
+        let mut others = std::mem::take(&mut config.hooks);
+        if managed.keeps_to_plugins("hooks") {
+            others.clear();
+        }
+        if managed.is_on("allowManagedMcpServersOnly") {
+            config.mcp_policy.allowed = None;
+        }
+        let origin = managed.folder.join("managed-settings.json");
+        let settings = Settings::parse(&origin, &managed.settings.to_string())?;
+        let disables_hooks = settings.disable_all_hooks;
+        self.apply(settings, &Layer { is_managed: true, ..Layer::of(&origin, root, true) })?;
+        let config = &mut self.config;
+        config.managed_hooks = std::mem::replace(&mut config.hooks, others);
+        if disables_hooks {
+            config.managed_hooks.clear();
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, mut settings: Settings, layer: &Layer) -> Result<(), Error> {
+        let path = Path::new(&layer.origin);
+        let trusted = layer.trusted;
+        self.keys(settings.take_other_keys(), layer).map_err(|why| unreadable(path, why))?;
         self.config.bypass_forbidden |= settings.forbids_bypass();
         // Turning hooks off would also turn off the user's own guards.
         self.config.hooks_disabled |=
@@ -109,9 +180,9 @@ impl Merge<'_> {
             self.config.api_key_helper = settings.api_key_helper;
         }
         if let Some(hooks) = &settings.hooks {
-            self.hooks(hooks, &layer).map_err(|why| unreadable(path, why))?;
+            self.hooks(hooks, layer).map_err(|why| unreadable(path, why))?;
         }
-        self.permissions(settings.permissions.into(), &layer)
+        self.permissions(settings.permissions.into(), layer)
     }
 
     fn hooks(&mut self, written: &Value, layer: &Layer) -> Result<(), HookError> {
@@ -173,10 +244,7 @@ impl Merge<'_> {
         let lowered = file.limits.within(self.config.limits);
         let may_raise = self.admits(trusted, lowered != file.limits, "raised limits");
         self.config.limits = if may_raise { file.limits } else { lowered }.or(self.config.limits);
-        self.permissions(
-            file.permissions,
-            &Layer { origin: path.display().to_string(), anchor, trusted },
-        )
+        self.permissions(file.permissions, &Layer::of(path, anchor, trusted))
     }
 
     fn permissions(&mut self, permissions: Permissions, layer: &Layer) -> Result<(), Error> {
@@ -189,7 +257,13 @@ impl Merge<'_> {
         };
         self.config.deny.extend(written(permissions.deny));
         self.config.ask.extend(written(permissions.ask));
-        if self.admits(layer.trusted, !permissions.allow.is_empty(), "allow rules") {
+        let has_allow = !permissions.allow.is_empty();
+        if has_allow && !layer.is_managed && self.places.managed.keeps_allow_rules() {
+            self.config.warnings.push(format!(
+                "{}: its allow rules are not used (allowManagedPermissionRulesOnly)",
+                layer.origin
+            ));
+        } else if self.admits(layer.trusted, has_allow, "allow rules") {
             self.config.allow.extend(written(permissions.allow));
         }
         let folders = self.paths(permissions.additional_directories, layer.anchor);
@@ -203,19 +277,29 @@ impl Merge<'_> {
             .map_err(|why| Error::usage(format!("{}: {why}", layer.origin)))?;
         if mode.is_within(self.config.mode) || self.admits(layer.trusted, true, "permission mode") {
             self.config.mode = mode;
-            if name == "auto" {
-                self.config
-                    .warnings
-                    .push(format!("{}: mode `auto` runs as acceptEdits", layer.origin));
-            }
+            self.auto_from = (plain(&name).trim() == "auto").then(|| layer.origin.clone());
         }
         Ok(())
     }
 
+    /// Adds servers of the user's or the project's, unless the administrator allows none.
     fn servers(&mut self, entries: &BTreeMap<String, Value>, origin: &str) {
+        let managed = &self.places.managed;
+        if managed.servers.is_none() && !managed.keeps_to_plugins("mcp") {
+            self.add_servers(entries, origin);
+        } else if !entries.is_empty() {
+            let warning = format!("{origin}: the managed settings allow none of its MCP servers");
+            self.config.warnings.push(warning);
+        }
+    }
+
+    fn add_servers(&mut self, entries: &BTreeMap<String, Value>, origin: &str) {
         for (name, entry) in entries {
             match McpServer::parse(entry) {
-                Ok(server) => drop(self.config.mcp_servers.insert(name.clone(), server)),
+                Ok(server) => {
+                    self.config.mcp_servers.insert(name.clone(), server);
+                    self.config.mcp_origins.insert(name.clone(), origin.to_owned());
+                }
                 Err(why) => self
                     .config
                     .warnings
@@ -233,8 +317,10 @@ impl Merge<'_> {
             default_mode: options.permission_mode.clone(),
             ..Permissions::default()
         };
-        let origin = "the command line".to_owned();
-        self.permissions(permissions, &Layer { origin, anchor: &self.places.root, trusted: true })?;
+        let Places { managed, root, .. } = self.places;
+        managed.check_sideloading("--agents", options.agents.is_some())?;
+        managed.check_sideloading("--mcp-config", !options.mcp_config.is_empty())?;
+        self.permissions(permissions, &Layer::of("the command line".as_ref(), root, true))?;
         for folder in &options.add_dir {
             let found = cwd.join(folder).canonicalize().ok().filter(|found| found.is_dir());
             let missing =
@@ -255,7 +341,17 @@ impl Merge<'_> {
     }
 
     fn checked(self) -> Result<Config, Error> {
-        let config = self.config;
+        let mut config = self.config;
+        if config.hooks_disabled {
+            config.preferences.status_line = None;
+        }
+        config.hooks_disabled |= self.places.managed.is_on("allowManagedHooksOnly");
+        if let Some(origin) = self.auto_from {
+            if config.auto_forbidden {
+                config.mode = Mode::Default;
+            }
+            config.warnings.push(format!("{origin}: mode `auto` runs as {}", config.mode));
+        }
         if config.bypass_forbidden && config.mode == Mode::BypassPermissions {
             return Err(Error::usage(super::BYPASS_FORBIDDEN));
         }

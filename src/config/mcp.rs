@@ -12,6 +12,13 @@ pub struct McpServer {
     pub transport: McpTransport,
     /// The longest that a tool call may take.
     pub timeout: Option<Duration>,
+    /// It speaks the older HTTP transport, with one stream of events.
+    pub is_sse: bool,
+    /// A shell command that prints more headers.
+    pub headers_helper: Option<String>,
+    pub oauth: OauthSettings,
+    /// Its tools go whole into the first request, which waits for them.
+    pub always_load: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +27,19 @@ pub enum McpTransport {
     Http { url: String, headers: BTreeMap<String, String> },
 }
 
+/// What signing in cannot find out from the server.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OauthSettings {
+    pub client_id: Option<String>,
+    pub callback_port: Option<u16>,
+    /// Separated by spaces.
+    pub scopes: Option<String>,
+    pub auth_server_metadata_url: Option<String>,
+}
+
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Written {
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -34,6 +53,11 @@ struct Written {
     #[serde(default, alias = "http_headers")]
     headers: BTreeMap<String, Value>,
     timeout: Option<u64>,
+    headers_helper: Option<String>,
+    #[serde(default)]
+    oauth: Value,
+    #[serde(default)]
+    always_load: bool,
 }
 
 /// What is wrong with a server's entry.
@@ -43,7 +67,7 @@ pub enum EntryError {
     Shape(#[from] serde_json::Error),
     #[error("give it a `command` (type stdio) or a `url` (type http)")]
     NoAddress,
-    #[error("type `{0}` is not supported; use stdio or http")]
+    #[error("type `{0}` is not supported; use stdio, http or sse")]
     Kind(String),
 }
 
@@ -59,16 +83,28 @@ impl McpServer {
                 let args = written.args.into_iter().map(text).collect();
                 McpTransport::Stdio { command, args, env: texts(written.env) }
             }
-            (None | Some("http" | "streamable-http"), _, Some(url)) => {
+            (None | Some("http" | "streamable-http" | "sse"), _, Some(url)) => {
                 McpTransport::Http { url, headers: texts(written.headers) }
             }
-            (None | Some("stdio" | "local" | "http" | "streamable-http"), ..) => {
+            (None | Some("stdio" | "local" | "http" | "streamable-http" | "sse"), ..) => {
                 return Err(EntryError::NoAddress);
             }
             (Some(kind), ..) => {
                 return Err(EntryError::Kind(kind.to_owned()));
             }
         };
-        Ok(Self { transport, timeout: written.timeout.map(Duration::from_millis) })
+        // Other products write `oauth: false`, or a list of scopes.
+        let mut oauth = if written.oauth.is_object() { written.oauth } else { Value::Null };
+        if let Some(scopes) = oauth["scopes"].as_array() {
+            oauth["scopes"] = scopes.iter().cloned().map(text).collect::<Vec<_>>().join(" ").into();
+        }
+        Ok(Self {
+            transport,
+            timeout: written.timeout.map(Duration::from_millis),
+            is_sse: written.kind.as_deref() == Some("sse"),
+            headers_helper: written.headers_helper,
+            oauth: Option::deserialize(oauth)?.unwrap_or_default(),
+            always_load: written.always_load,
+        })
     }
 }

@@ -4,10 +4,14 @@ mod claude;
 mod file;
 mod hooks;
 mod json;
+mod keys;
 mod layers;
+mod managed;
 mod mcp;
+mod mcp_policy;
 mod places;
 mod rules;
+mod settings;
 mod user;
 
 use std::collections::BTreeMap;
@@ -19,13 +23,17 @@ pub use claude::save_allow_rules;
 pub use file::{ModelSettings, Protocol, ProviderSettings, Tier};
 pub use hooks::{Hook, HookError, HookEvent, parse_hooks};
 pub use json::{json_or_file, parse_json};
+pub use managed::Managed;
 pub use mcp::{McpServer, McpTransport};
+pub use mcp_policy::McpPolicy;
 pub use places::Places;
 pub use rules::WrittenRule;
+pub use settings::{CommandSandbox, Preferences};
 
 use crate::types::error::Error;
 use crate::types::mode::Mode;
 use crate::types::options::Limits;
+use crate::util::environment::Environment;
 
 pub const BYPASS_FORBIDDEN: &str =
     "your settings forbid bypassPermissions (disableBypassPermissionsMode); choose another mode";
@@ -38,7 +46,13 @@ pub struct Config {
     pub held_back: Vec<String>,
     pub hooks_held_back: bool,
     pub warnings: Vec<String>,
+    /// For each of Claude Code's files, the keys that have no effect here.
+    pub unused: Vec<(String, Vec<String>)>,
+    pub env: Environment,
+    pub preferences: Preferences,
 
+    /// The only models that may be used, if there is such a list.
+    pub available_models: Option<Vec<String>>,
     pub model: Option<String>,
     pub fallback_model: Option<String>,
     pub tiers: BTreeMap<Tier, String>,
@@ -54,6 +68,9 @@ pub struct Config {
 
     pub mode: Mode,
     pub bypass_forbidden: bool,
+    pub auto_forbidden: bool,
+    pub skill_commands_disabled: bool,
+    pub workflows_disabled: bool,
     pub allow: Vec<WrittenRule>,
     pub ask: Vec<WrittenRule>,
     pub deny: Vec<WrittenRule>,
@@ -63,10 +80,19 @@ pub struct Config {
     pub sandbox_sockets: Vec<PathBuf>,
     /// Secret variables that confined commands get all the same.
     pub sandbox_env: Vec<String>,
+    pub command_sandbox: CommandSandbox,
     pub worktree_setup: Option<String>,
 
     pub hooks: Vec<Hook>,
+    /// No hooks run but the managed ones.
     pub hooks_disabled: bool,
+    pub managed_hooks: Vec<Hook>,
+    /// The only addresses that hooks may call, and the only variables that they may send.
+    pub http_hook_urls: Option<Vec<String>>,
+    pub http_hook_variables: Option<Vec<String>>,
+    pub mcp_policy: McpPolicy,
+    /// The file or flag that each of the servers is from.
+    pub mcp_origins: BTreeMap<String, String>,
     pub mcp_servers: BTreeMap<String, McpServer>,
 }
 

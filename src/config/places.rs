@@ -1,9 +1,11 @@
 //! Where the project and the user's files are.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use etcetera::BaseStrategy;
 
+use super::Managed;
 use crate::types::error::Error;
 use crate::types::options::Options;
 
@@ -20,6 +22,8 @@ pub struct Places {
     pub config: PathBuf,
     /// The store, worktrees, keys and the embedded model.
     pub data: PathBuf,
+    /// What an administrator has set for this machine.
+    pub managed: Arc<Managed>,
 }
 
 impl Places {
@@ -48,6 +52,7 @@ impl Places {
             home: real(&home),
             config: real(&config),
             data: real(&data),
+            managed: Arc::new(Managed::load()?),
             cwd,
         })
     }

@@ -30,6 +30,15 @@ impl Config {
                 read.extend(reader.restriction(rule).map_err(named)?);
             }
         }
+        let sandbox = &self.command_sandbox;
+        for path in sandbox.unreadable.iter().chain(&sandbox.unwritable) {
+            let rule = places.restriction(&format!("Read(/{})", path.display()), &places.root);
+            rule.map_err(|why| Error::usage(format!("a path in `sandbox`: {why}")))?;
+        }
+        if self.workflows_disabled {
+            let rule = places.restriction("Workflow", &places.root);
+            rules.deny.extend(rule.map_err(Error::usage)?);
+        }
         rules.allow = self.allow.iter().filter_map(|rule| reader.permission(rule)).collect();
         Ok(rules)
     }

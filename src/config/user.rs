@@ -15,6 +15,11 @@ impl Places {
         self.data.join("keys.json")
     }
 
+    /// The file that holds the servers of `deputize mcp add`.
+    pub fn servers_file(&self) -> PathBuf {
+        self.config.join("mcp.json")
+    }
+
     /// Saved keys, by provider.
     pub fn saved_keys(&self) -> Result<BTreeMap<String, String>, Error> {
         read_json(&self.keys_file())

@@ -30,14 +30,15 @@ fn matching<'a>(
     event: HookEvent,
     subject: Option<&str>,
 ) -> Vec<&'a Hook> {
-    if services.config.hooks_disabled {
-        return Vec::new();
-    }
+    let config = &services.config;
+    let (shared, own) =
+        if config.hooks_disabled { (&[][..], &[][..]) } else { (&*config.hooks, own) };
     // In an agent's own file, `Stop` means its own end, whether or not it is a subagent.
     let own_event = |hook: &&Hook| {
         hook.event == event || (hook.event, event) == (HookEvent::Stop, HookEvent::SubagentStop)
     };
-    let from_settings = services.config.hooks.iter().filter(|hook| hook.event == event);
+    let from_settings =
+        config.managed_hooks.iter().chain(shared).filter(|hook| hook.event == event);
     let mut hooks: Vec<&Hook> = Vec::new();
     for hook in from_settings.chain(own.iter().filter(own_event)) {
         let matches = hook.matcher.as_ref().zip(subject).is_none_or(|(matcher, subject)| {

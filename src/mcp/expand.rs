@@ -34,7 +34,7 @@ impl<'a> Expander<'a> {
         map.iter().map(|(name, value)| (name.clone(), self.text(value))).collect()
     }
 
-    fn text(&mut self, mut rest: &str) -> String {
+    pub fn text(&mut self, mut rest: &str) -> String {
         let mut text = String::new();
         while let Some((before, after)) = rest.split_once("${")
             && let Some((inside, after)) = after.split_once('}')
@@ -48,11 +48,11 @@ impl<'a> Expander<'a> {
 
     fn value(&mut self, inside: &str) -> Option<String> {
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(n, d)| (n, Some(d)));
-        let problem = match std::env::var(name) {
+        let problem = match self.secrets.environment().get(name) {
             _ if self.secrets.variables().iter().any(|secret| secret == name) => {
                 "holds a provider key, which no server is given; use a key of its own"
             }
-            Ok(value) if !value.is_empty() || default.is_none() => return Some(value),
+            Some(value) if !value.is_empty() || default.is_none() => return Some(value),
             _ if default.is_some() => return default.map(str::to_owned),
             _ => "is not set",
         };

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use self::expand::Expander;
 pub use self::transport::Launch;
 use self::transport::{Client, Process, StartError, describe};
-use crate::config::{McpServer, McpTransport};
+use crate::config::{McpPolicy, McpServer, McpTransport};
 use crate::permission::valid_tool_name;
 use crate::types::message::{Image, ToolSpec};
 use crate::util::secrets::Secrets;
@@ -158,6 +158,19 @@ impl Connection {
         Err(explain(&format!("MCP server `{}` failed: {why}", self.name), ended, &self.secrets)
             .await)
     }
+}
+
+/// Why the settings do not let a server run, if they do not.
+pub fn objection(
+    name: &str,
+    server: &McpServer,
+    policy: &McpPolicy,
+    secrets: &Secrets,
+) -> Option<&'static str> {
+    let transport = Expander::new(secrets).transport(&server.transport);
+    // The variables of a settings file must not change what a pattern means.
+    let fill = |text: &str| Expander::new(&Secrets::default()).text(text);
+    policy.objection(name, server, &transport, &fill)
 }
 
 /// `problem`, and the last that the server wrote to its standard error.

@@ -9,6 +9,7 @@ use super::key::KeyError;
 use super::provider::Provider;
 use crate::config::Protocol;
 use crate::types::error::Error;
+use crate::util::environment::Environment;
 use crate::util::http;
 
 /// Of a list of models, or the like.
@@ -117,7 +118,7 @@ impl Provider {
     fn extra_headers(&self) -> Result<HeaderMap, SetupError> {
         let mut headers = HeaderMap::new();
         for (name, written) in &self.headers {
-            let value = sensitive(&expand(name, written)?);
+            let value = sensitive(&expand(name, written, &self.env)?);
             let header = HeaderName::try_from(name).ok().zip(value);
             let (name, value) = header.ok_or_else(|| SetupError::Header(name.clone()))?;
             headers.insert(name, value);
@@ -134,7 +135,7 @@ impl Provider {
                 return None;
             }
             // A scheme, such as `Bearer`, may come first.
-            Some(expand(&name, written).ok()?.rsplit(' ').next()?.to_owned())
+            Some(expand(&name, written, &self.env).ok()?.rsplit(' ').next()?.to_owned())
         })
     }
 
@@ -151,7 +152,7 @@ impl Provider {
 
     /// A client for `url` with the provider's proxy and certificates.
     pub fn connection(&self, url: &str) -> Result<reqwest::ClientBuilder, SetupError> {
-        let mut builder = http::client_for(url);
+        let mut builder = http::client_in(&self.env, url);
         if let Some(file) = &self.ca_file {
             let unusable = |why| SetupError::Certificates(file.display().to_string(), why);
             let certificates = http::certificates(file).map_err(|why| unusable(why.to_string()))?;
@@ -160,7 +161,7 @@ impl Provider {
         if let Some(proxy) = &self.proxy {
             let proxy = reqwest::Proxy::all(proxy);
             let malformed = |_| SetupError::Client("`proxy` is not an address".into());
-            builder = builder.proxy(proxy.map_err(malformed)?);
+            builder = builder.no_proxy().proxy(proxy.map_err(malformed)?);
         }
         Ok(builder)
     }
@@ -230,15 +231,15 @@ fn sensitive(text: &str) -> Option<HeaderValue> {
 }
 
 /// A header's value, with each `${VARIABLE}` filled in.
-fn expand(header: &str, mut rest: &str) -> Result<String, SetupError> {
+fn expand(header: &str, mut rest: &str, env: &Environment) -> Result<String, SetupError> {
     let mut value = String::new();
     while let Some((before, after)) = rest.split_once("${")
         && let Some((variable, after)) = after.split_once('}')
     {
         let unset =
-            |_| SetupError::UnsetVariable { header: header.into(), variable: variable.into() };
+            || SetupError::UnsetVariable { header: header.into(), variable: variable.into() };
         value.push_str(before);
-        value.push_str(std::env::var(variable).map_err(unset)?.trim());
+        value.push_str(env.get(variable).ok_or_else(unset)?.trim());
         rest = after;
     }
     Ok(value + rest)

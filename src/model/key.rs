@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use tokio::io::AsyncReadExt;
 use tokio::sync::Mutex;
 
+use crate::util::environment::Environment;
 use crate::util::process::{self, Group};
 use crate::util::secrets::Secrets;
 use crate::util::text::one_line;
@@ -32,20 +33,24 @@ pub struct KeyCommand {
     script: String,
     /// The user's home: in a project, the command could load that project's code.
     folder: PathBuf,
+    env: Environment,
+    lifetime: Duration,
     /// Locked while the command runs, so that many agents run it once.
     latest: Mutex<Option<(String, SystemTime)>>,
 }
 
 impl KeyCommand {
-    pub fn new(script: String, folder: PathBuf) -> Self {
-        Self { script, folder, latest: Mutex::default() }
+    pub fn new(script: String, folder: PathBuf, env: &Environment) -> Self {
+        let stated = env.stated("CLAUDE_CODE_API_KEY_HELPER_TTL_MS").and_then(|it| it.parse().ok());
+        let lifetime = stated.map_or(LIFETIME, Duration::from_millis);
+        Self { script, folder, env: env.clone(), lifetime, latest: Mutex::default() }
     }
 
     /// The latest key, or a new one if that is old or is the one that was `refused`.
     pub async fn key(&self, refused: Option<&str>) -> Result<String, KeyError> {
         let mut latest = self.latest.lock().await;
         if let Some((key, since)) = &*latest
-            && since.elapsed().is_ok_and(|age| age < LIFETIME)
+            && since.elapsed().is_ok_and(|age| age < self.lifetime)
             && refused != Some(key)
         {
             return Ok(key.clone());
@@ -57,7 +62,7 @@ impl KeyCommand {
 
     async fn run(&self) -> Result<String, KeyError> {
         let mut command = process::command(process::shell(), &Secrets::default())?;
-        command.args(["-c", &self.script]).current_dir(&self.folder);
+        command.args(["-c", &self.script]).current_dir(&self.folder).envs(&self.env.set);
         let mut group = Group::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let child = &mut group.child;
         let (key, errors) = tokio::try_join!(read(child.stdout.take()), read(child.stderr.take()))?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::key::KeyCommand;
 use crate::config::{Config, Protocol, ProviderSettings};
 use crate::types::error::Error;
+use crate::util::environment::Environment;
 use crate::util::http;
 
 /// An address that serves models.
@@ -33,6 +34,7 @@ pub struct Provider {
     pub max_parallel: Option<usize>,
     pub max_retries: usize,
     pub stall_timeout: Duration,
+    pub(super) env: Environment,
     pub(super) successes: Arc<AtomicU64>,
     pub(super) client: OnceLock<reqwest::Client>,
 }
@@ -49,10 +51,6 @@ pub struct ProviderInfo {
     pub key_variable: Option<String>,
     /// Whether a key was found, there or among those saved by `deputize login`, or a command gives one.
     pub has_key: bool,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 impl Provider {
@@ -73,6 +71,7 @@ impl Provider {
             max_parallel: None,
             max_retries: 8,
             stall_timeout: Duration::from_secs(300),
+            env: Environment::default(),
             successes: Arc::default(),
             client: OnceLock::new(),
         }
@@ -87,7 +86,8 @@ impl Provider {
     }
 
     /// In the order in which they are tried when no model is named.
-    fn built_in() -> Vec<Self> {
+    fn built_in(env: &Environment) -> Vec<Self> {
+        let variable = |name| env.stated(name);
         let url = variable("ANTHROPIC_BASE_URL").unwrap_or("https://api.anthropic.com".into());
         let bearer =
             variable("ANTHROPIC_API_KEY").is_none() && variable("ANTHROPIC_AUTH_TOKEN").is_some();
@@ -115,7 +115,7 @@ impl Provider {
     }
 
     pub fn all(config: &Config, home: &Path) -> Result<Vec<Self>, Error> {
-        let mut providers = Self::built_in();
+        let mut providers = Self::built_in(&config.env);
         for (name, settings) in &config.providers {
             if !providers.iter().any(|provider| provider.name == *name) {
                 let (Some(protocol), Some(url)) = (settings.protocol, &settings.base_url) else {
@@ -131,12 +131,15 @@ impl Provider {
             let settings = config.providers.get(&provider.name).cloned().unwrap_or_default();
             let mut command = settings.api_key_command.clone();
             provider.apply(settings);
-            let in_environment = provider.key_variable.as_deref().and_then(variable);
+            provider.env = config.env.clone();
+            let in_environment =
+                provider.key_variable.as_ref().and_then(|it| config.env.stated(it));
             provider.key = in_environment.or_else(|| config.keys.get(&provider.name).cloned());
             if provider.name == "anthropic" && provider.key.is_none() {
                 command = command.or(config.api_key_helper.clone());
             }
-            provider.key_command = command.map(|script| KeyCommand::new(script, home.to_owned()));
+            provider.key_command =
+                command.map(|script| KeyCommand::new(script, home.to_owned(), &config.env));
         }
         Ok(providers)
     }

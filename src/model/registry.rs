@@ -54,6 +54,10 @@ pub struct Models {
     services: Vec<Service>,
     custom: BTreeMap<String, Arc<dyn Model>>,
     tiers: BTreeMap<Tier, String>,
+    /// Which of Anthropic's models each tier is, where Claude Code's variables say.
+    claude_tiers: BTreeMap<Tier, String>,
+    /// The only models that may be used, if the settings list them.
+    available: Option<Vec<String>>,
     settings: BTreeMap<String, ModelSettings>,
     #[cfg_attr(not(feature = "local"), allow(dead_code))]
     folder: PathBuf,
@@ -62,6 +66,11 @@ pub struct Models {
 
 fn tier(name: &str) -> Option<Tier> {
     Tier::deserialize(serde_json::Value::from(name.to_lowercase())).ok()
+}
+
+/// Claude Code marks a long context with a suffix that is no part of the id.
+fn plain_id(name: &str) -> &str {
+    name.trim().trim_end_matches("[1m]")
 }
 
 impl ModelClient {
@@ -84,10 +93,14 @@ impl Models {
             let catalog = Catalog::new(provider.clone(), &places.data, config.catalog_url.clone());
             Service { provider, queue, catalog: Arc::new(catalog) }
         };
+        let of_anthropic =
+            |(tier, id): (&Tier, &String)| (*tier, format!("anthropic/{}", plain_id(id)));
         Ok(Self {
             services: Provider::all(config, &places.home)?.into_iter().map(service).collect(),
             custom,
             tiers: config.tiers.clone(),
+            claude_tiers: config.preferences.tiers.iter().map(of_anthropic).collect(),
+            available: config.available_models.clone(),
             settings: config.models.clone(),
             folder: places.data.join("models"),
             made: Mutex::default(),
@@ -106,8 +119,9 @@ impl Models {
         let mut names = KEY_VARIABLES.to_vec();
         names.extend(self.each_provider().filter_map(|provider| provider.key_variable.as_deref()));
         let in_headers = self.each_provider().flat_map(Provider::header_secrets);
-        Secrets::new(&names, config.keys.values().cloned().chain(in_headers))
+        Secrets::within(&config.env, &names, config.keys.values().cloned().chain(in_headers))
             .sharing(&config.sandbox_env)
+            .withholding(&config.command_sandbox.private_variables)
     }
 
     pub async fn test_key(&self, provider: &str, key: &str) -> Result<(), Error> {
@@ -134,7 +148,40 @@ impl Models {
     /// The model to use when the user names none.
     pub fn default(&self) -> Result<Arc<ModelClient>, Unresolved> {
         let (provider, id) = self.first_with_key()?;
-        self.remote(provider, id)
+        self.resolve(&format!("{provider}/{id}"), None).or_else(|why| {
+            let mut listed = self.available.iter().flatten();
+            listed.find_map(|name| self.as_in_claude_code(name).ok()).ok_or(why)
+        })
+    }
+
+    /// The model that a name in Claude Code's settings stands for.
+    pub fn as_in_claude_code(&self, name: &str) -> Result<Arc<ModelClient>, Unresolved> {
+        let name = match plain_id(name) {
+            "opusplan" | "default" => "sonnet",
+            "best" => "opus",
+            name => name,
+        };
+        match self.resolve(name, Some("anthropic")) {
+            // A gateway's own ids have slashes.
+            Err(Unresolved::UnknownProvider(_)) => self.resolve(&format!("anthropic/{name}"), None),
+            found => found,
+        }
+    }
+
+    /// Whether `availableModels` lists the model `name`, by its id, its family or its tier.
+    fn is_available(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        let id = name.split_once('/').map_or(&*name, |(_, id)| id);
+        let lists = |entry: &String| {
+            let entry = plain_id(entry).to_lowercase();
+            let pinned = tier(&entry).and_then(|tier| self.claude_tiers.get(&tier));
+            let begins = |name: &str| name == entry || name.starts_with(&format!("{entry}-"));
+            begins(&name)
+                || begins(id)
+                || (tier(&entry).is_some() && id.contains("claude") && id.contains(&entry))
+                || pinned.is_some_and(|pinned| pinned.eq_ignore_ascii_case(&name))
+        };
+        self.available.as_ref().is_none_or(|entries| entries.iter().any(lists))
     }
 
     /// The model that a tier means for an agent whose parent runs on `parent`, in a tree whose
@@ -159,7 +206,20 @@ impl Models {
         name: &str,
         provider: Option<&str>,
     ) -> Result<Arc<ModelClient>, Unresolved> {
-        let name = match tier(name).map(|tier| (self.tiers.get(&tier), tier)) {
+        let model = self.find(name, provider)?;
+        if !self.is_available(&model.name) {
+            return Err(Unresolved::NotSetUp(format!(
+                "{} is not among your settings' availableModels: {}",
+                model.name,
+                self.available.as_deref().unwrap_or_default().join(", ")
+            )));
+        }
+        Ok(model)
+    }
+
+    fn find(&self, name: &str, provider: Option<&str>) -> Result<Arc<ModelClient>, Unresolved> {
+        let set = |tier| self.tiers.get(&tier).or(self.claude_tiers.get(&tier));
+        let name = match tier(name).map(|tier| (set(tier), tier)) {
             None => name.trim(),
             Some(_) if self.custom.contains_key(name) => name,
             Some((Some(configured), _)) => configured,
@@ -289,7 +349,7 @@ fn assumed(provider: &Provider, id: &str) -> ModelSettings {
         let usual = ModelSettings { images: Some(takes_images), ..ModelSettings::default() };
         return catalog::of_family(id).unwrap_or_default().or(usual);
     }
-    let window = std::env::var("OLLAMA_CONTEXT_LENGTH").ok().and_then(|text| text.parse().ok());
+    let window = provider.env.get("OLLAMA_CONTEXT_LENGTH").and_then(|text| text.parse().ok());
     // Its cloud models are billed by plan, at a price that we cannot know.
     let price = (!id.ends_with("cloud")).then_some(0.0);
     ModelSettings {

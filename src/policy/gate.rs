@@ -280,7 +280,8 @@ async fn ask_user(
     Approval { reason, firm }: Approval,
 ) -> Result<(), Fault> {
     let judged = Call { tool: &call.name, input: &call.input, action, scope: &cx.scope() };
-    let rules = if firm { Vec::new() } else { permission::suggest_rules(&judged) };
+    let is_once_only = firm || cx.services.places.managed.keeps_allow_rules();
+    let rules = if is_once_only { Vec::new() } else { permission::suggest_rules(&judged) };
     let questions = if cx.mode() == Mode::DontAsk { None } else { cx.session.questions.as_ref() };
     let Some(questions) = questions else {
         let cure = match action {

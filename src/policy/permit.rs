@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::permission::{Action, Call, Verdict, guarded_paths, writes_repository};
+use crate::permission::{Action, Call, Verdict, guarded_paths, permits, writes_repository};
 use crate::sandbox;
 use crate::session::Context;
 use crate::shell::Reach;
@@ -56,7 +56,7 @@ impl Context {
                     permit.approval = None;
                 }
             }
-            (_, Action::Shell(_)) => self.confine(&mut permit, &verdict, &call),
+            (_, Action::Shell(_)) => self.confine(&mut permit, &verdict, &call)?,
             _ => {}
         }
         let by_rule =
@@ -71,7 +71,7 @@ impl Context {
     fn judge(&self, call: &Call) -> Verdict {
         let granted = self.tool_state.lock().granted.clone();
         let rules = self.session.rules.read();
-        if granted.is_empty() {
+        if granted.is_empty() || self.services.places.managed.keeps_allow_rules() {
             return rules.judge(call);
         }
         let mut rules = rules.clone();
@@ -100,36 +100,58 @@ impl Context {
     }
 
     /// Puts a shell command in a sandbox where one is called for, which stands in for approval.
-    fn confine(&self, permit: &mut Permit, verdict: &Verdict, call: &Call) {
-        let input = call.input;
-        let network = input["network"] == true;
-        let wants_out = input["unconfined"] == true;
-        let must = self.is_confined();
+    fn confine(&self, permit: &mut Permit, verdict: &Verdict, call: &Call) -> Result<(), String> {
+        let settings = &self.services.config.command_sandbox;
+        let network = call.input["network"] == true;
+        let wants_out = call.input["unconfined"] == true;
+        let is_set = settings.is_on && !self.is_excluded(call);
+        let is_strict = is_set && settings.is_strict;
+        let must = self.is_confined() || is_strict;
         let is_uncovered = !matches!(verdict, Verdict::Allowed | Verdict::Routine);
-        let may = self.mode() == Mode::AcceptEdits && is_uncovered && !wants_out;
-        if !must && !may {
-            return;
+        let by_mode = self.mode() == Mode::AcceptEdits && is_uncovered;
+        if !must && (wants_out || !(by_mode || is_set)) {
+            return Ok(());
         }
         if !must && writes_repository(call) {
             // In the sandbox it could only fail.
             let reason = "it changes the git repository, and so would run unconfined";
             permit.approval = permit.approval.take().and(soft(reason));
-            return;
+            return Ok(());
         }
         if let Err(why) = sandbox::level() {
+            if is_strict || (is_set && settings.is_required) {
+                return Err(format!("the settings demand a sandbox, and there is none: {why}"));
+            }
             if must || permit.approval.is_some() {
                 let reason = format!("it would run unconfined: {why}");
                 permit.approval = Some(Approval { reason, firm: must });
             }
-            return;
+            return Ok(());
+        }
+        if network && is_set && settings.is_offline {
+            return Err(
+                "`sandbox.network` limits hosts, so a confined command has no network".into()
+            );
         }
         permit.reach = Reach::Confined { network };
         permit.harmless |= self.is_read_only() && !network;
+        let stands_in = self.is_confined() || by_mode || !settings.still_asks;
         if network {
             permit.approval = permit.approval.take().and(soft("it asks for the network"));
-        } else if self.edits_freely() && !self.could_change_protected(verdict) {
+        } else if stands_in && self.edits_freely() && !self.could_change_protected(verdict) {
             permit.approval = None;
         }
+        Ok(())
+    }
+
+    /// Whether `sandbox.excludedCommands` covers all of the command.
+    fn is_excluded(&self, call: &Call) -> bool {
+        let written = self.services.config.command_sandbox.excluded.iter();
+        // A program's name alone stands for its every use.
+        let whole = |text: &String| if text.contains([' ', '*']) { "" } else { " *" };
+        let rule = |text| self.services.rule(&format!("Bash({text}{})", whole(text))).ok();
+        let rules: Vec<_> = written.filter_map(rule).collect();
+        !rules.is_empty() && permits(&rules, &Call { tool: "Bash", ..*call })
     }
 
     /// Whether the command names a protected path of the user's that its sandbox does not guard.

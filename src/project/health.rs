@@ -127,6 +127,21 @@ impl Project {
             findings
                 .extend(warnings.iter().map(|warning| finding(topic, Health::Limited, warning)));
         }
+        if !places.managed.settings.is_null() {
+            let text = format!("those in {} are in force", places.managed.folder.display());
+            findings.push(finding("settings", Health::Good, text));
+        }
+        for (file, keys) in &self.config.unused {
+            let text = format!("{file}: these have no effect here: {}", keys.join(", "));
+            findings.push(finding("settings", Health::Limited, text));
+        }
+        let wishes = &self.config.preferences;
+        for name in wishes.model.iter().chain(&wishes.fallback_models) {
+            if let Err(why) = self.models.as_in_claude_code(name) {
+                let text = format!("Claude Code's model `{name}` has no effect here: {why}");
+                findings.push(finding("settings", Health::Limited, text));
+            }
+        }
         Ok(findings)
     }
 }

@@ -134,6 +134,9 @@ async fn expand(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> String {
     for piece in skill.expand(arguments) {
         match piece {
             Piece::Text(plain) => text.push_str(&plain),
+            Piece::Command(_) if cx.services.config.skill_commands_disabled => {
+                text.push_str("[not run: the settings disable commands in skills]");
+            }
             Piece::Command(command) => {
                 match shell::run(
                     cx,

@@ -29,6 +29,7 @@ use linux::Kernel;
 pub use linux::Loopback;
 pub use mirror::Mirror;
 use policy::Policy;
+pub use policy::all_but;
 #[cfg(not(target_os = "linux"))]
 use seatbelt::Kernel;
 #[cfg(not(target_os = "linux"))]

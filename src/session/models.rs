@@ -20,6 +20,9 @@ pub struct ModelChooser {
     /// `--main-model`, or what the user has switched to since.
     main: Mutex<Option<String>>,
     configured: Option<String>,
+    /// What Claude Code is set to use for its main agent, and for subagents, if that can be had.
+    preferred: Option<Arc<ModelClient>>,
+    preferred_below: Option<Arc<ModelClient>>,
 }
 
 #[derive(Clone)]
@@ -43,7 +46,7 @@ impl ModelChooser {
     pub fn new(models: Models, options: &Options, config: &mut Config) -> Result<Self, Error> {
         let variable = ["DEPUTIZE_MODEL", "CLAUDE_MODEL"]
             .into_iter()
-            .find_map(|variable| Some((variable, stated(std::env::var(variable).ok().as_ref())?)));
+            .find_map(|variable| Some((variable, stated(config.env.get(variable).as_ref())?)));
         let all = stated(options.model.as_ref());
         let mut main = stated(options.main_model.as_ref());
         let winner = variable.clone().or(all.clone().map(|name| ("--model", name)));
@@ -69,12 +72,22 @@ impl ModelChooser {
         let forced = winner.map(|(_, name)| (name, source));
         let fallback = stated(options.fallback_model.as_ref().or(config.fallback_model.as_ref()));
         let fallback = fallback.map(|name| models.resolve(&name, None)).transpose();
+        let fallback = fallback.map_err(|why| Error::usage(format!("--fallback-model: {why}")))?;
+        let usable = |name: &String| models.as_in_claude_code(&stated(Some(name))?).ok();
+        let wishes = &config.preferences;
+        let preferred = wishes.model.as_ref().and_then(usable);
+        let configured = stated(config.model.as_ref());
+        // Work on a model that the user chose for deputize does not move to Claude Code's.
+        let has_own = forced.is_some() || main.is_some() || configured.is_some();
+        let fallbacks = if has_own { &[] } else { &wishes.fallback_models[..] };
         Ok(Self {
-            fallback: fallback.map_err(|why| Error::usage(format!("--fallback-model: {why}")))?,
+            fallback: fallback.or_else(|| fallbacks.iter().find_map(usable)),
+            preferred,
+            preferred_below: config.env.get("CLAUDE_CODE_SUBAGENT_MODEL").as_ref().and_then(usable),
             models,
             forced,
             main: Mutex::new(main),
-            configured: stated(config.model.as_ref()),
+            configured,
         })
     }
 
@@ -108,11 +121,11 @@ impl ModelChooser {
         }
         let usual = match &self.configured {
             Some(name) => self.models.resolve(name, None),
-            None => self.models.default(),
+            None => self.preferred.clone().map_or_else(|| self.models.default(), Ok),
         };
         match usual {
             Ok(usual) => {
-                let mut chosen = self.for_child(definition, &usual, &usual)?;
+                let mut chosen = self.by_definition(definition, &usual, &usual)?;
                 if chosen.source == ModelSource::Parent {
                     chosen.source = ModelSource::Default;
                 }
@@ -137,6 +150,20 @@ impl ModelChooser {
         if let Some((name, source)) = &self.forced {
             return self.named(name, *source);
         }
+        match &self.preferred_below {
+            Some(model) if model.provider == parent.provider => {
+                Ok(Chosen::new(model.clone(), ModelSource::Env))
+            }
+            _ => self.by_definition(definition, parent, main),
+        }
+    }
+
+    fn by_definition(
+        &self,
+        definition: &Definition,
+        parent: &Arc<ModelClient>,
+        main: &ModelClient,
+    ) -> Result<Chosen, Error> {
         let mut warning = None;
         for name in definition.models.iter().filter_map(|name| stated(Some(name))) {
             let why = match self.models.for_tier(&name, parent, main) {

@@ -7,10 +7,10 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::Context;
-use crate::permission;
+use crate::permission::{self, Rules};
 use crate::sandbox::{self, Loopback, Overlay, Sandbox, Spec};
 use crate::util::disk::remove_folder;
-use crate::util::path::rebase;
+use crate::util::path::{rebase, resolve};
 
 /// The files that deny rules match are looked for again once this many times the length of the last
 /// search has passed: before each command if that is quick, and never for much of the time.
@@ -123,6 +123,18 @@ impl Context {
         if obeys_edit_rules && !self.is_read_only() {
             denied.frozen = self.session.rules.read().frozen_paths(&scope);
         }
+        let settings = &self.services.config.command_sandbox;
+        let denying = |tool: &str, paths: &[PathBuf]| {
+            let rule = |path: &PathBuf| self.services.rule(&format!("{tool}(/{})", path.display()));
+            Rules { deny: paths.iter().flat_map(rule).collect(), ..Rules::default() }
+        };
+        let reopened: Vec<PathBuf> = settings.readable.iter().map(|path| resolve(path)).collect();
+        for path in denying("Read", &settings.unreadable).hidden_paths(&scope) {
+            let mut inside = reopened.clone();
+            inside.retain(|kept| *kept != path);
+            denied.hidden.extend(sandbox::all_but(&path, &inside));
+        }
+        denied.frozen.extend(denying("Edit", &settings.unwritable).frozen_paths(&scope));
         denied
     }
 
@@ -135,6 +147,12 @@ impl Context {
         spec.loopback = self.sandboxes.loopback.clone();
         spec.readable.extend(scope.folders.iter().chain(&scope.readable).cloned());
         spec.unreadable.extend_from_slice(&denied.hidden);
+        let settings = &self.services.config.command_sandbox;
+        spec.readable.extend_from_slice(&settings.readable);
+        if !self.is_confined() {
+            spec.writable.extend_from_slice(&settings.writable);
+            spec.sockets.extend_from_slice(&settings.sockets);
+        }
         if let Some(worktree) = &bounds.worktree {
             worktree.show(&mut spec);
         }

@@ -43,6 +43,12 @@ pub async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
         let own = definition.mcp_servers.iter().find(|(own, _)| own == name);
         let own = own.and_then(|(_, server)| server.as_ref());
         let result = match (own, services.config.mcp_servers.get(name)) {
+            (Some(_), _)
+                if services.places.managed.keeps_to_plugins("mcp")
+                    && definition.source != crate::definition::Source::Plugin =>
+            {
+                Err(format!("MCP server `{name}` is blocked: only those of plugins may run"))
+            }
             (Some(server), _) => start(cx, name, server, hold).await,
             (None, Some(server)) => {
                 // A program works on the folder that it starts in, so each worktree has its own.
@@ -60,7 +66,10 @@ pub async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
         warnings.iter().for_each(|warning| cx.handle.warn(warning));
         result.ok()
     };
-    let shared = services.config.mcp_servers.keys().filter(|name| could_use(cx, name));
+    let shared =
+        services.config.mcp_servers.keys().filter(|name| {
+            could_use(cx, name) && !services.config.mcp_policy.is_switched_off(name)
+        });
     let names: BTreeSet<&String> =
         shared.chain(definition.mcp_servers.iter().map(|(name, _)| name)).collect();
     let mut connecting = Vec::new();
@@ -73,6 +82,10 @@ pub async fn connections(cx: &Context) -> Vec<Arc<Connection>> {
 async fn start(cx: &Context, name: &str, server: &McpServer, hold: Hold) -> Started {
     let folder = &cx.services.places.cwd;
     let secrets = &cx.services.secrets;
+    if let Some(why) = crate::mcp::objection(name, server, &cx.services.config.mcp_policy, secrets)
+    {
+        return Err(format!("MCP server `{name}` is blocked: {why}"));
+    }
     let command = |launch: Launch| match &cx.bounds.worktree {
         None => launch.in_folder(folder, secrets),
         Some(worktree) => {

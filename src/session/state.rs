@@ -51,14 +51,16 @@ impl Session {
 
     /// The built-in main agent, or the one that `--agent` names.
     pub fn main_definition(&self, catalog: Option<&Catalog>) -> Result<Arc<Definition>, Error> {
-        let Some(name) = &self.options.agent else {
+        let from_settings = self.services.config.preferences.agent.as_ref();
+        let Some(name) = self.options.agent.as_ref().or(from_settings) else {
             return Ok(Arc::new(Definition::new(MAIN, "", MAIN_PROMPT)));
         };
         let found = match catalog {
             Some(catalog) => catalog.find(name),
             None => self.services.catalog().find(name),
         };
-        found.map_err(|why| Error::usage(format!("--agent: {why}")))
+        let by = if self.options.agent.is_some() { "--agent" } else { "the setting `agent`" };
+        found.map_err(|why| Error::usage(format!("{by}: {why}")))
     }
 
     /// Whether a `Read` deny rule covers this file of the user's.

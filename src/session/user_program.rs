@@ -82,7 +82,7 @@ impl Program<'_> {
         let mut command = sandbox.command(Path::new(program), &folder, network, secrets)?;
         for name in secrets.private_variables() {
             if text.contains(&*name.to_string_lossy()) {
-                command.envs(std::env::var_os(name).map(|value| (name, value)));
+                command.envs(secrets.environment().all().filter(|(it, _)| it == name));
             }
         }
         command.args(arguments);

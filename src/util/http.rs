@@ -3,6 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use super::environment::Environment;
+
 /// A client builder for requests to `url`.
 pub fn client_for(url: &str) -> reqwest::ClientBuilder {
     // Fails only if the program has chosen a provider already, which is as good.
@@ -22,6 +24,29 @@ pub fn client_for(url: &str) -> reqwest::ClientBuilder {
     }
     // Where a company's proxy signs, this is set already for agents that run on Node.
     if let Some(file) = std::env::var_os("NODE_EXTRA_CA_CERTS") {
+        builder = builder.tls_certs_merge(certificates(file.as_ref()).unwrap_or_default());
+    }
+    builder
+}
+
+/// The same, with the proxy and certificates that the settings' variables name.
+pub fn client_in(environment: &Environment, url: &str) -> reqwest::ClientBuilder {
+    let mut builder = client_for(url);
+    let names = if url.starts_with("http://") {
+        ["HTTP_PROXY", "http_proxy"]
+    } else {
+        ["HTTPS_PROXY", "https_proxy"]
+    };
+    let proxy = names.into_iter().find_map(|name| environment.set.get(name));
+    if let Some(address) = proxy.filter(|_| !is_loopback(url)) {
+        let direct = environment.get("NO_PROXY").or_else(|| environment.get("no_proxy"));
+        let direct = direct.and_then(|hosts| reqwest::NoProxy::from_string(&hosts));
+        builder = builder.no_proxy();
+        if let Ok(proxy) = reqwest::Proxy::all(address) {
+            builder = builder.proxy(proxy.no_proxy(direct));
+        }
+    }
+    if let Some(file) = environment.set.get("NODE_EXTRA_CA_CERTS") {
         builder = builder.tls_certs_merge(certificates(file.as_ref()).unwrap_or_default());
     }
     builder

@@ -1,6 +1,7 @@
 //! Plumbing that knows nothing of agents.
 
 pub mod disk;
+pub mod environment;
 pub mod http;
 pub mod path;
 pub mod process;

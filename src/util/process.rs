@@ -76,7 +76,7 @@ pub fn command_with(
 ) -> io::Result<Command> {
     let reaper = reaper()?;
     let mut command = Command::new(program);
-    command.stdin(Stdio::null());
+    command.stdin(Stdio::null()).envs(&secrets.environment().set);
     for name in secrets.variables() {
         command.env_remove(name);
     }

@@ -139,7 +139,7 @@ impl Git {
     pub async fn output(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
         let _turn = RUNNING.acquire().await?;
         let mut command = process::command_with(Ending::Terminate, "git", &self.secrets)?;
-        for (name, _) in std::env::vars_os() {
+        for (name, _) in self.secrets.environment().all() {
             let text = name.to_string_lossy();
             if text.starts_with("GIT_") && !INHERITED.iter().any(|kept| text.starts_with(kept)) {
                 command.env_remove(&name);

@@ -4,6 +4,7 @@ mod acp;
 mod agents;
 mod chat;
 mod checks;
+mod claude_settings;
 mod confinement;
 mod delegation;
 mod doctor;

@@ -121,7 +121,7 @@ fn a_key_never_reaches_a_server() {
 #[test]
 fn a_broken_server_is_named_and_the_others_work() {
     let broken = json!({"command": "sh", "args": ["-c", "echo no licence >&2"]});
-    let old = json!({"type": "sse", "url": "http://127.0.0.1/"});
+    let old = json!({"type": "ws", "url": "ws://127.0.0.1/"});
     let all = json!({"mcpServers": {"db": server("db"), "broken": broken, "old": old}});
     let project = Project::new();
     let tried = attempt(
@@ -130,7 +130,7 @@ fn a_broken_server_is_named_and_the_others_work() {
         &[call("change")],
     );
     assert_eq!(tried.results[0].text, "changed");
-    for warning in ["warning: MCP server `broken` did not start", "no licence", "`sse` is not"] {
+    for warning in ["warning: MCP server `broken` did not start", "no licence", "`ws` is not"] {
         assert_has(&tried.run.stderr, warning);
     }
 }

@@ -11,7 +11,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
 use self::recognize::Purpose;
+use super::environment::Environment;
 
 /// What stands in a secret's place.
 pub const MASK: &str = "[masked key]";
@@ -26,6 +29,9 @@ pub struct Secrets(Arc<Known>);
 struct Known {
     /// Longest first, since one may hold another.
     masks: Vec<Mask>,
+    /// Tokens that came later than the rest.
+    tokens: Arc<RwLock<Vec<String>>>,
+    environment: Environment,
     variables: Vec<OsString>,
     private: Vec<OsString>,
     stand_ins: Vec<StandIn>,
@@ -52,17 +58,27 @@ impl Secrets {
     /// Guards the provider keys in `keys` and in the variables `names`, and whatever else in the
     /// environment is a secret.
     pub fn new(names: &[&str], keys: impl IntoIterator<Item = String>) -> Self {
-        let in_environment = names.iter().filter_map(|name| std::env::var(name).ok());
+        Self::within(&Environment::default(), names, keys)
+    }
+
+    /// The same, in an environment that every child process then gets.
+    pub fn within(
+        environment: &Environment,
+        names: &[&str],
+        keys: impl IntoIterator<Item = String>,
+    ) -> Self {
+        let values = |name: &&str| [std::env::var(name).ok(), environment.set.get(*name).cloned()];
+        let in_environment = names.iter().flat_map(values).flatten();
         let keys: Vec<String> = (keys.into_iter().chain(in_environment))
             .map(|key| key.trim().to_owned())
             .filter(|key| !recognize::is_ordinary(key))
             .collect();
-        let mut known = Known::default();
+        let mut known = Known { environment: environment.clone(), ..Known::default() };
         for key in &keys {
             known.learn("", key, "");
         }
         known.variables = names.iter().map(OsString::from).collect();
-        for (name, value) in std::env::vars_os() {
+        for (name, value) in environment.all() {
             let value = value.to_string_lossy();
             if known.variables.contains(&name) {
                 continue;
@@ -120,6 +136,26 @@ impl Secrets {
         self
     }
 
+    /// Keeps these variables from confined commands too.
+    pub fn withholding(mut self, names: &[String]) -> Self {
+        let known = Arc::make_mut(&mut self.0);
+        known.private.extend(names.iter().map(OsString::from));
+        known.stand_ins.retain(|stand_in| !names.contains(&stand_in.name));
+        self
+    }
+
+    /// Masks a token from now on, for every holder of these secrets.
+    pub fn learn(&self, token: &str) {
+        if !recognize::is_ordinary(token) && !self.0.tokens.read().iter().any(|it| it == token) {
+            self.0.tokens.write().push(token.to_owned());
+            logged::hide_key(token);
+        }
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.0.environment
+    }
+
     /// The environment variables that no child process may inherit.
     pub fn variables(&self) -> &[OsString] {
         &self.0.variables
@@ -140,13 +176,17 @@ impl Secrets {
     /// Whether `after` has the mask where `before` had a secret, as when a model writes back what
     /// it read.
     pub fn would_be_lost(&self, before: &str, after: &str) -> bool {
-        self.0.masks.iter().any(|mask| before.contains(&mask.text))
-            && after.matches(MASK).count() > before.matches(MASK).count()
+        self.mask(before) != before && after.matches(MASK).count() > before.matches(MASK).count()
     }
 
     /// `text` with every known secret replaced.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
+        for token in self.0.tokens.read().iter() {
+            if text.contains(token) {
+                text = text.replace(token, MASK).into();
+            }
+        }
         for mask in &self.0.masks {
             if text.contains(&mask.text) {
                 text = text.replace(&mask.text, &mask.masked).into();

@@ -96,7 +96,18 @@ impl Agent {
                 check.command
             )));
         }
+        self.note_repaired()?;
         Ok(None)
+    }
+
+    /// A repair has passed the checks of its merge, which need not run on the same files again.
+    fn note_repaired(&self) -> Result<(), Halt> {
+        let is_repair = self.cx.handle.start().repair.is_some();
+        let Some(worktree) = self.worktree().filter(|_| is_repair) else { return Ok(()) };
+        let folder = self.in_project(&self.cx.folder);
+        Ok(worktree.update_checks(|kept| {
+            kept.revisited = kept.commands.iter().any(|check| check.folder != folder);
+        })?)
     }
 
     async fn run_check(&self, check: &Check) -> Result<(shell::Ran, Option<Restated>), String> {

@@ -80,3 +80,21 @@ pub fn parent_to_subagent(text: &str) -> Prompt {
     PromptKind::FromParent
         .saying(format!("A message from the agent that briefed you:\n{text}\n\n{REPORT_ALL}"))
 }
+
+/// What an agent is told whose change does not merge, since `why`. `base` has the newer files.
+pub fn repair(why: &str, base: &str, conflicts: &[String]) -> Prompt {
+    let mut text = format!(
+        "Your change conflicts with newer work, and was not merged, since {}\n\nYour worktree now has \
+         that work too, and `git diff {base:.12}` shows your change on top of it. ",
+        why.trim_end()
+    );
+    if !conflicts.is_empty() {
+        text += &format!(
+            "Resolve the conflicts in {}. Between the markers, your side comes first. ",
+            conflicts.join(", ")
+        );
+    }
+    text += "Repair your change so that both it and the newer work do what they were meant to, and \
+             then report in one line. You get one try.";
+    PromptKind::CarryOn.saying(text)
+}

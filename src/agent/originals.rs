@@ -42,7 +42,7 @@ enum Ending {
 impl Originals {
     /// Reads what was noted for the agent, or notes its files as they are. This blocks.
     pub fn open(cx: &Arc<Context>, task: String, commands: &[String]) -> io::Result<Self> {
-        let site = site(cx, task);
+        let site = site(cx, cx.bounds.checkout.clone(), task);
         let file = folder(cx).join(format!("{}.json", cx.handle.id));
         let file = own_worktree(cx).map_or(file, Worktree::baseline_file);
         let run = cx.handle.read(|receipt| receipt.run);
@@ -65,6 +65,9 @@ impl Originals {
             Some(earlier) => earlier,
             None => Stored { baseline: first_baseline(cx, &site, commands)?, ..Stored::default() },
         };
+        if matches!(stored.ending, Ending::Completed) && cx.handle.start().repair.is_some() {
+            stored.baseline = of_newer_files(cx, commands);
+        }
         stored.run = run;
         stored.ending = Ending::None;
         commands.iter().for_each(|it| stored.baseline.note_scripts(&site, &cx.folder, it));
@@ -114,6 +117,19 @@ fn first_baseline(cx: &Context, site: &Site, commands: &[String]) -> io::Result<
     Ok(baseline)
 }
 
+/// For a repair: the files that the change is to be merged into, which it now stands on.
+fn of_newer_files(cx: &Arc<Context>, commands: &[String]) -> Baseline {
+    let parent = cx.session.agents.parent_of(&cx.handle);
+    let parent = parent.and_then(|parent| parent.context.lock().upgrade());
+    let root = parent.map_or(cx.services.places.root.clone(), |it| it.bounds.checkout.clone());
+    let folder = root.join(cx.folder.strip_prefix(&cx.bounds.checkout).unwrap_or(Path::new("")));
+    let site = site(cx, root, String::new());
+    let mut baseline = Baseline::default();
+    commands.iter().for_each(|it| baseline.note_scripts(&site, &folder, it));
+    baseline.note_tests(&site.root);
+    baseline
+}
+
 fn folder(cx: &Context) -> PathBuf {
     cx.session.folder().join("checks")
 }
@@ -133,13 +149,13 @@ fn own_worktree(cx: &Context) -> Option<&Worktree> {
     cx.bounds.worktree.as_deref().filter(|worktree| worktree.is_owned_by(&cx.handle.full_id()))
 }
 
-fn site(cx: &Arc<Context>, task: String) -> Site {
-    let root = cx.bounds.checkout.clone();
+fn site(cx: &Arc<Context>, root: PathBuf, task: String) -> Site {
+    let reach = root.clone();
     let project = cx.services.places.root.clone();
     let agent = cx.clone();
     let secret = cx.real_secret_paths();
     let may_read = move |real: &Path| {
-        let is_in_reach = real.starts_with(&agent.bounds.checkout) || !agent.is_confined();
+        let is_in_reach = real.starts_with(&reach) || !agent.is_confined();
         is_in_reach
             && !secret.iter().any(|it| real.starts_with(it))
             && !agent.session.rules.read().hides(real, &agent.scope())

@@ -177,8 +177,17 @@ impl MapBook {
 
     /// Writes an item's line and returns it, unless its change is to be merged first.
     pub fn add(&mut self, item: Item, result: ItemResult) -> Result<Option<MapLine>, Error> {
-        self.tally.spend(&result);
-        let mut line = MapLine::new(item.text, result.receipt, self.job.clone());
+        self.spend(&result);
+        self.enter(item, result.receipt)
+    }
+
+    pub(super) fn spend(&mut self, result: &ItemResult) {
+        self.tally.spend(result);
+    }
+
+    /// [`add`](Self::add), for an item whose cost is counted apart.
+    pub(super) fn enter(&mut self, item: Item, receipt: Receipt) -> Result<Option<MapLine>, Error> {
+        let mut line = MapLine::new(item.text, receipt, self.job.clone());
         if self.merges && line.awaits_merge() {
             line.status = ItemStatus::Unmerged;
             self.out.announce_merge(&line)?;
@@ -197,10 +206,23 @@ impl MapBook {
 
     /// Writes the line of the first item that is waiting, whose merge ended as `merged`.
     pub fn settle(&mut self, merged: Result<Merge, Error>) -> Result<MapLine, Error> {
-        let mut line = self.waiting.front().ok_or(Error::usage("no item is waiting"))?.clone();
+        let first = self.waiting.front().ok_or(Error::usage("no item is waiting"))?;
+        self.settle_as(first.receipt.clone(), merged)
+    }
+
+    /// The same for whichever item has the branch of `receipt`, which a repair may have added to.
+    pub(super) fn settle_as(
+        &mut self,
+        receipt: Receipt,
+        merged: Result<Merge, Error>,
+    ) -> Result<MapLine, Error> {
+        let branch = |receipt: &Receipt| receipt.worktree.as_ref().map(|it| it.branch.clone());
+        let place = self.waiting.iter().position(|line| branch(&line.receipt) == branch(&receipt));
+        let place = place.ok_or(Error::usage("that item is not waiting"))?;
+        let mut line = MapLine { receipt, ..self.waiting[place].clone() };
         line.settle(merged, &mut self.tally);
         self.out.append(&line, true)?;
-        self.waiting.pop_front();
+        self.waiting.remove(place);
         if self.waiting.is_empty() {
             self.out.forget_merges();
         }

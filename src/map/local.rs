@@ -9,10 +9,11 @@ use futures::stream::FuturesUnordered;
 use super::leftovers::Leftovers;
 use super::paused::PausedItems;
 use super::{Item, ItemResult, MapArgs, MapBook, MapLine, Tally};
-use crate::runtime::{Batch, Conversation};
+use crate::runtime::{Batch, Conversation, Delegation};
 use crate::session::AgentHandle;
 use crate::types::error::Error;
-use crate::types::receipt::{Receipt, Status};
+use crate::types::message::Usage;
+use crate::types::receipt::Status;
 use crate::util::text::one_line;
 use crate::worktree::Merge;
 
@@ -27,7 +28,8 @@ pub struct LocalMap<'a> {
 
 /// How a try at an item has ended.
 enum Try {
-    Ended(Box<ItemResult>),
+    /// With its task, unless no agent started.
+    Ended(Box<ItemResult>, Option<Box<Delegation>>),
     /// The agent of this id stands where a pause left it.
     Paused(String),
 }
@@ -108,30 +110,26 @@ impl LocalMap<'_> {
         };
         let mut running = FuturesUnordered::new();
         let mut merging = FuturesUnordered::new();
+        for receipt in book.waiting() {
+            let paid_for = ItemResult { receipt, usage: Usage::default(), cost_usd: Some(0.0) };
+            merging.push(runner.merge(paid_for, None));
+        }
         let mut left = left.into_iter();
         let mut failure = None;
         loop {
-            if !session.suspended.is_cancelled() {
+            if !session.suspended.is_cancelled() && runner.batch.paused().is_none() {
                 let room = book.room(running.len(), session.services.config.limits.parallel());
-                if runner.batch.paused().is_none() {
-                    for item in left.by_ref().take(room) {
-                        let earlier = paused.take(&item);
-                        running.push(runner.attempt(item, earlier));
-                    }
-                }
-                // What ends during one merge waits for the next.
-                if merging.is_empty()
-                    && let waiting = book.waiting()
-                    && !waiting.is_empty()
-                {
-                    merging.push(runner.merge(waiting));
+                for item in left.by_ref().take(room) {
+                    let earlier = paused.take(&item);
+                    running.push(runner.attempt(item, earlier));
                 }
             }
             let recorded = tokio::select! {
                 biased;
-                Some(merged) = merging.next() => merged.into_iter().try_for_each(|merged| {
-                    book.settle(merged).map(|line| tell(line, book.tally()))
-                }),
+                Some((result, merged)) = merging.next() => {
+                    book.spend(&result);
+                    book.settle_as(result.receipt, merged).map(|line| tell(line, book.tally()))
+                }
                 Some(ended) = running.next() => {
                     if session.suspended.is_cancelled() {
                         continue;
@@ -139,10 +137,14 @@ impl LocalMap<'_> {
                     ended.and_then(|(item, ending)| {
                         match ending {
                             Try::Paused(agent) => _ = book.notes.paused.insert(agent, item.text),
-                            Try::Ended(result) => {
+                            Try::Ended(result, task) => {
                                 book.notes.paused.remove(&result.receipt.id);
-                                if let Some(line) = book.add(item, *result)? {
-                                    tell(line, book.tally());
+                                match book.enter(item, result.receipt.clone())? {
+                                    Some(line) => {
+                                        book.spend(&result);
+                                        tell(line, book.tally());
+                                    }
+                                    None => merging.push(runner.merge(*result, task)),
                                 }
                             }
                         }
@@ -182,12 +184,17 @@ impl Runner<'_> {
     ) -> Result<(Item, Try), Error> {
         let task = self.args.task(&item);
         if let Some((status, why)) = self.hindrance().await? {
-            return Ok((item, Try::Ended(ItemResult::without_agent(task, status, why).into())));
+            let result = ItemResult::without_agent(task, status, why);
+            return Ok((item, Try::Ended(result.into(), None)));
         }
-        let outcome = self.batch.start_or_resume(task, earlier).await?.outcome().await;
+        let task = self.batch.start_or_resume(task, earlier).await?;
+        let outcome = task.outcome().await;
         let ending = match outcome.paused {
             Some(_) => Try::Paused(outcome.main.id),
-            None => Try::Ended(ItemResult::of(outcome, self.args.fail_on_subagent).into()),
+            None => {
+                let result = ItemResult::of(outcome, self.args.fail_on_subagent);
+                Try::Ended(result.into(), Some(task.into()))
+            }
         };
         Ok((item, ending))
     }
@@ -206,10 +213,26 @@ impl Runner<'_> {
         Ok(self.switched.get().map(|why| (Status::Cancelled, why.clone())))
     }
 
-    async fn merge(&self, receipts: Vec<Receipt>) -> Vec<Result<Merge, Error>> {
+    /// Merges an item's change. Gives its result again, with what a repair has added to it.
+    async fn merge(
+        &self,
+        first: ItemResult,
+        task: Option<Box<Delegation>>,
+    ) -> (ItemResult, Result<Merge, Error>) {
         let merger = self.batch.merger(self.onto.as_deref());
-        let kept = receipts.iter().map(|receipt| receipt.worktree.as_ref());
-        let branches = kept.map(|kept| kept.map_or("", |it| &it.branch));
-        futures::future::join_all(branches.map(|branch| merger.merge_branch(branch))).await
+        let Some(task) = task else {
+            let branch = first.receipt.worktree.as_ref().map_or("", |it| &it.branch);
+            let merged = merger.merge_branch(branch).await;
+            return (first, merged);
+        };
+        let merged = merger.merge(task.id()).await;
+        let mut result = ItemResult::of(task.outcome().await, false);
+        if merged.is_err() {
+            // The next run merges the work that was completed.
+            result.receipt = first.receipt;
+        } else {
+            result.receipt.worktree = first.receipt.worktree;
+        }
+        (result, merged)
     }
 }

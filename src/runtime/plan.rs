@@ -13,7 +13,7 @@ use crate::model::ModelClient;
 use crate::permission::{self, Action, Call, Scope};
 use crate::session::{AgentHandle, Budget, Chosen, Context, Run, Session, TimeLimit};
 use crate::types::error::Error;
-use crate::types::event::{EventKind, Start};
+use crate::types::event::{EventKind, Recheck, Start};
 use crate::types::message::Prompt;
 use crate::types::receipt::{ModelSource, Trigger};
 
@@ -141,6 +141,15 @@ impl Plan {
         check_price(parent.map_or(&run.budget, |parent| &parent.budget), &definition, &model)?;
         demands.checks.extend(start.check.clone().map(Check::by_model));
         let mut acceptance = acceptance_of(&run.session, &definition, demands)?;
+        if let Some(checks) = &start.repair {
+            let again = |it: &Recheck| Check {
+                command: it.command.clone(),
+                trusted: true,
+                network: it.network,
+            };
+            acceptance = Acceptance::default();
+            acceptance.checks.extend(checks.iter().map(again));
+        }
         if acceptance.is_gate() {
             let appended = run.session.options.append_system_prompt.as_deref().unwrap_or_default();
             acceptance.instructions = [&definition.prompt, appended, &run.typed].join("\n");

@@ -14,7 +14,8 @@ use crate::types::receipt::{Receipt, Status};
 
 /// The start of an agent that has ended, and goes on in the background.
 fn continued(child: &AgentHandle) -> Start {
-    Start { background: true, resumed: false, relays: None, ..Start::clone(&child.start()) }
+    let start = Start::clone(&child.start());
+    Start { background: true, resumed: false, relays: None, repair: None, ..start }
 }
 
 /// Steers a running child, or continues a finished one in the background. True if it was running.

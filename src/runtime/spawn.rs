@@ -216,6 +216,11 @@ impl Supervisor {
                 receipt.report = report.unwrap_or(receipt.report);
             }
         }
+        if let Some(earlier) = handle.before_repair() {
+            // Its report is on its task, and may have had to meet a schema.
+            receipt.report.clone_from(&earlier.report);
+            receipt.structured_output.clone_from(&earlier.structured_output);
+        }
         let session = &plan.run.session;
         receipt.report = session.services.secrets.mask(&receipt.report).into_owned();
         if receipt.status == Status::Unfinished {

@@ -1,6 +1,7 @@
 //! The tools with which an agent looks at, merges and discards what its children left in worktrees.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -32,7 +33,8 @@ impl Left {
             if other.id != owner.id && other.start().host.as_ref() != Some(&owner.id) {
                 continue;
             }
-            if other.is_running() {
+            // A repair sends no report, and a merge waits for it.
+            if other.is_running() && other.before_repair().is_none() {
                 return Err(format!("{} is still running. Wait for its report.", other.id).into());
             }
             files.extend(other.receipt().files_changed);
@@ -76,10 +78,12 @@ impl Builtin for MergeWorktree {
 
     async fn run(&self, input: MergeInput, Job { cx, call, .. }: Job<'_>) -> Result<Output, Fault> {
         let Left { owner, branch, .. } = Left::by(cx, &input.agent_id)?;
+        let is_there = owner.read(|it| it.worktree.iter().any(|it| Path::new(&it.path).exists()));
         let merged = Merger { call_id: &call.id, ..Merger::of(cx) }.merge(&owner.id).await;
         let files = merged.and_then(|merged| merged_files(merged, &branch));
         let files = files.map_err(|error| error.to_string())?;
-        Ok(format!("Merged {branch}: {}", files.join(", ")).into())
+        let note = if is_there { "" } else { " (already merged)" };
+        Ok(format!("Merged {branch}{note}: {}", files.join(", ")).into())
     }
 }
 

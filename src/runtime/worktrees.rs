@@ -111,8 +111,16 @@ async fn close(session: &Session, agent: &AgentHandle, worktree: &Worktree) -> R
     // The items of a map are many, and are merged or read as diffs.
     let furnished = start.parent.is_some() || agent.id == MAIN;
     let message = format!("{}: {}", start.name, start.description);
-    let kept =
+    let mut kept =
         worktrees.finish(worktree, &message, Ending { written: &written, furnished }).await?;
+    if let (Some(kept), Some(earlier)) = (&mut kept, agent.before_repair())
+        && let Some(commit) = worktrees.undo_rebase(&worktree.branch).await?
+    {
+        agent.warn(format!(
+            "its repair left conflicts, and was taken back; see commit {commit:.12}"
+        ));
+        kept.files.clone_from(&earlier.files_changed);
+    }
     let (files, commands) = kept.map(|kept| (kept.files, [kept.review, kept.merge])).unzip();
     agent.emit(EventKind::WorktreeClosed(files.unwrap_or_default(), commands));
     Ok(())

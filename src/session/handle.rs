@@ -49,6 +49,8 @@ pub(super) struct State {
     relays: Option<Status>,
     /// The receipt that its Agent call waited for, once it has been continued since.
     call_receipt: Option<Arc<Receipt>>,
+    /// How it had completed, if it was last started for a repair.
+    before_repair: Option<Arc<Receipt>>,
 
     /// Set while it runs.
     stop: Option<CancellationToken>,
@@ -73,6 +75,7 @@ impl State {
                 }
                 if !start.resumed {
                     self.relays = start.relays;
+                    self.before_repair = start.repair.as_ref().map(|_| self.receipt.clone().into());
                 }
                 self.start = Some(start.clone());
                 self.is_stopped = false;
@@ -209,6 +212,10 @@ impl AgentHandle {
         self.state.borrow().relays
     }
 
+    pub fn before_repair(&self) -> Option<Arc<Receipt>> {
+        self.state.borrow().before_repair.clone()
+    }
+
     pub fn begin(&self, start: Start, stop: CancellationToken) {
         self.state.send_modify(|state| {
             state.stop = Some(stop);
@@ -258,6 +265,9 @@ impl AgentHandle {
 
     /// Waits for the receipt that answers its Agent call. `None` if that sent it to the background.
     pub async fn call_receipt(&self) -> Option<Receipt> {
+        if let Some(receipt) = self.before_repair() {
+            return Some(Receipt::clone(&receipt));
+        }
         let is_background = |state: &State| state.start.as_ref().is_some_and(|it| it.background);
         // An agent that is interrupted has ended with no receipt.
         let has_finished =

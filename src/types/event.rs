@@ -197,6 +197,17 @@ pub struct Start {
     /// It had ended so, and runs only because the user wrote to an agent below it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) relays: Option<Status>,
+    /// It had completed, and goes on only to repair a change that does not merge. These checks are
+    /// then all that it must meet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) repair: Option<Vec<Recheck>>,
+}
+
+/// A check that has been let through before.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Recheck {
+    pub command: String,
+    pub network: bool,
 }
 
 /// Text on its way into an agent's history.

@@ -35,6 +35,9 @@ pub struct Extras {
 impl Change {
     /// All that is in a worktree now, committed or not. No ref moves.
     pub async fn of(repository: &Repository, slot: &Slot, record: &Record) -> Result<Self> {
+        if let Some(work) = &record.moving_to {
+            return Ok(Self::on_branch(slot, record, work.clone()));
+        }
         if !slot.path().exists() {
             return Ok(Self::on_branch(slot, record, import::commits(repository, slot).await?));
         }

@@ -57,6 +57,14 @@ impl Checks {
         }
     }
 
+    /// Changes those of a worktree, and gives them as they are then.
+    pub(super) fn update(slot: &Slot, update: impl FnOnce(&mut Self)) -> Result<Self> {
+        let mut checks = Self::of(slot)?;
+        update(&mut checks);
+        slot.replace(&file(slot), &serde_json::to_vec(&checks)?)?;
+        Ok(checks)
+    }
+
     pub fn add(&mut self, check: MergeCheck) {
         if !self.commands.contains(&check) {
             self.commands.push(check);
@@ -88,12 +96,7 @@ impl Worktree {
 
     /// Changes what its merge will be tested with.
     pub fn update_checks(&self, update: impl FnOnce(&mut Checks)) -> Result<(), Error> {
-        let store = || {
-            let mut checks = Checks::of(&self.slot)?;
-            update(&mut checks);
-            self.slot.replace(&file(&self.slot), &serde_json::to_vec(&checks)?)
-        };
-        store().map_err(|error| Error::failed(format!("{error:#}")))
+        Checks::update(&self.slot, update).map(drop).map_err(super::library_error)
     }
 }
 

@@ -116,6 +116,7 @@ impl Worktrees {
             let claim = claim(&slot, &turn)?;
             drop(turn);
             private::take_back(&repository, &slot, &record).await?;
+            let record = Record { moving_to: None, ..record };
             let place = slot.clone();
             let facts = record.clone();
             blocking(move || loans::unfurnish(&place, &facts)).await?;
@@ -143,7 +144,8 @@ impl Worktrees {
             if base == record.base {
                 return slot.write(&record);
             }
-            let record = Record { base, clean: false, ..record };
+            let before_setup = Some(record.base.clone());
+            let record = Record { base, before_setup, clean: false, ..record };
             private::take_back(repository, slot, &record).await?;
             git.bytes(&["read-tree", "--reset", &record.base]).await?;
             repository.git.bytes(&["update-ref", &slot.reference(), &record.base]).await?;

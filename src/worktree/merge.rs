@@ -305,7 +305,11 @@ async fn three_way(git: &Git, ours: &str, theirs: &str) -> Result<Result<String,
 }
 
 /// The merged tree, and the files in it that conflict.
-async fn merge_trees(git: &Git, ours: &str, theirs: &str) -> Result<(String, BTreeSet<String>)> {
+pub async fn merge_trees(
+    git: &Git,
+    ours: &str,
+    theirs: &str,
+) -> Result<(String, BTreeSet<String>)> {
     let arguments = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
     let output = git.output(&[&arguments[..], &[ours, theirs]].concat(), b"").await?;
     let mut fields = git::fields(&output.stdout).map(git::line);

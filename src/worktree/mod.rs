@@ -25,6 +25,7 @@ mod private;
 #[cfg(test)]
 mod properties;
 mod queue;
+mod rebase;
 mod record;
 mod review;
 mod submodules;
@@ -53,6 +54,7 @@ use holds::Holds;
 pub(crate) use holds::{Access, Hold};
 pub(crate) use lifecycle::{Ending, Order, Worktree};
 pub use queue::{MergeOptions, Work};
+pub(crate) use rebase::Rebased;
 use record::{Lock, Record, Slot, Stage, Turn};
 pub use review::{FileChange, WorktreeInfo};
 pub(crate) use trial::Tester;
@@ -66,8 +68,7 @@ pub struct Worktrees {
     swept: Arc<AtomicBool>,
     tidied: Arc<OnceCell<()>>,
     tester: Option<Arc<dyn Tester>>,
-    /// Who is in each worktree, by its owner.
-    seats: Arc<Holds>,
+    holds: Arc<Holds>,
     lines: Arc<together::Lines>,
 }
 
@@ -117,7 +118,7 @@ impl Worktrees {
             swept: Arc::default(),
             tidied: Arc::default(),
             tester: None,
-            seats: Arc::default(),
+            holds: Arc::default(),
             lines: Arc::default(),
         }
     }
@@ -129,7 +130,18 @@ impl Worktrees {
     /// Waits until the worktree of `owner` has room: those who read share it, and one who writes
     /// has it alone.
     pub(crate) async fn enter(&self, owner: &str, access: Access) -> Hold {
-        self.seats.take([owner.to_owned()], access).await
+        self.holds.take([format!("worktree {owner}")], access).await
+    }
+
+    /// Waits until nobody else is merging or repairing the work of `owner`.
+    pub(crate) async fn begin_merge(&self, owner: &str) -> Hold {
+        self.holds.take([format!("merge {owner}")], Access::Sole).await
+    }
+
+    /// Waits until these `files` of a checkout are free: merges share them, and a repair does not.
+    pub(crate) async fn reserve(&self, checkout: &Path, files: &[String], access: Access) -> Hold {
+        let name = |file| format!("file {}", checkout.join(file).display());
+        self.holds.take(Vec::from_iter(files.iter().map(name)), access).await
     }
 
     /// Merges the agent's own change, three-way, into the working files of the checkout at

@@ -184,14 +184,11 @@ pub fn line(label: &str, path: &Path) -> Vec<u8> {
 /// Takes a worktree back from an agent that has ended: its commits go on the real branch, and
 /// the folder becomes an ordinary linked worktree. The caller holds the claim.
 pub async fn take_back(repository: &Repository, slot: &Slot, record: &Record) -> Result<()> {
+    super::rebase::complete(repository, slot, record).await?;
     if !slot.private().exists() {
         return Ok(());
     }
-    // Left by a git that was killed with its owner.
-    let locks = [record.git_dir.join("index"), record.common.join(slot.reference())];
-    for lock in locks {
-        let _ = fs::remove_file(lock.with_extension("lock"));
-    }
+    remove_locks(slot, record);
     import::large_files(repository, &slot.private()).await?;
     for module in &record.modules {
         let inner = repository.submodule(slot, record, module).await?.repository;
@@ -209,6 +206,13 @@ pub async fn take_back(repository: &Repository, slot: &Slot, record: &Record) ->
         git.bytes(&["read-tree", "--reset", &tip]).await?;
     }
     set_aside(&[slot.private()], &slot.state())
+}
+
+/// Removes those that a git left which was killed with its owner.
+pub fn remove_locks(slot: &Slot, record: &Record) {
+    for lock in [record.git_dir.join("index"), record.common.join(slot.reference())] {
+        let _ = fs::remove_file(lock.with_extension("lock"));
+    }
 }
 
 /// Moves `paths` to where no git finds them. They are deleted with the worktree.

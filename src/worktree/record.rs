@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::rebase::Conflicted;
 use crate::util::disk;
 use crate::util::text;
 
@@ -56,6 +57,15 @@ pub struct Record {
     /// `worktree.setup` has yet to prepare it.
     #[serde(default)]
     pub awaits_setup: bool,
+    /// What the parent saw, if that command has made the base differ from it.
+    #[serde(default)]
+    pub before_setup: Option<String>,
+    /// The commit that its branch and files are being set to.
+    #[serde(default)]
+    pub moving_to: Option<String>,
+    /// What its last move onto newer files left for its agent to resolve.
+    #[serde(default)]
+    pub conflicted: Option<Conflicted>,
     /// The user's checkout.
     pub project: PathBuf,
     /// The git directory that all checkouts of the repository share.

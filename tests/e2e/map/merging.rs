@@ -221,3 +221,36 @@ fn a_killed_map_finds_its_branches_after_the_project_is_renamed() {
     assert_eq!(branches(&project), "");
     assert_eq!(project.sh("git worktree list | wc -l; ls ../tmp"), "1");
 }
+
+#[test]
+fn items_that_conflict_or_fail_together_are_each_repaired_once_and_all_end_merged() {
+    let items = "list 1\nlist 2\nlist 3\na.txt clash\nb.txt clash\nc.txt 6\nd.txt 7\ne.txt 8\n";
+    let project = project_with(items);
+    project.write("list", "start\n").commit("Add the list");
+    let log = project.write("~/log/runs", "").path("~/log");
+    project.config(&format!("sandbox.writable = [{log:?}]"));
+    let check = format!(
+        "git branch --show-current >> {}/runs; test $(grep -rl clash . | grep -c txt) -lt 2",
+        log.display()
+    );
+    let model = Server::new(|request| {
+        let (file, word) = item_of(request).split_once(' ').unwrap();
+        match request.turn {
+            0 => Reply::bash(&format!("echo {word} >> {file}")).when(|seen| seen.len() >= 8),
+            1 => Reply::text("done").usage(100, 0).when(|seen| seen.len() >= 16),
+            2 => Reply::bash(&format!("sed -i -E '/^[<=>]{{7}}/d; s/clash/calm/' {file}")),
+            _ => Reply::text("repaired").usage(1_000_000, 0),
+        }
+    });
+
+    let flags = ["--merge", "--check", &check, "--output-format", "json"];
+    let tally = isolated(&project, &model).run(&flags).success().json();
+
+    assert_eq!(project.sh("sort list a.txt b.txt"), "1\n2\n3\ncalm\nclash\nstart");
+    assert_eq!((&tally["merged"], branches(&project)), (&json!(8), String::new()));
+    assert_eq!(model.requests().iter().filter(|request| request.turn == 2).count(), 3);
+    assert_eq!(tally["usage"]["input_tokens"].as_u64().unwrap() / 1_000_000, 3);
+    assert!(lines(&project).iter().all(|line| line["report"] == "done"));
+    let runs = project.read("~/log/runs");
+    assert_eq!(runs.lines().filter(|branch| !branch.contains("merge-test")).count(), 8 + 3);
+}

@@ -1,6 +1,7 @@
 //! Agents that work in a git worktree: what they start with, what they leave, and merging it.
 
 mod merging;
+mod repairing;
 mod resuming;
 mod saving;
 mod testing;
@@ -20,6 +21,7 @@ fn forked(request: &Request) -> Option<Reply> {
     let (_, script) = request.first_user_text.split_once("RUN ")?;
     Some(match request.turn {
         0 => Reply::bash(script),
+        _ if request.results.is_empty() => Reply::text("I can do no more."),
         _ => Reply::text(format!("It said: {}", request.result().text)),
     })
 }

@@ -73,6 +73,30 @@ fn files_that_have_not_changed_need_no_second_test() {
 }
 
 #[test]
+fn what_a_second_agent_did_in_the_worktree_is_tested_with_the_checks_of_both() {
+    for (first, second) in [("sh check.sh", ""), ("true", "! test -f mine")] {
+        let project = project();
+        let model = Server::new(move |request| {
+            let mut fixer = checked("fix", "rm defined/old", second);
+            fixer["in"] = json!("agent-1");
+            forked(request).unwrap_or(match request.turn {
+                0 => Reply::call("Agent", checked("job", "touch made", first)),
+                1 => Reply::call("Agent", fixer),
+                _ => Reply::text("Done"),
+            })
+        });
+        project.deputize(&model).ask("Go").success();
+        if !second.is_empty() {
+            project.write("mine", "");
+        }
+
+        let run = worktrees(&project, &["merge", "job"]).exits(1);
+
+        assert_has(run.stderr, "fails on the merged result");
+    }
+}
+
+#[test]
 fn a_parent_is_told_what_fails_when_two_changes_meet() {
     let project = project();
     let model = Server::new(|request| {

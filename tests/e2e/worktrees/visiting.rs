@@ -94,6 +94,36 @@ fn reviewers_and_a_fixer_are_sent_into_a_finished_worktree() {
 }
 
 #[test]
+fn fixers_take_turns_in_a_worktree_and_either_id_merges_the_whole() {
+    let project = Project::new();
+    project.write("a", "old\n").commit("Files");
+    fn fixer(name: &str) -> Value {
+        send("general-purpose", &format!("mkdir busy && echo {name} >> a && rmdir busy"))
+    }
+
+    // With one slot, whoever waits for the worktree must leave it to the one who is in there.
+    for slots in ["1", "8"] {
+        project.sh("git checkout -q . && git clean -qf");
+        let results = after_job(
+            &project,
+            &[&ACCEPT_EDITS[..], &["--max-parallel", slots]].concat(),
+            vec![
+                |_| Reply::calls("Agent", [fixer("one"), send("Verifier", "ls"), fixer("two")]),
+                |_| Reply::call("MergeWorktree", json!({"agent_id": "agent-4"})),
+                |_| Reply::call("MergeWorktree", json!({"agent_id": "agent-1"})),
+            ],
+        );
+
+        results[..3].iter().for_each(|result| assert_has(&result.text, "status: completed"));
+        assert_lacks(&results[1].text, "busy");
+        assert_has(&results[3].text, "Merged agent/job");
+        assert_has(&results[4].text, "(already merged): a, key");
+        assert_eq!(project.sh("sort a"), "new\none\ntwo");
+        assert_none_left(&project);
+    }
+}
+
+#[test]
 fn worktrees_follow_a_project_that_is_renamed_and_not_one_that_is_copied() {
     let project = Project::new();
     project.write(".gitignore", ".env\n").commit("Files").write(".env", "A=1\n");

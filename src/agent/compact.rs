@@ -86,6 +86,8 @@ impl Agent {
         let images = self.history.task.parts().flat_map(|part| part.images.clone()).collect();
         let opening = Message::User(Prompt { images, ..sections.join("\n\n").into() });
         self.record(EventKind::Restarted(Restart::Compacted, vec![Arc::new(opening)]));
+        let details = json!({"trigger": trigger, "compact_summary": summary});
+        hooks::at(&self.cx, HookEvent::PostCompact, Some(trigger), details).await;
         Ok(true)
     }
 

@@ -233,9 +233,10 @@ impl Agent {
                 cx.handle.activity(Activity::Preparing { what: what.to_owned(), done, total });
             }
         };
+        let effort = cx.tool_state.lock().skill_effort.or(cx.definition.effort);
         let request = Request {
             tools: &self.setup.tools,
-            effort: cx.definition.effort.or(cx.services.config.preferences.effort),
+            effort: effort.or(cx.services.config.preferences.effort),
             progress: &progress,
             ..Request::new(&self.setup.system, &self.history.messages, cx.model())
         };

@@ -6,6 +6,7 @@ mod follow;
 mod json;
 mod map;
 mod piped;
+mod plugin;
 mod print;
 mod progress;
 mod runs;
@@ -70,6 +71,9 @@ struct Cli {
 enum Command {
     /// List, show, check and create agents
     Agents(agents::Args),
+    /// Install, switch and check plugins
+    #[command(alias = "plugins")]
+    Plugin(plugin::Args),
     /// List, show and delete stored conversations
     Runs(runs::Args),
     /// Review, merge and discard what isolated agents left
@@ -136,6 +140,7 @@ async fn run(cli: Cli) -> Result<u8, Error> {
         None if cli.print => print::run(launch, cli.output_format).await,
         None => crate::chat::run(launch).await,
         Some(Command::Agents(args)) => agents::run(args).await,
+        Some(Command::Plugin(args)) => plugin::run(args).await,
         Some(Command::Runs(args)) => runs::run(args).await,
         Some(Command::Worktrees(args)) => worktrees::run(args).await,
         Some(Command::Map(args)) => map::run(*args).await,

@@ -6,10 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::hook_handler::{Handler, Written};
 use crate::permission::{is_slip_of, plain, tool_meant};
-
-/// The types of hook that Claude Code has and that do not run here.
-const OTHER_TYPES: [&str; 4] = ["http", "prompt", "agent", "mcp_tool"];
 
 /// A moment at which hooks run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,14 +23,19 @@ pub enum HookEvent {
     SessionStart,
     SessionEnd,
     PreCompact,
+    PostCompact,
+    UserPromptExpansion,
+    Notification,
+    StopFailure,
 }
 
 impl HookEvent {
     #[rustfmt::skip]
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 15] = [
         Self::PreToolUse, Self::PostToolUse, Self::PostToolUseFailure, Self::PermissionRequest,
         Self::UserPromptSubmit, Self::Stop, Self::SubagentStart, Self::SubagentStop,
-        Self::SessionStart, Self::SessionEnd, Self::PreCompact,
+        Self::SessionStart, Self::SessionEnd, Self::PreCompact, Self::PostCompact,
+        Self::UserPromptExpansion, Self::Notification, Self::StopFailure,
     ];
 
     /// The event of this name, or the one that it misses by a slip.
@@ -52,7 +55,13 @@ impl HookEvent {
     pub fn can_block(self) -> bool {
         !matches!(
             self,
-            Self::PermissionRequest | Self::SubagentStart | Self::SessionStart | Self::SessionEnd
+            Self::PermissionRequest
+                | Self::SubagentStart
+                | Self::SessionStart
+                | Self::SessionEnd
+                | Self::PostCompact
+                | Self::Notification
+                | Self::StopFailure
         )
     }
 
@@ -67,15 +76,13 @@ impl HookEvent {
     }
 }
 
-/// One command, and when it runs.
+/// One handler, and when it runs.
 #[derive(Clone, Debug)]
 pub struct Hook {
     pub event: HookEvent,
     /// What the event's subject (a tool, an agent) must match. `None` matches all.
     pub matcher: Option<fancy_regex::Regex>,
-    pub command: String,
-    /// With these, `command` is a program and not shell text.
-    pub args: Option<Vec<String>>,
+    pub handler: Handler,
     /// A permission rule that the tool call must match.
     pub only_if: Option<String>,
     pub timeout: Duration,
@@ -83,18 +90,31 @@ pub struct Hook {
     pub detached: bool,
     /// The folder whose settings it is in, from the project's root. It runs there.
     pub folder: PathBuf,
+    /// Set if it runs in the background, and exit code 2 is passed on to the agent.
+    pub rewake: Option<Rewake>,
+    /// What the user sees while it runs.
+    pub status: Option<String>,
+    /// It runs once in a conversation.
+    pub once: bool,
+    pub plugin: Option<String>,
+    /// What its plugin adds to its environment.
+    pub variables: Vec<(String, String)>,
 }
 
-#[derive(Deserialize)]
-struct Handler {
-    command: Option<String>,
-    args: Option<Vec<String>>,
-    #[serde(rename = "if")]
-    only_if: Option<String>,
-    #[serde(default)]
-    timeout: Value,
-    #[serde(default, rename = "async")]
-    detached: bool,
+/// What is said when a background hook has found something.
+#[derive(Clone, Debug)]
+pub struct Rewake {
+    /// For the agent, before the hook's output.
+    pub message: Option<String>,
+    /// For the user.
+    pub summary: Option<String>,
+}
+
+impl Hook {
+    /// What two hooks have in common if they do the same thing.
+    pub fn identity(&self) -> String {
+        format!("{:?}", (self.event, &self.handler, &self.only_if, &self.folder, &self.plugin))
+    }
 }
 
 /// What is wrong with some hooks.
@@ -110,6 +130,12 @@ pub enum HookError {
     Shape(#[from] serde_json::Error),
     #[error("it has no `command`; {SHAPE}")]
     NoCommand,
+    #[error("it needs a `url` that starts with http:// or https://")]
+    NoUrl,
+    #[error("it has no `prompt`")]
+    NoPrompt,
+    #[error("a `prompt` or `agent` hook can only object, so it cannot be `async` or on this event")]
+    NothingToJudge,
     #[error("its `command` has a no-break or invisible space; type it again")]
     OddBlank,
     #[error("its `matcher` must be text")]
@@ -149,17 +175,18 @@ pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Result<Vec<Hook
         for group in as_list(groups) {
             // A handler is often written in its group's place.
             for handler in group.get("hooks").map_or(std::slice::from_ref(group), as_list) {
-                if let Some(kind) =
-                    handler["type"].as_str().filter(|kind| OTHER_TYPES.contains(kind))
-                {
-                    warnings.push(format!(
-                        "a `{name}` hook is not run: its type is `{kind}`, and only `command` hooks run"
-                    ));
+                let written = Written::deserialize(handler);
+                if let Some(why) = written.as_ref().ok().and_then(Written::unsupported) {
+                    warnings.push(format!("a `{name}` hook is not run: {why}"));
                     continue;
                 }
-                match hook(event, &group["matcher"], handler) {
+                for key in written.iter().flat_map(Written::unused_keys) {
+                    warnings.push(format!("`{key}` in a `{name}` hook has no effect"));
+                }
+                let written = written.map_err(HookError::from);
+                match written.and_then(|written| hook(event, &group["matcher"], written)) {
                     Ok(hook) => hooks.push(hook),
-                    Err(why) if event.guards() => {
+                    Err(why) if event.guards() && !matches!(why, HookError::NothingToJudge) => {
                         return Err(HookError::Guard(name.clone(), why.into()));
                     }
                     Err(why) => warnings.push(format!("a `{name}` hook is not run: {why}")),
@@ -183,15 +210,15 @@ fn as_list(value: &Value) -> &[Value] {
     }
 }
 
-fn hook(event: HookEvent, matcher: &Value, handler: &Value) -> Result<Hook, HookError> {
-    let handler = Handler::deserialize(handler)?;
-    let command = handler.command.ok_or(HookError::NoCommand)?;
-    if handler.args.is_none() && has_odd_blank(&command) {
-        return Err(HookError::OddBlank);
+fn hook(event: HookEvent, matcher: &Value, written: Written) -> Result<Hook, HookError> {
+    let handler = written.handler()?;
+    let is_heeded = event.guards() && !written.detached && !written.async_rewake;
+    if matches!(handler, Handler::Judge { .. }) && !is_heeded {
+        return Err(HookError::NothingToJudge);
     }
     let names: Option<Vec<&str>> = as_list(matcher).iter().map(Value::as_str).collect();
     let mut matcher = plain(&names.ok_or(HookError::MatcherNotText)?.join("|"));
-    let mut only_if = handler.only_if;
+    let mut only_if = written.only_if;
     if only_if.is_some() && !event.is_about_a_call() {
         return Err(HookError::NoCall);
     }
@@ -203,26 +230,27 @@ fn hook(event: HookEvent, matcher: &Value, handler: &Value) -> Result<Hook, Hook
         }
         only_if = Some(std::mem::replace(&mut matcher, tool.to_owned()));
     }
+    let rewake = Rewake { message: written.rewake_message, summary: written.rewake_summary };
     Ok(Hook {
         event,
         matcher: parse_matcher(matcher.trim(), event)?,
-        command,
-        args: handler.args,
         only_if,
-        timeout: timeout(&handler.timeout, event).ok_or(HookError::Timeout)?,
-        detached: handler.detached,
+        timeout: timeout(&written.timeout, event, &handler).ok_or(HookError::Timeout)?,
+        handler,
+        detached: written.detached,
         folder: PathBuf::new(),
+        rewake: written.async_rewake.then_some(rewake),
+        status: written.status_message,
+        once: written.once,
+        plugin: None,
+        variables: Vec::new(),
     })
 }
 
-/// Whether, outside quotes, it has what looks like a blank or like nothing, and is not to a shell.
-fn has_odd_blank(command: &str) -> bool {
-    let unquoted = command.split(['\'', '"']).step_by(2);
-    unquoted.flat_map(str::chars).any(|c| !c.is_ascii() && plain(&c.to_string()).trim().is_empty())
-}
-
-fn timeout(written: &Value, event: HookEvent) -> Option<Duration> {
+fn timeout(written: &Value, event: HookEvent, handler: &Handler) -> Option<Duration> {
     let seconds = match (written, event) {
+        (Value::Null, _) if matches!(handler, Handler::Judge { is_agent: true, .. }) => 60.0,
+        (Value::Null, _) if matches!(handler, Handler::Judge { .. }) => 30.0,
         (Value::Null, HookEvent::UserPromptSubmit) => 30.0,
         (Value::Null, HookEvent::SessionEnd) => 1.5,
         (Value::Null, _) => 600.0,

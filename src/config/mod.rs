@@ -2,6 +2,7 @@
 
 mod claude;
 mod file;
+mod hook_handler;
 mod hooks;
 mod json;
 mod keys;
@@ -21,14 +22,15 @@ use std::path::{Path, PathBuf};
 
 pub use claude::save_allow_rules;
 pub use file::{ModelSettings, Protocol, ProviderSettings, Tier};
-pub use hooks::{Hook, HookError, HookEvent, parse_hooks};
+pub use hook_handler::Handler;
+pub use hooks::{Hook, HookError, HookEvent, Rewake, parse_hooks};
 pub use json::{json_or_file, parse_json};
 pub use managed::Managed;
 pub use mcp::{McpServer, McpTransport};
-pub use mcp_policy::McpPolicy;
+pub use mcp_policy::{McpPolicy, url_matches};
 pub use places::Places;
 pub use rules::WrittenRule;
-pub use settings::{CommandSandbox, Preferences};
+pub use settings::{CommandSandbox, Preferences, SkillOverride};
 
 use crate::types::error::Error;
 use crate::types::mode::Mode;

@@ -24,6 +24,8 @@ pub struct Places {
     pub data: PathBuf,
     /// What an administrator has set for this machine.
     pub managed: Arc<Managed>,
+    /// Those of `--plugin-dir`.
+    pub plugin_dirs: Vec<PathBuf>,
 }
 
 impl Places {
@@ -47,12 +49,21 @@ impl Places {
         };
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
+        let managed = Managed::load()?;
+        managed.check_sideloading("--plugin-dir", !options.plugin_dir.is_empty())?;
+        let plugin_dirs = options.plugin_dir.iter().map(|given| {
+            let found = cwd.join(given).canonicalize().ok().filter(|found| found.is_dir());
+            found.ok_or_else(|| {
+                Error::usage(format!("--plugin-dir {}: no such folder", given.display()))
+            })
+        });
         Ok(Self {
             root: root.to_owned(),
             home: real(&home),
             config: real(&config),
             data: real(&data),
-            managed: Arc::new(Managed::load()?),
+            managed: Arc::new(managed),
+            plugin_dirs: plugin_dirs.collect::<Result<_, _>>()?,
             cwd,
         })
     }

@@ -146,6 +146,7 @@ pub fn activity(activity: &Activity) -> String {
             waiting::awaiting(provider, reason, *until)
         }
         Activity::Interrupted => "interrupted, and waiting for your message".into(),
+        Activity::Hook(status) => status.clone(),
         Activity::Thinking => "thinking".into(),
     }
 }

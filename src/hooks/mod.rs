@@ -1,38 +1,64 @@
 //! Running the user's hooks.
 
+mod command;
+mod env_file;
+mod fire;
+mod http;
+mod judge;
 mod output;
 mod transcript;
 
-use std::io;
-use std::path::PathBuf;
-use std::process::Stdio;
-use std::time::Duration;
-
+use command::folder_of;
+use fire::Moment;
 pub use output::{Fired, Permission};
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
 
-use crate::config::{Hook, HookEvent};
+use crate::config::{Handler, Hook, HookEvent};
 use crate::permission::{self, Action, Call};
-use crate::session::user_program::{Hold, Program};
 use crate::session::{Context, Services, Session};
-use crate::shell::{self, Exit};
-use crate::types::event::MAIN;
+use crate::shell::Exit;
 use crate::types::message::ToolCall;
-use crate::util::process::{self, Group};
-use crate::util::text::one_line;
+
+const LONGEST_OUTPUT: usize = 4 << 20;
+
+/// Why a hook had no say. It follows the hook's name.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("could not start: {0}")]
+    Start(#[from] std::io::Error),
+    #[error("is not run: allowedHttpHookUrls does not have its address")]
+    Forbidden,
+    #[error("timed out")]
+    TimedOut,
+    #[error("exited with {0}: {1}")]
+    Exited(i32, String),
+    #[error("printed JSON that cannot be read: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("got no answer: {0}")]
+    NoAnswer(String),
+}
+
+impl From<tokio::time::error::Elapsed> for Failure {
+    fn from(_: tokio::time::error::Elapsed) -> Self {
+        Self::TimedOut
+    }
+}
+
+/// The end of a command that printed this and succeeded.
+fn printed(stdout: String) -> Exit {
+    Exit { code: Some(0), stdout, stderr: String::new() }
+}
 
 /// The hooks for `event` on `subject`, from the settings and from an agent's own, each once.
 fn matching<'a>(
     services: &'a Services,
-    own: &'a [Hook],
+    own: impl IntoIterator<Item = &'a Hook>,
     event: HookEvent,
     subject: Option<&str>,
 ) -> Vec<&'a Hook> {
     let config = &services.config;
-    let (shared, own) =
-        if config.hooks_disabled { (&[][..], &[][..]) } else { (&*config.hooks, own) };
+    let shared = if config.hooks_disabled { &[] } else { &config.hooks[..] };
+    let own = own.into_iter().filter(|_| !config.hooks_disabled);
     // In an agent's own file, `Stop` means its own end, whether or not it is a subagent.
     let own_event = |hook: &&Hook| {
         hook.event == event || (hook.event, event) == (HookEvent::Stop, HookEvent::SubagentStop)
@@ -40,7 +66,7 @@ fn matching<'a>(
     let from_settings =
         config.managed_hooks.iter().chain(shared).filter(|hook| hook.event == event);
     let mut hooks: Vec<&Hook> = Vec::new();
-    for hook in from_settings.chain(own.iter().filter(own_event)) {
+    for hook in from_settings.chain(own.filter(own_event)) {
         let matches = hook.matcher.as_ref().zip(subject).is_none_or(|(matcher, subject)| {
             let is_match = |name| matcher.is_match(name).unwrap_or(true);
             let is_alias = |name| matcher.as_str().contains(name) && is_match(name);
@@ -50,10 +76,7 @@ fn matching<'a>(
                 // A patch reaches hooks as calls of these.
                 || (matches!(subject, "Edit" | "Write") && is_alias("apply_patch"))
         });
-        let same = |other: &&Hook| {
-            (&other.command, &other.args, &other.only_if, &other.folder)
-                == (&hook.command, &hook.args, &hook.only_if, &hook.folder)
-        };
+        let same = |other: &&Hook| other.identity() == hook.identity();
         if matches && !hooks.iter().any(same) {
             hooks.push(hook);
         }
@@ -61,13 +84,35 @@ fn matching<'a>(
     hooks
 }
 
+/// The same for a running agent, with those of the skills that it follows.
+fn matching_for<'a>(
+    cx: &'a Context,
+    of_skills: &'a [Hook],
+    event: HookEvent,
+    subject: Option<&str>,
+) -> Vec<&'a Hook> {
+    let own = cx.definition.hooks.iter().chain(of_skills);
+    let mut hooks = matching(&cx.services, own, event, subject);
+    // A hook's own agent is guarded like any other, but must not set off hooks without end.
+    if !hooks.is_empty() && cx.handle.start().is_hook {
+        let is_of_life = matches!(event, HookEvent::SubagentStart | HookEvent::SubagentStop);
+        hooks.retain(|hook| !is_of_life && !matches!(hook.handler, Handler::Judge { .. }));
+    }
+    hooks
+}
+
 /// Runs the hooks of a moment in an agent's life. `details` joins their input.
 pub async fn at(cx: &Context, event: HookEvent, subject: Option<&str>, details: Value) -> Fired {
-    let hooks = matching(&cx.services, &cx.definition.hooks, event, subject);
+    let of_skills = cx.tool_state.lock().skill_hooks.clone();
+    let hooks = matching_for(cx, &of_skills, event, subject);
     if hooks.is_empty() {
         return Fired::default();
     }
-    fire_in_run(cx, event, &hooks, &[about(cx), details]).await
+    let fired = fire_in_run(cx, event, &hooks, &[about(cx), details]).await;
+    if event == HookEvent::SessionStart {
+        load_env_files(&cx.session, &cx.definition.hooks).await;
+    }
+    fired
 }
 
 /// Runs the hooks of a moment in the conversation's life, when no agent is running.
@@ -79,12 +124,24 @@ pub async fn at_session(
     details: Value,
 ) -> Fired {
     let hooks = matching(&session.services, own, event, subject);
-    if hooks.is_empty() {
-        return Fired::default();
+    let mut fired = Fired::default();
+    if !hooks.is_empty() {
+        let moment = Moment { session, cx: None, event };
+        fired = moment.fire(&hooks, &[about_session(session), details]).await;
     }
-    let mut fired = fire(session, None, event, &hooks, &[about_session(session), details]).await;
     fired.warnings.drain(..).for_each(|warning| session.agents.main().warn(warning));
+    if event == HookEvent::SessionStart {
+        load_env_files(session, own).await;
+    }
     fired
+}
+
+/// Also those of hooks that ran only at an earlier start of this conversation.
+async fn load_env_files(session: &Session, own: &[Hook]) {
+    let hooks = matching(&session.services, own, HookEvent::SessionStart, None);
+    if let Err(error) = env_file::load(session, &hooks).await {
+        session.agents.main().warn(format!("what a hook wrote to CLAUDE_ENV_FILE failed: {error}"));
+    }
 }
 
 /// Runs the hooks of a moment in a tool call.
@@ -95,7 +152,8 @@ pub async fn around_call(
     action: impl FnOnce() -> Option<Action>,
     details: impl FnOnce() -> Value,
 ) -> Fired {
-    let mut hooks = matching(&cx.services, &cx.definition.hooks, event, Some(&call.name));
+    let of_skills = cx.tool_state.lock().skill_hooks.clone();
+    let mut hooks = matching_for(cx, &of_skills, event, Some(&call.name));
     if hooks.is_empty() {
         return Fired::default();
     }
@@ -131,7 +189,8 @@ pub async fn around_outside_call(
         return Fired::default();
     }
     let of_call = json!({"tool_name": call.tool, "tool_input": call.input});
-    fire(session, None, event, &hooks, &[about_session(session), of_call, details]).await
+    let moment = Moment { session, cx: None, event };
+    moment.fire(&hooks, &[about_session(session), of_call, details]).await
 }
 
 /// Whether the call matches the hook's `if`. One that cannot be read must not switch a guard off.
@@ -142,10 +201,6 @@ fn passes_filter(services: &Services, hook: &Hook, call: &Call) -> bool {
     };
     rules.iter().any(|rule| rule.mistyped_tool().is_some())
         || permission::catches(&rules, call).is_some()
-}
-
-fn folder_of(services: &Services, hook: &Hook) -> PathBuf {
-    services.places.root.join(&hook.folder).components().collect()
 }
 
 fn about_session(session: &Session) -> Value {
@@ -165,122 +220,10 @@ fn about(cx: &Context) -> Value {
 }
 
 async fn fire_in_run(cx: &Context, event: HookEvent, hooks: &[&Hook], parts: &[Value]) -> Fired {
-    let mut fired = fire(&cx.session, Some(cx), event, hooks, parts).await;
+    let mut fired = Moment { session: &cx.session, cx: Some(cx), event }.fire(hooks, parts).await;
     fired.warnings.drain(..).for_each(|warning| cx.handle.warn(warning));
     if let Some(why) = &fired.halt {
         cx.run.halted.get_or_init(|| why.clone());
     }
     fired
-}
-
-async fn fire(
-    session: &Session,
-    cx: Option<&Context>,
-    event: HookEvent,
-    hooks: &[&Hook],
-    parts: &[Value],
-) -> Fired {
-    let services = &*session.services;
-    let mut fired = Fired::default();
-    let subagent = cx.filter(|cx| !cx.is_main()).map(|cx| cx.handle.clone());
-    for agent in [session.agents.main()].into_iter().chain(subagent) {
-        if let Err(error) = transcript::update(session, &agent).await {
-            fired.warnings.push(format!("hooks get no transcript: {error}"));
-        }
-    }
-    let mut input = json!({
-        "session_id": session.journal.conversation,
-        "transcript_path": transcript::path(session, MAIN).to_string_lossy(),
-        "hook_event_name": format!("{event:?}"),
-    });
-    for (key, value) in parts.iter().filter_map(Value::as_object).flatten() {
-        input[key] = value.clone();
-    }
-    let input = services.secrets.mask(&input.to_string()).into_owned();
-    let (detached, awaited): (Vec<&Hook>, Vec<&Hook>) =
-        hooks.iter().partition(|hook| hook.detached);
-    for hook in detached {
-        tokio::spawn(execute(command(services, cx, event, hook), hook.timeout, input.clone()));
-    }
-    let start =
-        |hook: &&Hook| execute(command(services, cx, event, hook), hook.timeout, input.clone());
-    let exits = futures::future::join_all(awaited.iter().map(start)).await;
-    for (hook, exit) in awaited.iter().zip(exits) {
-        let code = exit.as_ref().ok().and_then(|exit| exit.code);
-        tracing::debug!(?event, command = hook.command, ?code, "a hook has run");
-        let failed =
-            |why: &str| format!("the {event:?} hook `{}` {why}", one_line(&hook.command, 80));
-        match exit {
-            Err(error) => fired.warnings.push(failed(&format!("could not start: {error}"))),
-            Ok(Exit { code: None, .. }) => fired.warnings.push(failed("timed out")),
-            Ok(mut exit @ Exit { code: Some(code), .. }) => {
-                exit.stderr = services.secrets.mask(&exit.stderr).into_owned();
-                if code == 2 && event.can_block() {
-                    fired.object(Some(&*exit.stderr));
-                } else if code != 0 {
-                    let said = one_line(&exit.stderr, 200);
-                    fired.warnings.push(failed(&format!("exited with {code}: {said}")));
-                }
-                if let Err(error) = fired.read(event, &exit, services) {
-                    fired
-                        .warnings
-                        .push(failed(&format!("printed JSON that cannot be read: {error}")));
-                }
-            }
-        }
-    }
-    fired
-}
-
-/// A hook that acts on an agent's work runs where that is. One that guards a call runs in the
-/// user's checkout, out of the agent's reach.
-fn command(
-    services: &Services,
-    cx: Option<&Context>,
-    event: HookEvent,
-    hook: &Hook,
-) -> io::Result<Command> {
-    let folder = folder_of(services, hook);
-    let root = folder.to_string_lossy();
-    let expand = |text: &String| text.replace("${CLAUDE_PROJECT_DIR}", &root);
-    let words: Vec<String> = match &hook.args {
-        Some(args) => [&hook.command].into_iter().chain(args).map(expand).collect(),
-        None => vec!["/bin/sh".into(), "-c".into(), hook.command.clone()],
-    };
-    let variables = vec![("CLAUDE_PROJECT_DIR".to_owned(), root.to_string())];
-    let acts = matches!(
-        event,
-        HookEvent::PostToolUse
-            | HookEvent::PostToolUseFailure
-            | HookEvent::Stop
-            | HookEvent::SubagentStop
-    );
-    if let Some(cx) = cx
-        && let Some(worktree) = &cx.bounds.worktree
-        && acts
-    {
-        let program = Program { words, is_script: hook.args.is_none(), variables, folder: &folder };
-        return program.on(worktree, cx, Hold::Hook);
-    }
-    let mut command = process::command(&words[0], &services.secrets)?;
-    command.args(&words[1..]).current_dir(&folder).envs(variables);
-    Ok(command)
-}
-
-async fn execute(command: io::Result<Command>, limit: Duration, input: String) -> io::Result<Exit> {
-    let group =
-        Group::spawn(command?.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
-    let mut group = group?;
-    let stdin = group.child.stdin.take();
-    let feed = async {
-        if let Some(mut stdin) = stdin {
-            // A hook need not read its input.
-            let _ = stdin.write_all(input.as_bytes()).await;
-        }
-        std::future::pending().await
-    };
-    tokio::select! {
-        exit = shell::wait(group, limit, 4 << 20) => exit,
-        never = feed => never,
-    }
 }

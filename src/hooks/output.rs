@@ -49,7 +49,12 @@ impl Fired {
         let masked = services.secrets.mask(&exit.stdout);
         let said = masked.trim();
         if !said.starts_with('{') {
-            let is_heard = matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit);
+            let is_heard = matches!(
+                event,
+                HookEvent::SessionStart
+                    | HookEvent::UserPromptSubmit
+                    | HookEvent::UserPromptExpansion
+            );
             if is_heard && exit.code == Some(0) && !said.is_empty() {
                 self.context.push(capped(said));
             }

@@ -1,147 +1,196 @@
-//! Which plugins are installed, where, and whether the settings switch them on.
+//! Which plugins there are, and which of them are switched on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::manifest::Manifest;
-use super::{BadFile, Plugins, read_object};
+use super::ledger::{self, Ledger};
+use super::options::Answers;
+use super::settings::Settings;
+use super::source::Source;
+use super::{BadFile, Manifest, claude, is_plugin, policy};
 use crate::config::Places;
 
-pub(super) fn find(places: &Places, trusted: bool, plugins: &mut Plugins) -> Result<(), BadFile> {
-    let store = places.home.join(".claude/plugins");
-    let installed = read_object(&store.join("installed_plugins.json"))?;
-    let Some(installed) = installed["plugins"].as_object() else { return Ok(()) };
-    let settings = Settings::read(places)?;
-    let mut marketplaces = Marketplaces::read(&store, &mut plugins.warnings);
-
-    for (id, records) in installed {
-        let Some(record) = record_for(records, places) else { continue };
-        let users_choice = settings.user["enabledPlugins"][id].as_bool();
-        let projects_choice = settings.projects_choice(id);
-        if projects_choice.or(users_choice) == Some(false) {
-            tracing::debug!(plugin = id, "skipped: the settings switch it off");
-            continue;
-        }
-        let (name, market) = id.rsplit_once('@').unwrap_or((id, ""));
-        let listing = marketplaces.listing(market, name, &mut plugins.warnings);
-        let copy = record["installPath"].as_str().unwrap_or_default();
-        let root = listing.source.unwrap_or_else(|| copy.into());
-        let manifest = match Manifest::read(name, &root, listing.entry) {
-            Ok(manifest) => manifest,
-            Err(error) => {
-                plugins.warnings.push(format!("the plugin {id} is not loaded: {error}"));
-                continue;
-            }
-        };
-        let is_on_for_user = users_choice.unwrap_or(manifest.is_on_by_default());
-        if !projects_choice.unwrap_or(is_on_for_user) {
-            tracing::debug!(plugin = id, "skipped: it is off by default");
-            continue;
-        }
-        // In the home folder, what lies below is the user's own.
-        let lies_in_project =
-            manifest.root.starts_with(&places.root) && !store.starts_with(&places.root);
-        let is_projects = !is_on_for_user || lies_in_project || record["projectPath"].is_string();
-        if is_projects && !trusted {
-            tracing::debug!(plugin = id, "skipped: it is the project's, which is not trusted");
-            plugins.held_back.push(id.clone());
-            continue;
-        }
-        tracing::debug!(plugin = id, root = ?manifest.root, "loaded");
-        let data = store.join("data").join(id.replace(|c: char| !is_plain(c), "-"));
-        let options = &settings.user["pluginConfigs"][id]["options"];
-        let variables = manifest.variables(&places.root, &data, options);
-        plugins.enabled.push(manifest.into_plugin(variables, &mut plugins.warnings));
-    }
-    Ok(())
+/// A plugin whose files are on this machine.
+pub struct Installed {
+    /// `name@marketplace`.
+    pub id: String,
+    pub root: PathBuf,
+    pub commit: Option<String>,
+    pub origin: Origin,
+    /// Its marketplace's entry.
+    pub(super) entry: Value,
+    pub(super) is_for_project: bool,
+    /// Its marketplace's source, or else its own.
+    pub(super) source: Option<Source>,
 }
 
-fn is_plain(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+/// Who put a plugin there.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Flag,
+    Deputize,
+    Claude,
 }
 
-/// The installation that is this project's, or else the user's. The list's first format had one.
-fn record_for<'a>(records: &'a Value, places: &Places) -> Option<&'a Value> {
-    let records = records.as_array().map_or(std::slice::from_ref(records), Vec::as_slice);
-    let is_here = |record: &&Value| {
-        let project = record["projectPath"].as_str().map(Path::new);
-        let project = project.and_then(|project| project.canonicalize().ok());
-        project.is_some_and(|it| it.starts_with(&places.root) && places.cwd.starts_with(it))
-    };
-    let is_users = |record: &&Value| !record["projectPath"].is_string();
-    records.iter().find(is_here).or_else(|| records.iter().find(is_users))
+pub enum State {
+    On(Manifest),
+    /// It waits for the folder to be trusted.
+    Held(Manifest),
+    Off(String),
+    Broken(BadFile),
 }
 
-struct Settings {
-    user: Value,
-    /// The strongest first.
-    project: Vec<Value>,
-}
-
-impl Settings {
-    fn read(places: &Places) -> Result<Self, BadFile> {
-        let mut project = Vec::new();
-        for folder in places.cwd.ancestors().take_while(|it| it.starts_with(&places.root)) {
-            project.push(read_object(&folder.join(".claude/settings.local.json"))?);
-            if folder != places.home {
-                project.push(read_object(&folder.join(".claude/settings.json"))?);
-            }
-        }
-        Ok(Self { user: read_object(&places.home.join(".claude/settings.json"))?, project })
-    }
-
-    fn projects_choice(&self, id: &str) -> Option<bool> {
-        self.project.iter().find_map(|settings| settings["enabledPlugins"][id].as_bool())
-    }
-}
-
-/// The marketplaces' lists, each read when it is first needed.
-struct Marketplaces {
-    known: Value,
-    lists: HashMap<String, Value>,
-}
-
-/// What a marketplace says of one plugin.
 #[derive(Default)]
-struct Listing {
-    entry: Value,
-    /// Its folder, if it is used where it lies and not as a copy.
-    source: Option<PathBuf>,
+pub struct Survey {
+    /// The strongest first.
+    pub found: Vec<(Installed, State)>,
+    pub answers: Answers,
+    pub warnings: Vec<String>,
 }
 
-impl Marketplaces {
-    fn read(store: &Path, warnings: &mut Vec<String>) -> Self {
-        let known = read_or_warn(&store.join("known_marketplaces.json"), warnings);
-        Self { known, lists: HashMap::new() }
+impl Installed {
+    pub fn name(&self) -> &str {
+        self.id.rsplit_once('@').map_or(&self.id, |(name, _)| name)
     }
 
-    fn listing(&mut self, market: &str, name: &str, warnings: &mut Vec<String>) -> Listing {
-        let known = &self.known[market];
-        let Some(location) = known["installLocation"].as_str().map(Path::new) else {
-            return Listing::default();
-        };
-        let list = self.lists.entry(market.to_owned()).or_insert_with(|| {
-            let inside = location.join(".claude-plugin/marketplace.json");
-            read_or_warn(if location.is_file() { location } else { &inside }, warnings)
-        });
-        let mut entries = list["plugins"].as_array().into_iter().flatten();
-        let entry = entries.find(|entry| entry["name"] == name).cloned().unwrap_or_default();
-        let mut source = None;
-        if let Some(path) = entry["source"].as_str()
-            && known["source"]["source"] == "directory"
-        {
-            let base = list["metadata"]["pluginRoot"].as_str().unwrap_or_default();
-            source = Some(location.join(if path.starts_with('.') { "" } else { base }).join(path));
+    pub fn manifest(&self) -> Result<Manifest, BadFile> {
+        Manifest::read(self.name(), &self.root, self.entry.clone())
+    }
+}
+
+/// Those of `--plugin-dir`, then ours, then Claude Code's.
+pub fn survey(places: &Places, trusted: bool) -> Survey {
+    let mut survey = Survey::default();
+    let warnings = &mut survey.warnings;
+    let settings = match Settings::read(places) {
+        Ok(settings) => settings,
+        Err(error) => {
+            warnings.push(format!("no plugins are loaded: {error}"));
+            return survey;
         }
-        Listing { entry, source }
+    };
+    let ledger = Ledger::read(places).unwrap_or_else(|error| {
+        warnings.push(format!("the plugins that deputize installed are not loaded: {error}"));
+        Ledger::default()
+    });
+    let mut all: Vec<_> = places.plugin_dirs.iter().flat_map(|it| given(it, warnings)).collect();
+    all.extend(ledger.installed.iter().map(|(id, record)| Installed {
+        id: id.clone(),
+        root: ledger::folder(places).join(&record.folder),
+        commit: record.commit.clone(),
+        origin: Origin::Deputize,
+        entry: record.entry.clone(),
+        source: Some(record.origin.clone()),
+        is_for_project: false,
+    }));
+    all.extend(claude::installed(places, warnings));
+    let mut ids = HashSet::new();
+    all.retain(|installed| ids.insert(installed.id.clone()));
+
+    let mut missing = settings.wanted();
+    missing.retain(|id| !ids.contains(*id) && ledger.enabled.get(*id) != Some(&false));
+    // Claude Code has these in itself.
+    missing.retain(|id| !id.ends_with("@builtin"));
+    if !missing.is_empty() {
+        let ids = missing.join(" ");
+        warnings.push(format!(
+            "the settings ask for plugins that are not installed; run `deputize plugin install {ids}`"
+        ));
     }
+
+    let mut owners: HashMap<String, (String, Origin)> = HashMap::new();
+    for installed in all {
+        let users_choice = ledger.enabled.get(&installed.id).copied();
+        let mut state = state_of(&installed, users_choice, &settings, places, trusted);
+        if let State::On(manifest) = &state {
+            let own = (installed.id.clone(), installed.origin);
+            let (owner, origin) = owners.entry(manifest.name.clone()).or_insert(own);
+            if *owner != installed.id {
+                let why = format!("{owner} has the same name");
+                if *origin != Origin::Flag {
+                    warnings.push(format!("the plugin {} is not loaded: {why}", installed.id));
+                }
+                state = State::Off(why);
+            }
+        }
+        survey.found.push((installed, state));
+    }
+    if !survey.found.is_empty() {
+        survey.answers = Answers {
+            own: ledger.options,
+            claudes: settings.user["pluginConfigs"].clone(),
+            keys: places.saved_keys().unwrap_or_default(),
+        };
+    }
+    survey
 }
 
-fn read_or_warn(path: &Path, warnings: &mut Vec<String>) -> Value {
-    read_object(path).unwrap_or_else(|error| {
-        warnings.push(format!("plugins are loaded without {error}"));
-        Value::Null
-    })
+fn state_of(
+    installed: &Installed,
+    users_choice: Option<bool>,
+    settings: &Settings,
+    places: &Places,
+    trusted: bool,
+) -> State {
+    if installed.origin == Origin::Flag {
+        return installed.manifest().map_or_else(State::Broken, State::On);
+    }
+    if let Some(why) = policy::objection(&places.managed, installed.source.as_ref()) {
+        return State::Off(why);
+    }
+    match settings.managed_choice(&installed.id) {
+        Some(true) => return installed.manifest().map_or_else(State::Broken, State::On),
+        Some(false) => return State::Off("the managed settings switch it off".into()),
+        None => {}
+    }
+    let users_choice = users_choice.or(settings.users_choice(&installed.id));
+    let projects_choice = settings.projects_choice(&installed.id);
+    match (projects_choice, users_choice) {
+        (Some(false), _) => return State::Off("the project's settings switch it off".into()),
+        (None, Some(false)) => return State::Off("you have switched it off".into()),
+        _ => {}
+    }
+    let manifest = match installed.manifest() {
+        Ok(manifest) => manifest,
+        Err(error) => return State::Broken(error),
+    };
+    let is_on_for_user = users_choice.unwrap_or(manifest.is_on_by_default());
+    if !projects_choice.unwrap_or(is_on_for_user) {
+        return State::Off("it is off by default".into());
+    }
+    // In the home folder, what lies below is the user's own.
+    let lies_in_project = installed.origin == Origin::Claude
+        && manifest.root.starts_with(&places.root)
+        && !places.home.starts_with(&places.root);
+    let is_projects = !is_on_for_user || lies_in_project || installed.is_for_project;
+    if is_projects && !trusted { State::Held(manifest) } else { State::On(manifest) }
+}
+
+/// The plugin in a folder of `--plugin-dir`, or those in its subfolders.
+fn given(folder: &Path, warnings: &mut Vec<String>) -> Vec<Installed> {
+    let mut roots = vec![folder.to_owned()];
+    if !is_plugin(folder) {
+        roots = folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
+        roots.retain(|root| is_plugin(root));
+        roots.sort();
+    }
+    if roots.is_empty() {
+        warnings.push(format!("--plugin-dir {}: it holds no plugin", folder.display()));
+    }
+    let installed = |root: PathBuf| {
+        let own_name = root.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = Manifest::read(&own_name, &root, Value::Null).map_or(own_name, |it| it.name);
+        Installed {
+            id: format!("{name}@inline"),
+            root,
+            commit: None,
+            origin: Origin::Flag,
+            entry: Value::Null,
+            source: None,
+            is_for_project: false,
+        }
+    };
+    roots.into_iter().map(installed).collect()
 }

@@ -302,6 +302,9 @@ async fn ask_user(
         Some(part) => part.preview(call, cx),
         None => subject.tool.preview(&call.input, cx).await,
     };
+    let message = format!("deputize needs your permission to use {}", call.name);
+    let details = json!({"message": message, "notification_type": "permission_prompt"});
+    hooks::at(cx, HookEvent::Notification, Some("permission_prompt"), details).await;
     let ask = Ask::Approval { call: call.clone(), reason, diff, rules: rules.clone() };
     match questions.ask(&cx.handle, ask).await {
         Decision::Always if !rules.is_empty() => {

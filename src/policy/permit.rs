@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::permission::{Action, Call, Verdict, guarded_paths, permits, writes_repository};
+use crate::permission::{
+    Action, Call, Verdict, catches, guarded_paths, permits, writes_repository,
+};
 use crate::sandbox;
 use crate::session::Context;
 use crate::shell::Reach;
@@ -36,6 +38,9 @@ impl Context {
         let call = Call { tool, input, action, scope: &self.scope() };
         if let Some(why) = self.role.objection(&call) {
             return Err(why);
+        }
+        if let Some(rule) = catches(&self.tool_state.lock().withdrawn, &call) {
+            return Err(format!("a skill that this agent follows disallows `{rule}`"));
         }
         let verdict = self.judge(&call);
         tracing::debug!(tool, ?verdict, mode = %self.mode(), "the rules are applied");

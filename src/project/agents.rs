@@ -30,7 +30,13 @@ pub struct AgentList {
 impl Project {
     fn catalog(&self) -> Result<Catalog, Error> {
         let given = self.options.agents.as_deref().map(parse_agents_json).transpose()?;
-        Ok(Catalog::load(&self.places, self.config.trusted, given.unwrap_or_default(), &[]))
+        Ok(Catalog::load(
+            &self.places,
+            self.config.trusted,
+            &self.plugins,
+            given.unwrap_or_default(),
+            &[],
+        ))
     }
 
     pub(super) fn choice(&self) -> Result<ModelChooser, Error> {
@@ -109,8 +115,13 @@ impl Project {
             }
         };
         Ok(catalog.check(&Available {
-            skills: &Skills::load(&self.places, self.config.trusted),
-            servers: &config.mcp_servers.keys().cloned().collect::<Vec<_>>(),
+            skills: &Skills::load(&self.places, self.config.trusted, &self.plugins),
+            servers: &config
+                .mcp_servers
+                .keys()
+                .chain(self.config.mcp_servers.keys())
+                .cloned()
+                .collect::<Vec<_>>(),
             model_fault: &model_fault,
         }))
     }

@@ -121,7 +121,8 @@ impl Project {
         findings.extend(errors.iter().map(|error| finding("agents", Health::Broken, error)));
         for (topic, warnings) in [
             ("settings", &self.config.warnings),
-            ("skills", &Skills::load(places, trusted).warnings),
+            ("plugins", &self.plugins.warnings),
+            ("skills", &Skills::load(places, trusted, &self.plugins).warnings),
             ("instructions", &Instructions::load(places, trusted).warnings),
         ] {
             findings

@@ -3,6 +3,7 @@
 mod agents;
 mod archive;
 mod health;
+mod plugins;
 mod probe;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 pub use agents::AgentList;
 pub use archive::{Archive, StoredRun, TranscriptEntry};
 pub use health::{Finding, Health};
+pub use plugins::{Installation, Marketplace, Offer, PluginInfo, PluginOption, PluginStore};
 
 pub use crate::definition::{Level, Problem};
 pub use crate::store::ConversationInfo;
@@ -18,6 +20,7 @@ pub use crate::store::ConversationInfo;
 use crate::config::{Config, Places};
 use crate::definition::{Catalog, Skills};
 use crate::model::{Models, ProviderInfo};
+use crate::plugin::Plugins;
 use crate::shell::MergeTester;
 use crate::types::error::Error;
 use crate::types::options::Options;
@@ -29,6 +32,7 @@ pub struct Project {
     places: Places,
     config: Config,
     models: Models,
+    plugins: Plugins,
     options: Options,
 }
 
@@ -36,9 +40,11 @@ impl Project {
     /// Reads the settings for the folder that `options` name.
     pub fn open(options: &Options) -> Result<Self, Error> {
         let places = Places::find(options)?;
-        let config = Config::load(&places, options)?;
+        let mut config = Config::load(&places, options)?;
+        let plugins = Plugins::load(&places, config.trusted);
+        plugins.join(&mut config);
         let models = Models::new(&config, &places, BTreeMap::new())?;
-        Ok(Self { places, config, models, options: options.clone() })
+        Ok(Self { places, config, models, plugins, options: options.clone() })
     }
 
     /// The repository's root, or the working folder outside a repository.
@@ -53,8 +59,9 @@ impl Project {
 
     /// What the project sets that waits for trust.
     pub fn held_back(&self) -> Vec<String> {
-        let catalog = Catalog::load(&self.places, self.config.trusted, Vec::new(), &[]);
-        let skills = Skills::load(&self.places, self.config.trusted);
+        let catalog =
+            Catalog::load(&self.places, self.config.trusted, &self.plugins, Vec::new(), &[]);
+        let skills = Skills::load(&self.places, self.config.trusted, &self.plugins);
         [self.config.held_back.clone(), catalog.held_back(), skills.held_back()].concat()
     }
 

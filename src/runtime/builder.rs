@@ -14,7 +14,10 @@ use crate::config::{Config, Places, json_or_file};
 use crate::definition::{Definition, parse_agents_json};
 use crate::journal::Journal;
 use crate::model::{Model, Models};
-use crate::session::{ModelChooser, Questions, Registry, Services, Session, StoredAgents};
+use crate::plugin::Plugins;
+use crate::session::{
+    HookState, ModelChooser, Questions, Registry, Services, Session, StoredAgents,
+};
 use crate::shell::MergeTester;
 use crate::store::{self, ConversationInfo, Database, Log, Selection, Writer};
 use crate::types::error::Error;
@@ -134,13 +137,13 @@ impl Builder {
     pub(crate) fn session(
         self,
         id: String,
-        places: Places,
+        mut places: Places,
         mut stored: StoredAgents,
         open_log: impl FnOnce(&Services) -> Result<Box<dyn Log>, Error>,
     ) -> Result<Session, Error> {
         let last_run = stored.last_run.take();
         let earlier = last_run.as_ref().and_then(|run| Options::deserialize(&run.options).ok());
-        let options = match earlier {
+        let mut options = match earlier {
             Some(earlier) if self.same_run || (self.as_left && stored.is_interrupted()) => {
                 self.options.carrying_on(earlier)
             }
@@ -150,8 +153,15 @@ impl Builder {
             Some(earlier) => self.options.with_identity_of(&earlier),
             None => self.options,
         };
+        if places.plugin_dirs.is_empty() && !places.managed.is_on("disableSideloadFlags") {
+            places.plugin_dirs.clone_from(&options.plugin_dir);
+        }
+        options.plugin_dir.clone_from(&places.plugin_dirs);
         let mcp_config = [options.mcp_config.clone(), self.mcp_servers].concat();
         let mut config = Config::load(&places, &Options { mcp_config, ..options.clone() })?;
+        let mut plugins = Plugins::load(&places, config.trusted);
+        plugins.make_data_folders();
+        plugins.join(&mut config);
         let models = Models::new(&config, &places, self.models)?;
         let secrets = models.secrets(&config).with_settings(&places.home, &places.root);
         let models = ModelChooser::new(models, &options, &mut config)?;
@@ -167,6 +177,7 @@ impl Builder {
             places,
             config,
             secrets,
+            plugins,
             custom_tools: self.tools,
             given_agents: [self.agents, from_flag.unwrap_or_default()].concat(),
             servers: Arc::default(),
@@ -181,6 +192,7 @@ impl Builder {
             questions: self.interactive.then(Questions::default),
             mode: Mutex::new(services.config.mode),
             rules: RwLock::new(rules),
+            hooks: HookState::new(super::hook_agent::start),
             slots,
             last_run: Mutex::new(last_run),
             run_count: stored.run_count.into(),

@@ -81,6 +81,7 @@ fn moved_into(cx: &Context, worktree: Worktree) -> Arc<Context> {
         started: cx.started.clone(),
         slot: Slot::default(),
         fallback: Mutex::default(),
+        skill_model: cx.skill_model.clone(),
         interruption: Notify::new(),
         ended: cx.ended.clone(),
         sandboxes: Default::default(),

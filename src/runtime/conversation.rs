@@ -8,10 +8,10 @@ use serde_json::json;
 use super::start_run::{Opening, own_hooks, run_prompt_hooks, start_run};
 use super::{Builder, Input, Outcome, carry_on, resume};
 use crate::config::{BYPASS_FORBIDDEN, HookEvent};
-use crate::definition::{Definition, Invocation, Skills};
+use crate::definition::{Definition, Invocation};
 use crate::hooks;
 use crate::journal::Events;
-use crate::session::{Services, Session};
+use crate::session::Session;
 use crate::store::Selection;
 use crate::types::error::Error;
 use crate::types::event::{Decision, Event};
@@ -156,6 +156,11 @@ impl Conversation {
         if let Err(error) = self.session.journal.flush(false).await {
             outcome.fail(error);
         }
+        if main.status() == Status::Failed {
+            let details = json!({"error": "unknown", "error_details": main.receipt().error});
+            let own = &own_hooks(&self.session);
+            hooks::at_session(&self.session, own, HookEvent::StopFailure, None, details).await;
+        }
         Ok(outcome)
     }
 
@@ -262,8 +267,9 @@ impl Conversation {
 
     /// The name and description of each skill that a prompt can call as `/name`.
     pub fn skills(&self) -> Vec<(String, String)> {
-        let Services { places, config, .. } = &*self.session.services;
-        Skills::load(places, config.trusted)
+        self.session
+            .services
+            .skills()
             .iter()
             .filter(|skill| skill.user_invocable)
             .map(|skill| (skill.name.clone(), skill.description.clone()))

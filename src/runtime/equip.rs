@@ -81,6 +81,7 @@ impl Supervisor {
             started,
             slot,
             fallback: Mutex::default(),
+            skill_model: Default::default(),
             interruption: Notify::new(),
             ended: CancellationToken::new(),
             tool_state: Mutex::new(tool_state),
@@ -97,6 +98,12 @@ pub async fn agent(
 ) -> Result<Agent, Halt> {
     let start = cx.handle.start();
     warn_of_unused_fields(cx);
+    if cx.depth == 0 {
+        cx.pay_for_hooks();
+    }
+    if start.resumed {
+        skills::recall(cx, &history);
+    }
     if let Some(skill) = start.skill.as_ref().and_then(|name| cx.run.skills.get(name)) {
         skills::grant(cx, skill);
     }

@@ -14,6 +14,7 @@ pub(crate) mod command;
 mod conversation;
 mod equip;
 mod evidence;
+mod hook_agent;
 mod mcp_call;
 mod mention;
 pub(crate) mod merging;

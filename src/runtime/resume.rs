@@ -67,7 +67,7 @@ async fn restart(
 pub async fn take_up_children(agent: &mut Agent) -> Result<(), Halt> {
     let cx = agent.cx.clone();
     for child in cx.handle.children().iter().filter(|child| child.is_interrupted()) {
-        if child.is_stopped() {
+        if child.is_stopped() || child.start().is_hook {
             close_interrupted(&cx.session, child).await;
             close_as_cancelled(&cx.session, child).await;
         } else {

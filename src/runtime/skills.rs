@@ -8,18 +8,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::agent_tools::{DEFAULT_TYPE, delegate_skill};
-use super::plan::Plan;
+use super::plan::{Plan, check_price};
 use super::spawn::spawn;
 use crate::acceptance::Acceptance;
-use crate::agent::Halt;
-use crate::definition::{Piece, Skill};
+use crate::agent::{Halt, History};
+use crate::definition::{Piece, Skill, Skills};
 use crate::permission::Action;
-use crate::session::Context;
+use crate::session::{Chosen, Context};
 use crate::shell;
 use crate::tool::{Builtin, Fault, Job, Order, Output};
 use crate::types::event::{Activity, EventKind, Start};
-use crate::types::message::ToolCall;
-use crate::types::receipt::CommandRun;
+use crate::types::message::{Message, ToolCall};
+use crate::types::receipt::{CommandRun, ModelSource};
 
 pub struct UseSkill;
 
@@ -65,6 +65,7 @@ impl Builtin for UseSkill {
         };
         let arguments = input.args.unwrap_or_default();
         let Some(fork) = &skill.fork else {
+            move_to_model(cx, skill);
             return Ok(skill_text(cx, skill, &arguments).await.into());
         };
         let mut input = json!({
@@ -73,7 +74,7 @@ impl Builtin for UseSkill {
             "subagent_type": fork.agent.as_deref().unwrap_or(DEFAULT_TYPE),
             "run_in_background": fork.background.unwrap_or(cx.session.questions.is_some()),
         });
-        if let Some(model) = &fork.model {
+        if let Some(model) = &skill.model {
             input["model"] = model.as_str().into();
         }
         let call = ToolCall { id: call.id.clone(), ..ToolCall::new("Agent", input) };
@@ -81,14 +82,18 @@ impl Builtin for UseSkill {
     }
 }
 
+/// The skill that a prompt of the form `/name arguments` calls, and its arguments.
+pub fn typed<'a>(skills: &'a Skills, prompt: &'a str) -> Option<(&'a Skill, &'a str)> {
+    let command = prompt.trim().strip_prefix('/')?;
+    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+    Some((skills.get(name).filter(|skill| skill.user_invocable)?, arguments))
+}
+
 /// A prompt of the form `/name arguments` brings that skill's text with it, or its report.
 pub async fn use_typed(cx: &Arc<Context>) -> Result<(), Halt> {
-    let Some(command) = cx.run.typed.trim().strip_prefix('/') else { return Ok(()) };
-    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    let Some(skill) = cx.run.skills.get(name).filter(|skill| skill.user_invocable) else {
-        return Ok(());
-    };
+    let Some((skill, arguments)) = typed(&cx.run.skills, &cx.run.typed) else { return Ok(()) };
     let Some(fork) = &skill.fork else {
+        move_to_model(cx, skill);
         cx.handle.tell(skill_text(cx, skill, arguments).await);
         return Ok(());
     };
@@ -101,7 +106,7 @@ pub async fn use_typed(cx: &Arc<Context>) -> Result<(), Halt> {
         description: format!("/{}", skill.name),
         reason: format!("the user called /{}", skill.name),
         background: true,
-        asked_model: fork.model.clone(),
+        asked_model: skill.model.clone(),
         skill: Some(skill.name.clone()),
         ..Start::default()
     };
@@ -121,17 +126,72 @@ pub async fn skill_text(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> St
     expand(cx, skill, arguments).await
 }
 
-/// Gives the agent that follows a skill its approvals and its warnings.
+/// Gives the agent that follows a skill its approvals, settings and warnings.
 pub fn grant(cx: &Context, skill: &Skill) {
     skill.warnings.iter().for_each(|warning| cx.handle.warn(warning.clone()));
     let granted = skill.allowed_tools.iter().filter_map(|rule| cx.services.rule(rule).ok());
     cx.tool_state.lock().granted.extend(granted);
+    if skill.effort.is_some() {
+        cx.tool_state.lock().skill_effort = skill.effort;
+    }
+    restrict(cx, skill);
+}
+
+/// Holds the agent to a skill's hooks and to its `disallowed-tools`.
+fn restrict(cx: &Context, skill: &Skill) {
+    let places = &cx.services.places;
+    for written in &skill.disallowed_tools {
+        // A rule that cannot be read covers its whole tool.
+        let tool = written.split('(').next().unwrap_or_default();
+        let rules = places.restriction(written, &places.root);
+        match rules.or_else(|_| places.restriction(tool, &places.root)) {
+            Ok(rules) => cx.tool_state.lock().withdrawn.extend(rules),
+            Err(why) => cx.handle.warn(format!("skill `{}`: {why}", skill.name)),
+        }
+    }
+    cx.tool_state.lock().skill_hooks.extend_from_slice(&skill.hooks);
+}
+
+/// An agent that goes on after a crash is held to the skills that it had taken up.
+pub fn recall(cx: &Context, history: &History) {
+    let skills = &cx.run.skills;
+    let calls = history.messages.iter().flat_map(|message| match &**message {
+        Message::Assistant(answer) => &answer.calls[..],
+        _ => &[],
+    });
+    let calls = calls.filter(|call| call.name == UseSkill::NAME);
+    let called = calls.filter_map(|call| skills.get(call.input["skill"].as_str()?));
+    let by_user = typed(skills, &cx.run.typed).filter(|_| cx.is_main()).map(|(skill, _)| skill);
+    let preloaded = cx.definition.skills.iter().filter_map(|name| skills.get(name));
+    let inline = called.chain(by_user).filter(|skill| skill.fork.is_none());
+    inline.chain(preloaded).for_each(|skill| restrict(cx, skill));
+}
+
+/// Moves the agent to a skill's model for the rest of its run, if a call could choose that model.
+fn move_to_model(cx: &Context, skill: &Skill) {
+    let Some(asked) = &skill.model else { return };
+    let own = cx.model().clone();
+    let usual = Chosen { model: own.clone(), source: ModelSource::Parent, warning: None };
+    let chosen = cx.session.models.for_call(asked, usual, &own, &cx.run.main_model);
+    let name = chosen.model.name.clone();
+    let why = match (chosen.warning, check_price(&cx.budget, &cx.definition, &chosen.model)) {
+        (Some(why), _) => why,
+        _ if name == own.name => return,
+        (_, Err(why)) => why.to_string(),
+        _ if cx.skill_model.set(chosen.model).is_err() => {
+            format!("it runs on {}, which an earlier skill chose", own.name)
+        }
+        _ if cx.model().name == name => return cx.emit(EventKind::SkillModel(name)),
+        _ => format!("it stays on the fallback model, {}", own.name),
+    };
+    cx.handle.warn(format!("skill `{}`: {why}", skill.name));
 }
 
 /// Its text, with the output of its commands.
 async fn expand(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> String {
     let mut text = String::new();
-    for piece in skill.expand(arguments) {
+    let variables = [("CLAUDE_SESSION_ID".to_owned(), cx.session.journal.conversation.clone())];
+    for piece in skill.expand(arguments, &variables) {
         match piece {
             Piece::Text(plain) => text.push_str(&plain),
             Piece::Command(_) if cx.services.config.skill_commands_disabled => {

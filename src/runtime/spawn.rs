@@ -245,6 +245,7 @@ impl Supervisor {
         let plan = &self.plan;
         match status {
             _ if plan.parent.is_none() || self.handle.is_stopped() => false,
+            _ if self.handle.start().is_hook => false,
             Status::Cancelled => self.stop.is_cancelled(),
             Status::Timeout => plan.time_limit_above().is_some_and(|limit| limit.is_up()),
             Status::Budget => plan.budget_above().exhausted().is_some(),

@@ -292,6 +292,25 @@ pub async fn run_prompt_hooks(
         }
         notes.extend(fired.context);
     }
+    let is_heard = |hook: &Hook| hook.event == HookEvent::UserPromptExpansion;
+    if typed.starts_with('/') && session.services.config.hooks.iter().chain(&own).any(is_heard) {
+        let skills = session.services.skills();
+        if let Some((skill, arguments)) = super::skills::typed(&skills, typed) {
+            let name = Some(skill.name.as_str());
+            let details = json!({
+                "expansion_type": "slash_command",
+                "command_name": name,
+                "command_args": arguments,
+                "prompt": typed,
+            });
+            let event = HookEvent::UserPromptExpansion;
+            let fired = hooks::at_session(session, &own, event, name, details).await;
+            if let Some(why) = fired.block.or(fired.halt) {
+                return Err(refused(why));
+            }
+            notes.extend(fired.context);
+        }
+    }
     Ok(notes)
 }
 

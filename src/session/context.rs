@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -12,11 +12,13 @@ use tokio_util::sync::CancellationToken;
 use super::fallback::Fallback;
 use super::sandboxes::Sandboxes;
 use super::{AgentHandle, Bounds, Budget, Role, Run, Services, Session, Slot, TimeLimit};
+use crate::config::Hook;
 use crate::definition::{Definition, Memory};
 use crate::model::ModelClient;
 use crate::permission::{Rule, Scope};
 use crate::sandbox;
 use crate::types::event::{EventKind, MAIN, Restart, Todo};
+use crate::types::message::Effort;
 use crate::types::mode::Mode;
 use crate::util::path::{resolve, resolve_all};
 
@@ -44,6 +46,8 @@ pub struct Context {
 
     pub slot: Slot,
     pub fallback: Mutex<Fallback>,
+    /// The model that a skill has moved it to.
+    pub skill_model: OnceLock<Arc<ModelClient>>,
     /// Has the main agent drop what it is doing, while its background agents go on.
     pub interruption: Notify,
     /// Cancelled when the agent ends, which ends its background commands.
@@ -62,6 +66,10 @@ pub struct ToolState {
     pub instructed: HashSet<PathBuf>,
     /// Calls that its skills have approved in advance.
     pub granted: Vec<Rule>,
+    /// Calls that its skills disallow.
+    pub withdrawn: Vec<Rule>,
+    pub skill_hooks: Vec<Hook>,
+    pub skill_effort: Option<Effort>,
     pub todos: Vec<Todo>,
     /// The finished worktrees of its children.
     pub worktrees: Vec<PathBuf>,

@@ -24,7 +24,7 @@ impl Context {
     pub fn model(&self) -> &Arc<ModelClient> {
         match (&*self.fallback.lock(), &self.session.models.fallback) {
             (Fallback::Tried(_) | Fallback::InUse, Some(fallback)) => fallback,
-            _ => &self.planned_model,
+            _ => self.skill_model.get().unwrap_or(&self.planned_model),
         }
     }
 
@@ -35,7 +35,7 @@ impl Context {
     /// Sends its next request to the fallback model. False if there is none that it may use.
     pub(super) fn try_fallback(&self, reason: &str) -> bool {
         let Some(fallback) = &self.session.models.fallback else { return false };
-        let own = &self.planned_model;
+        let own = self.skill_model.get().unwrap_or(&self.planned_model);
         if own.name == fallback.name || !matches!(*self.fallback.lock(), Fallback::Unused) {
             return false;
         }

@@ -92,7 +92,7 @@ impl Run {
             direct: 0,
             catalog,
             instructions: Instructions::load(places, config.trusted),
-            skills: Skills::load(places, config.trusted),
+            skills: session.services.skills(),
             setups: Mutex::default(),
             main_model,
             providers: Providers::default(),
@@ -151,6 +151,7 @@ impl Run {
         let config = &self.session.services.config;
         let mut warnings = config.warnings.clone();
         warnings.extend_from_slice(&self.instructions.warnings);
+        warnings.extend_from_slice(&self.session.services.plugins.warnings);
         warnings.extend_from_slice(&self.skills.warnings);
 
         let held_back = [config.held_back.clone(), self.catalog.held_back()].concat();

@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use super::servers::Servers;
 use super::withheld::Withheld;
 use crate::config::{Config, Places};
-use crate::definition::{Catalog, Definition};
+use crate::definition::{Catalog, Definition, Skills};
 use crate::permission::{Anchors, Rule, RuleError};
+use crate::plugin::Plugins;
 use crate::types::tool::Tool;
 use crate::util::secrets::Secrets;
 use crate::worktree::Worktrees;
@@ -17,6 +18,7 @@ pub struct Services {
     pub places: Places,
     pub config: Config,
     pub secrets: Secrets,
+    pub plugins: Plugins,
     pub custom_tools: Vec<Arc<dyn Tool>>,
     /// Definitions from `--agents` and from the program.
     pub given_agents: Vec<Definition>,
@@ -32,7 +34,14 @@ impl Services {
     /// Every agent, as the files are now.
     pub fn catalog(&self) -> Catalog {
         let custom: Vec<String> = self.custom_tools.iter().map(|tool| tool.spec().name).collect();
-        Catalog::load(&self.places, self.config.trusted, self.given_agents.clone(), &custom)
+        let given = self.given_agents.clone();
+        Catalog::load(&self.places, self.config.trusted, &self.plugins, given, &custom)
+    }
+
+    /// Every skill, as the files are now.
+    pub fn skills(&self) -> Skills {
+        let all = Skills::load(&self.places, self.config.trusted, &self.plugins);
+        all.overridden(&self.config.preferences.skills)
     }
 
     /// Parses a rule from an agent, a skill, a hook or an approval.

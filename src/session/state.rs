@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{ModelChooser, Questions, Registry, Services};
+use super::{HookState, ModelChooser, Questions, Registry, Services};
 use crate::acceptance::Acceptance;
 use crate::config::Places;
 use crate::definition::{Catalog, Definition};
@@ -34,6 +34,7 @@ pub struct Session {
     /// The user's mode, which binds the whole tree.
     pub mode: Mutex<Mode>,
     pub rules: RwLock<Rules>,
+    pub hooks: HookState,
     /// One for each subagent that may run at once.
     pub slots: Arc<Semaphore>,
     pub last_run: Mutex<Option<Arc<RunStart>>>,

@@ -57,6 +57,8 @@ impl Program<'_> {
         let mut spec = cx.sandbox_spec();
         spec.keeps_own_path = true;
         spec.readable.push(cx.session.folder());
+        let data = self.variables.iter().filter(|(name, _)| name == "CLAUDE_PLUGIN_DATA");
+        spec.writable.extend(data.map(|(_, folder)| folder.into()));
         private_folder(&spec.scratch)?;
         let text = self.grant_what_it_names(cx, &mut spec);
         self.use_the_users_scripts(worktree, cx, &spec.scratch)?;

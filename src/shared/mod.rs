@@ -4,3 +4,4 @@ pub mod key;
 pub mod launch;
 pub mod models;
 pub mod new_agent;
+pub mod plugins;

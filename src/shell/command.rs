@@ -75,6 +75,7 @@ pub async fn shell(
             command
         }
     };
+    super::environment::extend(&mut command, cx, reach);
     process::make_plain(&mut command);
     Ok(command)
 }

@@ -2,6 +2,7 @@
 
 pub mod background;
 mod command;
+mod environment;
 mod log;
 mod pipe;
 mod programs;

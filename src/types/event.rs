@@ -114,6 +114,9 @@ pub enum EventKind {
     /// It was ended by a stop or a limit above it.
     #[doc(hidden)]
     CutOff,
+    /// It moved to this model, which a skill that it follows names.
+    #[doc(hidden)]
+    SkillModel(String),
 }
 
 impl EventKind {
@@ -191,6 +194,9 @@ pub struct Start {
     /// The skill that it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) skill: Option<String>,
+    /// It decides a hook, which asks again if it is cut off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_hook: bool,
     /// The agent in whose finished worktree it starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) host: Option<String>,
@@ -328,6 +334,8 @@ pub enum Activity {
     },
     /// The user interrupted it. It waits for a message while its background agents go on.
     Interrupted,
+    /// A hook runs, which says this of itself.
+    Hook(String),
 }
 
 /// Something that only the user can settle. Answer it with `Conversation::answer`.

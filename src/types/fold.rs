@@ -24,6 +24,10 @@ impl Receipt {
                 self.error = None;
                 self.structured_output = None;
             }
+            EventKind::SkillModel(model) => {
+                self.model.clone_from(model);
+                self.model_source = ModelSource::Definition;
+            }
             EventKind::FellBack(model) => {
                 self.model.clone_from(model);
                 self.model_source = ModelSource::Fallback;

@@ -44,6 +44,10 @@ pub struct Options {
     /// Add MCP servers from a JSON file, or from JSON text
     #[arg(long, value_name = "FILE", help_heading = "Agents")]
     pub mcp_config: Vec<String>,
+    /// Load the plugin in this folder, or those in its subfolders, for this conversation
+    #[arg(long, value_name = "DIR", help_heading = "Agents")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub plugin_dir: Vec<PathBuf>,
     /// Run the agent of --agent in a git worktree of its own
     #[arg(long, value_name = "worktree", hide_possible_values = true, help_heading = "Agents")]
     pub isolation: Option<Isolation>,
@@ -189,6 +193,7 @@ impl Options {
     /// The form in which a run stores them. A folder whose name is not UTF-8 cannot be kept.
     pub(crate) fn into_stored(mut self) -> serde_json::Value {
         self.add_dir.retain(|folder| folder.to_str().is_some());
+        self.plugin_dir.retain(|folder| folder.to_str().is_some());
         serde_json::json!(self)
     }
 
@@ -199,7 +204,10 @@ impl Options {
             earlier.model = None;
             earlier.main_model = None;
         }
+        // One that has gone since must not keep the conversation from opening.
+        earlier.plugin_dir.retain(|folder| folder.is_dir() && self.plugin_dir.is_empty());
         Self {
+            plugin_dir: [self.plugin_dir, earlier.plugin_dir].concat(),
             agent: self.agent.or(earlier.agent),
             agents: self.agents.or(earlier.agents),
             isolation: self.isolation.or(earlier.isolation),

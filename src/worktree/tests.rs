@@ -46,7 +46,15 @@ impl Fixture {
         let cwd = root.clone();
         let config = home.join("config");
         let data = home.join("da:ta");
-        let places = Places { cwd, root: root.clone(), home, config, data };
+        let places = Places {
+            cwd,
+            root: root.clone(),
+            home,
+            config,
+            data,
+            managed: Default::default(),
+            plugin_dirs: Vec::new(),
+        };
         Self { scratch, root, worktrees: Worktrees::new(&places, &Secrets::default()) }
     }
 

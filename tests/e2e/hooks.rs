@@ -69,13 +69,13 @@ fn exit_2_blocks_a_call_in_any_mode_and_other_failures_only_warn() {
         ("PreToolUse", "Bash", runs("echo oops >&2; exit 1")),
         ("PreToolUse", "Bash", runs("echo '{not json'")),
         ("PreToolUse", "Bash", json!({"command": "sleep 600", "timeout": 0.1})),
-        ("PreToolUse", "Bash", json!({"type": "prompt", "prompt": "Is it safe?"})),
-        ("Notification", "", runs("true")),
+        ("PreToolUse", "Bash", json!({"type": "mcp_tool", "server": "s", "tool": "t"})),
+        ("TeammateIdle", "", runs("true")),
     ]);
     let tried = attempt(project.offline(), BYPASS, &[write("a"), Reply::bash("touch b")]);
     assert_eq!(tried.refused(), [true, false]);
     assert_has(&tried.results[0].text, "frozen\non Fridays");
-    for warning in ["exited with 1: oops", "JSON", "timed out", "`prompt`", "Notification"] {
+    for warning in ["exited with 1: oops", "JSON", "timed out", "`mcp_tool`", "TeammateIdle"] {
         assert_has(&tried.run.stderr, warning);
     }
 }

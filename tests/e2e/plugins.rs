@@ -47,14 +47,14 @@ fn agents_skills_and_commands_load_under_the_plugins_name() {
                  !`cat \"${CLAUDE_PLUGIN_ROOT}/notes.txt\"`";
     put(&project, "kit", "skills/shipping/SKILL.md", skill);
     put(&project, "kit", "commands/git/tag.md", "---\nname: other\n---\nTag $0.");
-    put(&project, "kit", "hooks/hooks.json", "{}");
+    put(&project, "kit", ".lsp.json", "{}");
     assert_eq!(plugin_agents(&project), ["kit:fixer", "kit:db:bare"]);
 
     let notes = project.path(format!("{CACHE}/kit/1.0.0/notes.txt")).display().to_string();
     let model = delegating("bare", &[read(&notes)]);
     let run = project.deputize(&model).ask("go").success();
     assert_eq!(run.receipt("kit:db:bare")["status"], "completed");
-    assert_has(&run.stderr, "not used: kit (hooks)");
+    assert_has(&run.stderr, "not used: kit (language servers)");
     let child = &model.asked("the brief")[1];
     assert_has(&child.system, &format!("See {notes}."));
     assert_has(&child.result().text, "the notes");

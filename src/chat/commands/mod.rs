@@ -2,6 +2,7 @@
 
 mod agents;
 mod changes;
+mod plugins;
 mod record;
 mod setup;
 mod shell;
@@ -18,9 +19,10 @@ use super::draw::{Block, row};
 use super::state::{Chat, Next};
 use crate::shared::models;
 
-pub const COMMANDS: [(&str, &str); 18] = [
+pub const COMMANDS: [(&str, &str); 19] = [
     ("help", "Show the commands and keys"),
     ("agents", "List, inspect, create and edit agents"),
+    ("plugin", "Browse, install and switch plugins"),
     ("model", "Change the main agent's model"),
     ("cost", "Show tokens and cost, by agent"),
     ("context", "Show what fills the main agent's context"),
@@ -87,6 +89,7 @@ impl Chat {
             "model" => _ = self.set_model(rest),
             "compact" => self.compact(rest),
             "export" => self.export(rest),
+            "plugin" => self.plugin(rest),
             "resume" if !rest.is_empty() => self.switch(Some(Resume::Id(rest.to_owned()))),
             _ if is_own && !rest.is_empty() => self.note(format!("/{name} takes no arguments.")),
             "help" => self.help(),

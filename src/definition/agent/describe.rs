@@ -48,8 +48,7 @@ impl Definition {
             settings.push(("MCP server", format!("{name} ({})", how.trim())));
         }
         for hook in &self.hooks {
-            let arguments = hook.args.as_deref().unwrap_or_default().join(" ");
-            settings.push(("hook", format!("{:?}: {} {arguments}", hook.event, hook.command)));
+            settings.push(("hook", format!("{:?}: {}", hook.event, hook.handler)));
         }
         settings.retain(|(_, value)| !value.is_empty());
         settings

@@ -56,6 +56,14 @@ pub fn resolve(agent: &mut Definition, options: &LoadOptions) {
             Err(error) => agent.warn(Key::Memory, error.to_string()),
         }
     }
+    let managed = &options.places.managed;
+    let is_managed = agent.path.as_ref().is_some_and(|path| path.starts_with(&managed.folder));
+    if managed.keeps_to_plugins("hooks")
+        && !is_managed
+        && !std::mem::take(&mut agent.hooks).is_empty()
+    {
+        agent.warn(Key::Hooks, "its hooks are not run (strictPluginOnlyCustomization)");
+    }
     if let Some(root) = options.fence(agent.source) {
         hold_back(agent, root);
     }

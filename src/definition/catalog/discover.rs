@@ -22,8 +22,8 @@ pub struct Found {
     pub held_plugins: Vec<String>,
 }
 
-/// The agents of the project, then the user's, then those of plugins.
-pub fn everywhere(options: &LoadOptions) -> Found {
+/// The administrator's agents, the project's, the user's, and then those of plugins.
+pub fn everywhere(options: &LoadOptions, plugins: &Plugins) -> Found {
     let places = &options.places;
     let users = FOLDERS.map(|(format, _, folder)| match format {
         Format::Deputize => (format, places.config.join("agents")),
@@ -31,7 +31,10 @@ pub fn everywhere(options: &LoadOptions) -> Found {
     });
     let mut found = Found::default();
     let mut files = Lister::default();
-    for folder in project_folders(places) {
+    let managed = places.managed.folder.join(".claude/agents");
+    found.add_folder(&mut files, &managed, Format::Claude, Source::User, options);
+    let takes_others = !places.managed.keeps_to_plugins("agents");
+    for folder in project_folders(places).filter(|_| takes_others) {
         for (format, name, _) in FOLDERS {
             let folder = folder.join(name);
             // In the home folder itself, these are the user's own files.
@@ -44,12 +47,11 @@ pub fn everywhere(options: &LoadOptions) -> Found {
             found.add_agents_md(&file, options);
         }
     }
-    for (format, folder) in users {
+    for (format, folder) in users.into_iter().filter(|_| takes_others) {
         found.add_folder(&mut files, &folder, format, Source::User, options);
     }
-    let plugins = Plugins::load(places, options.trusted);
     found.add_plugins(&plugins.enabled, options);
-    found.held_plugins = plugins.held_back;
+    found.held_plugins.clone_from(&plugins.held_back);
     found.links_out.append(&mut files.links_out);
     found.problems.append(&mut files.problems);
     found
@@ -137,7 +139,7 @@ impl Found {
         dead_links.for_each(|problem| self.add(Err(problem)));
     }
 
-    fn add_plugins(&mut self, plugins: &[Plugin], options: &LoadOptions) {
+    pub fn add_plugins(&mut self, plugins: &[Plugin], options: &LoadOptions) {
         let mut files = Vec::new();
         for plugin in plugins {
             // Plugins may share a folder, so each has its own lister.
@@ -160,6 +162,9 @@ impl Found {
     }
 
     pub fn add_agents_md(&mut self, file: &Path, options: &LoadOptions) {
+        if options.places.managed.keeps_to_plugins("agents") {
+            return;
+        }
         if options.fence(Source::Project).is_some_and(|root| !is_within(file, root)) {
             return self.links_out.push(file.to_owned());
         }

@@ -21,6 +21,7 @@ use crate::definition::format::files::link_out;
 use crate::definition::format::keys::Key;
 use crate::definition::format::problem::Problem;
 use crate::definition::format::text;
+use crate::plugin::{Plugin, Plugins};
 use crate::types::error::Error;
 
 /// The agents given to the program, the project's, the user's, plugins' and the built-in ones.
@@ -40,13 +41,14 @@ impl Catalog {
     pub fn load(
         places: &Places,
         trusted: bool,
+        plugins: &Plugins,
         mut given: Vec<Definition>,
         custom_tools: &[String],
     ) -> Self {
         let options = LoadOptions::new(places, trusted, custom_tools);
         let (subfolders, near) = SubfolderSearch::start(&options, || {
             given.iter_mut().for_each(|agent| resolve(agent, &options));
-            let mut found = discover::everywhere(&options);
+            let mut found = discover::everywhere(&options, plugins);
             found.agents.splice(..0, given);
             Index::of(found)
         });
@@ -62,6 +64,20 @@ impl Catalog {
             subfolders: SubfolderSearch::finished(),
             whole: OnceLock::new(),
         }
+    }
+
+    /// The names of one plugin's agents, and the problems of their files.
+    pub(crate) fn of_plugin(places: &Places, plugin: &Plugin) -> (Vec<String>, Vec<Problem>) {
+        let mut found = discover::Found::default();
+        found.add_plugins(std::slice::from_ref(plugin), &LoadOptions::new(places, true, &[]));
+        let catalog = Self {
+            root: places.root.clone(),
+            near: Index::of(found),
+            subfolders: SubfolderSearch::finished(),
+            whole: OnceLock::new(),
+        };
+        let agents = catalog.near.agents.iter().filter(|agent| agent.source == Source::Plugin);
+        (agents.map(|agent| agent.name.clone()).collect(), catalog.problems())
     }
 
     fn index(&self) -> &Index {

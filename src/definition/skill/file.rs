@@ -2,8 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use super::fork::Fork;
 use super::template::{Piece, Values, pieces};
+use crate::config::{Hook, HookError, parse_hooks};
 use crate::definition::agent::definition::Definition;
 use crate::definition::format::frontmatter::{
     self, Document, HeaderError, flag_of, list_of, text_of,
@@ -12,9 +16,11 @@ use crate::definition::format::guidance;
 use crate::definition::format::text::{self, ReadError};
 use crate::permission::split_rules;
 use crate::plugin::{self, Plugin};
+use crate::types::message::Effort;
 
 /// Keys that describe a skill and ask for nothing.
-const LABELS: [&str; 6] = ["license", "metadata", "version", "author", "compatibility", "tags"];
+const LABELS: [&str; 7] =
+    ["license", "metadata", "version", "author", "compatibility", "tags", "keywords"];
 const KEYS: &[&str] = &[
     "context",
     "agent",
@@ -30,6 +36,9 @@ const KEYS: &[&str] = &[
     "disable-model-invocation",
     "user-invocable",
     "allowed-tools",
+    "hooks",
+    "paths",
+    "shell",
 ];
 
 /// Instructions that a model or the user can call up by name.
@@ -54,6 +63,11 @@ pub struct Skill {
     pub warnings: Vec<String>,
     /// Set if it runs as a subagent.
     pub(crate) fork: Option<Fork>,
+    // These hold for the agent that follows it.
+    pub(crate) model: Option<String>,
+    pub(crate) effort: Option<Effort>,
+    pub(crate) disallowed_tools: Vec<String>,
+    pub(crate) hooks: Vec<Hook>,
     pub(super) is_held_back: bool,
     pub(super) is_from_plugin: bool,
     pub(super) alias: Option<String>,
@@ -61,7 +75,8 @@ pub struct Skill {
     argument_names: Vec<String>,
     /// What each `${NAME}` stands for.
     variables: Vec<(String, String)>,
-    trusted: bool,
+    /// Why its commands are not run, if they are not.
+    no_commands: Option<&'static str>,
 }
 
 /// Why a skill did not load.
@@ -71,6 +86,8 @@ pub enum LoadError {
     Read(#[from] ReadError),
     #[error(transparent)]
     Header(#[from] HeaderError),
+    #[error(transparent)]
+    Hooks(#[from] HookError),
 }
 
 impl Skill {
@@ -93,27 +110,40 @@ impl Skill {
                 ("CLAUDE_SKILL_DIR".into(), path.parent().unwrap_or(path).display().to_string()),
                 ("CLAUDE_PROJECT_DIR".into(), project.display().to_string()),
             ],
-            trusted,
+            no_commands: (!trusted).then_some("this folder is not trusted"),
             ..Self::default()
         };
         let mut about = Vec::new();
         let mut unused = Vec::new();
+        let mut paths = Vec::new();
         let mut fields = document.fields;
         skill.fork = Fork::take_from(&mut fields);
         for field in &fields {
             let value = &field.value;
             let text = text_of(value);
             let words = || list_of(value).iter().flat_map(|entry| split_rules(entry)).collect();
-            match field.key.replace('_', "-").as_str() {
+            // People write `allowed-tools`, `allowed_tools` and `allowedTools`.
+            match field.key.replace(['_', '-', ' '], "").to_lowercase().as_str() {
+                "hooks" if !value.is_null() => skill.read_hooks(value)?,
                 _ if text.is_empty() => {}
                 "name" => skill.name = text::shorten(&text, 256).replace(' ', "-"),
                 "description" => about.insert(0, text),
-                "when-to-use" => about.push(text),
-                "argument-hint" => skill.argument_hint = Some(text::one_line(&text)),
+                "whentouse" => about.push(text),
+                "argumenthint" => skill.argument_hint = Some(text::one_line(&text)),
                 "arguments" => skill.argument_names = words(),
-                "disable-model-invocation" => skill.model_invocable = flag_of(value) == Some(false),
-                "user-invocable" => skill.user_invocable = flag_of(value) != Some(false),
-                "allowed-tools" => skill.approve(words()),
+                "disablemodelinvocation" => skill.model_invocable = flag_of(value) == Some(false),
+                "userinvocable" => skill.user_invocable = flag_of(value) != Some(false),
+                "allowedtools" => skill.approve(words()),
+                "disallowedtools" => skill.disallowed_tools = words(),
+                "model" => skill.model = Some(text),
+                "effort" => {
+                    skill.effort = Effort::deserialize(Value::from(text.to_lowercase())).ok();
+                    unused.extend(skill.effort.is_none().then_some(&field.key));
+                }
+                "paths" => paths = list_of(value),
+                "shell" if text.eq_ignore_ascii_case("bash") => {}
+                "shell" => skill.no_commands = Some("it is not written for Bash"),
+                "context" if text == "inline" => {}
                 key if LABELS.contains(&key) => {}
                 _ => unused.push(&field.key),
             }
@@ -123,21 +153,62 @@ impl Skill {
         } else {
             text::one_line(&about.join(" "))
         };
+        if !paths.is_empty() {
+            let limit = format!("(Only for work on {}.) ", text::one_line(&paths.join(", ")));
+            skill.description.insert_str(0, &limit);
+        }
         if !unused.is_empty() {
             skill.warn(&format!("deputize does not act on {}", text::quoted(&unused)));
         }
         if !trusted && !std::mem::take(&mut skill.allowed_tools).is_empty() {
             skill.hold_back("`allowed-tools`");
         }
-        if !trusted && pieces(&skill.body).iter().any(|piece| matches!(piece, Piece::Command(_))) {
+        if !trusted && !std::mem::take(&mut skill.hooks).is_empty() {
+            skill.hold_back("its hooks");
+        }
+        if !trusted && !skill.commands().is_empty() {
             skill.hold_back("its commands");
         }
         Ok(skill)
     }
 
+    fn read_hooks(&mut self, written: &Value) -> Result<(), HookError> {
+        let mut warnings = Vec::new();
+        self.hooks = parse_hooks(written, &mut warnings)?;
+        warnings.iter().for_each(|warning| self.warn(warning));
+        self.hooks.iter_mut().for_each(|hook| hook.variables.clone_from(&self.variables));
+        Ok(())
+    }
+
+    fn commands(&self) -> Vec<String> {
+        let command = |piece| match piece {
+            Piece::Command(command) => Some(command),
+            Piece::Text(_) => None,
+        };
+        pieces(&self.body).into_iter().filter_map(command).collect()
+    }
+
+    /// Each thing that its use runs, or lets run, without asking, in a line.
+    pub(crate) fn programs(&self) -> Vec<String> {
+        let hooks =
+            self.hooks.iter().map(|hook| format!("{:?} hook: {}", hook.event, hook.handler));
+        let commands = self.commands().into_iter().map(|command| format!("runs {command}"));
+        let mut rules = self.allowed_tools.clone();
+        rules.retain(|rule| rule.starts_with("Bash"));
+        let approvals = (!rules.is_empty()).then(|| format!("approves {}", rules.join(", ")));
+        hooks
+            .chain(commands)
+            .chain(approvals)
+            .map(|line| format!("/{}: {line}", self.name))
+            .collect()
+    }
+
     pub(super) fn in_plugin(mut self, plugin: &Plugin) -> Self {
         self.is_from_plugin = true;
         self.variables.extend_from_slice(&plugin.variables);
+        for hook in &mut self.hooks {
+            plugin.adopt_from_skill(hook);
+        }
         let rules = std::mem::take(&mut self.allowed_tools);
         self.approve(rules);
         if let Some(agent) = self.fork.as_mut().and_then(|fork| fork.agent.as_mut())
@@ -151,11 +222,9 @@ impl Skill {
     /// `agent`, as it is when it runs this skill.
     pub(crate) fn narrow(&self, agent: &Definition) -> Definition {
         let mut agent = agent.clone();
-        if let Some(fork) = &self.fork {
-            agent.effort = fork.effort.or(agent.effort);
-            agent.disallowed_tools.extend_from_slice(&fork.disallowed_tools);
-            agent.infer_read_only();
-        }
+        agent.effort = self.effort.or(agent.effort);
+        agent.disallowed_tools.extend_from_slice(&self.disallowed_tools);
+        agent.infer_read_only();
         agent
     }
 
@@ -179,16 +248,16 @@ impl Skill {
     }
 
     /// Its text for these arguments. They are data: none can add a command or end a quotation.
-    pub fn expand(&self, arguments: &str) -> Vec<Piece> {
+    /// `more` are the variables that only a conversation knows.
+    pub fn expand(&self, arguments: &str, more: &[(String, String)]) -> Vec<Piece> {
         let arguments = arguments.trim();
-        let mut values = Values::new(arguments, &self.argument_names, &self.variables);
-        let expand = |piece| match piece {
-            Piece::Text(text) => Piece::Text(values.fill_text(&text)),
-            Piece::Command(command) if self.trusted => {
-                Piece::Command(values.fill_command(&command))
-            }
-            Piece::Command(command) => {
-                Piece::Text(format!("(`{command}` was not run: this folder is not trusted.)"))
+        let variables = [&self.variables, more].concat();
+        let mut values = Values::new(arguments, &self.argument_names, &variables);
+        let expand = |piece| match (piece, self.no_commands) {
+            (Piece::Text(text), _) => Piece::Text(values.fill_text(&text)),
+            (Piece::Command(command), None) => Piece::Command(values.fill_command(&command)),
+            (Piece::Command(command), Some(why)) => {
+                Piece::Text(format!("(`{command}` was not run: {why}.)"))
             }
         };
         let mut pieces: Vec<_> = pieces(&self.body).into_iter().map(expand).collect();

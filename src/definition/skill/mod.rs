@@ -4,13 +4,16 @@ mod file;
 mod fork;
 mod template;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use file::LoadError;
 pub use file::Skill;
 pub use template::Piece;
 
-use crate::config::Places;
+use crate::config::{Places, SkillOverride};
 use crate::definition::format::files::{Lister, is_within, link_out, project_folders};
+use crate::definition::format::problem::Problem;
 use crate::definition::format::text;
 use crate::plugin::{Plugin, Plugins};
 
@@ -21,22 +24,28 @@ const LISTING_BUDGET: usize = 6000;
 pub struct Skills {
     /// Files that did not load, and what waits for trust.
     pub warnings: Vec<String>,
+    problems: Vec<Problem>,
     skills: Vec<Skill>,
     plugin_folders: Vec<PathBuf>,
 }
 
 impl Skills {
     /// Reads every skills folder. An untrusted project's skills run no commands and approve nothing.
-    pub fn load(places: &Places, trusted: bool) -> Self {
+    pub fn load(places: &Places, trusted: bool, plugins: &Plugins) -> Self {
         let fence = (!trusted).then_some(places.root.as_path());
         let projects = project_folders(places).filter(|folder| *folder != places.home);
-        let bases: Vec<_> = [(places.home.as_path(), None)]
+        let mut bases: Vec<_> = [(places.home.as_path(), None)]
             .into_iter()
             .chain(projects.map(|folder| (folder, fence)))
             .collect();
 
         let mut skills = Self::default();
-        skills.add_skills(&places.config.join("skills"), None, places);
+        skills.add_skills(&places.managed.folder.join(".claude/skills"), None, places);
+        if places.managed.keeps_to_plugins("skills") {
+            bases.clear();
+        } else {
+            skills.add_skills(&places.config.join("skills"), None, places);
+        }
         for &(base, fence) in &bases {
             for name in [".deputize/skills", ".claude/skills", ".agents/skills"] {
                 skills.add_skills(&base.join(name), fence, places);
@@ -51,11 +60,44 @@ impl Skills {
             }
         }
         let links = files.links_out.iter().map(|link| link_out(link));
-        skills.warnings.extend(links.chain(files.problems).map(|problem| problem.to_string()));
-        let plugins = Plugins::load(places, trusted);
-        skills.warnings.extend(plugins.warnings.iter().map(|warning| text::one_line(warning)));
+        links.chain(files.problems).for_each(|problem| skills.note(problem));
+        if places.managed.keeps_to_plugins("hooks") {
+            let others = skills.skills.iter_mut();
+            let others = others.filter(|skill| !skill.path.starts_with(&places.managed.folder));
+            others.for_each(|skill| skill.hooks.clear());
+        }
         plugins.enabled.iter().for_each(|plugin| skills.add_plugin(plugin, places));
         skills
+    }
+
+    /// The same skills, as far as the setting `skillOverrides` shows them.
+    pub fn overridden(mut self, overrides: &BTreeMap<String, SkillOverride>) -> Self {
+        self.skills.retain_mut(|skill| {
+            match overrides.get(&skill.name) {
+                None | Some(SkillOverride::On) => {}
+                Some(SkillOverride::NameOnly) => skill.description.clear(),
+                Some(SkillOverride::UserInvocableOnly) => skill.model_invocable = false,
+                Some(SkillOverride::Off) => return false,
+            }
+            true
+        });
+        self
+    }
+
+    /// One plugin's skills and commands, and the problems of their files.
+    pub(crate) fn of_plugin(places: &Places, plugin: &Plugin) -> (Self, Vec<Problem>) {
+        let mut skills = Self::default();
+        skills.add_plugin(plugin, places);
+        let mut problems = skills.problems.clone();
+        for skill in skills.iter() {
+            problems.extend(skill.warnings.iter().map(|it| Problem::warning(&skill.path, it)));
+        }
+        (skills, problems)
+    }
+
+    fn note(&mut self, problem: Problem) {
+        self.warnings.push(problem.to_string());
+        self.problems.push(problem);
     }
 
     fn add_plugin(&mut self, plugin: &Plugin, places: &Places) {
@@ -87,7 +129,7 @@ impl Skills {
                 }
             }
         }
-        self.warnings.extend(lister.problems.iter().map(ToString::to_string));
+        lister.problems.into_iter().for_each(|problem| self.note(problem));
     }
 
     fn add_skills(&mut self, folder: &Path, fence: Option<&Path>, places: &Places) {
@@ -99,7 +141,7 @@ impl Skills {
     fn add(&mut self, file: &Path, named_after: &Path, fence: Option<&Path>, places: &Places) {
         // Agents may read a skill's folder, so that must stay inside too.
         if fence.is_some_and(|root| file.ancestors().take(2).any(|path| !is_within(path, root))) {
-            return self.warnings.push(link_out(file).to_string());
+            return self.note(link_out(file));
         }
         let name = named_after.file_name().unwrap_or_default().to_string_lossy();
         if let Some(skill) = self.read(file, &name, fence.is_none(), places) {
@@ -108,7 +150,7 @@ impl Skills {
     }
 
     fn read(&mut self, file: &Path, name: &str, trusted: bool, places: &Places) -> Option<Skill> {
-        let warn = |why| self.warnings.push(text::one_line(&format!("{}: {why}", file.display())));
+        let warn = |why: LoadError| self.note(Problem::error(file, why.to_string()));
         Skill::read(file, name, trusted, &places.root).map_err(warn).ok()
     }
 
@@ -172,8 +214,8 @@ impl Skills {
 
 /// As much of each description as fits, or else as many names.
 fn list(skills: &[&Skill]) -> String {
-    let list = |length| {
-        let line = |skill: &&Skill| match length {
+    let list = |length: usize| {
+        let line = |skill: &&Skill| match length.min(skill.description.len()) {
             0 => format!("- {}", skill.name),
             _ => format!("- {}: {}", skill.name, text::shorten(&skill.description, length)),
         };

@@ -42,7 +42,10 @@ fn the_nearest_definition_wins_in_any_letter_case() {
     }
     let given = vec![Definition::new("pLan", "given", "x")];
     assert_eq!(
-        Catalog::load(&scratch.places, true, given, &[]).get("plan").unwrap().description,
+        Catalog::load(&scratch.places, true, &Default::default(), given, &[])
+            .get("plan")
+            .unwrap()
+            .description,
         "given"
     );
     for (lost, path) in paths.iter().enumerate() {
@@ -139,7 +142,11 @@ fn find_waits_for_a_long_walk() {
     let scratch = Scratch::new();
     (0..1500).for_each(|number| _ = scratch.write(&format!("src/{number}"), ""));
     scratch.write("z/AGENTS.md", "## far-away\nx");
-    assert!(Catalog::load(&scratch.places, false, Vec::new(), &[]).find("far-away").is_ok());
+    assert!(
+        Catalog::load(&scratch.places, false, &Default::default(), Vec::new(), &[])
+            .find("far-away")
+            .is_ok()
+    );
 }
 
 #[test]
@@ -150,7 +157,7 @@ fn the_listing_shortens_and_then_leaves_the_rest_to_search() {
         let mut agents: Vec<_> = (0..count).map(filler).collect();
         agents.push(Definition::new("last", "x", "When to use:\n- Schema migrations"));
         agents.push(Definition::new("named", "x", "Invocation policy: strict"));
-        let catalog = Catalog::load(&places, true, agents, &[]);
+        let catalog = Catalog::load(&places, true, &Default::default(), agents, &[]);
         catalog.all();
         catalog
     };

@@ -25,7 +25,18 @@ impl Scratch {
         let (root, home) = (top.join("project"), top.join("home"));
         std::fs::create_dir_all(root.join(".git")).unwrap();
         let (config, data) = (home.join(".config/deputize"), home.join("data"));
-        Self { places: Places { cwd: root.clone(), root, home, config, data }, _folder: folder }
+        Self {
+            places: Places {
+                cwd: root.clone(),
+                root,
+                home,
+                config,
+                data,
+                managed: Default::default(),
+                plugin_dirs: Vec::new(),
+            },
+            _folder: folder,
+        }
     }
 
     /// `path` from the root, or from the home after `~/`. Its folder is made.
@@ -45,7 +56,7 @@ impl Scratch {
     }
 
     fn load(&self, trusted: bool) -> Catalog {
-        let catalog = Catalog::load(&self.places, trusted, Vec::new(), &[]);
+        let catalog = Catalog::load(&self.places, trusted, &Default::default(), Vec::new(), &[]);
         catalog.all();
         catalog
     }

@@ -25,7 +25,19 @@ fn soup() -> impl Strategy<Value = String> {
 fn read(text: &str, name: &str) -> Option<Definition> {
     let nowhere = PathBuf::from("/nowhere");
     let [cwd, root, home, config, data] = [(); 5].map(|()| nowhere.clone());
-    let context = LoadOptions::new(&Places { cwd, root, home, config, data }, false, &[]);
+    let context = LoadOptions::new(
+        &Places {
+            cwd,
+            root,
+            home,
+            config,
+            data,
+            managed: Default::default(),
+            plugin_dirs: Vec::new(),
+        },
+        false,
+        &[],
+    );
     let mut agent =
         reader::read_text(text, Path::new(name), Format::Claude, Source::Project).ok()??;
     resolve(&mut agent, &context);
@@ -60,13 +72,13 @@ proptest! {
 
     #[test]
     fn no_skill_text_panics(body in soup(), arguments in soup()) {
-        skills::skill(&format!("Text {body}"), true).expand(&arguments);
+        skills::skill(&format!("Text {body}"), true).expand(&arguments, &[]);
     }
 
     #[test]
     fn a_shell_sees_arguments_as_data(word in r#"[a-c][a-c'"$`;()\\*#|&<>]{0,12}"#) {
         let body = r#"!`printf %s $0` !`printf '%s' $0` !`printf %s "$0"` !`printf %s '$0'`"#;
-        for piece in skills::skill(body, true).expand(&word) {
+        for piece in skills::skill(body, true).expand(&word, &[]) {
             if let Piece::Command(command) = piece {
                 let scratch = Scratch::new();
                 let mut shell = std::process::Command::new("sh");

@@ -139,7 +139,13 @@ fn when_to_use_lists_are_about_the_agent() {
 fn agents_json_is_read_or_explained() {
     let json = r#"{"rev": {"description": "d", "prompt": "p", "tools": ["read", "Deploy"]}}"#;
     let given = parse_agents_json(json).unwrap();
-    let catalog = Catalog::load(&Scratch::new().places, false, given, &["Deploy".into()]);
+    let catalog = Catalog::load(
+        &Scratch::new().places,
+        false,
+        &Default::default(),
+        given,
+        &["Deploy".into()],
+    );
     assert_eq!(
         serde_json::to_value(catalog.get("REV").unwrap()).unwrap(),
         serde_json::json!({

@@ -128,6 +128,14 @@ impl Secrets {
         self
     }
 
+    /// Whether a variable that came later is a secret. If so, it is masked from now on.
+    pub fn learn_exported(&self, name: &str, value: &str) -> bool {
+        let mut known = Known::default();
+        let is_secret = known.learn_variable(name, value);
+        known.masks.iter().for_each(|mask| self.learn(&mask.text));
+        is_secret || self.0.private.iter().any(|private| private == name)
+    }
+
     /// Lets confined commands have the variables in `names`. No child gets a provider's key.
     pub fn sharing(mut self, names: &[String]) -> Self {
         let known = Arc::make_mut(&mut self.0);

@@ -31,9 +31,11 @@ impl Agent {
         }
         let Self { cx, toolbox, history, .. } = self;
         let order = |call: &ToolCall| {
-            toolbox.get(&call.name).map_or(Order::Reads, |tool| tool.order_of(&call.input, cx))
+            // Its server may be starting still.
+            let unknown = if call.name.starts_with("mcp__") { Order::Writes } else { Order::Reads };
+            toolbox.get(&call.name).map_or(unknown, |tool| tool.order_of(&call.input, cx))
         };
-        let mut waiting = calls.into_iter().enumerate().peekable();
+        let mut waiting = calls.into_iter().map(|call| toolbox.unwrap(call)).enumerate().peekable();
         let mut running = FuturesUnordered::new();
         let mut reports = Vec::new();
         let mut signature = 0_u64;

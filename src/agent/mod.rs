@@ -225,6 +225,7 @@ impl Agent {
             self.push(Message::User(notes::last_turn()));
         }
         let cx = &*self.cx;
+        self.toolbox.catch_up(cx);
         cx.session.journal.flush(false).await?;
         let progress = |progress: Progress<'_>| match progress {
             Progress::Text(text) => cx.handle.emit(EventKind::Text(text.to_owned())),

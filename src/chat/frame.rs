@@ -134,9 +134,13 @@ impl Chat {
         }
         rows.push(rule(&label, width));
         let picks = self.picker.as_ref().map(|picker| picker.rows((width, (height / 3).min(12))));
-        rows.extend(
-            picks.filter(|rows| !rows.is_empty()).unwrap_or_else(|| vec![self.status(width)]),
-        );
+        rows.extend(picks.filter(|rows| !rows.is_empty()).unwrap_or_else(|| {
+            let own =
+                |line: &String| fit(&row!["  ", console::harmless(line).into_owned().dim()], width);
+            std::iter::once(self.status(width))
+                .chain(self.status_line.lines.iter().map(own))
+                .collect()
+        }));
         rows
     }
 

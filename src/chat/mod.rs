@@ -18,6 +18,7 @@ mod panel;
 mod picker;
 mod running;
 mod state;
+mod status_line;
 mod terminal;
 mod transcript;
 
@@ -100,6 +101,7 @@ async fn follow(chat: &mut Chat, terminal: &mut Terminal) -> io::Result<Next> {
         }
         if due.is_some_and(|due| due <= Instant::now()) {
             drawn = Instant::now();
+            chat.refresh_status_line();
             let size = terminal.measure();
             // What is finished waits while the pager has the screen.
             let finished = if chat.pager.is_some() { vec![] } else { chat.finished_rows(size.0) };

@@ -43,6 +43,7 @@ impl Chat {
     }
 
     fn start(&mut self) {
+        self.conversation.start_mcp_servers();
         let options = self.options();
         self.attempt_aside(
             move |_| recent_prompts(&Project::open(&options)?),

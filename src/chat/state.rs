@@ -76,6 +76,7 @@ pub struct Chat {
     /// What the terminal is to be told beside the next frame, such as its bell.
     pub signals: String,
 
+    pub status_line: super::status_line::StatusLine,
     pub input: Input,
     pub picker: Option<Picker>,
     pub inbox: Inbox,
@@ -109,6 +110,7 @@ impl Chat {
             shell: None,
             shared: Vec::new(),
             signals: String::new(),
+            status_line: Default::default(),
             input: Input::default(),
             picker: None,
             inbox: Inbox::default(),

@@ -5,6 +5,7 @@ mod doctor;
 mod follow;
 mod json;
 mod map;
+mod mcp;
 mod piped;
 mod plugin;
 mod print;
@@ -80,9 +81,8 @@ enum Command {
     Worktrees(worktrees::Args),
     /// Run one subagent for each line of a file
     Map(Box<MapArgs>),
-    /// Serve the Agent tool to other agents, over MCP on stdio
-    #[command(mut_arg("agent", |flag| flag.help("The agent of a call that names none")))]
-    Mcp(Box<Options>),
+    /// Serve the Agent tool over MCP on stdio; or add, list, remove and sign in to MCP servers
+    Mcp(Box<mcp::Args>),
     /// Serve an editor, over the Agent Client Protocol on stdio
     Acp {
         /// Only ask for a key, as `deputize login` does. An editor adds this flag
@@ -144,7 +144,7 @@ async fn run(cli: Cli) -> Result<u8, Error> {
         Some(Command::Runs(args)) => runs::run(args).await,
         Some(Command::Worktrees(args)) => worktrees::run(args).await,
         Some(Command::Map(args)) => map::run(*args).await,
-        Some(Command::Mcp(options)) => crate::serve::mcp::run(*options).await,
+        Some(Command::Mcp(args)) => mcp::run(*args).await,
         Some(Command::Acp { login: true, .. }) => setup::Login::default().run().await,
         Some(Command::Acp { options, .. }) => crate::serve::acp::run(*options).await,
         Some(Command::Login(args)) => args.run().await,

@@ -36,7 +36,12 @@ impl Config {
     pub fn load(places: &Places, options: &Options) -> Result<Self, Error> {
         let trusted = options.trust || places.is_trusted()?;
         let mut merge = Merge {
-            config: Self { trusted, keys: places.saved_keys()?, ..Self::default() },
+            config: Self {
+                trusted,
+                keys: places.saved_keys()?,
+                tokens: places.saved_tokens(),
+                ..Self::default()
+            },
             places,
             project_servers: BTreeMap::new(),
             auto_from: None,

@@ -12,7 +12,9 @@ mod mcp;
 mod mcp_policy;
 mod places;
 mod rules;
+mod server_files;
 mod settings;
+mod sign_in;
 mod user;
 
 use std::collections::BTreeMap;
@@ -30,7 +32,9 @@ pub use mcp::{McpServer, McpTransport};
 pub use mcp_policy::{McpPolicy, url_matches};
 pub use places::Places;
 pub use rules::WrittenRule;
+pub use server_files::{McpScope, ServerFile};
 pub use settings::{CommandSandbox, Preferences, SkillOverride};
+pub use sign_in::{SignIn, SignInFile};
 
 use crate::types::error::Error;
 use crate::types::mode::Mode;
@@ -63,6 +67,8 @@ pub struct Config {
     /// Where facts about models come from, if the user says. Empty means nowhere.
     pub catalog_url: Option<String>,
     pub keys: BTreeMap<String, String>,
+    /// Those of every sign-in, for masking.
+    pub tokens: Vec<String>,
     /// Claude Code's `apiKeyHelper`: a command that prints a key for `anthropic`.
     pub api_key_helper: Option<String>,
     pub searxng_url: Option<String>,

@@ -40,6 +40,27 @@ pub fn read(result: &CallToolResult, secrets: &Secrets) -> Result<(String, Vec<I
     if result.is_error == Some(true) { Err(McpError::Tool(text)) } else { Ok((text, images)) }
 }
 
+/// A resource's text and pictures.
+pub fn of_resource(
+    contents: Vec<ResourceContents>,
+    secrets: &Secrets,
+) -> Result<(String, Vec<Image>), McpError> {
+    let block = |content| match content {
+        ResourceContents::BlobResourceContents { blob, mime_type: Some(kind), .. }
+            if kind.starts_with("image/") =>
+        {
+            ContentBlock::image(blob, kind)
+        }
+        other => ContentBlock::resource(other),
+    };
+    read(&CallToolResult::success(contents.into_iter().map(block).collect()), secrets)
+}
+
+/// The messages of a prompt, as one text.
+pub fn of_prompt<'a>(blocks: impl Iterator<Item = &'a ContentBlock>, secrets: &Secrets) -> String {
+    cut(&secrets.mask(&blocks.map(text_of).collect::<Vec<_>>().join("\n\n")), LONGEST_RESULT)
+}
+
 fn text_of(block: &ContentBlock) -> String {
     match block {
         ContentBlock::Text(text) => text.text.clone(),

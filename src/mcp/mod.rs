@@ -1,38 +1,51 @@
-//! The MCP client: one connection to one server, over stdio or streamable HTTP.
+//! The MCP client: one connection to one server, over stdio or HTTP.
 
 mod content;
 mod expand;
+mod helper;
+mod http;
+mod login;
+mod offers;
 mod schema;
+mod server;
 #[cfg(test)]
 mod tests;
 mod transport;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use rmcp::model::{CallToolRequestParams, Tool};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use rmcp::ServiceError;
+use rmcp::model::{CallToolRequestParams, Prompt, Tool};
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::time::timeout;
 
 use self::expand::Expander;
+use self::helper::Helper;
+pub use self::login::McpLogin;
+pub use self::server::{McpServerInfo, McpState, Server, Servers};
 pub use self::transport::Launch;
 use self::transport::{Client, Process, StartError, describe};
-use crate::config::{McpPolicy, McpServer, McpTransport};
+use crate::config::{Config, McpServer, McpTransport, Places, SignInFile};
 use crate::permission::valid_tool_name;
 use crate::types::message::{Image, ToolSpec};
 use crate::util::secrets::Secrets;
 
 /// Long enough for `npx` to fetch a server on first use.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
+const PROMPTS_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 const MOST_PAGES: usize = 100;
 /// Leaves room in a tool's name, so that a rule on the whole server still matches it.
-const LONGEST_SERVER_NAME: usize = 48;
+pub const LONGEST_SERVER_NAME: usize = 48;
 const LONGEST_DESCRIPTION: usize = 4096;
 
 /// What went wrong, in words for the user or the model, with secrets masked.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum McpError {
     /// The server did not start, or did not answer.
     #[error("{0}")]
@@ -42,6 +55,55 @@ pub enum McpError {
     Tool(String),
     #[error("the arguments must be a JSON object")]
     Arguments,
+    /// With the server's name.
+    #[error("MCP server `{0}` needs a sign-in (HTTP 401); run `deputize mcp login {0}`")]
+    SignIn(String),
+}
+
+/// The settings and secrets that servers are started under.
+#[derive(Clone, Copy)]
+pub struct Host<'a> {
+    pub places: &'a Places,
+    pub config: &'a Config,
+    pub secrets: &'a Secrets,
+}
+
+impl Host<'_> {
+    /// How a server is reached, with its variables filled in.
+    pub fn filled_in(self, server: &McpServer) -> McpTransport {
+        Expander::new(self.secrets).transport(&server.transport)
+    }
+
+    /// Why the settings do not let a server run, if they do not.
+    pub fn objection(self, name: &str, server: &McpServer) -> Option<&'static str> {
+        // The variables of a settings file must not change what a pattern means.
+        let fill = |text: &str| Expander::new(&Secrets::default()).text(text);
+        self.config.mcp_policy.objection(name, server, &self.filled_in(server), &fill)
+    }
+
+    /// The time in a variable that holds milliseconds.
+    fn duration(self, variable: &str) -> Option<Duration> {
+        let milliseconds: u32 = self.config.env.stated(variable)?.parse().ok()?;
+        Some(Duration::from_millis(milliseconds.into()))
+    }
+}
+
+/// What a start needs, made before anything is waited for.
+enum Way {
+    Program(String, io::Result<Box<Command>>),
+    Url {
+        url: String,
+        headers: BTreeMap<String, String>,
+        helper: Option<Box<Helper>>,
+        sign_in: Option<SignInFile>,
+        is_sse: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+struct Limits {
+    start: Duration,
+    call: Duration,
 }
 
 /// A running session with a server. Dropping it ends the session, and a server that it started.
@@ -52,6 +114,8 @@ pub struct Connection {
     timeout: Duration,
     secrets: Secrets,
     tools: Vec<RemoteTool>,
+    prompts: Vec<Prompt>,
+    has_resources: bool,
     warnings: Vec<String>,
 }
 
@@ -68,53 +132,96 @@ pub struct RemoteTool {
 
 impl Connection {
     /// Reaches the server, or starts it with the `command` for its program, and lists its tools.
-    pub async fn open(
+    fn open(
         name: &str,
         server: &McpServer,
-        command: impl FnOnce(Launch) -> io::Result<Command>,
-        secrets: &Secrets,
+        command: &dyn Fn(Launch) -> io::Result<Command>,
+        host: Host<'_>,
+    ) -> BoxFuture<'static, Result<Self, McpError>> {
+        let mut expander = Expander::new(host.secrets);
+        let way = match expander.transport(&server.transport) {
+            McpTransport::Stdio { command: program, args, env } => {
+                let launch = Launch { program: program.clone(), arguments: args, variables: env };
+                Way::Program(program, command(launch).map(Box::new))
+            }
+            McpTransport::Http { url, headers } => {
+                http::learn_tokens(&headers, host.secrets);
+                let helper = server.headers_helper.clone().map(|script| Helper {
+                    script,
+                    folder: host.places.cwd.clone(),
+                    server_name: name.to_owned(),
+                    url: url.clone(),
+                    latest: Default::default(),
+                });
+                let sign_in = (!http::authorize(&headers)).then(|| host.places.sign_in(&url));
+                Way::Url {
+                    url,
+                    headers,
+                    helper: helper.map(Box::new),
+                    sign_in,
+                    is_sse: server.is_sse,
+                }
+            }
+        };
+        let limits = Limits {
+            start: host.duration("MCP_TIMEOUT").unwrap_or(START_TIMEOUT),
+            call: server.timeout.or(host.duration("MCP_TOOL_TIMEOUT")).unwrap_or(CALL_TIMEOUT),
+        };
+        Self::connect(name.to_owned(), way, limits, expander.warnings, host.secrets.clone()).boxed()
+    }
+
+    async fn connect(
+        name: String,
+        way: Way,
+        limits: Limits,
+        mut notes: Vec<String>,
+        secrets: Secrets,
     ) -> Result<Self, McpError> {
-        let mut expander = Expander::new(secrets);
         let mut process = None;
         let start = async {
             if name.chars().count() > LONGEST_SERVER_NAME {
                 return Err(StartError::LongName(LONGEST_SERVER_NAME));
             }
-            let client = match expander.transport(&server.transport) {
-                McpTransport::Http { url, headers } => transport::http(&url, &headers).await?,
-                McpTransport::Stdio { command: program, args, env } => {
-                    let launch =
-                        Launch { program: program.clone(), arguments: args, variables: env };
-                    let started = command(launch).and_then(Process::start);
+            let client = match way {
+                Way::Url { url, headers, helper, sign_in, is_sse } => {
+                    let client = http::Authorized::new(&url, helper, sign_in, &secrets)?;
+                    http::connect(client, &url, &headers, is_sse).await?
+                }
+                Way::Program(program, command) => {
+                    let started = command.and_then(|command| Process::start(*command));
                     let started = started.map_err(|error| StartError::Spawn(program, error))?;
                     process.insert(started).connect().await?
                 }
             };
-            let tools = list_tools(&client).await?;
-            Ok((client, tools))
+            let (tools, prompts) = tokio::join!(list_tools(&client), list_prompts(&client));
+            Ok((client, tools?, prompts))
         };
-        let started =
-            timeout(START_TIMEOUT, start).await.unwrap_or(Err(StartError::Silent(START_TIMEOUT)));
-        let mut notes = expander.warnings;
-        let (client, tools) = match started {
-            Ok(started) => started,
-            Err(why) => {
-                notes.insert(0, format!("MCP server `{name}` did not start: {why}"));
-                return Err(explain(&notes.join("; "), process.as_ref(), secrets).await);
-            }
-        };
+        let started = timeout(limits.start, start).await;
+        let (client, tools, prompts) =
+            match started.unwrap_or(Err(StartError::Silent(limits.start))) {
+                Ok(started) => started,
+                Err(StartError::Login(_)) => return Err(McpError::SignIn(name)),
+                Err(why) => {
+                    notes.insert(0, format!("MCP server `{name}` did not start: {why}"));
+                    return Err(explain(&notes.join("; "), process.as_ref(), &secrets).await);
+                }
+            };
         tracing::debug!(server = name, tools = tools.len(), "MCP server started");
-        if tools.is_empty() {
+        let has_resources =
+            client.peer_info().is_some_and(|it| it.capabilities.resources.is_some());
+        if tools.is_empty() && prompts.is_empty() && !has_resources {
             notes.push("it offers no tools".to_owned());
         }
         Ok(Self {
-            name: name.to_owned(),
             client,
             process,
-            timeout: server.timeout.unwrap_or(CALL_TIMEOUT),
-            secrets: secrets.clone(),
-            tools: remote_tools(name, tools),
+            timeout: limits.call,
+            secrets,
+            tools: remote_tools(&name, tools),
+            prompts,
+            has_resources,
             warnings: notes.iter().map(|note| format!("MCP server `{name}`: {note}")).collect(),
+            name,
         })
     }
 
@@ -138,15 +245,24 @@ impl Connection {
         };
         tracing::debug!(server = self.name, tool = tool.name, "MCP call");
         let request = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments);
-        let why = match timeout(self.timeout, self.client.call_tool(request)).await {
-            Ok(Ok(result)) => {
-                tracing::debug!(
-                    server = self.name,
-                    tool = tool.name,
-                    is_error = result.is_error,
-                    "MCP result"
-                );
-                return content::read(&result, &self.secrets);
+        let result = self.ask(self.client.call_tool(request)).await?;
+        tracing::debug!(
+            server = self.name,
+            tool = tool.name,
+            is_error = result.is_error,
+            "MCP result"
+        );
+        content::read(&result, &self.secrets)
+    }
+
+    async fn ask<T>(
+        &self,
+        request: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<T, McpError> {
+        let why = match timeout(self.timeout, request).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) if error.auth_challenge().is_some() => {
+                return Err(McpError::SignIn(self.name.clone()));
             }
             Ok(Err(error)) => describe(&error),
             Err(_) => format!(
@@ -158,19 +274,6 @@ impl Connection {
         Err(explain(&format!("MCP server `{}` failed: {why}", self.name), ended, &self.secrets)
             .await)
     }
-}
-
-/// Why the settings do not let a server run, if they do not.
-pub fn objection(
-    name: &str,
-    server: &McpServer,
-    policy: &McpPolicy,
-    secrets: &Secrets,
-) -> Option<&'static str> {
-    let transport = Expander::new(secrets).transport(&server.transport);
-    // The variables of a settings file must not change what a pattern means.
-    let fill = |text: &str| Expander::new(&Secrets::default()).text(text);
-    policy.objection(name, server, &transport, &fill)
 }
 
 /// `problem`, and the last that the server wrote to its standard error.
@@ -192,9 +295,19 @@ async fn list_tools(client: &Client) -> Result<Vec<Tool>, StartError> {
     let has_tools = client.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
     match client.list_all_tools_with_max_pages(MOST_PAGES).await {
         Ok(list) => Ok(list.items),
+        Err(error) if error.auth_challenge().is_some() => Err(StartError::Login(String::new())),
         Err(error) if has_tools => Err(StartError::Exchange(describe(&error))),
         Err(_) => Ok(Vec::new()),
     }
+}
+
+/// A server's tools are of use even if it fails to list its prompts.
+async fn list_prompts(client: &Client) -> Vec<Prompt> {
+    if client.peer_info().is_none_or(|info| info.capabilities.prompts.is_none()) {
+        return Vec::new();
+    }
+    let listed = timeout(PROMPTS_TIMEOUT, client.list_all_prompts_with_max_pages(MOST_PAGES)).await;
+    listed.ok().and_then(Result::ok).map(|list| list.items).unwrap_or_default()
 }
 
 fn remote_tools(server: &str, tools: Vec<Tool>) -> Vec<RemoteTool> {

@@ -11,7 +11,12 @@ const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/mcp-se
 async fn open(entry: Value) -> Result<Connection, String> {
     let secrets = Secrets::new(&["CARGO_PKG_DESCRIPTION"], []);
     let command = |launch: Launch| launch.in_folder(std::path::Path::new("/"), &secrets);
-    Connection::open("my.db", &McpServer::parse(&entry).unwrap(), command, &secrets)
+    let home = tempfile::tempdir().unwrap();
+    let options =
+        crate::types::options::Options { home: Some(home.path().into()), ..Default::default() };
+    let places = Places::around(home.path(), &options).unwrap();
+    let host = Host { places: &places, config: &Config::default(), secrets: &secrets };
+    Connection::open("my.db", &McpServer::parse(&entry).unwrap(), &command, host)
         .await
         .map_err(|error| error.to_string())
 }

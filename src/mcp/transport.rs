@@ -1,4 +1,4 @@
-//! The two ways to reach a server.
+//! The handshake with a server, and a server that is a program.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -7,19 +7,16 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, RunningService};
-use rmcp::transport::streamable_http_client::{
-    StreamableHttpClientTransportConfig, StreamableHttpError,
-};
-use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
+use rmcp::transport::IntoTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::{RoleClient, ServiceError, ServiceExt};
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, Command};
 use tokio::sync::watch;
 
-use crate::util::http::{client_for, root_cause};
+use crate::util::http::root_cause;
 use crate::util::process::{self, Group};
 use crate::util::secrets::Secrets;
 
@@ -40,8 +37,9 @@ pub enum StartError {
     Url,
     #[error("`{0}` and its value are not a valid header")]
     Header(String),
-    #[error("it asks for a login; put a token in its `headers`")]
-    Login,
+    /// With the server's `WWW-Authenticate`.
+    #[error("it asks for a sign-in")]
+    Login(String),
     #[error("it closed the connection")]
     Closed,
     #[error("it did not answer within {} seconds", .0.as_secs())]
@@ -53,14 +51,16 @@ pub enum StartError {
 
 pub type Client = RunningService<RoleClient, ClientConfig>;
 
-async fn handshake<E: Error + Send + Sync + 'static, A>(
+pub async fn handshake<E: Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
 ) -> Result<Client, StartError> {
     let us = Implementation::new("deputize", env!("CARGO_PKG_VERSION"));
     let config = ClientConfig::new(ClientCapabilities::default(), us)
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
     config.serve(transport).await.map_err(|error| match error {
-        _ if error.is_authorization_required() => StartError::Login,
+        _ if error.auth_challenge().is_some() => {
+            StartError::Login(error.auth_challenge().unwrap_or_default().to_owned())
+        }
         ClientInitializeError::ConnectionClosed(_) => StartError::Closed,
         ClientInitializeError::TransportError { error, .. } => {
             StartError::Exchange(transport_cause(&*error.error))
@@ -79,35 +79,15 @@ pub fn describe(error: &ServiceError) -> String {
 }
 
 /// The innermost cause, which also leaves out the URL: that may hold a token.
-fn transport_cause(error: &(dyn Error + 'static)) -> String {
+pub fn transport_cause(error: &(dyn Error + 'static)) -> String {
     match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
         Some(StreamableHttpError::Client(error)) => match error.status() {
             Some(status) => format!("HTTP {status}"),
             None => root_cause(error),
         },
+        Some(StreamableHttpError::UnexpectedServerResponse(text)) => text.to_string(),
         _ => root_cause(error),
     }
-}
-
-pub async fn http(url: &str, headers: &BTreeMap<String, String>) -> Result<Client, StartError> {
-    let parsed = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let origin = parsed.ok_or(StartError::Url)?.origin();
-    let header = |(name, value): (&String, &String)| {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-        header.ok_or_else(|| StartError::Header(name.clone()))
-    };
-    let config = StreamableHttpClientTransportConfig::with_uri(url)
-        .custom_headers(headers.iter().map(header).collect::<Result<_, _>>()?);
-    // The headers hold tokens, which must not follow a redirect to another site.
-    let redirects = reqwest::redirect::Policy::custom(move |attempt| {
-        let stays = attempt.url().origin() == origin && attempt.previous().len() < 5;
-        if stays { attempt.follow() } else { attempt.stop() }
-    });
-    let client = client_for(url)
-        .redirect(redirects)
-        .build()
-        .map_err(|error| StartError::Exchange(root_cause(&error)))?;
-    handshake(StreamableHttpClientTransport::with_client(client, config)).await
 }
 
 /// A server's program, as its settings give it.

@@ -1,21 +1,18 @@
 //! Keys that a command of the user's prints, and that expire.
 
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
-use tokio::io::AsyncReadExt;
 use tokio::sync::Mutex;
 
 use crate::util::environment::Environment;
-use crate::util::process::{self, Group};
+use crate::util::process;
 use crate::util::secrets::Secrets;
 use crate::util::text::one_line;
 
 /// A cloud's token lasts an hour, but its tool may hand out one that is nearly spent.
 const LIFETIME: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(60);
-const MOST_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
@@ -55,7 +52,7 @@ impl KeyCommand {
         {
             return Ok(key.clone());
         }
-        let key = tokio::time::timeout(TIMEOUT, self.run()).await.map_err(|_| KeyError::Slow)??;
+        let key = self.run().await?;
         *latest = Some((key.clone(), SystemTime::now()));
         Ok(key)
     }
@@ -63,25 +60,20 @@ impl KeyCommand {
     async fn run(&self) -> Result<String, KeyError> {
         let mut command = process::command(process::shell(), &Secrets::default())?;
         command.args(["-c", &self.script]).current_dir(&self.folder).envs(&self.env.set);
-        let mut group = Group::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let child = &mut group.child;
-        let (key, errors) = tokio::try_join!(read(child.stdout.take()), read(child.stderr.take()))?;
-        let status = child.wait().await?;
-        if !status.success() {
-            return Err(KeyError::Failed(status, one_line(&errors, 400)));
+        let output =
+            process::output(command, b"", TIMEOUT).await.map_err(|error| match error.kind() {
+                std::io::ErrorKind::TimedOut => KeyError::Slow,
+                _ => error.into(),
+            })?;
+        if !output.status.success() {
+            let errors = String::from_utf8_lossy(&output.stderr);
+            return Err(KeyError::Failed(output.status, one_line(&errors, 400)));
         }
+        let key = String::from_utf8_lossy(&output.stdout);
         let key = key.trim();
         if key.is_empty() || key.contains(char::is_control) {
             return Err(KeyError::NoKey);
         }
         Ok(key.to_owned())
     }
-}
-
-async fn read(pipe: Option<impl AsyncReadExt + Unpin>) -> std::io::Result<String> {
-    let mut bytes = Vec::new();
-    if let Some(pipe) = pipe {
-        pipe.take(MOST_BYTES).read_to_end(&mut bytes).await?;
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

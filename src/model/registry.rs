@@ -119,9 +119,13 @@ impl Models {
         let mut names = KEY_VARIABLES.to_vec();
         names.extend(self.each_provider().filter_map(|provider| provider.key_variable.as_deref()));
         let in_headers = self.each_provider().flat_map(Provider::header_secrets);
-        Secrets::within(&config.env, &names, config.keys.values().cloned().chain(in_headers))
-            .sharing(&config.sandbox_env)
-            .withholding(&config.command_sandbox.private_variables)
+        Secrets::within(
+            &config.env,
+            &names,
+            config.keys.values().chain(&config.tokens).cloned().chain(in_headers),
+        )
+        .sharing(&config.sandbox_env)
+        .withholding(&config.command_sandbox.private_variables)
     }
 
     pub async fn test_key(&self, provider: &str, key: &str) -> Result<(), Error> {

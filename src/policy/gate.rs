@@ -23,7 +23,8 @@ use crate::util::text::{clip, one_line};
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
 pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> Output {
     let mut dropped = Vec::new();
-    let result = match find(toolbox, &call.name) {
+    let reached = toolbox.reach(&call.name, cx).await.map_err(Fault::Failed);
+    let result = match reached.and_then(|()| find(toolbox, &call.name)) {
         Ok(tool) => {
             // Hooks and rules must see the call as the tool will, however the model wrote it.
             tool.name().clone_into(&mut call.name);

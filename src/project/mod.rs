@@ -3,6 +3,7 @@
 mod agents;
 mod archive;
 mod health;
+mod mcp;
 mod plugins;
 mod probe;
 
@@ -14,7 +15,9 @@ pub use archive::{Archive, StoredRun, TranscriptEntry};
 pub use health::{Finding, Health};
 pub use plugins::{Installation, Marketplace, Offer, PluginInfo, PluginOption, PluginStore};
 
+pub use crate::config::McpScope;
 pub use crate::definition::{Level, Problem};
+pub use crate::mcp::{McpLogin, McpServerInfo, McpState};
 pub use crate::store::ConversationInfo;
 
 use crate::config::{Config, Places};

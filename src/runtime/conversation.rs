@@ -265,7 +265,7 @@ impl Conversation {
             .map_or_else(|| catalog.listing(&offered).text, |query| catalog.search(query, &offered))
     }
 
-    /// The name and description of each skill that a prompt can call as `/name`.
+    /// The name and description of each skill and MCP prompt that a prompt can call as `/name`.
     pub fn skills(&self) -> Vec<(String, String)> {
         self.session
             .services
@@ -273,6 +273,7 @@ impl Conversation {
             .iter()
             .filter(|skill| skill.user_invocable)
             .map(|skill| (skill.name.clone(), skill.description.clone()))
+            .chain(self.mcp_prompts())
             .collect()
     }
 

@@ -110,7 +110,7 @@ pub async fn agent(
     if start.worktree {
         set_up_worktree(cx).await?;
     }
-    let mut toolbox = Toolbox::assemble(cx, agent_tools::for_agent(cx)).await;
+    let mut toolbox = Toolbox::assemble(cx, agent_tools::for_agent(cx));
     let setup = match &history.setup {
         Some(hash) => Arc::new(Setup::load(&cx.session.journal, hash).await?),
         None => {
@@ -163,6 +163,7 @@ fn warn_of_unused_fields(cx: &Context) {
 }
 
 async fn first_setup(cx: &Arc<Context>, toolbox: &mut Toolbox) -> Arc<Setup> {
+    toolbox.offer_remote(cx).await;
     let preloaded = preloaded_skills(cx).await;
     // What an agent in a worktree or with write paths is told is its own.
     let is_shared = !cx.is_main()

@@ -26,6 +26,7 @@ impl Orders {
         if !cx.handle.start().resumed {
             announce_changes(agent);
             skills::use_typed(&cx).await?;
+            super::mcp_servers::use_typed(&cx).await?;
         }
         if let Some(lines) = self.0.lines.take()
             && let Some(only) = run_directly(agent, lines).await?

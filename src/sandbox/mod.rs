@@ -138,7 +138,7 @@ impl Spec {
             sockets: config.sandbox_sockets.clone(),
             unreadable: crate::store::files_of(&places.data)
                 .into_iter()
-                .chain([places.keys_file()])
+                .chain(places.credential_files())
                 .collect(),
             ..Self::default()
         }

@@ -209,7 +209,7 @@ impl Context {
         let places = &self.services.places;
         let mut paths = if confined { sandbox::credential_paths(&places.home) } else { Vec::new() };
         paths.extend(crate::store::files_of(&places.data));
-        paths.push(places.keys_file());
+        paths.extend(places.credential_files());
         paths
     }
 

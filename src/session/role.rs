@@ -52,6 +52,11 @@ impl Role {
             && !names(&self.removed)
     }
 
+    /// Whether its definition takes this tool away by name.
+    pub fn removes(&self, tool: &str) -> bool {
+        self.removed.iter().any(|rule| rule.names(tool))
+    }
+
     fn keeps_memory_with(&self, tool: &str) -> bool {
         self.memory.is_some() && matches!(tool, "Read" | "Write" | "Edit")
     }

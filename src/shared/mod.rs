@@ -1,5 +1,6 @@
 //! What the program's front ends share.
 
+pub mod browser;
 pub mod key;
 pub mod launch;
 pub mod models;

@@ -8,9 +8,10 @@ use super::{Callable, Fault, Job, Order, Output, arguments};
 use crate::mcp::{Connection, RemoteTool};
 use crate::permission::{Action, Rule};
 use crate::session::Context;
-use crate::types::message::ToolSpec;
+use crate::types::message::{Image, ToolSpec};
 use crate::types::tool::Tool;
 
+#[derive(Clone)]
 pub enum External {
     Custom(Arc<dyn Tool>, ToolSpec),
     Mcp(Arc<Connection>, RemoteTool),
@@ -69,18 +70,22 @@ impl Callable for External {
 
     async fn call(&self, job: Job<'_>) -> Result<Output, Fault> {
         let input = job.call.input.clone();
-        let (text, mut images) = match self {
+        let (text, images) = match self {
             Self::Custom(tool, _) => (tool.call(input).await?, Vec::new()),
             Self::Mcp(connection, tool) => {
                 connection.call(tool, input).await.map_err(|error| error.to_string())?
             }
         };
-        let mut output = Output::from(text);
-        if job.cx.model().facts.takes_images() {
-            output.images.append(&mut images);
-        } else if !images.is_empty() {
-            output.text.push_str("\n[Images are left out: this model takes none.]");
-        }
-        Ok(output)
+        Ok(with_images(text, images, job.cx))
     }
+}
+
+pub fn with_images(text: String, images: Vec<Image>, cx: &Context) -> Output {
+    let mut output = Output::from(text);
+    if cx.model().facts.takes_images() {
+        output.images = images;
+    } else if !images.is_empty() {
+        output.text.push_str("\n[Images are left out: this model takes none.]");
+    }
+    output
 }

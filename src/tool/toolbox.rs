@@ -1,19 +1,34 @@
 //! The tools that one agent has.
 
+use std::sync::Arc;
+
 use super::external::External;
 use super::patch::ApplyPatch;
+use super::remote::Remote;
+use super::resources::{ListResources, ReadResource};
+use super::tool_search::{CallTool, ToolSearch};
 use super::{
     Builtin, Callable, ask_user, bash, edit, glob, grep, read, todo, web_fetch, web_search, write,
 };
-use crate::session::{Context, servers};
-use crate::types::message::ToolSpec;
+use crate::mcp::Server;
+use crate::session::Context;
+use crate::types::message::{ToolCall, ToolSpec};
+
+const FETCHING: [&str; 2] = [ToolSearch::NAME, CallTool::NAME];
 
 /// Dropping it ends the MCP servers that were started for this agent alone.
-pub struct Toolbox(Vec<Box<dyn Callable>>);
+pub struct Toolbox {
+    /// Those that its model is given.
+    tools: Vec<Box<dyn Callable>>,
+    /// Every MCP tool that it may call, given or not.
+    remote: Arc<Remote>,
+    /// The servers whose tools ToolSearch fetches, with their names.
+    named: Vec<String>,
+}
 
 impl Toolbox {
     /// Every tool with something behind it, `delegation` among them, that the agent may have.
-    pub async fn assemble(cx: &Context, delegation: Vec<Box<dyn Callable>>) -> Self {
+    pub fn assemble(cx: &Context, delegation: Vec<Box<dyn Callable>>) -> Self {
         let mut tools: Vec<Box<dyn Callable>> = vec![
             Box::new(read::Read),
             Box::new(write::Write),
@@ -34,13 +49,13 @@ impl Toolbox {
 
         let custom =
             cx.services.custom_tools.iter().map(|tool| External::Custom(tool.clone(), tool.spec()));
-        let connections = servers::connections(cx).await;
-        let remote = connections.iter().flat_map(|server| {
-            server.tools().iter().map(|tool| External::Mcp(server.clone(), tool.clone()))
-        });
-        for tool in
-            custom.chain(remote).filter(|tool| !cx.bounds.read_only || tool.suits_read_only(cx))
-        {
+        let remote = Arc::new(Remote::start(cx));
+        let has_servers = remote.servers().next().is_some();
+        if has_servers {
+            tools.push(Box::new(ListResources(remote.clone())));
+            tools.push(Box::new(ReadResource(remote.clone())));
+        }
+        for tool in custom.filter(|tool| !cx.bounds.read_only || tool.suits_read_only(cx)) {
             // Providers refuse two tools of one name, so a program's own replaces ours.
             tools.retain(|other| other.name() != tool.name());
             tools.push(Box::new(tool));
@@ -50,25 +65,79 @@ impl Toolbox {
         if offers_patch(cx) {
             tools.push(Box::new(ApplyPatch));
         }
-        Self(tools)
+        // They only lead to tools that the agent has, so its list need not name them.
+        if has_servers && tools.iter().all(|tool| !FETCHING.contains(&tool.name())) {
+            tools.push(Box::new(ToolSearch(remote.clone())));
+            tools.push(Box::new(CallTool));
+        }
+        Self { tools, remote, named: Vec::new() }
+    }
+
+    /// Settles how a new agent is told of its MCP tools. A slow server is not waited for.
+    pub async fn offer_remote(&mut self, cx: &Context) {
+        if self.remote.servers().next().is_none() {
+            return;
+        }
+        let offer = self.remote.offer(cx).await;
+        let may_have_resources = self
+            .remote
+            .servers()
+            .any(|it| it.now().is_none_or(|it| it.is_ok_and(|it| it.has_resources())));
+        self.retain(|name| match name {
+            ListResources::NAME | ReadResource::NAME => may_have_resources,
+            _ => !FETCHING.contains(&name) || !offer.named.is_empty(),
+        });
+        for tool in offer.whole {
+            if self.tools.iter().all(|other| other.name() != tool.name()) {
+                self.tools.push(Box::new(tool));
+            }
+        }
+        self.named = offer.named;
+    }
+
+    /// Takes in the MCP servers that have started, or failed, since it last looked.
+    pub fn catch_up(&self, cx: &Context) {
+        self.remote.catch_up(cx);
+    }
+
+    /// Waits for the server that a tool of this name would be from. Fails as that server has.
+    pub async fn reach(&self, name: &str, cx: &Context) -> Result<(), String> {
+        if self.get(name).is_some() {
+            return Ok(());
+        }
+        let is_its = |server: &Server| name.starts_with(&server.prefix());
+        self.remote.wait_for(cx, is_its).await;
+        let failure = self.remote.servers().filter(|it| is_its(it)).find_map(|it| it.now()?.err());
+        failure.filter(|_| self.get(name).is_none()).map_or(Ok(()), |why| Err(why.to_string()))
+    }
+
+    /// The call itself or, for one of CallTool, the call that it stands for.
+    pub fn unwrap(&self, call: ToolCall) -> ToolCall {
+        let is_ours = self.get(ToolSearch::NAME).is_some();
+        CallTool::unwrap(&call).filter(|_| is_ours).unwrap_or(call)
     }
 
     pub fn get(&self, name: &str) -> Option<&dyn Callable> {
         // `Task` is what Claude Code once called it.
         let name = if name == "Task" { "Agent" } else { name };
-        self.0.iter().map(Box::as_ref).find(|tool| tool.name() == name)
+        let remote = self.remote.tools().map(|tool| tool as &dyn Callable);
+        self.tools.iter().map(Box::as_ref).chain(remote).find(|tool| tool.name() == name)
     }
 
     pub fn names(&self) -> Vec<&str> {
-        self.0.iter().map(|tool| tool.name()).collect()
+        self.tools.iter().map(|tool| tool.name()).collect()
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
-        self.0.iter().map(|tool| tool.spec()).collect()
+        let mut specs: Vec<ToolSpec> = self.tools.iter().map(|tool| tool.spec()).collect();
+        if let Some(search) = specs.iter_mut().find(|spec| spec.name == ToolSearch::NAME) {
+            self.named.iter().for_each(|line| search.description.push_str(&format!("\n{line}")));
+        }
+        specs
     }
 
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        self.0.retain(|tool| keep(tool.name()));
+        self.tools.retain(|tool| keep(tool.name()));
     }
 }
 

@@ -163,6 +163,9 @@ impl ToolCall {
                 patch.lines().filter_map(file).map(|(_, path)| path.trim()).collect();
             return crate::util::text::one_line(&paths.join(", "), 200);
         }
+        if let ("CallTool", Some(tool)) = (self.name.as_str(), self.input["name"].as_str()) {
+            return crate::util::text::one_line(tool, 200);
+        }
         let telling = TELLING.iter().find_map(|key| self.input.get(key)?.as_str());
         crate::util::text::one_line(telling.unwrap_or_default(), 200)
     }

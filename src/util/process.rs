@@ -4,10 +4,12 @@ use std::ffi::OsStr;
 use std::io::{self, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use crate::util::secrets::Secrets;
@@ -85,6 +87,32 @@ pub fn command_with(
     // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(enlist) };
     Ok(command)
+}
+
+/// Runs a command made by [`command`] on `input`, and gives the start of what it printed.
+pub async fn output(mut command: Command, input: &[u8], limit: Duration) -> io::Result<Output> {
+    async fn read(pipe: Option<impl AsyncReadExt + Unpin>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if let Some(pipe) = pipe {
+            pipe.take(64 << 10).read_to_end(&mut bytes).await?;
+        }
+        Ok(bytes)
+    }
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut group = Group::spawn(&mut command)?;
+    let child = &mut group.child;
+    let run = async {
+        if let Some(mut pipe) = child.stdin.take() {
+            // It need not read its input.
+            let _ = pipe.write_all(input).await;
+        }
+        let (stdout, stderr) =
+            tokio::try_join!(read(child.stdout.take()), read(child.stderr.take()))?;
+        Ok(Output { status: child.wait().await?, stdout, stderr })
+    };
+    let slow = || format!("it did not end within {} seconds", limit.as_secs());
+    let ended = tokio::time::timeout(limit, run).await;
+    ended.unwrap_or_else(|_| Err(io::Error::new(io::ErrorKind::TimedOut, slow())))
 }
 
 /// Bash, or else the system's shell.

@@ -19,7 +19,7 @@ const LAYERS: &[&str] = &[
     "shell",
     "session tree",
     "model definition journal mcp",
-    "worktree plugin",
+    "worktree plugin oauth",
     "sandbox",
     "store",
     "config",

@@ -2,6 +2,7 @@
 
 mod agents;
 mod changes;
+mod mcp;
 mod plugins;
 mod record;
 mod setup;
@@ -19,11 +20,12 @@ use super::draw::{Block, row};
 use super::state::{Chat, Next};
 use crate::shared::models;
 
-pub const COMMANDS: [(&str, &str); 19] = [
+pub const COMMANDS: [(&str, &str); 20] = [
     ("help", "Show the commands and keys"),
     ("agents", "List, inspect, create and edit agents"),
     ("plugin", "Browse, install and switch plugins"),
     ("model", "Change the main agent's model"),
+    ("mcp", "Show the MCP servers, and sign in to one"),
     ("cost", "Show tokens and cost, by agent"),
     ("context", "Show what fills the main agent's context"),
     ("diff", "Show what the agents have changed"),
@@ -77,7 +79,7 @@ impl Chat {
         let is_skill = || self.conversation.skills().iter().any(|(it, _)| it == name);
         // Users often have skills of their own by these names.
         let gives_way = !is_own || ["init", "memory", "context", "copy", "export"].contains(&name);
-        if gives_way && (is_path || is_skill()) {
+        if gives_way && (is_path || name.starts_with("mcp__") || is_skill()) {
             return false;
         }
         self.transcript.push(Block::prompt(text));
@@ -90,6 +92,7 @@ impl Chat {
             "compact" => self.compact(rest),
             "export" => self.export(rest),
             "plugin" => self.plugin(rest),
+            "mcp" => self.mcp(rest),
             "resume" if !rest.is_empty() => self.switch(Some(Resume::Id(rest.to_owned()))),
             _ if is_own && !rest.is_empty() => self.note(format!("/{name} takes no arguments.")),
             "help" => self.help(),

@@ -137,6 +137,8 @@ impl Project {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env_clear();
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        // On a busy machine, a server must still be there for the first request.
+        command.env("MCP_CONNECT_TIMEOUT_MS", "60000");
         command.env("HOME", &self.home).env("TMPDIR", &self.tmp).env("GIT_CONFIG_NOSYSTEM", "1");
         command
     }

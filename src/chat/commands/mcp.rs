@@ -1,0 +1,63 @@
+//! `/mcp`: the state of each server, and signing in.
+
+use deputize::project::McpState;
+use ratatui::style::Stylize;
+
+use crate::chat::draw::{Block, row};
+use crate::chat::state::Chat;
+use crate::shared::browser;
+
+impl Chat {
+    pub(super) fn mcp(&mut self, words: &str) {
+        match words.split_whitespace().collect::<Vec<_>>()[..] {
+            [] => self.list_servers(),
+            ["reconnect"] => {
+                self.conversation.start_mcp_servers();
+                self.list_servers();
+            }
+            ["login", name] => self.sign_in(name.to_owned()),
+            _ => self.note("/mcp takes `login NAME`, `reconnect`, or nothing."),
+        }
+    }
+
+    fn list_servers(&mut self) {
+        let servers = self.conversation.mcp_servers();
+        if servers.is_empty() {
+            return self.note("No MCP server is set up. `deputize mcp add` adds one.");
+        }
+        for server in servers {
+            let title = row![server.name.clone().bold(), format!(" · {}", server.address).dim()];
+            self.transcript.push(Block::single(title).lead("  "));
+            let cure = match server.state {
+                McpState::NeedsSignIn => format!(": /mcp login {}", server.name),
+                McpState::Failed(_) => "\n/mcp reconnect tries again".into(),
+                _ => String::new(),
+            };
+            let mut lines: Vec<String> =
+                format!("{}{cure}", server.state).lines().map(str::to_owned).collect();
+            if let McpState::Connected { prompts, .. } = server.state {
+                lines.extend(prompts.iter().map(|(name, about)| format!("/{name} {about}")));
+            }
+            lines.into_iter().for_each(|line| self.transcript.push(Block::text(line).lead("    ")));
+        }
+    }
+
+    fn sign_in(&mut self, name: String) {
+        let project = self.project();
+        let done = format!("You are signed in to {name}.");
+        self.attempt(
+            async move |_| project?.mcp_login(&name).await,
+            |chat, login| {
+                chat.note(format!("Sign in on this page: {}", login.url()));
+                browser::open(login.url());
+                chat.attempt(
+                    async |_| login.finish(std::future::pending()).await,
+                    |chat, ()| {
+                        chat.conversation.start_mcp_servers();
+                        chat.note(done);
+                    },
+                );
+            },
+        );
+    }
+}

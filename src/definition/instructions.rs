@@ -26,6 +26,7 @@ pub struct Instructions {
     trusted: bool,
     seen: HashSet<PathBuf>,
     waiting: Vec<PathRule>,
+    excluded: Vec<GlobMatcher>,
 }
 
 /// A rules file that applies once a file that it names is read.
@@ -41,17 +42,33 @@ struct PathRule {
 impl Instructions {
     /// Reads the files. An untrusted project's cannot import or link to anything outside it.
     pub fn load(places: &Places, trusted: bool) -> Self {
+        Self::load_without(places, trusted, &[])
+    }
+
+    /// The same, less the files that match one of the `excluded` globs. The administrator's stay.
+    pub fn load_without(places: &Places, trusted: bool, excluded: &[String]) -> Self {
         let mut reader = Reader::new(places, trusted, HashSet::new());
+        let managed = &places.managed;
+        reader.file(&managed.folder.join("CLAUDE.md"), None, 0);
+        if let Some(text) = managed.settings["claudeMd"].as_str() {
+            reader.add(&managed.folder.join("managed-settings.json"), text, None, 0);
+        }
+        for glob in excluded {
+            match GlobBuilder::new(glob).literal_separator(true).build() {
+                Ok(glob) => reader.excluded.push(glob.compile_matcher()),
+                Err(why) => reader.warnings.push(format!("claudeMdExcludes: {why}")),
+            }
+        }
         reader.file(&places.config.join("AGENTS.md"), None, 0);
         reader.file(&places.home.join(".claude/CLAUDE.md"), None, 0);
         reader.rules(&places.home.join(".claude/rules"), &places.root, None);
         let folders: Vec<_> = places.cwd.ancestors().collect();
         folders.into_iter().rev().for_each(|folder| reader.folder(folder));
-        let Reader { files, warnings, seen, waiting, .. } = reader;
+        let Reader { files, warnings, seen, waiting, excluded, .. } = reader;
         let headed =
             files.iter().map(|(path, text)| format!("Contents of {}:\n\n{text}", path.display()));
         let text = headed.collect::<Vec<_>>().join("\n\n");
-        Self { text, warnings, places: places.clone(), trusted, seen, waiting }
+        Self { text, warnings, places: places.clone(), trusted, seen, waiting, excluded }
     }
 
     /// The further instructions that apply once `path` is read: those of the folders between the
@@ -60,6 +77,7 @@ impl Instructions {
         let Places { cwd, root, .. } = &self.places;
         let Ok(path) = cwd.join(path).canonicalize() else { return Vec::new() };
         let mut reader = Reader::new(&self.places, self.trusted, self.seen.clone());
+        reader.excluded.clone_from(&self.excluded);
         let is_new = |folder: &&Path| folder.starts_with(root) && !cwd.starts_with(folder);
         let folders: Vec<_> = path.ancestors().skip(1).take_while(is_new).collect();
         folders.into_iter().rev().for_each(|folder| reader.folder(folder));
@@ -81,12 +99,21 @@ struct Reader<'a> {
     seen: HashSet<PathBuf>,
     files: Vec<(PathBuf, String)>,
     waiting: Vec<PathRule>,
+    excluded: Vec<GlobMatcher>,
     warnings: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     fn new(places: &'a Places, trusted: bool, seen: HashSet<PathBuf>) -> Self {
-        Self { places, trusted, seen, files: Vec::new(), waiting: Vec::new(), warnings: Vec::new() }
+        Self {
+            places,
+            trusted,
+            seen,
+            files: Vec::new(),
+            waiting: Vec::new(),
+            excluded: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     fn folder(&mut self, folder: &Path) {
@@ -114,7 +141,8 @@ impl<'a> Reader<'a> {
             return None;
         }
         let real = path.canonicalize().ok()?;
-        if self.seen.contains(&real) {
+        let is_excluded = |glob: &GlobMatcher| glob.is_match(path) || glob.is_match(&real);
+        if self.seen.contains(&real) || self.excluded.iter().any(is_excluded) {
             return None;
         }
         if fence.is_some_and(|root| !is_within(&real, root)) {

@@ -91,7 +91,11 @@ impl Run {
             mentioned: Vec::new(),
             direct: 0,
             catalog,
-            instructions: Instructions::load(places, config.trusted),
+            instructions: Instructions::load_without(
+                places,
+                config.trusted,
+                &config.preferences.excluded_instructions,
+            ),
             skills: session.services.skills(),
             setups: Mutex::default(),
             main_model,

@@ -276,3 +276,14 @@ fn the_sandbox_stands_in_for_approval_unless_an_untrusted_project_switched_it_on
         assert_eq!(tried.refused(), [is_refused]);
     }
 }
+
+#[test]
+fn instruction_files_can_be_left_out_but_not_the_administrators() {
+    let project = with(MANAGED, json!({"claudeMd": "From the key"}));
+    project.write("../managed/CLAUDE.md", "From the file");
+    project.write(USER, r#"{"claudeMdExcludes": ["**/CLAUDE.md"]}"#);
+    project.write("CLAUDE.md", "Left out").write("AGENTS.md", "Kept");
+    let system = attempt(managed(&project), &[], &[]).request.system.clone();
+    ["From the key", "From the file", "Kept"].into_iter().for_each(|it| assert_has(&system, it));
+    assert_lacks(system, "Left out");
+}

@@ -16,6 +16,7 @@ mod manual;
 mod map;
 mod mcp_client;
 mod mcp_server;
+mod mcp_setup;
 mod permissions;
 mod plugins;
 mod print;

@@ -3,6 +3,7 @@
 mod commands;
 mod habits;
 mod inbox;
+mod setup;
 mod subagents;
 mod terminal;
 mod waiting;

@@ -30,6 +30,7 @@ mod tool;
 pub mod tree;
 mod types;
 mod util;
+pub mod workflow;
 pub mod worktree;
 
 pub use async_trait::async_trait;

@@ -53,7 +53,7 @@ impl Agent {
     }
 
     /// The output of the first check that fails, if one does.
-    pub(super) async fn run_checks(&mut self) -> Result<Option<String>, Halt> {
+    pub async fn run_checks(&mut self) -> Result<Option<String>, Halt> {
         let attempts = 1 + self
             .cx
             .handle

@@ -48,7 +48,7 @@ pub struct Agent {
 }
 
 /// What a completed agent hands in.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Report {
     pub text: String,
     pub structured: Option<Value>,
@@ -60,12 +60,16 @@ pub struct Halt {
     pub status: Status,
     pub error: String,
     /// Its partial work, where that is not simply the last text that it wrote.
-    pub report: Option<String>,
+    pub report: Option<Report>,
 }
 
 impl Halt {
     pub fn new(status: Status, error: impl Into<String>) -> Self {
         Self { status, error: error.into(), report: None }
+    }
+
+    pub fn with(self, report: Report) -> Self {
+        Self { report: Some(report), ..self }
     }
 
     pub fn stopped() -> Self {

@@ -23,6 +23,7 @@ use crate::util::path::resolve;
 use crate::util::text::hash;
 pub use names::is_copy;
 use restate::Walk;
+pub use syntax::quote;
 
 const LARGEST_SCRIPT: u64 = 1 << 20;
 

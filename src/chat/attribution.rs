@@ -30,6 +30,7 @@ pub fn delegation(tree: &Tree, agent: &Agent) -> Block {
     let mut row = lineage(tree, agent);
     let verb = match start.trigger {
         _ if agent.was_continued() => " goes on: ",
+        _ if start.is_workflow() => " runs as a workflow: ",
         Trigger::Manual => " took the task: ",
         _ => " started: ",
     };
@@ -49,6 +50,10 @@ pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
     let mut title = lineage(tree, agent);
     title.extend([" ".into(), doing(agent), format!(": {}", receipt.description).into()]);
     let mut blocks = vec![Block::single(title).lead(colored(agent, "◆ ")).spaced()];
+
+    if agent.start.is_workflow() {
+        return workflow_report(agent, blocks);
+    }
 
     // The report of a lone agent that the user ordered is the answer itself.
     let is_the_answer = agent.start.call_id.is_none()
@@ -75,9 +80,25 @@ pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
     blocks
 }
 
+/// Adds a workflow's result and its phases to its title. The user's own is the answer itself.
+fn workflow_report(workflow: &Agent, mut blocks: Vec<Block>) -> Vec<Block> {
+    let is_users = workflow.start.trigger == Trigger::Manual;
+    let text = Block::markdown(&console::workflow_result(&workflow.receipt));
+    blocks.push(if is_users { text } else { text.folded(REPORT_ROWS, " (Ctrl-T)") });
+    let phases = workflow.phases.iter().map(console::phase);
+    blocks.extend(phases.map(|line| Block::text(line.dim()).lead(colored(workflow, "  └ "))));
+    if !is_users {
+        let error = workflow.receipt.error.clone().map(|error| error.fg(YELLOW));
+        let hint = "/workflows save NAME keeps its script".dim();
+        blocks.extend(error.into_iter().chain([hint]).map(|it| Block::text(it).lead("    ")));
+    }
+    blocks
+}
+
 /// Who did what, at the end of a run that had several subagents.
 pub fn summary(tree: &Tree) -> Vec<Block> {
     let mut agents: Vec<_> = tree.latest_subagents().collect();
+    agents.retain(|agent| !agent.start.is_workflow());
     if agents.len() < 2 {
         return Vec::new();
     }
@@ -113,7 +134,7 @@ pub fn summary(tree: &Tree) -> Vec<Block> {
 /// What the whole conversation has used, by agent and model.
 pub fn costs(tree: &Tree) -> Block {
     let mut groups = BTreeMap::<_, Vec<&Agent>>::new();
-    for agent in tree.agents() {
+    for agent in tree.agents().iter().filter(|agent| !agent.start.is_workflow()) {
         let start = &agent.start;
         groups.entry((start.parent.is_some(), &start.name, &start.model)).or_default().push(agent);
     }

@@ -207,7 +207,7 @@ impl Chat {
         if sign == '/' {
             self.picker = Some(Picker::new(sign, commands().collect()));
             return self.attempt_aside(
-                |conversation| Ok(conversation.skills()),
+                |conversation| Ok(crate::shared::workflows::callable(conversation)),
                 move |chat, skills| {
                     let skills =
                         || skills.iter().map(|(name, about)| Candidate::command(name, about));

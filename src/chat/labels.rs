@@ -24,6 +24,7 @@ pub fn doing(agent: &Agent) -> Span<'static> {
     let words = match doing {
         Doing::Asking(Ask::Choice { .. }) => "needs an answer".into(),
         Doing::Asking(_) => "needs approval".into(),
+        Doing::Delegating if let Some(news) = &agent.news => news.replace('\n', " "),
         Doing::Delegating | Doing::Busy(Activity::Waiting) => "awaits reports".into(),
         Doing::Busy(Activity::Compacting) => "compacting".into(),
         Doing::Busy(Activity::Checking) => "checking".into(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use deputize::event::Start;
-use deputize::tree::{Agent, State, Tree};
+use deputize::tree::{Agent, Phase, State, Tree};
 use ratatui::style::Stylize;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
@@ -21,6 +21,8 @@ pub fn glance(tree: &Tree, (width, height): (usize, usize)) -> Vec<Row> {
     if height < 2 || !all.iter().any(|agent| agent.is_live()) {
         return Vec::new();
     }
+    let phases = phases(&all, width, (height - 2) / 2);
+    let height = height - phases.len();
     let room = if all.len() < height { all.len() } else { height - 2 };
     let mut ranked = all.clone();
     ranked.sort_by_key(|agent| agent.state());
@@ -35,6 +37,7 @@ pub fn glance(tree: &Tree, (width, height): (usize, usize)) -> Vec<Row> {
         }
     }
     let mut rows = vec![heading(&all, width)];
+    rows.extend(phases);
     let (shown, hidden): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|agent| chosen.contains(&agent.receipt.id));
     rows.extend(entries(&shown, None, width));
@@ -50,8 +53,9 @@ pub fn browse(tree: &Tree, id: &str, (width, height): (usize, usize)) -> Vec<Row
     let Some(selected) = all.iter().position(|agent| agent.receipt.id == id) else {
         return Vec::new();
     };
-    let shown = window(selected, all.len(), height.saturating_sub(3).max(1));
     let mut rows = vec![heading(&all, width)];
+    rows.extend(phases(&all, width, height / 4));
+    let shown = window(selected, all.len(), height.saturating_sub(rows.len() + 2).max(1));
     rows.extend(entries(&all[shown], Some(id), width));
     let agent = all[selected];
     let start = &agent.start;
@@ -64,6 +68,8 @@ pub fn browse(tree: &Tree, id: &str, (width, height): (usize, usize)) -> Vec<Row
 /// The keys that do something to this agent.
 pub fn actions(agent: &Agent) -> &'static str {
     match (agent.is_live(), agent.receipt.worktree.is_some()) {
+        (true, _) if agent.start.is_workflow() => "x stop · ",
+        (false, _) if agent.start.is_workflow() => "",
         (true, true) => "m message · x stop · d diff · ",
         (true, false) => "m message · x stop · ",
         (false, true) => "m message · d diff and merge · ",
@@ -71,9 +77,21 @@ pub fn actions(agent: &Agent) -> &'static str {
     }
 }
 
+/// The latest phases of the workflows that run, `most` in all.
+fn phases(all: &[&Agent], width: usize, most: usize) -> Vec<Row> {
+    let phases: Vec<_> = all.iter().filter(|it| it.is_live()).flat_map(|it| &it.phases).collect();
+    let line = |phase: &&Phase| {
+        let mark = if phase.live > 0 { "  ▸ ".bold() } else { "  · ".dim() };
+        fit(&row![mark, console::phase(phase)], width)
+    };
+    phases[phases.len().saturating_sub(most)..].iter().map(line).collect()
+}
+
 fn heading(all: &[&Agent], width: usize) -> Row {
     let mut counts = BTreeMap::<State, usize>::new();
-    all.iter().for_each(|agent| *counts.entry(agent.state()).or_default() += 1);
+    all.iter()
+        .filter(|agent| !agent.start.is_workflow())
+        .for_each(|agent| *counts.entry(agent.state()).or_default() += 1);
     let mut label = row!["Subagents".bold()];
     label.extend(counts.into_iter().map(|(state, count)| {
         let state = match state {

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use deputize::event::{Activity, Event, EventKind, MAIN, Restart, Todo, TodoStatus};
 use deputize::message::{Message, ToolCall, ToolResult};
 use deputize::receipt::Status;
-use deputize::tree::Tree;
+use deputize::tree::{Agent, Doing, Tree};
 use ratatui::style::Stylize;
 
-use super::attribution;
 use super::draw::{Block, GREEN, RED, finished_part, row};
+use super::{attribution, labels};
 
 pub struct Transcript {
     agent: String,
@@ -95,7 +95,16 @@ impl Transcript {
                     _ => Block::warning(text),
                 });
             }
+            (EventKind::Phase(title), Some(agent)) => {
+                let line = row![labels::name(agent), " · ".dim(), title.clone().bold()];
+                self.list(Block::single(line).lead(labels::colored(agent, "▸ ")));
+            }
+            (EventKind::Logged(text), _) => {
+                self.list(Block::text(text.clone().dim()).lead("  ").folded(6, ""));
+            }
             _ if id == self.agent => self.own(tree, kind),
+            // A workflow's agents are many, and the panel shows them.
+            (_, Some(agent)) if self.is_aside(tree, agent) => {}
             (EventKind::Started(start), Some(agent)) => {
                 if start.parent.as_ref() == Some(&self.agent) {
                     self.calls.retain(|(call, _)| Some(&call.id) != start.call_id.as_ref());
@@ -107,6 +116,12 @@ impl Transcript {
             }
             _ => {}
         }
+    }
+
+    fn is_aside(&self, tree: &Tree, agent: &Agent) -> bool {
+        let is_own = agent.start.parent.as_ref() == Some(&self.agent);
+        let has_failed = matches!(agent.doing(), Doing::Ended(status) if status != Status::Completed && status != Status::Cancelled);
+        tree.phase(agent).is_some() && !is_own && !has_failed && !agent.start.background
     }
 
     fn own(&mut self, tree: &Tree, kind: &EventKind) {

@@ -6,7 +6,7 @@ use deputize::console::timestamp;
 use deputize::event::{Event, EventKind, MAIN};
 use deputize::message::{Message, Usage};
 use deputize::receipt::Status;
-use deputize::tree::{Tree, WaitNews};
+use deputize::tree::{Phase, Tree, WaitNews};
 use deputize::{Conversation, Outcome};
 use serde_json::{Value, json};
 
@@ -82,11 +82,19 @@ pub fn line(
         EventKind::Started(_) => json!({
             "type": "system", "subtype": "agent_started", "parent": start.parent, "name": start.name,
             "description": start.description, "trigger": start.trigger, "reason": start.reason, "model": start.model,
+            "is_workflow": start.is_workflow(), "phase": start.phase,
         }),
+        EventKind::Phase(title) => {
+            json!({"type": "system", "subtype": "workflow_phase", "title": title})
+        }
+        EventKind::Logged(text) => {
+            json!({"type": "system", "subtype": "workflow_log", "text": text})
+        }
         EventKind::Finished(receipt) if id != MAIN => json!({
             "type": "system", "subtype": "agent_finished", "name": receipt.name, "status": receipt.status, "receipt": receipt,
+            "phase": tree.phase(agent).map(phase_so_far),
         }),
-        EventKind::Message(message) if agent.is_live() => {
+        EventKind::Message(message) if agent.is_live() && !start.is_workflow() => {
             message_line(message, &agent.receipt.model, agent.context)?
         }
         _ => return None,
@@ -95,6 +103,13 @@ pub fn line(
     line["session_id"] = conversation.id().into();
     line["agent_id"] = id.as_str().into();
     Some(line)
+}
+
+fn phase_so_far(phase: &Phase) -> Value {
+    json!({
+        "title": phase.title, "live": phase.live, "completed": phase.completed,
+        "incomplete": phase.incomplete, "usage": phase.spent.usage, "cost_usd": phase.spent.cost_usd,
+    })
 }
 
 fn wait_line(news: WaitNews) -> Option<Value> {

@@ -13,6 +13,7 @@ mod progress;
 mod runs;
 mod setup;
 mod words;
+mod workflow;
 mod worktrees;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -83,6 +84,8 @@ enum Command {
     Map(Box<MapArgs>),
     /// Serve the Agent tool over MCP on stdio; or add, list, remove and sign in to MCP servers
     Mcp(Box<mcp::Args>),
+    /// Run, list and check scripts that start subagents
+    Workflow(workflow::Args),
     /// Serve an editor, over the Agent Client Protocol on stdio
     Acp {
         /// Only ask for a key, as `deputize login` does. An editor adds this flag
@@ -143,6 +146,7 @@ async fn run(cli: Cli) -> Result<u8, Error> {
         Some(Command::Plugin(args)) => plugin::run(args).await,
         Some(Command::Runs(args)) => runs::run(args).await,
         Some(Command::Worktrees(args)) => worktrees::run(args).await,
+        Some(Command::Workflow(args)) => workflow::run(args).await,
         Some(Command::Map(args)) => map::run(*args).await,
         Some(Command::Mcp(args)) => mcp::run(*args).await,
         Some(Command::Acp { login: true, .. }) => setup::Login::default().run().await,

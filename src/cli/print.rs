@@ -1,11 +1,13 @@
 //! `deputize -p`: one run, its answer on stdout and its progress on stderr.
 
+use std::io::IsTerminal;
 use std::time::Instant;
 
 use clap::ValueEnum;
 use deputize::event::Event;
 use deputize::receipt::{Receipt, Status};
 use deputize::tree::Waits;
+use deputize::workflow::Workflow;
 use deputize::{Conversation, Error, Input, Outcome};
 
 use super::follow::follow;
@@ -20,11 +22,13 @@ const LATE_INPUT: &str = "input came on stdin after the run had begun without it
     does not cover it. Write it at once, or to a file that is then given with <";
 
 /// What the command line asks for.
-enum Order {
+pub enum Order {
     Prompt(Input),
     CarryOn,
     /// `/compact`, with the user's wishes.
     Compact(String),
+    Workflow(Workflow),
+    ContinueWorkflow(Workflow),
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -54,14 +58,27 @@ impl Format {
 }
 
 pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
-    let began = Instant::now();
     let opened = open(&launch).inspect_err(|error| format.report_error(None, &error.to_string()));
     let (conversation, order, piped) = opened?;
-    let followed = make_run(&conversation, order, format).await;
+    let resume = format!("deputize -p --resume {}", conversation.id());
+    see_through(&conversation, order, Some(piped), format, &resume).await
+}
+
+/// Makes the run and prints its result. `resume` is the command that would have it go on.
+pub async fn see_through(
+    conversation: &Conversation,
+    order: Order,
+    piped: Option<Piped>,
+    format: Format,
+    resume: &str,
+) -> Result<u8, Error> {
+    let began = Instant::now();
+    let is_workflow = matches!(order, Order::Workflow(_) | Order::ContinueWorkflow(_));
+    let followed = make_run(conversation, order, format).await;
     conversation.close().await;
     let (mut outcome, interrupted) = followed
         .inspect_err(|error| format.report_error(Some(conversation.id()), &error.to_string()))?;
-    if outcome.is_completed() && piped.came_late() {
+    if outcome.is_completed() && piped.is_some_and(|piped| piped.came_late()) {
         outcome.main.status = Status::Failed;
         outcome.main.error = Some(LATE_INPUT.into());
     }
@@ -80,6 +97,7 @@ pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
     match format {
         // What was said before a pause is no answer.
         Format::Text if outcome.paused.is_some() => {}
+        Format::Text if is_workflow => print_result(&outcome.main),
         Format::Text => print_answer(&outcome),
         _ => say(&json::result(
             conversation.id(),
@@ -90,25 +108,26 @@ pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
         .to_string()),
     }
     if !outcome.subagents.is_empty() {
+        let count = outcome.subagents.len() - usize::from(is_workflow);
         let tokens = console::tokens(outcome.usage().total());
         let cost = console::cost(outcome.cost_usd());
         let is_estimate = outcome.receipts().any(|receipt| receipt.usage_estimated);
         let estimated = if is_estimate { ", estimated" } else { "" };
         note(&format!(
             "{}, {tokens} tokens, {cost} in all{estimated}",
-            console::count(outcome.subagents.len(), "subagent")
+            console::count(count, "subagent")
         ));
     }
-    let resume = format!("deputize -p --resume {}", conversation.id());
     if code == exit::INTERRUPTED {
         note(&format!("Interrupted. To carry on: {resume}"));
         return Ok(code);
     }
     if let Some(pause) = &outcome.paused {
-        note(&console::paused(&pause.reason, pause.resume_at, &resume));
+        note(&console::paused(&pause.reason, pause.resume_at, resume));
         return Ok(code);
     }
-    for receipt in unfinished {
+    // A workflow's own error names those that matter.
+    for receipt in unfinished.into_iter().filter(|_| !is_workflow || fail_on_subagent) {
         let Receipt { name, id, status, error, .. } = receipt;
         // Its own line may be in the output of an earlier process.
         let why = error.iter().flat_map(|it| it.lines().next()).map(|line| format!(": {line}"));
@@ -117,6 +136,9 @@ pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
     }
     if let Some(error) = &outcome.main.error {
         note(&format!("error: {error}"));
+        if is_workflow && outcome.subagents.len() > 1 {
+            note(&format!("Finished calls are kept. To go on: {resume}"));
+        }
     }
     Ok(code)
 }
@@ -148,7 +170,7 @@ fn open(launch: &Launch) -> Result<(Conversation, Order, Piped), Error> {
     };
     let builder = match order {
         Order::CarryOn => launch.builder().with_last_options(),
-        Order::Prompt(_) | Order::Compact(_) => launch.builder(),
+        _ => launch.builder(),
     };
     Ok((builder.open()?, order, piped))
 }
@@ -176,10 +198,24 @@ async fn make_run(
             Order::Prompt(input) => conversation.run(input).await,
             Order::CarryOn => conversation.carry_on().await,
             Order::Compact(wishes) => conversation.compact(&wishes).await,
+            Order::Workflow(workflow) => conversation.run_workflow(workflow).await,
+            Order::ContinueWorkflow(workflow) => conversation.continue_workflow(workflow).await,
         }
     };
     let (outcome, interrupted) = follow(conversation, run, show).await;
     Ok((outcome?, interrupted))
+}
+
+/// A program gets a workflow's result as it is, and a person its summary.
+fn print_result(main: &Receipt) {
+    match &main.structured_output {
+        Some(value) if std::io::stdout().is_terminal() => match value["summary"].as_str() {
+            Some(summary) => say(summary),
+            None => say(&format!("{value:#}")),
+        },
+        _ if main.report.is_empty() => {}
+        _ => say(main.report.trim_end()),
+    }
 }
 
 fn print_answer(outcome: &Outcome) {

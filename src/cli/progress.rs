@@ -38,6 +38,8 @@ impl Progress {
             EventKind::Warning(text) if self.warned.insert(text.clone()) => {
                 format!("warning: {text}")
             }
+            EventKind::Phase(title) => format!("phase: {title}"),
+            EventKind::Logged(text) => text.clone(),
             EventKind::JobStarted(id) => format!("{id} runs in the background"),
             EventKind::Checked(check) => {
                 let result = match check.exit_code {
@@ -70,6 +72,12 @@ impl Progress {
             return;
         }
         let verb = if start.resumed { "resumed" } else { "started" };
+        if start.is_workflow() {
+            return self.line(id, &format!("workflow {verb}"));
+        }
+        if self.tree.get(id).is_some_and(|agent| agent.is_called_by_script) {
+            return self.line(id, &format!("{verb} ({}) on {}", start.description, start.model));
+        }
         let dearer = if start.costs_more { ", which costs more than its parent's" } else { "" };
         self.line(
             id,
@@ -78,11 +86,20 @@ impl Progress {
     }
 
     fn finished(&mut self, receipt: &Receipt) {
+        let Some(agent) = self.tree.get(&receipt.id) else { return };
+        if agent.start.is_workflow() {
+            let phases: Vec<_> = agent.phases.iter().map(console::phase).collect();
+            phases.iter().for_each(|phase| self.line(&receipt.id, phase));
+            let took = console::duration(receipt.duration_ms);
+            return self.line(&receipt.id, &format!("workflow {} ({took})", receipt.status));
+        }
+        let phase = self.tree.phase(agent).filter(|_| agent.is_called_by_script);
+        let so_far = phase.map_or(String::new(), |phase| format!(" · {}", console::phase(phase)));
         if receipt.id != MAIN {
             let error = receipt.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
             self.line(
                 &receipt.id,
-                &format!("{} ({}){error}", receipt.status, console::spending(receipt)),
+                &format!("{} ({}){error}{so_far}", receipt.status, console::spending(receipt)),
             );
         }
         let is_shown = |line: &&str| {

@@ -13,7 +13,7 @@ pub use log::start_log;
 pub use map_progress::MapProgress;
 pub use waiting::{clock_time, paused, timestamp, wait_news};
 
-use crate::tree::Doing;
+use crate::tree::{Doing, Phase};
 use crate::types::event::{Activity, Ask};
 use crate::types::receipt::Receipt;
 
@@ -98,6 +98,11 @@ pub fn cost(dollars: Option<f64>) -> String {
     }
 }
 
+/// `text` as one word of a command that the user is to run.
+pub fn shell_word(text: &str) -> String {
+    crate::baseline::quote(text)
+}
+
 /// `1 turn`, `2 turns`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -114,6 +119,25 @@ pub fn spending(receipt: &Receipt) -> String {
         tokens(usage.total()),
         cost(*cost_usd)
     )
+}
+
+/// How far a phase of a workflow has come, on one line.
+pub fn phase(phase: &Phase) -> String {
+    let title = if phase.title.is_empty() { "Agents" } else { &phase.title };
+    let mut line = format!("{title}: {} of {} completed", phase.completed, phase.agents());
+    if phase.incomplete > 0 {
+        line += &format!(", {} incomplete", phase.incomplete);
+    }
+    format!("{line}, {} tokens, {}", tokens(phase.spent.usage.total()), cost(phase.spent.cost_usd))
+}
+
+/// A workflow's result for people, as Markdown: its `summary`, or else all of it.
+pub fn workflow_result(receipt: &Receipt) -> String {
+    match &receipt.structured_output {
+        Some(value) if let Some(summary) = value["summary"].as_str() => summary.to_owned(),
+        Some(value) => format!("```json\n{value:#}\n```"),
+        None => receipt.report.clone(),
+    }
 }
 
 /// What an agent does, or how it ended, in a few words.

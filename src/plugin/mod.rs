@@ -174,7 +174,6 @@ impl Plugins {
     }
 
     /// Each workflow script, with the name of its plugin.
-    #[allow(dead_code)]
     pub fn workflow_files(&self) -> Vec<(String, PathBuf)> {
         let of_plugin = |plugin: &Plugin| {
             let name = plugin.name.clone();

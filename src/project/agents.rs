@@ -28,7 +28,7 @@ pub struct AgentList {
 }
 
 impl Project {
-    fn catalog(&self) -> Result<Catalog, Error> {
+    pub(super) fn catalog(&self) -> Result<Catalog, Error> {
         let given = self.options.agents.as_deref().map(parse_agents_json).transpose()?;
         Ok(Catalog::load(
             &self.places,

@@ -6,6 +6,7 @@ mod health;
 mod mcp;
 mod plugins;
 mod probe;
+mod workflows;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::plan::{self, NoStart, Plan};
 use super::spawn::{self, spawn};
 use super::worktree_tools::{MergeWorktree, Worktree};
-use super::{orders, resume};
+use super::{orders, resume, workflow};
 use crate::acceptance::Acceptance;
 use crate::agent::{notes, report};
 use crate::definition::{Definition, Invocation, Listing};
@@ -34,6 +34,9 @@ pub fn for_agent(cx: &Context) -> Vec<Box<dyn Callable>> {
         tools.push(Box::new(Delegate));
         tools.push(Box::new(Search));
         tools.push(Box::new(SendMessage));
+    }
+    if delegates && workflow::tool::is_of_use(cx) {
+        tools.push(Box::new(workflow::tool::RunWorkflow::default()));
     }
     if delegates || cx.has_tool("Bash") {
         tools.push(Box::new(TaskStop));
@@ -96,18 +99,18 @@ pub fn child(cx: &Context, id: &str) -> Result<Arc<AgentHandle>, Fault> {
     Err(format!("You have no subagent with the id `{id}`. Yours are: {yours}.").into())
 }
 
-fn fault(why: NoStart) -> Fault {
+pub fn fault(why: NoStart) -> Fault {
     match why {
         NoStart::Refused(why) => Fault::Refused(why),
         NoStart::Invalid(error) => Fault::Failed(error.to_string()),
     }
 }
 
-struct Delegate;
+pub struct Delegate;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct DelegateInput {
+pub struct DelegateInput {
     /// The task in 3-5 words
     description: String,
     /// The whole brief
@@ -259,6 +262,11 @@ impl Builtin for SendMessage {
 
     async fn run(&self, input: MessageInput, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
         let child = child(cx, &input.to)?;
+        if child.start().is_workflow() {
+            return Err(
+                "A workflow reads no messages. Workflow's `resumeFromRunId` has it go on.".into()
+            );
+        }
         let Start { name, run, .. } = &*child.start();
         if *run != cx.run.number && cx.run.catalog.get(name).is_some_and(|it| !offers(cx, &it)) {
             return Err(Fault::Refused(format!("{name} starts only when the user names it")));

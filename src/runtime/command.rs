@@ -12,7 +12,8 @@ use crate::session::{Context, Slot, ToolState};
 use crate::shell::{self, LONGEST_CHECK, Ran};
 use crate::tool::{Bash, Fault, Output};
 use crate::types::error::Error;
-use crate::types::message::ToolCall;
+use crate::types::event::{Event, EventKind};
+use crate::types::message::{Message, ToolCall, ToolResult};
 use crate::worktree::{Access, Ending, Worktree};
 
 /// Runs `command` as a Bash call of the agent `cx` is run: hooks, rules, approval and confinement
@@ -53,7 +54,17 @@ async fn run_judged(cx: &Arc<Context>, command: &str) -> Result<Ran, Error> {
     let ran = ran.map_err(Error::failed)?;
     let mut output = Output { is_error: ran.exit_code != 0, ..ran.text.into() };
     gate::conclude(cx, &[(&Bash, &call)], notes, &mut output).await;
-    Ok(Ran { text: cx.services.secrets.mask(&output.text).into_owned(), ..ran })
+    let text = cx.services.secrets.mask(&output.text).into_owned();
+    show_result(cx, &call, &text, output.is_error);
+    Ok(Ran { text, ..ran })
+}
+
+/// Tells the views how a call ended that no model has made.
+pub fn show_result(cx: &Context, call: &ToolCall, text: &str, is_error: bool) {
+    let call_id = call.id.clone();
+    let result = ToolResult { call_id, text: text.to_owned(), images: Vec::new(), is_error };
+    let kind = EventKind::Message(Message::Result(result).into());
+    cx.session.journal.show(&Event { agent: cx.handle.id.clone(), kind });
 }
 
 /// The same agent, with `worktree` for its files.
@@ -79,6 +90,7 @@ fn moved_into(cx: &Context, worktree: Worktree) -> Arc<Context> {
         stop: cx.stop.clone(),
         depth: cx.depth,
         started: cx.started.clone(),
+        most_agents: cx.most_agents,
         slot: Slot::default(),
         fallback: Mutex::default(),
         skill_model: cx.skill_model.clone(),

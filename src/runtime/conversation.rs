@@ -14,7 +14,7 @@ use crate::journal::Events;
 use crate::session::Session;
 use crate::store::Selection;
 use crate::types::error::Error;
-use crate::types::event::{Decision, Event};
+use crate::types::event::{Decision, Event, RunStart};
 use crate::types::mode::Mode;
 use crate::types::options::Options;
 use crate::types::receipt::Status;
@@ -89,16 +89,26 @@ impl Conversation {
     /// with its task if it stopped short, or with messages that wait, or to meet a check, gate or
     /// schema that is new. If there is nothing to do, this is the last run's outcome.
     pub async fn carry_on(&self) -> Result<Outcome, Error> {
+        let last = self.session.last_run.lock().clone();
+        self.take_up(last, false).await
+    }
+
+    /// Goes on with the `last` run. With `even_if_done`, one that has completed is made again.
+    pub(super) async fn take_up(
+        &self,
+        last: Option<Arc<RunStart>>,
+        even_if_done: bool,
+    ) -> Result<Outcome, Error> {
         let _busy = self.occupy()?;
         let session = &self.session;
         let main = session.agents.main();
-        let last = session.last_run.lock().clone();
         let (Some(last), true) = (last, main.has_started()) else {
             return Err(Error::usage("there is nothing to carry on; give a prompt"));
         };
         let ending = carry_on::ending_of(session, &last).await?;
         let new_demands = carry_on::new_demands(session, &last).await?;
-        let has_news = new_demands.is_some()
+        let has_news = even_if_done
+            || new_demands.is_some()
             || main.has_mail()
             || carry_on::has_waiting_messages(session)
             || carry_on::has_cut_off_agents(session, &last);
@@ -179,7 +189,7 @@ impl Conversation {
         let context = main.context.lock().upgrade();
         match context {
             // Agents that the prompt started by itself are the work that the user means.
-            Some(cx) if main.awaits_agent() && cx.run.direct == 0 => {
+            Some(cx) if main.awaits_agent() && cx.run.direct == 0 && cx.run.workflow.is_none() => {
                 cx.interruption.notify_waiters();
                 true
             }

@@ -9,21 +9,22 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::agent_tools;
 use super::skills::{self, skill_text};
 use super::spawn::Supervisor;
+use super::{agent_tools, workflow};
 use crate::acceptance::Acceptance;
 use crate::agent::prompt::{self, Surroundings};
 use crate::agent::{Agent, Halt, History};
 use crate::config::HookEvent;
 use crate::definition::DEFAULT_MAX_TURNS;
 use crate::hooks;
-use crate::session::{Context, Role, Setup, SetupKey, Slot, TimeLimit, ToolState};
+use crate::session::{AgentHandle, Context, Role, Setup, SetupKey, Slot, TimeLimit, ToolState};
 use crate::shell::{self, Reach};
 use crate::store::Selection;
 use crate::tool::Toolbox;
 use crate::types::event::{Event, EventKind};
 use crate::types::mode::Mode;
+use crate::types::receipt::Trigger;
 use crate::util::text::clip;
 
 const LONGEST_SETUP: Duration = Duration::from_secs(1800);
@@ -60,10 +61,7 @@ impl Supervisor {
         for member in &family {
             member.read(|receipt| budget.recall(receipt.usage, receipt.cost_usd));
         }
-        let started = match &plan.parent {
-            Some(parent) => parent.started.clone(),
-            None => Arc::new(AtomicUsize::new(family.len() - 1)),
-        };
+        let (started, most_agents) = self.headcount();
         let cx = Context {
             services: session.services.clone(),
             session: session.clone(),
@@ -77,8 +75,9 @@ impl Supervisor {
             budget,
             time_limit,
             stop: self.stop.clone(),
-            depth: plan.parent.as_ref().map_or(0, |parent| parent.depth + 1),
+            depth: self.depth(),
             started,
+            most_agents,
             slot,
             fallback: Mutex::default(),
             skill_model: Default::default(),
@@ -88,6 +87,37 @@ impl Supervisor {
             sandboxes: Default::default(),
         };
         Ok((Arc::new(cx), history))
+    }
+
+    /// A workflow is no level. The agents of the user's own stand alone, as a map's items do.
+    fn depth(&self) -> usize {
+        let Some(parent) = &self.plan.parent else { return 0 };
+        let above = parent.handle.start();
+        let is_users = above.is_workflow() && above.trigger == Trigger::Manual;
+        parent.depth + usize::from(!self.handle.start().is_workflow() && !is_users)
+    }
+
+    /// How many agents count against its limit, and that limit. Unless the user has set one for
+    /// the whole run, each workflow has its own.
+    fn headcount(&self) -> (Arc<AtomicUsize>, usize) {
+        let limits = &self.plan.run.session.services.config.limits;
+        let is_apart =
+            |agent: &AgentHandle| limits.max_agents.is_none() && agent.start().is_workflow();
+        let most = match &self.plan.parent {
+            _ if is_apart(&self.handle) => workflow::MOST_AGENTS,
+            Some(parent) => return (parent.started.clone(), parent.most_agents),
+            None => limits.agents(),
+        };
+        let mut count = 0;
+        let mut pending = self.handle.children();
+        while let Some(agent) = pending.pop() {
+            let start = agent.start();
+            count += usize::from(start.run == self.plan.run.number && !start.is_workflow());
+            if !is_apart(&agent) {
+                pending.extend(agent.children());
+            }
+        }
+        (Arc::new(count.into()), most)
     }
 }
 

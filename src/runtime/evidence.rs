@@ -27,7 +27,7 @@ pub async fn vouch_for(cx: &Context, report: Report, demands: &Acceptance) -> Re
     };
     let Some(why) = why else { return Ok(report) };
     let error = format!("the gate is closed: {why}");
-    Err(Halt { status: Status::CheckFailed, error, report: Some(report.text) })
+    Err(Halt::new(Status::CheckFailed, error).with(Report { structured: None, ..report }))
 }
 
 async fn failed_trial(cx: &Context, family: &[Arc<AgentHandle>]) -> Result<Option<String>, Error> {

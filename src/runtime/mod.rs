@@ -30,6 +30,7 @@ mod skills;
 mod spawn;
 mod start_run;
 mod status_line;
+mod workflow;
 mod worktree_tools;
 mod worktrees;
 

@@ -6,7 +6,7 @@ use super::mention::Mentions;
 use super::plan::Plan;
 use super::resume::{self, message_child};
 use super::spawn::spawn;
-use super::{agent_tools, evidence, skills};
+use super::{agent_tools, evidence, skills, workflow};
 use crate::acceptance::Acceptance;
 use crate::agent::{Agent, Halt, Report, notes};
 use crate::definition::{Definition, Invocation};
@@ -22,6 +22,11 @@ pub struct Orders(pub Mentions);
 impl Orders {
     pub async fn lead(&mut self, agent: &mut Agent) -> Result<Report, Halt> {
         let cx = agent.cx.clone();
+        if let Some(launch) = cx.run.workflow.clone()
+            && let Some(report) = workflow::launch::lead(agent, launch).await?
+        {
+            return Ok(report);
+        }
         resume::take_up_children(agent).await?;
         if !cx.handle.start().resumed {
             announce_changes(agent);
@@ -116,12 +121,13 @@ async fn start_ordered(cx: &Arc<Context>, definition: &Definition, task: &str) -
 }
 
 /// One agent's report is the answer, and its status the run's.
-fn pass_on(child: &AgentHandle) -> Result<Report, Halt> {
+pub fn pass_on(child: &AgentHandle) -> Result<Report, Halt> {
     let Receipt { status, error, report, structured_output, .. } = child.receipt();
+    let report = Report { text: report, structured: structured_output };
     if status == Status::Completed {
-        return Ok(Report { text: report, structured: structured_output });
+        return Ok(report);
     }
-    Err(Halt { status, error: error.unwrap_or_default(), report: Some(report) })
+    Err(Halt::new(status, error.unwrap_or_default()).with(report))
 }
 
 /// What the main agent is told of the agents that the user mentioned or named.
@@ -211,7 +217,7 @@ fn keep_to_orders(cx: &Context, report: Report) -> Result<Report, Halt> {
     let Some(failed) = failed else { return Ok(report) };
     let Receipt { name, status, error, .. } = failed.receipt();
     let error = format!("@{name} ended as {status}: {}", error.unwrap_or_default());
-    Err(Halt { status: Status::CheckFailed, error, report: Some(report.text) })
+    Err(Halt::new(Status::CheckFailed, error).with(Report { structured: None, ..report }))
 }
 
 /// The system prompt never changes, so later edits to agents and skills come as a message.

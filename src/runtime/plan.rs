@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::clone;
 use super::orders::Orders;
+use super::{clone, workflow};
 use crate::acceptance::{Acceptance, Check};
 use crate::definition::{Definition, Invocation, Source};
 use crate::model::ModelClient;
@@ -112,7 +112,10 @@ impl Plan {
         child: &Arc<AgentHandle>,
         start: Start,
     ) -> Result<Self, Error> {
-        let definition = find(&parent.run, Some(parent), &start.name).await?;
+        let definition = match &start.workflow {
+            Some(launch) => workflow::launch::definition(launch),
+            None => find(&parent.run, Some(parent), &start.name).await?,
+        };
         let is_the_answer = parent.is_main() && parent.run.direct == 1 && start.call_id.is_none();
         let demands =
             if is_the_answer { parent.session.acceptance.clone() } else { Acceptance::default() };
@@ -130,6 +133,13 @@ impl Plan {
     ) -> Result<Self, Error> {
         let definition = match start.skill.as_ref().and_then(|name| run.skills.get(name)) {
             Some(skill) => Arc::new(skill.narrow(&definition)),
+            None => definition,
+        };
+        let definition = match &start.overrides {
+            Some(overrides) => {
+                demands.checks.extend(overrides.check.clone().map(Check::by_user));
+                Arc::new(definition.with(overrides))
+            }
             None => definition,
         };
         let mut chosen = choose_model(run, parent, &definition)?;
@@ -212,7 +222,8 @@ pub fn objection_of(parent: &Context, definition: &Definition) -> Option<String>
     if let Err(why) = parent.rule_on("Agent", &input, &Action::Delegate(name.clone())) {
         return Some(why);
     }
-    if parent.run.mentioned.contains(name) || parent.run.admits(definition) {
+    let is_users_word = parent.handle.start().is_trusted_workflow() && definition.is_delegable();
+    if is_users_word || parent.run.mentioned.contains(name) || parent.run.admits(definition) {
         None
     } else if definition.is_delegable() {
         Some(format!(

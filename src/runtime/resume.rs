@@ -67,13 +67,7 @@ async fn restart(
 pub async fn take_up_children(agent: &mut Agent) -> Result<(), Halt> {
     let cx = agent.cx.clone();
     for child in cx.handle.children().iter().filter(|child| child.is_interrupted()) {
-        if child.is_stopped() || child.start().is_hook {
-            close_interrupted(&cx.session, child).await;
-            close_as_cancelled(&cx.session, child).await;
-        } else {
-            let start = Start { resumed: true, ..Start::clone(&child.start()) };
-            restart(&cx, child, start, Vec::new(), None).await;
-        }
+        take_up(&cx, child).await;
     }
     if agent.history.abandoned {
         agent.close_calls().await;
@@ -100,6 +94,26 @@ pub async fn take_up_children(agent: &mut Agent) -> Result<(), Halt> {
             Err(Halt::new(status, "it had ended so before, and only passed a message on"))
         }
         _ => Ok(()),
+    }
+}
+
+/// The same for a workflow, whose script takes up the agents that it waits for.
+pub async fn take_up_background(cx: &Arc<Context>) {
+    for child in cx.handle.children().iter().filter(|child| child.is_interrupted()) {
+        if child.start().background || child.start().is_hook || child.is_stopped() {
+            take_up(cx, child).await;
+        }
+    }
+    wake_called(cx).await;
+}
+
+async fn take_up(cx: &Arc<Context>, interrupted: &Arc<AgentHandle>) {
+    if interrupted.is_stopped() || interrupted.start().is_hook {
+        close_interrupted(&cx.session, interrupted).await;
+        close_as_cancelled(&cx.session, interrupted).await;
+    } else {
+        let start = Start { resumed: true, ..Start::clone(&interrupted.start()) };
+        restart(cx, interrupted, start, Vec::new(), None).await;
     }
 }
 
@@ -148,6 +162,9 @@ pub async fn deliver(
     agent: &Arc<AgentHandle>,
     text: &str,
 ) -> Result<bool, Error> {
+    if agent.start().is_workflow() {
+        return Err(Error::usage("a workflow reads no messages; write to one of its agents"));
+    }
     let lineage: Vec<_> =
         std::iter::successors(Some(agent.clone()), |it| session.agents.parent_of(it)).collect();
     // One that is stopping reads nothing more, so the message is for when it has ended.
@@ -183,7 +200,7 @@ pub async fn deliver(
 async fn check_definition(session: &Session, agent: &AgentHandle) -> Result<(), Error> {
     let services = session.services.clone();
     let name = agent.start().name.clone();
-    if name == super::clone::NAME {
+    if name == super::clone::NAME || agent.start().is_workflow() {
         return Ok(());
     }
     let found = crate::util::disk::blocking(move || services.catalog().find(&name)).await;

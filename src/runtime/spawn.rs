@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::plan::{Job, NoStart, Plan};
-use super::{equip, evidence, outcome, resume, worktrees};
+use super::{equip, evidence, outcome, resume, workflow, worktrees};
 use crate::agent::{Agent, Halt, Report, report};
 use crate::session::{AgentHandle, Context, Slot, TimeLimit};
 use crate::types::event::{Activity, Event, EventKind, MAIN, Start};
@@ -57,7 +57,7 @@ pub fn spawn(mut plan: Plan) -> Result<Arc<AgentHandle>, NoStart> {
 
 /// Gives `parent` one more child, if the run may have it.
 pub fn add_child(parent: &Context, call_id: Option<&str>) -> Result<Arc<AgentHandle>, NoStart> {
-    let most = parent.services.config.limits.agents();
+    let most = parent.most_agents;
     let count = |started| (started < most).then_some(started + 1);
     if parent.started.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_err() {
         return Err(NoStart::Refused(format!(
@@ -102,7 +102,7 @@ pub struct Supervisor {
 
 impl Supervisor {
     fn join_queue(&self) -> Slot {
-        if self.handle.id == MAIN {
+        if self.handle.id == MAIN || self.handle.start().is_workflow() {
             return Slot::default();
         }
         Slot::of(self.plan.run.session.slots.clone())
@@ -173,6 +173,9 @@ impl Supervisor {
         let _ends_commands = cx.ended.clone().drop_guard();
         let mut agent = None;
         let work = async {
+            if let Some(launch) = &cx.handle.start().workflow {
+                return workflow::run(&cx, launch).boxed().await;
+            }
             let agent = agent.insert(equip::agent(&cx, history, &self.plan.acceptance).await?);
             agent.note_originals().await?;
             do_job(&mut self.plan.job, agent).await
@@ -213,7 +216,10 @@ impl Supervisor {
             Err(Halt { status, error, report }) => {
                 receipt.status = status;
                 receipt.error = Some(error);
-                receipt.report = report.unwrap_or(receipt.report);
+                if let Some(Report { text, structured }) = report {
+                    receipt.report = text;
+                    receipt.structured_output = structured;
+                }
             }
         }
         if let Some(earlier) = handle.before_repair() {
@@ -294,11 +300,11 @@ async fn clear_up(cx: &Context, agent: Option<Agent>, mut ending: Ending) -> End
         if let Err(halt) = &mut ending {
             let written = agent.history.parts().concat();
             if halt.report.is_none() && !written.trim().is_empty() {
-                halt.report = Some(written);
+                halt.report = Some(Report { text: written, structured: None });
             }
             agent.close_calls().await;
             if !cx.is_main() && !matches!(halt.status, Status::Cancelled | Status::CheckFailed) {
-                agent.ask_stop_hooks(halt.report.as_deref().unwrap_or_default()).await;
+                agent.ask_stop_hooks(halt.report.as_ref().map_or("", |report| &report.text)).await;
             }
         }
     }

@@ -9,7 +9,7 @@ use super::mention::Mentions;
 use super::orders::{self, Order, Orders};
 use super::plan::{self, Job, Plan};
 use super::spawn::spawn;
-use super::{carry_on, resume};
+use super::{carry_on, resume, workflow};
 use crate::acceptance::Acceptance;
 use crate::agent::notes;
 use crate::config::{Hook, HookEvent};
@@ -21,6 +21,7 @@ use crate::types::event::{EventKind, RunStart, Start};
 use crate::types::message::{Image, Prompt};
 use crate::types::mode::Mode;
 use crate::types::receipt::{Receipt, Status};
+use crate::types::workflow::Launch;
 use crate::util::disk::blocking;
 use crate::util::text::one_line;
 
@@ -34,6 +35,8 @@ pub struct Input {
     pub attachments: Vec<String>,
     /// Pictures that go with it.
     pub images: Vec<Image>,
+    /// The workflow that the text stands for.
+    pub(crate) workflow: Option<Arc<Launch>>,
 }
 
 impl<T: Into<String>> From<T> for Input {
@@ -132,6 +135,15 @@ fn new_run(
     let mut run = Run::new(session, number, catalog, model);
     run.typed = opening.typed().to_owned();
     run.first = opening.last().map_or(number, RunStart::first);
+    run.workflow = match opening {
+        Opening::Prompt(Input { workflow: Some(launch), .. }, _) => Some(launch.clone()),
+        Opening::Prompt(input, _) => workflow::launch::typed(&run, input)?,
+        Opening::Again(..) if carry_on::has_waiting_messages(session) => None,
+        _ => opening.last().and_then(|last| last.workflow.clone()),
+    };
+    if run.workflow.is_some() {
+        *mentions = Mentions::default();
+    }
     run.direct = match (opening, &mentions.lines) {
         (Opening::Resume(last, _), _) => last.direct,
         (Opening::Again(last, _), _) => {
@@ -207,7 +219,7 @@ fn plan_main(
         }
         Opening::Resume(..) => start = Start { resumed: true, ..Start::clone(&main.start()) },
         // A message takes up only its agent. The main agent goes on when that has reported.
-        Opening::Again(..) if main.is_called() => {}
+        Opening::Again(..) if main.is_called() || run.workflow.is_some() => {}
         Opening::Again(..) if resume::has_called_descendant(&main) => {
             start.relays = Some(Status::Completed);
         }
@@ -222,6 +234,9 @@ fn plan_main(
     let mut plan = Plan::new(run, None, definition, start, demands)?;
     if let Opening::Compact(_) = opening {
         plan.acceptance = Acceptance::default();
+    }
+    if run.workflow.is_some() {
+        plan.acceptance = session.acceptance.clone();
     }
     Ok(Plan { agent: Some(main), mail, ..plan })
 }
@@ -248,6 +263,7 @@ fn note_run(run: &Run) -> Arc<RunStart> {
         prompt: run.typed.clone(),
         takes_up: (run.first != run.number).then_some(run.first),
         direct: run.direct,
+        workflow: run.workflow.clone(),
         attached: (!run.mentioned.is_empty()).then(|| run.attached.clone()),
         options: options.into_stored(),
     });

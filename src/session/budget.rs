@@ -31,6 +31,7 @@ pub struct Budget {
 #[derive(Default)]
 struct Account {
     spent: Amount,
+    output_tokens: u64,
     reserved: Vec<Amount>,
 }
 
@@ -176,6 +177,13 @@ impl Budget {
     pub fn recall(&self, usage: Usage, cost_usd: Option<f64>) {
         let mut account = self.account.lock();
         account.spent = account.spent.plus(Amount::new(usage, cost_usd));
+        account.output_tokens = account.output_tokens.saturating_add(usage.output_tokens);
+    }
+
+    /// The output tokens that are spent, and all tokens.
+    pub fn tokens(&self) -> (u64, u64) {
+        let account = self.account.lock();
+        (account.output_tokens, account.spent.tokens)
     }
 
     /// The setting that limits dollars here or above, if any does.

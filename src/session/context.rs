@@ -43,6 +43,8 @@ pub struct Context {
     pub depth: usize,
     /// How many subagents there are under its root.
     pub started: Arc<AtomicUsize>,
+    /// How many there may be.
+    pub most_agents: usize,
 
     pub slot: Slot,
     pub fallback: Mutex<Fallback>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -278,6 +279,11 @@ impl AgentHandle {
             return state.call_receipt.as_deref().cloned();
         }
         Some(state.receipt.clone())
+    }
+
+    /// The same, if it has that receipt already.
+    pub fn answer_to_call(&self) -> Option<Receipt> {
+        tokio::task::unconstrained(self.call_receipt()).now_or_never().flatten()
     }
 
     pub(super) async fn wait(&self, condition: impl FnMut(&State) -> bool) {

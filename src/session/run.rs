@@ -15,6 +15,7 @@ use crate::model::ModelClient;
 use crate::types::error::Error;
 use crate::types::message::Prompt;
 use crate::types::receipt::Receipt;
+use crate::types::workflow::Launch;
 use crate::util::disk::blocking;
 use crate::util::text::has_word;
 
@@ -33,6 +34,8 @@ pub struct Run {
     pub mentioned: Vec<String>,
     /// How many of them start at once, with no brief from the main agent.
     pub direct: usize,
+    /// The workflow that the user called, which runs in the main agent's stead.
+    pub workflow: Option<Arc<Launch>>,
 
     // The files that users edit, as they were when it began.
     pub catalog: Catalog,
@@ -90,6 +93,7 @@ impl Run {
             attached: Prompt::default(),
             mentioned: Vec::new(),
             direct: 0,
+            workflow: None,
             catalog,
             instructions: Instructions::load_without(
                 places,

@@ -12,6 +12,7 @@ use crate::permission::{Anchors, Rule, RuleError};
 use crate::plugin::Plugins;
 use crate::types::tool::Tool;
 use crate::util::secrets::Secrets;
+use crate::workflow::Saved;
 use crate::worktree::Worktrees;
 
 pub struct Services {
@@ -42,6 +43,11 @@ impl Services {
     pub fn skills(&self) -> Skills {
         let all = Skills::load(&self.places, self.config.trusted, &self.plugins);
         all.overridden(&self.config.preferences.skills)
+    }
+
+    /// Every saved workflow, as the files are now.
+    pub fn workflows(&self) -> Saved {
+        Saved::load(&self.places, &self.config)
     }
 
     /// Parses a rule from an agent, a skill, a hook or an approval.

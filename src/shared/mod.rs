@@ -6,3 +6,4 @@ pub mod launch;
 pub mod models;
 pub mod new_agent;
 pub mod plugins;
+pub mod workflows;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Spent;
+use super::{Phase, Spent};
 use crate::types::event::{Activity, Ask, CallStart, EventKind, Question, Start};
 use crate::types::message::{Message, Usage};
 use crate::types::receipt::{Receipt, Status};
@@ -22,6 +22,14 @@ pub struct Agent {
     pub spent: Spent,
     /// The tokens of its latest request, which are what fills its context.
     pub context: Usage,
+    /// If it is a workflow, the phases that have agents, in the order in which they began.
+    pub phases: Vec<Phase>,
+    /// If it is a workflow, its latest phase or log line.
+    pub news: Option<String>,
+    /// A workflow has started it.
+    pub is_called_by_script: bool,
+    /// The place of the workflow above it, and of its phase in that.
+    pub(super) phase: Option<(usize, usize)>,
     pub(super) children: Vec<usize>,
     earlier: Vec<Receipt>,
     starts: u32,
@@ -83,6 +91,10 @@ impl Agent {
             depth,
             spent: Spent::default(),
             context: Usage::default(),
+            phases: Vec::new(),
+            news: None,
+            is_called_by_script: false,
+            phase: None,
             children: Vec::new(),
             earlier: Vec::new(),
             starts: 0,
@@ -126,7 +138,10 @@ impl Agent {
     /// What it does now, or how it ended.
     pub fn doing(&self) -> Doing<'_> {
         match (&self.work, self.receipt.status) {
-            (Some(work), _) => work.doing(),
+            (Some(work), _) => match work.doing() {
+                Doing::Busy(_) if self.start.is_workflow() => Doing::Delegating,
+                doing => doing,
+            },
             (None, Status::Unfinished) => Doing::Interrupted,
             (None, status) => Doing::Ended(status),
         }
@@ -139,6 +154,14 @@ impl Agent {
             Some(work) if !work.is_queued() => before + work.since.elapsed(),
             _ => before,
         }
+    }
+
+    /// The place of its phase of this title, which is added if it is new.
+    pub(super) fn phase_called(&mut self, title: &str) -> usize {
+        self.phases.iter().rposition(|phase| phase.title == title).unwrap_or_else(|| {
+            self.phases.push(Phase { title: title.to_owned(), ..Phase::default() });
+            self.phases.len() - 1
+        })
     }
 
     pub(super) fn halt(&mut self) {
@@ -160,6 +183,7 @@ impl Agent {
                 self.spent += Spent { usage: *usage, cost_usd: *cost };
                 self.context = *usage;
             }
+            EventKind::Phase(text) | EventKind::Logged(text) => self.news = Some(text.clone()),
             EventKind::Restarted(..) => self.context = Usage::default(),
             _ => {}
         }

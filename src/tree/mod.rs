@@ -14,6 +14,7 @@
 //! ```
 
 mod agent;
+mod phase;
 mod spent;
 mod waits;
 
@@ -21,6 +22,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use agent::{Agent, Doing, State};
+pub use phase::Phase;
 pub use spent::Spent;
 pub use waits::{Wait, WaitNews, Waits};
 
@@ -48,14 +50,31 @@ impl Tree {
             EventKind::Spent(usage, cost) => self.spent += Spent { usage: *usage, cost_usd: *cost },
             _ => {}
         }
-        if let Some(&place) = self.places.get(&event.agent) {
-            self.agents[place].apply(&event.kind);
+        let Some(&place) = self.places.get(&event.agent) else { return };
+        self.change(place, |agent| agent.apply(&event.kind));
+        if let (EventKind::Spent(usage, cost), Some((workflow, phase))) =
+            (&event.kind, self.agents[place].phase)
+        {
+            self.agents[workflow].phases[phase].spent += Spent { usage: *usage, cost_usd: *cost };
         }
+    }
+
+    /// Changes an agent, and keeps the counts of its phase true.
+    fn change(&mut self, place: usize, change: impl FnOnce(&mut Agent)) {
+        let (above, from_it) = self.agents.split_at_mut(place);
+        let agent = &mut from_it[0];
+        let Some((workflow, phase)) = agent.phase.filter(|_| agent.is_called_by_script) else {
+            return change(agent);
+        };
+        let phase = &mut above[workflow].phases[phase];
+        *phase.count_of(agent) -= 1;
+        change(agent);
+        *phase.count_of(agent) += 1;
     }
 
     /// Says that the events so far were stored ones: an agent that has not ended was interrupted.
     pub fn end_replay(&mut self) {
-        self.agents.iter_mut().for_each(Agent::halt);
+        (0..self.agents.len()).for_each(|place| self.change(place, Agent::halt));
     }
 
     /// The agent with this id.
@@ -71,6 +90,11 @@ impl Tree {
     /// The agent that `agent` reports to.
     pub fn parent(&self, agent: &Agent) -> Option<&Agent> {
         self.get(agent.start.parent.as_ref()?)
+    }
+
+    /// The phase of the workflow that `agent` works for.
+    pub fn phase(&self, agent: &Agent) -> Option<&Phase> {
+        agent.phase.map(|(workflow, phase)| &self.agents[workflow].phases[phase])
     }
 
     /// Every agent, in the order in which they first started.
@@ -116,17 +140,23 @@ impl Tree {
 
     fn add(&mut self, id: &str, start: &Arc<Start>) {
         let place = self.agents.len();
-        let depth = match start.parent.as_ref().and_then(|parent| self.places.get(parent)) {
-            Some(&parent) => {
-                self.agents[parent].children.push(place);
-                self.agents[parent].depth + 1
+        let mut agent = Agent::new(id, start.clone(), usize::from(id != MAIN));
+        match start.parent.as_ref().and_then(|parent| self.places.get(parent)) {
+            Some(&above) => {
+                let parent = &mut self.agents[above];
+                parent.children.push(place);
+                agent.depth = parent.depth + 1;
+                agent.phase = parent.phase;
+                if parent.start.is_workflow() {
+                    let phase = parent.phase_called(start.phase.as_deref().unwrap_or_default());
+                    *parent.phases[phase].count_of(&agent) += 1;
+                    agent.phase = Some((above, phase));
+                    agent.is_called_by_script = true;
+                }
             }
-            None => {
-                self.roots.push(place);
-                usize::from(id != MAIN)
-            }
-        };
+            None => self.roots.push(place),
+        }
         self.places.insert(id.to_owned(), place);
-        self.agents.push(Agent::new(id, start.clone(), depth));
+        self.agents.push(agent);
     }
 }

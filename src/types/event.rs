@@ -12,6 +12,8 @@ use crate::types::receipt::{
     Check, CommandRun, Denial, ModelSource, Receipt, Status, Trigger, WorktreeRef,
 };
 
+use crate::types::workflow::{Answered, Launch, Overrides};
+
 /// The id of a conversation's main agent.
 pub const MAIN: &str = "main";
 
@@ -117,6 +119,13 @@ pub enum EventKind {
     /// It moved to this model, which a skill that it follows names.
     #[doc(hidden)]
     SkillModel(String),
+    /// It is a workflow, and has come to the phase of this title.
+    Phase(String),
+    /// It is a workflow, and its script has logged this.
+    Logged(String),
+    /// A call of its script has had its result.
+    #[doc(hidden)]
+    Answered(Arc<Answered>),
 }
 
 impl EventKind {
@@ -141,6 +150,9 @@ pub struct RunStart {
     /// What came with the prompt, if that mentions an agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) attached: Option<Prompt>,
+    /// The workflow that runs in the main agent's stead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) workflow: Option<Arc<Launch>>,
     /// The options that it ran with, for carrying it on.
     pub(crate) options: serde_json::Value,
 }
@@ -207,7 +219,28 @@ pub struct Start {
     /// then all that it must meet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) repair: Option<Vec<Recheck>>,
+    /// The phase of its parent, a workflow, that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+    /// What that workflow asks of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) overrides: Option<Arc<Overrides>>,
+    /// The script that it runs in place of a model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) workflow: Option<Arc<Launch>>,
 }
+
+impl Start {
+    /// Whether it is a workflow: it runs a script, and asks no model.
+    pub fn is_workflow(&self) -> bool {
+        self.workflow.is_some()
+    }
+
+    pub(crate) fn is_trusted_workflow(&self) -> bool {
+        self.workflow.as_ref().is_some_and(|launch| launch.trusted)
+    }
+}
+
 
 /// A check that has been let through before.
 #[derive(Clone, Debug, Serialize, Deserialize)]

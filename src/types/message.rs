@@ -145,7 +145,7 @@ impl ToolCall {
 
     /// The argument that says most about the call, on one short line.
     pub fn summary(&self) -> String {
-        const TELLING: [&str; 10] = [
+        const TELLING: [&str; 11] = [
             "command",
             "pattern",
             "file_path",
@@ -156,6 +156,7 @@ impl ToolCall {
             "to",
             "task_id",
             "agent_id",
+            "name",
         ];
         if let ("apply_patch", Some(patch)) = (self.name.as_str(), self.input["input"].as_str()) {
             let file = |line| str::strip_prefix(line, "*** ")?.split_once(" File:");

@@ -8,3 +8,4 @@ pub mod mode;
 pub mod options;
 pub mod receipt;
 pub mod tool;
+pub mod workflow;

@@ -18,6 +18,7 @@ const LAYERS: &[&str] = &[
     "hooks",
     "shell",
     "session tree",
+    "workflow",
     "model definition journal mcp",
     "worktree plugin oauth",
     "sandbox",

@@ -29,4 +29,5 @@ mod skills;
 mod supervision;
 mod support;
 mod tools;
+mod workflows;
 mod worktrees;

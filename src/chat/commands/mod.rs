@@ -18,9 +18,9 @@ use super::attribution;
 use super::dialog::{Answer, Dialog};
 use super::draw::{Block, row};
 use super::state::{Chat, Next};
-use crate::shared::models;
+use crate::shared::{models, workflows};
 
-pub const COMMANDS: [(&str, &str); 20] = [
+pub const COMMANDS: &[(&str, &str)] = &[
     ("help", "Show the commands and keys"),
     ("agents", "List, inspect, create and edit agents"),
     ("plugin", "Browse, install and switch plugins"),
@@ -31,6 +31,7 @@ pub const COMMANDS: [(&str, &str); 20] = [
     ("diff", "Show what the agents have changed"),
     ("rewind", "Take the conversation and its edits back to an earlier prompt"),
     ("worktrees", "Review, merge or discard what isolated agents left"),
+    ("workflows", "List the workflows; `save NAME` keeps one that the main agent wrote"),
     ("compact", "Summarise the history; add what to keep"),
     ("init", "Have an AGENTS.md written for this project"),
     ("memory", "Edit what every agent is told"),
@@ -76,7 +77,10 @@ impl Chat {
         let rest = rest.trim();
         let is_own = name == "quit" || COMMANDS.iter().any(|(known, _)| *known == name);
         let is_path = name.contains(['/', '.']);
-        let is_skill = || self.conversation.skills().iter().any(|(it, _)| it == name);
+        let is_skill = || {
+            let named = workflows::callable(&self.conversation);
+            named.iter().any(|(it, _)| it == name || it.ends_with(&format!(":{name}")) && !is_own)
+        };
         // Users often have skills of their own by these names.
         let gives_way = !is_own || ["init", "memory", "context", "copy", "export"].contains(&name);
         if gives_way && (is_path || name.starts_with("mcp__") || is_skill()) {
@@ -93,6 +97,13 @@ impl Chat {
             "export" => self.export(rest),
             "plugin" => self.plugin(rest),
             "mcp" => self.mcp(rest),
+            "workflows" => {
+                let words = rest.to_owned();
+                self.attempt(
+                    async move |conversation| workflows::command(&conversation, &words).await,
+                    |chat, answer| chat.transcript.push(Block::markdown(&answer).spaced()),
+                );
+            }
             "resume" if !rest.is_empty() => self.switch(Some(Resume::Id(rest.to_owned()))),
             _ if is_own && !rest.is_empty() => self.note(format!("/{name} takes no arguments.")),
             "help" => self.help(),
@@ -114,7 +125,7 @@ impl Chat {
             "clear" => self.switch(None),
             "exit" | "quit" => self.leave(),
             _ => self.transcript.push(Block::error(format!(
-                "there is no command or skill /{name}; /help lists the commands"
+                "there is no command, skill or workflow /{name}; /help lists the commands"
             ))),
         }
         true
@@ -122,7 +133,10 @@ impl Chat {
 
     fn help(&mut self) {
         let commands = COMMANDS.iter().map(|(name, about)| (format!("/{name}"), *about));
-        let skills = [("/name".to_owned(), "Use the skill of that name"), (String::new(), "")];
+        let skills = [
+            ("/name".to_owned(), "Use the skill, or run the workflow, of that name"),
+            (String::new(), ""),
+        ];
         let keys = KEYS.iter().map(|(key, about)| (key.to_string(), *about));
         let entry = |(name, about): (String, &str)| {
             Block::text(about.to_owned()).lead(format!("  {name:<14}").bold())

@@ -15,6 +15,7 @@ use crate::definition::format::products::Format;
 use crate::definition::format::text;
 use crate::types::message::Effort;
 use crate::types::mode::Mode;
+use crate::types::workflow::Overrides;
 
 /// What an agent is: its prompt, tools, model and limits.
 #[derive(Clone, Debug, Default)]
@@ -183,6 +184,18 @@ impl Definition {
         if policy != Policy::Flexible {
             self.invocation = Invocation::Strict;
         }
+    }
+
+    /// The same agent, as a workflow asks for it.
+    pub(crate) fn with(&self, overrides: &Overrides) -> Self {
+        let mut agent = self.clone();
+        if let Some(model) = &overrides.model {
+            agent.models = vec![model.clone()];
+        }
+        agent.effort = overrides.effort.or(agent.effort);
+        agent.disallowed_tools.extend_from_slice(&overrides.disallowed_tools);
+        agent.infer_read_only();
+        agent
     }
 
     /// An agent that may not edit must not write through the shell either.

@@ -22,6 +22,7 @@ pub const BUILTIN_TOOLS: &[&str] = &[
     "TaskStop",
     "MergeWorktree",
     "Worktree",
+    "Workflow",
 ];
 
 /// Names, in lower case, that mean the same as ours.

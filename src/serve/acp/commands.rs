@@ -8,15 +8,17 @@ use agent_client_protocol::v1::schema::{
 use deputize::{Conversation, Error, Input, Outcome};
 
 use super::blocking;
+use crate::shared::workflows;
 use deputize::console::count;
 
 /// Each command's name, what it does, and what may follow it.
-const COMMANDS: [(&str, &str, Option<&str>); 5] = [
+const COMMANDS: [(&str, &str, Option<&str>); 6] = [
     ("agents", "List the subagents that @name can order", None),
     ("compact", "Replace the history with a summary", Some("what to keep")),
     ("continue", "Carry on a run that was interrupted, stopped or paused", None),
     ("merge", "Merge a subagent's worktree, or list those that wait", Some("branch")),
     ("model", "Show or change the main agent's model", Some("model")),
+    ("workflows", "List the workflows, or keep one that the main agent wrote", Some("save NAME")),
 ];
 
 pub enum Done {
@@ -26,7 +28,7 @@ pub enum Done {
 }
 
 pub fn available(conversation: &Conversation) -> Vec<AvailableCommand> {
-    let mut skills = conversation.skills();
+    let mut skills = workflows::callable(conversation);
     skills.retain(|(name, _)| COMMANDS.iter().all(|(taken, ..)| name != taken));
     let skills = skills.iter().map(|(name, purpose)| (&**name, &**purpose, Some("arguments")));
     let command = |(name, purpose, hint): (&str, &str, Option<&str>)| {
@@ -46,6 +48,9 @@ pub async fn perform(conversation: &Arc<Conversation>, input: Input) -> Result<D
         ("/agents", _) => return agents(conversation.clone()).await.map(Done::Said),
         ("/merge", "") => return worktrees(conversation).await.map(Done::Said),
         ("/merge", branch) => return merge(conversation, branch).await.map(Done::Said),
+        ("/workflows", words) => {
+            return workflows::command(conversation, words).await.map(Done::Said);
+        }
         ("/model", name) => {
             if !name.is_empty() {
                 conversation.set_model(name)?;

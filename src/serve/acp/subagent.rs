@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{
 };
 use deputize::event::{EventKind, Start};
 use deputize::receipt::Status;
-use deputize::tree::{Agent, Doing, State};
+use deputize::tree::{Agent, Doing, Phase, State};
 use serde_json::{Value, json};
 
 use super::calls::verbatim;
@@ -29,11 +29,8 @@ impl Card {
     /// Whether the event changes what the card shows.
     pub fn apply(&mut self, event: &EventKind) -> bool {
         match event {
-            EventKind::CallStarted(call) => {
-                self.steps.push_back(console::doing(Doing::Calling(call)));
-                self.steps.drain(..self.steps.len().saturating_sub(STEPS_SHOWN));
-                true
-            }
+            EventKind::CallStarted(call) => self.add_step(console::doing(Doing::Calling(call))),
+            EventKind::Phase(text) | EventKind::Logged(text) => self.add_step(text.clone()),
             EventKind::Activity(_)
             | EventKind::Asked(_)
             | EventKind::Settled(_)
@@ -43,12 +40,22 @@ impl Card {
         }
     }
 
+    fn add_step(&mut self, step: String) -> bool {
+        self.steps.push_back(step);
+        self.steps.drain(..self.steps.len().saturating_sub(STEPS_SHOWN));
+        true
+    }
+
     pub fn fields(&self, agent: &Agent) -> ToolCallUpdateFields {
         let receipt = &agent.receipt;
         let Start { name, description, trigger, reason, costs_more, .. } = &*agent.start;
         let model = &receipt.model;
         let dearer = if *costs_more { ", which costs more than its parent's" } else { "" };
         let mut parts = vec![format!("{trigger}: {reason}. On {model}{dearer}.")];
+        if agent.start.is_workflow() {
+            let phases = agent.phases.iter().map(|phase| format!("\n- {}", console::phase(phase)));
+            parts = vec![format!("A workflow.\n{}", phases.collect::<String>())];
+        }
         let status = match receipt.status {
             _ if agent.is_live() => ToolCallStatus::InProgress,
             Status::Completed => ToolCallStatus::Completed,
@@ -65,7 +72,7 @@ impl Card {
             let used = console::spending(receipt);
             let facts = format!("{footer}\nused: {used}{}", warnings.collect::<String>());
             // A block of its own, so that a code fence left open in the report cannot swallow it.
-            parts.extend([receipt.report.clone(), verbatim(&facts)]);
+            parts.extend([report(agent), verbatim(&facts)]);
         }
         ToolCallUpdateFields::new()
             .title(console::harmless(&format!("{name}: {description}")).into_owned())
@@ -75,9 +82,24 @@ impl Card {
     }
 }
 
+/// What it has handed in, as Markdown.
+pub fn report(agent: &Agent) -> String {
+    match agent.start.is_workflow() {
+        true => console::workflow_result(&agent.receipt),
+        false => agent.receipt.report.clone(),
+    }
+}
+
 /// A card's facts as data, for the `_meta` field.
 pub fn details(agent: &Agent) -> Value {
+    let phase = |phase: &Phase| json!({"title": phase.title, "live": phase.live, "ended": phase.agents() - phase.live, "text": console::phase(phase)});
+    let workflow = agent.start.is_workflow().then(|| {
+        let phases: Value = agent.phases.iter().map(phase).collect();
+        json!({"phases": phases, "news": agent.news, "result": report(agent)})
+    });
     json!({
+        "workflow": workflow,
+        "phase": agent.start.phase,
         "receipt": agent.receipt,
         "activity": console::doing(agent.doing()),
         "interrupted": matches!(agent.doing(), Doing::Interrupted),

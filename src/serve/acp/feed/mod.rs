@@ -133,6 +133,7 @@ impl Feed {
             EventKind::Warning(text) if !is_main || self.warned.insert(text.clone()) => {
                 self.notice(id, Level::Warning, text);
             }
+            EventKind::Logged(text) => self.notice(id, Level::Info, text),
             EventKind::Restarted(Restart::Compacted, _) => {
                 self.notice(id, Level::Info, "The history was replaced by a summary.");
             }
@@ -142,6 +143,13 @@ impl Feed {
         let changed = self.agent(id).card.as_mut().is_some_and(|card| card.apply(kind));
         if changed && (!self.replaying || matches!(kind, EventKind::Finished(_))) {
             self.draw_card(id, false);
+        }
+        // A workflow's card counts its agents.
+        if let Some(agent) = self.tree.get(id).filter(|agent| agent.is_called_by_script)
+            && matches!(kind, EventKind::Started(_) | EventKind::Finished(_))
+            && !self.replaying
+        {
+            agent.start.parent.iter().for_each(|workflow| self.draw_card(workflow, false));
         }
     }
 
@@ -250,7 +258,8 @@ impl Feed {
         }
         // A lone subagent's report is the answer. The tree shows it under that agent's name.
         if receipt.turns == 0 && !self.wants_tree {
-            self.conclude(id, &receipt.report);
+            let workflow = self.tree.latest_subagents().next().filter(|it| it.start.is_workflow());
+            self.conclude(id, &workflow.map_or_else(|| receipt.report.clone(), subagent::report));
         }
         match (receipt.status, &receipt.error) {
             // A live failure is the prompt's error.

@@ -1,0 +1,215 @@
+// The globals of a workflow script. Each call of the runtime is a line of JSON in `outbox`, and its
+// result comes back through `resume`.
+(compile) => {
+  const { parse, stringify } = JSON;
+  const waiting = new Map();
+  const timers = new Map();
+  let outbox = [];
+  let lastId = 0;
+  let total = null;
+  let spent = [0, 0];
+
+  const placeOf = (error) => /script\d+:\d+/.exec(error?.stack)?.[0];
+
+  const describe = (value) => {
+    if (value instanceof Error) {
+      return value.name === "Error" ? value.message : String(value);
+    }
+    try {
+      return typeof value === "string" ? value : (stringify(value) ?? String(value));
+    } catch {
+      return Object.prototype.toString.call(value);
+    }
+  };
+
+  // Cutting a text can leave half a character, which JSON can write and UTF-8 cannot.
+  const send = (message) => {
+    const whole = (escape) => (escape === "\\\\" ? escape : "\\ufffd");
+    outbox.push(stringify(message).replace(/\\(?:\\|ud[89a-f]..)/g, whole));
+  };
+
+  const warn = (what, error) =>
+    send({ op: "warn", text: `${what}: ${describe(error)}`, at: placeOf(error) });
+
+  const call = (op, fields) => {
+    // Made now, while the stack still has the script's line.
+    const error = new Error();
+    const id = ++lastId;
+    send({ op, id, at: placeOf(error), ...fields });
+    return new Promise((resolve, reject) => waiting.set(id, { resolve, reject, error }));
+  };
+
+  const demand = (condition, complaint) => {
+    if (!condition) throw new TypeError(complaint);
+  };
+
+  const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+
+  const whereIn = (receipt) => {
+    if (receipt === undefined) return undefined;
+    demand(typeof receipt?.id === "string", "give a receipt, as delegate() returns it");
+    return { id: receipt.id, status: receipt.status };
+  };
+
+  // What `work` gives, or null if it throws. The runtime has reported its own errors.
+  const fromRuntime = new WeakSet();
+  const orNull = async (what, work) => {
+    try {
+      return (await work()) ?? null;
+    } catch (error) {
+      if (!fromRuntime.has(error)) warn(`${what} threw, and gives null`, error);
+      return null;
+    }
+  };
+
+  const parallel = async (tasks) => {
+    demand(
+      Array.isArray(tasks) && tasks.every((task) => typeof task === "function"),
+      "parallel() takes a list of functions, as in items.map(item => () => agent(item))",
+    );
+    return Promise.all(tasks.map((task) => orNull("a task of parallel()", task)));
+  };
+
+  const pipeline = async (items, ...stages) => {
+    demand(
+      Array.isArray(items) && stages.every((stage) => typeof stage === "function"),
+      "pipeline() takes a list, and then one function for each stage",
+    );
+    const carry = async (item, index) => {
+      let value = item;
+      for (const stage of stages) {
+        if (value === null) break;
+        value = await stage(value, item, index);
+      }
+      return value;
+    };
+    return Promise.all(
+      items.map((item, index) => orNull("a stage of pipeline()", () => carry(item, index))),
+    );
+  };
+
+  const log = (...values) => send({ op: "log", text: values.map(describe).join(" ") });
+
+  const shared = {
+    parallel,
+    pipeline,
+    log,
+    console: { log, info: log, warn: log, error: log, debug: log },
+    fail: (reason) => send({ op: "fail", text: describe(reason) }),
+    budget: {
+      get total() {
+        return total;
+      },
+      spent: () => spent[0],
+      remaining: () => (total === null ? Infinity : Math.max(0, total - spent[1])),
+    },
+    sh: async (command, options = {}) => {
+      const isList = Array.isArray(command) && command.length > 0;
+      demand(
+        typeof command === "string" || (isList && command.every((it) => typeof it === "string")),
+        "sh() takes a command, as text or as a list of words",
+      );
+      demand(isObject(options), "the options of sh() must be an object");
+      return call("sh", { command, options: { ...options, in: whereIn(options.in) } });
+    },
+    merge: async (receipt) => call("merge", { of: whereIn(receipt ?? null) }),
+    setTimeout: (callback, delay, ...rest) => {
+      const slept = call("sleep", { ms: Math.min(Math.max(Number(delay) || 0, 0), 2 ** 31) });
+      const id = lastId;
+      timers.set(id, callback);
+      slept
+        .then(() => timers.delete(id) && callback(...rest))
+        .catch((error) => warn("a timer threw", error));
+      return id;
+    },
+    clearTimeout: (id) => void timers.delete(id),
+  };
+
+  const asArguments = (given) => {
+    try {
+      return typeof given === "string" && /^\s*[[{]/.test(given) ? parse(given) : given;
+    } catch {
+      return given;
+    }
+  };
+
+  const run = async ({ code, file, isBuiltin }, args, level) => {
+    let current;
+    const start = (op) => async (prompt, options) => {
+      options ??= {};
+      demand(typeof prompt === "string" && prompt.trim(), `${op}() takes a prompt, as text`);
+      demand(isObject(options), `the options of ${op}() must be an object`);
+      const { schema = null, phase = current, ...rest } = options;
+      demand(schema === null || isObject(schema), "`schema` must be a JSON Schema");
+      const text = schema && stringify(schema);
+      return call(op, { prompt, options: { ...rest, phase, schema: text, in: whereIn(rest.in) } });
+    };
+    const globals = {
+      ...shared,
+      args: asArguments(args),
+      agent: start("agent"),
+      delegate: start("delegate"),
+      phase: (title) => {
+        current = String(title);
+        send({ op: "phase", text: current });
+      },
+      workflow: async (which, itsArgs) => {
+        demand(level === 0 || isBuiltin, "a workflow that another has called cannot call a third");
+        const named = typeof which === "string" ? { name: which } : { path: which?.scriptPath };
+        demand(
+          typeof (named.name ?? named.path) === "string",
+          "workflow() takes a name, or {scriptPath}",
+        );
+        return run(await call("load", named), itsArgs, level + 1);
+      },
+    };
+    return compile(code, file)(globals)();
+  };
+
+  // A script must do the same when it is run again, and an agent's text must never become code.
+  const lacking = (what) =>
+    function () {
+      throw new Error(`a workflow has no ${what}`);
+    };
+  const noClock = lacking("clock: pass the time in `args`");
+  const noEval = lacking("eval");
+  const Clock = Date;
+  Clock.now = noClock;
+  globalThis.Date = Clock.prototype.constructor = new Proxy(Clock, {
+    apply: noClock,
+    construct: (target, given, kind) =>
+      given.length === 0 ? noClock() : Reflect.construct(target, given, kind),
+  });
+  Math.random = lacking("random numbers: pass a seed in `args`, or use an item's index");
+  for (const sample of [function () {}, async function () {}, function* () {}, async function* () {}]) {
+    Object.defineProperty(Object.getPrototypeOf(sample), "constructor", { value: noEval });
+  }
+  noEval.prototype = Function.prototype;
+  globalThis.eval = globalThis.Function = noEval;
+  delete globalThis.performance;
+
+  return {
+    resume(text) {
+      const message = parse(text);
+      spent = message.spent;
+      if (message.script) {
+        total = message.total;
+        run(message.script, message.args ?? undefined, 0)
+          .then((value) => send({ op: "return", value }))
+          .catch((error) => send({ op: "throw", text: describe(error), at: placeOf(error) }));
+        return;
+      }
+      const { resolve, reject, error } = waiting.get(message.id);
+      waiting.delete(message.id);
+      if (message.error === undefined) return resolve(message.value);
+      error.message = message.error;
+      fromRuntime.add(error);
+      reject(error);
+    },
+    take() {
+      const messages = outbox;
+      outbox = [];
+      return messages;
+    },
+  };
+};

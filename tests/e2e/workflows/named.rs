@@ -1,0 +1,71 @@
+//! Saved workflows, and calling one by its name.
+
+use super::*;
+
+fn saying(name: &str, text: &str) -> String {
+    script(name, &format!("return `{text} ${{JSON.stringify(args)}}`"))
+}
+
+#[test]
+fn the_nearest_script_of_a_name_wins_and_a_broken_one_hides_no_other() {
+    let (project, model) = (Project::new(), echo());
+    project.write("~/.claude/workflows/any.js", saying("lint", "user"));
+    project.write("~/.config/deputize/workflows/mine.js", saying("mine", "own"));
+    project.write(".claude/workflows/a.js", saying("lint", "root"));
+    project.write("web/.deputize/workflows/b.js", saying("lint", "web"));
+    project.write(".claude/workflows/review.js", "export const meta = {");
+    let lint = ["workflow", "run", "lint"];
+    assert_eq!(project.run(&model, &lint).success().stdout, "root undefined\n");
+    assert_eq!(project.deputize(&model).cwd("web").run(&lint).success().stdout, "web undefined\n");
+
+    let listed = project.offline().run(&["workflow", "list", "--json"]).success();
+    let pair =
+        |it: &Value| format!("{} {}", it["name"].as_str().unwrap(), it["source"].as_str().unwrap());
+    let names: Vec<_> = listed.json().as_array().unwrap().iter().map(pair).collect();
+    assert_eq!(names, ["lint project", "mine user", "review builtin", "build builtin"]);
+    assert_has(&listed.stderr, "review.js:1");
+    assert_has(project.run(&model, &["workflow", "run", "review"]).exits(2).stderr, "review.js:1");
+    assert_has(
+        project.run(&model, &["workflow", "run", "lnt"]).exits(2).stderr,
+        "These exist: lint",
+    );
+}
+
+#[test]
+fn a_prompt_calls_one_unless_a_skill_has_the_name() {
+    let (project, model) = (Project::new(), echo());
+    project.write(".deputize/workflows/lint.js", saying("lint", "got"));
+    let answer = |prompt| project.run(&model, &["-p", prompt]).success().stdout;
+    assert_eq!(answer("/lint @Explore  this"), "got \"@Explore  this\"\n");
+    assert_eq!(answer(r#"/lint {"a": 1}"#), "got {\"a\":1}\n");
+    assert!(model.requests().is_empty());
+
+    project.run(&model, &["-p", "--continue", "what did it say?"]).success();
+    assert_has(model.last().all_text(), r#"got {"a":1}"#);
+    project.write(".claude/commands/lint.md", "THE COMMAND");
+    answer("/lint");
+    assert_has(model.last().all_text(), "THE COMMAND");
+}
+
+#[test]
+fn one_workflow_calls_another_but_no_third() {
+    let body = "return [await workflow('inner', 'x'), await workflow({scriptPath: 'deep.js'}).catch(String), await workflow('none').catch(String)]";
+    let project = with_script(body);
+    project.write(".claude/workflows/inner.js", script("inner", "return agent(args)"));
+    project.write("deep.js", script("deep", "return workflow('inner', 'y')"));
+    let value = &run(&project, &echo(), &[]).success().json()["structured_output"];
+    assert_eq!(value[0], "X");
+    assert_has(value[1].to_string(), "cannot call a third");
+    assert_has(value[2].to_string(), "there is no workflow `none`");
+}
+
+#[test]
+fn the_check_of_a_projects_script_waits_for_trust() {
+    let (project, model) = (Project::new(), echo());
+    project
+        .write(".claude/workflows/a.js", script("a", "return agent('x', {check: 'touch made'})"));
+    project.run(&model, &["workflow", "run", "a"]).exits(3);
+    assert!(!project.exists("made"));
+    project.run(&model, &["workflow", "run", "a", "--trust"]).success();
+    assert!(project.exists("made"));
+}

@@ -2,3 +2,4 @@
 
 import "./browser/delegation.ts";
 import "./browser/control.ts";
+import "./browser/workflow.ts";

@@ -90,8 +90,9 @@ export class Transcript {
     const group = [...this.group.values()];
     if (group.some(isRunning)) return;
     this.group.clear();
-    if (group.length > 1) {
-      this.summary = summary(group);
+    const agents = group.filter((it) => !it.workflow);
+    if (agents.length > 1) {
+      this.summary = summary(agents);
       this.add({ kind: "notice", level: "info", text: this.summary });
     }
   }

@@ -36,6 +36,18 @@ export interface Subagent {
   interrupted: boolean;
   awaitsProvider: boolean;
   costsMore: boolean;
+  /** Set if it is a script, and its subagents do the work. */
+  workflow: Workflow | null;
+  /** The phase of its parent, a workflow, that it belongs to. */
+  phase: string | null;
+}
+
+export interface Workflow {
+  phases: { title: string; live: number; ended: number; text: string }[];
+  /** Its latest phase or log line. */
+  news: string | null;
+  /** As Markdown. */
+  result: string;
 }
 
 export type Level = "info" | "warning" | "error";

@@ -1,8 +1,9 @@
 // A subagent: its card in the history, and its receipt.
 
 import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
 import { count, duration, isRunning, lookOf, spending, statusOf } from "../shared/format.ts";
-import type { Delegation, Receipt } from "../shared/state.ts";
+import type { Delegation, Receipt, Workflow } from "../shared/state.ts";
 import { Action, FileLink, Icon } from "./controls.tsx";
 import { Author, type State } from "./host.ts";
 import { Markdown } from "./markdown.tsx";
@@ -17,24 +18,30 @@ interface Props {
 }
 
 export function Card({ subagent, state }: Props) {
-  const { id, name, trigger, report, description } = subagent.receipt;
-  const children = state.entries.filter((it) => it.within === subagent.id);
+  const { id, name, trigger, description } = subagent.receipt;
+  const { workflow } = subagent;
+  const report = workflow?.result ?? subagent.receipt.report;
+  const children = state.entries.filter(
+    (it): it is Delegation => it.kind === "delegation" && it.within === subagent.id,
+  );
   const running = isRunning(subagent);
   return (
     <Author.Provider value={id}>
       <article class={`card ${lookOf(subagent).tone}-edge`} aria-label={`${name}: ${description}`}>
         <Heading subagent={subagent} />
         {running && <Questions agent={id} all={state.status.questions} />}
-        {children.map(
-          (it) => it.kind === "delegation" && <Card key={it.id} subagent={it} state={state} />,
-        )}
+        {workflow
+          ? workflow.phases.map((phase) => (
+              <Phase key={phase.title} phase={phase} agents={children} state={state} />
+            ))
+          : children.map((it) => <Card key={it.id} subagent={it} state={state} />)}
         {!running && report && (
           <details class="report" open={trigger === "manual" || report.length < SHORT_REPORT}>
             <summary>Result from {name}</summary>
             <Markdown text={report} />
           </details>
         )}
-        <div class="quiet small">{facts(subagent)}</div>
+        {!workflow && <div class="quiet small">{facts(subagent)}</div>}
         <div class="actions">
           <Action icon="output" does={{ type: "show", agent: id }}>
             Output
@@ -46,6 +53,36 @@ export function Card({ subagent, state }: Props) {
   );
 }
 
+interface PhaseProps {
+  phase: Workflow["phases"][number];
+  /** The agents of all phases. */
+  agents: Delegation[];
+  state: State;
+}
+
+/** A phase may have thousands of agents, so until it is opened it shows only those that ask. */
+function Phase({ phase, agents, state }: PhaseProps) {
+  const [isOpen, setOpen] = useState(false);
+  const isAsking = ({ receipt }: Delegation) =>
+    state.status.questions.some((question) => question.agent === receipt.id);
+  const own = agents.filter((it) => (it.phase ?? "") === phase.title);
+  return (
+    <div class="phase">
+      <details onToggle={(event) => setOpen(event.currentTarget.open)}>
+        <summary>{phase.text}</summary>
+      </details>
+      {phase.live > 0 && (
+        <progress aria-label={phase.title} value={phase.ended} max={phase.ended + phase.live} />
+      )}
+      {own
+        .filter((it) => isOpen || isAsking(it))
+        .map((it) => (
+          <Card key={it.id} subagent={it} state={state} />
+        ))}
+    </div>
+  );
+}
+
 export function Heading({ subagent }: { subagent: Delegation }) {
   const { name, trigger, description, reason, error, warnings } = subagent.receipt;
   const { icon, tone } = lookOf(subagent);
@@ -54,15 +91,15 @@ export function Heading({ subagent }: { subagent: Delegation }) {
       <div class="row">
         <Icon name={icon} tone={tone} />
         <strong class="clipped">{name}</strong>
-        <span class="badge">{trigger}</span>
+        <span class="badge">{subagent.workflow ? "workflow" : trigger}</span>
         <span class="status quiet small" role="status">
           {statusOf(subagent)}
         </span>
       </div>
       <div>{description}</div>
-      {trigger === "manual" && <div class="quiet small">{name} took the task, as you asked</div>}
+      {trigger === "manual" && !subagent.workflow && <div class="quiet small">{name} took the task, as you asked</div>}
       {trigger === "auto" && reason !== description && <div class="quiet small">Why: {reason}</div>}
-      {isRunning(subagent) && <div class="activity clipped">{subagent.activity}</div>}
+      {isRunning(subagent) && <div class="activity clipped">{subagent.workflow?.news ?? subagent.activity}</div>}
       {error && <div class={tone}>{error}</div>}
       {warnings.map((warning) => (
         <div class="warning small">{warning}</div>
@@ -76,9 +113,9 @@ export function Actions({ subagent, state }: Props) {
   const branch = state.status.worktrees.find((it) => it.branch === worktree?.branch)?.branch;
   return (
     <>
-      <Action icon="comment" does={{ type: "message", agent }}>
+      {!subagent.workflow && <Action icon="comment" does={{ type: "message", agent }}>
         Message
-      </Action>
+      </Action>}
       {isRunning(subagent) && (
         <Action icon="debug-stop" does={{ type: "stop", agent }}>
           Stop

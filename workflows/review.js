@@ -66,20 +66,36 @@ const VERDICT = {
 };
 
 /**
- * What git prints, or null if it fails.
+ * The lines that git prints, or null if it fails.
  * @param {string[]} words
  */
 async function git(...words) {
   const { exitCode, output } = await sh(["git", ...words]);
-  return exitCode === 0 ? output.trim() : null;
+  if (exitCode !== 0) return null;
+  return output.split("\n").filter((line) => line && !line.startsWith("warning: "));
+}
+
+/**
+ * Git quotes a name that is not plain ASCII, with its bytes in octal.
+ * @param {string} name
+ */
+function unquote(name) {
+  if (!name.startsWith('"')) return name;
+  const bytes = (/** @type {string} */ run) =>
+    decodeURIComponent(run.replace(/\\(...)/g, (_, octal) => `%${parseInt(octal, 8).toString(16)}`));
+  try {
+    return JSON.parse(name.replace(/(\\[23][0-7]{2})+/g, bytes));
+  } catch {
+    return name;
+  }
 }
 
 /** The commit where this branch left the one that it is to be merged into. */
 async function findBase() {
   const usual = ["origin/HEAD", "origin/main", "origin/master", "main", "master", "HEAD"];
   for (const name of options.base ? [options.base] : usual) {
-    const base = await git("merge-base", "--end-of-options", name, "HEAD");
-    if (base) return base;
+    const found = name.startsWith("-") ? null : await git("merge-base", name, "HEAD");
+    if (found) return found[0];
   }
   throw new Error(
     options.base
@@ -100,7 +116,7 @@ async function findChange() {
   if (changed === null || added === null) throw new Error("git cannot list the changed files");
   return {
     base,
-    files: `${changed}\n${added}`.split("\n").filter(Boolean),
+    files: [...changed, ...added].map(unquote),
     where: `\`git diff ${base}\` shows the change. Untracked files are part of it too.`,
   };
 }

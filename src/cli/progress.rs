@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::IsTerminal;
 
 use deputize::event::{Activity, Event, EventKind, MAIN, Start};
-use deputize::receipt::Receipt;
+use deputize::receipt::{Receipt, Status};
 use deputize::tree::Tree;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -88,10 +88,13 @@ impl Progress {
     fn finished(&mut self, receipt: &Receipt) {
         let Some(agent) = self.tree.get(&receipt.id) else { return };
         if agent.start.is_workflow() {
-            let phases: Vec<_> = agent.phases.iter().map(console::phase).collect();
+            let titled = agent.phases.iter().filter(|phase| !phase.title.is_empty());
+            let phases: Vec<_> = titled.map(console::phase).collect();
             phases.iter().for_each(|phase| self.line(&receipt.id, phase));
             let took = console::duration(receipt.duration_ms);
-            return self.line(&receipt.id, &format!("workflow {} ({took})", receipt.status));
+            let end =
+                if receipt.status == Status::Completed { "completed" } else { "did not complete" };
+            return self.line(&receipt.id, &format!("workflow {end} ({took})"));
         }
         let phase = self.tree.phase(agent).filter(|_| agent.is_called_by_script);
         let so_far = phase.map_or(String::new(), |phase| format!(" · {}", console::phase(phase)));

@@ -7,7 +7,7 @@ use crate::workflow::{Saved, Script, Workflow};
 impl Project {
     /// Every workflow that has a name here.
     pub fn workflows(&self) -> Saved {
-        Saved::load(&self.places, &self.config)
+        Saved::load(&self.places, &self.plugins)
     }
 
     /// A workflow's script. Fails, with the line, if its syntax is wrong or an agent is unknown.

@@ -9,11 +9,12 @@ use tokio::sync::Notify;
 use super::worktrees::{self, owner_of};
 use crate::policy::gate;
 use crate::session::{Context, Slot, ToolState};
-use crate::shell::{self, LONGEST_CHECK, Ran};
+use crate::shell::{self, Ran};
 use crate::tool::{Bash, Fault, Output};
 use crate::types::error::Error;
 use crate::types::event::{Event, EventKind};
 use crate::types::message::{Message, ToolCall, ToolResult};
+use crate::util::text::clip;
 use crate::worktree::{Access, Ending, Worktree};
 
 /// Runs `command` as a Bash call of the agent `cx` is run: hooks, rules, approval and confinement
@@ -50,13 +51,16 @@ async fn run_judged(cx: &Arc<Context>, command: &str) -> Result<Ran, Error> {
     let (reach, notes) = admitted.map_err(|fault| Error::failed(gate::record(cx, &call, fault)))?;
     // A hook may have rewritten it.
     let command = call.input["command"].as_str().unwrap_or(command);
-    let ran = shell::run_for_model(cx, command, reach, LONGEST_CHECK).await;
+    let ran = shell::run_for_script(cx, command, reach).await;
     let ran = ran.map_err(Error::failed)?;
+    // What hooks add is for people, and would spoil the output for a script that reads it.
     let mut output = Output { is_error: ran.exit_code != 0, ..ran.text.into() };
     gate::conclude(cx, &[(&Bash, &call)], notes, &mut output).await;
     let text = cx.services.secrets.mask(&output.text).into_owned();
-    show_result(cx, &call, &text, output.is_error);
-    Ok(Ran { text, ..ran })
+    show_result(cx, &call, &clip(&text, 4000), output.is_error);
+    // A hook that replaces the output may do so to hide something.
+    let output = if text.starts_with(ran.output.trim_end()) { ran.output } else { text.clone() };
+    Ok(Ran { text, output, ..ran })
 }
 
 /// Tells the views how a call ended that no model has made.

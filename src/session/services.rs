@@ -47,7 +47,7 @@ impl Services {
 
     /// Every saved workflow, as the files are now.
     pub fn workflows(&self) -> Saved {
-        Saved::load(&self.places, &self.config)
+        Saved::load(&self.places, &self.plugins)
     }
 
     /// Parses a rule from an agent, a skill, a hook or an approval.

@@ -12,6 +12,8 @@ use crate::util::text::head;
 
 /// The most bytes that the model is shown.
 const LONGEST_SHOWN: usize = 30_000;
+/// The most that a workflow's script gets.
+const LONGEST_FOR_SCRIPT: usize = 8 << 20;
 /// A command that prints without end must not fill the disk.
 const LARGEST_FILE: usize = 256 << 20;
 
@@ -34,6 +36,10 @@ impl Log {
     /// A log that needs a file only if the output is long.
     pub fn new(cx: &Context) -> Self {
         Self::named(cx, &uuid::Uuid::new_v4().simple().to_string())
+    }
+
+    pub fn for_script(cx: &Context) -> Self {
+        Self { most: LONGEST_FOR_SCRIPT, ..Self::new(cx) }
     }
 
     /// A log whose file is current at every moment.

@@ -54,6 +54,8 @@ pub enum Error {
 pub struct Ran {
     /// Its output with secrets masked, and the runtime's notes on how it ended.
     pub text: String,
+    /// Its output alone.
+    pub output: String,
     pub exit_code: i32,
     /// The folder that it ended in.
     pub folder: Option<PathBuf>,
@@ -80,6 +82,14 @@ pub async fn run_for_model(
 ) -> Result<Ran, Error> {
     let running = Running::start(cx, Watch::new(script, Author::Model), &cx.cwd(), reach).await?;
     let ran = running.finish(cx, Log::new(cx), limit).await?;
+    record(cx, script, ran.exit_code);
+    Ok(ran)
+}
+
+/// The same for a workflow's script, which takes much more output and means what it writes.
+pub async fn run_for_script(cx: &Arc<Context>, script: &str, reach: Reach) -> Result<Ran, Error> {
+    let running = Running::start(cx, Watch::new(script, Author::User), &cx.cwd(), reach).await?;
+    let ran = running.finish(cx, Log::for_script(cx), LONGEST_CHECK).await?;
     record(cx, script, ran.exit_code);
     Ok(ran)
 }
@@ -141,7 +151,7 @@ impl<'a> Running<'a> {
             lines.extend(missed_variables(cx, [watch.script, output]));
         }
         lines.retain(|line| !line.is_empty());
-        Ok(Ran { text: lines.join("\n"), exit_code, folder })
+        Ok(Ran { text: lines.join("\n"), output, exit_code, folder })
     }
 }
 

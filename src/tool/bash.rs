@@ -76,7 +76,7 @@ impl Builtin for Bash {
             let limit = limit.unwrap_or(Duration::MAX);
             return Ok(background::start(cx, input.command, reach, limit)?.into());
         }
-        let Ran { mut text, exit_code, folder } =
+        let Ran { mut text, exit_code, folder, .. } =
             shell::run_for_model(cx, &input.command, reach, limit.unwrap_or(DEFAULT_TIMEOUT))
                 .await?;
         if let Some(folder) = folder.filter(|folder| *folder != cx.cwd()) {

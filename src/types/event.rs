@@ -241,7 +241,6 @@ impl Start {
     }
 }
 
-
 /// A check that has been let through before.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Recheck {

@@ -1,7 +1,7 @@
 //! What a script's syntax tells before it runs: where `meta` is, what it must not use, and the agents
 //! that it names.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use tree_sitter::{Node, Parser};
 
@@ -50,6 +50,8 @@ pub struct Outline {
     /// The agent types that it cannot do without.
     pub agents: Vec<Remark>,
     pub warnings: Vec<Remark>,
+    /// The first and last line of each loop.
+    pub loops: Vec<RangeInclusive<usize>>,
 }
 
 pub fn unknown_option(name: &str) -> String {
@@ -71,6 +73,12 @@ pub fn outline(text: &str) -> Result<Outline, Remark> {
     for node in descendants(root).filter(|node| node.start_byte() >= first.end_byte()) {
         if let Some(why) = source.objection(node) {
             return Err((line(node), why.to_owned()));
+        }
+        if matches!(
+            node.kind(),
+            "for_statement" | "for_in_statement" | "while_statement" | "do_statement"
+        ) {
+            outline.loops.push(line(node)..=node.end_position().row + 1);
         }
         source.note_options(node, &mut outline);
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Script;
-use crate::config::{Config, Places};
+use crate::config::Places;
 use crate::definition::Source;
 use crate::plugin::Plugins;
 use crate::types::error::Error;
@@ -26,7 +26,7 @@ pub struct Saved {
 }
 
 impl Saved {
-    pub(crate) fn load(places: &Places, config: &Config) -> Self {
+    pub(crate) fn load(places: &Places, plugins: &Plugins) -> Self {
         let mut saved = Self::default();
         let project = places.cwd.ancestors().take_while(|folder| folder.starts_with(&places.root));
         for folder in project.filter(|folder| *folder != places.home) {
@@ -37,7 +37,7 @@ impl Saved {
         {
             saved.add_folder(folder, Source::User);
         }
-        for (plugin, file) in Plugins::load(places, config.trusted).workflow_files() {
+        for (plugin, file) in plugins.workflow_files() {
             let script = Script::read(&file, Source::Plugin);
             saved.add(&file, script.map(|it| it.of_plugin(&plugin)));
         }

@@ -54,7 +54,7 @@ enum Phase {
 
 impl Script {
     pub(crate) fn read(path: &Path, source: Source) -> Result<Self, Error> {
-        let failed = |why: String| Error::usage(format!("{}: {why}", path.display()));
+        let failed = |why: String| Error::usage(format!("{}: {why}", shown(path)));
         let size = path.metadata().map_err(|error| failed(error.to_string()))?.len();
         if size > LONGEST as u64 {
             return Err(failed(too_long()));
@@ -68,7 +68,7 @@ impl Script {
         path: Option<PathBuf>,
         source: Source,
     ) -> Result<Self, Error> {
-        let file = path.as_ref().map_or("script".into(), |path| path.display().to_string());
+        let file = path.as_ref().map_or("script".into(), |path| shown(path));
         let failed = |(line, why): Remark| Error::usage(format!("{file}:{line}: {why}"));
         if text.len() > LONGEST {
             return Err(Error::usage(format!("{file}: {}", too_long())));
@@ -117,9 +117,15 @@ impl Script {
     /// A line of it, as errors name one.
     pub(crate) fn place(&self, line: usize) -> String {
         match &self.path {
-            Some(path) => format!("{}:{line}", path.display()),
+            Some(path) => format!("{}:{line}", shown(path)),
             None => format!("{}:{line}", self.name),
         }
+    }
+
+    /// QuickJS knows only the line of the last call, which may lie before a loop that makes none.
+    pub(crate) fn loop_from(&self, line: usize) -> usize {
+        let next = self.outline.loops.iter().find(|lines| *lines.end() >= line);
+        next.map_or(line, |lines| line.max(*lines.start()))
     }
 
     /// Fails if it names an agent that is not there.
@@ -137,6 +143,12 @@ impl Script {
         let warning = |(line, text): &Remark| format!("{}: {text}", self.place(*line));
         self.outline.warnings.iter().map(warning).collect()
     }
+}
+
+/// A path as the user would type it.
+fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(here).unwrap_or(path).display().to_string()
 }
 
 fn too_long() -> String {

@@ -28,7 +28,9 @@ fn options(subcommand: &str) -> Option<Options> {
         "status" => Options("sbzu:", "short branch porcelain untracked-files ignored"),
         "blame" => Options("welsMCL:", "porcelain line-porcelain date"),
         "grep" => Options("EFPiwvclLnhHIoqe:A:B:C:", "cached line-number ignore-case count"),
-        "ls-files" => Options("cdmosz", "cached deleted modified others stage exclude-standard"),
+        "ls-files" => {
+            Options("cdmosz", "cached deleted modified others stage exclude-standard full-name")
+        }
         "ls-tree" => Options("rdtlz", "name-only full-tree"),
         "shortlog" => Options("sne", "all since no-merges"),
         "describe" => Options("", "tags always abbrev dirty long"),

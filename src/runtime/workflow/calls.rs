@@ -79,7 +79,7 @@ pub struct ShellOptions {
 pub async fn sh(cx: &Arc<Context>, command: String, host: Option<Host>) -> Result<Value, String> {
     let ran = run_command(cx, &command, host.as_ref().map(|host| &*host.id)).await;
     let ran = ran.map_err(|error| error.to_string())?;
-    Ok(json!({"exitCode": ran.exit_code, "output": ran.text}))
+    Ok(json!({"exitCode": ran.exit_code, "output": ran.output}))
 }
 
 /// It passes the gate as a MergeWorktree call.

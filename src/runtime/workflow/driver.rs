@@ -314,7 +314,13 @@ impl<'a> Driver<'a> {
     }
 
     fn halt(&self, crash: Crash) -> Halt {
-        halt(&self.place(&crash.stack), crash.cause)
+        let place = match (&crash.cause, place_in(&crash.stack)) {
+            (Cause::Time, Some((number, line))) if let Some(script) = self.scripts.get(number) => {
+                script.place(script.loop_from(line))
+            }
+            _ => self.place(&crash.stack),
+        };
+        halt(&place, crash.cause)
     }
 
     fn conclude(self, ran: Result<(), Halt>) -> Result<Report, Halt> {

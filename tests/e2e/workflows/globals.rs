@@ -189,13 +189,14 @@ fn rules_and_hooks_see_its_agents_and_commands() {
 
 #[test]
 fn an_agents_text_stays_one_word_of_a_command() {
-    let body = "return [await sh(['printf', '%s', await agent('name')]), await sh('echo oops >&2; exit 4')]";
+    let body = "return [await sh(['printf', '%s', await agent('name')]), await sh('echo oops >&2; exit 4'), (await sh('seq 100000')).output.split('\\n').length]";
     let text = "a'; touch made; $(touch made) `touch made` \"b";
     let (project, model) = (with_script(body), Server::new(move |_| Reply::text(text)));
     let result =
         run(&project, &model, &["--permission-mode", "bypassPermissions"]).success().json();
     assert_eq!(result["structured_output"][0], json!({"exitCode": 0, "output": text}));
     assert_eq!(result["structured_output"][1], json!({"exitCode": 4, "output": "oops\n"}));
+    assert_eq!(result["structured_output"][2], 100_001, "a script gets all of a long output");
     assert!(!project.exists("made"));
 }
 

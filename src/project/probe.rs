@@ -61,7 +61,34 @@ impl Project {
 }
 
 fn failed(topic: &'static str) -> impl Fn(ModelError) -> Finding {
-    move |error| finding(topic, Health::Broken, error)
+    move |error| {
+        let text = match advice(&error) {
+            Some(advice) => format!("{error}. {advice}"),
+            None => error.to_string(),
+        };
+        finding(topic, Health::Broken, text)
+    }
+}
+
+/// What to do about an error whose own words do not say, since a run would retry or wait.
+fn advice(error: &ModelError) -> Option<String> {
+    Some(match error {
+        ModelError::Fatal(why) if why.to_lowercase().contains("header") => {
+            "A header goes under `headers` in the provider's table of config.toml".into()
+        }
+        ModelError::Passing(_) => "Try again. If it stays so, read the server's log, and check \
+            that no proxy cuts or buffers streams. `--debug` logs each request"
+            .into(),
+        ModelError::RateLimited(_, Some(pause)) => {
+            format!("Try again in {} seconds", pause.as_secs().max(1))
+        }
+        ModelError::RateLimited(..) => "Try again, and lower the provider's `max_parallel`".into(),
+        ModelError::LimitReached { resets_at: Some(time), .. } => {
+            format!("Try again from {}", humantime::format_rfc3339_seconds(*time))
+        }
+        ModelError::LimitReached { .. } => "Raise that limit, or choose another model".into(),
+        _ => return None,
+    })
 }
 
 /// A word that the model cannot know unless it is told.

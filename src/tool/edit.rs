@@ -100,6 +100,9 @@ fn near_edit(
             "The file already reads as `new_string`, but for spaces or quotes. To change those, \
              copy `old_string` exactly."
         }
+        [] if old.contains('\n') && text.contains('\r') && !text.contains('\n') => {
+            "The file's lines end in a bare CR. Edit one line at a time, or use Write."
+        }
         [] => "`old_string` is not in the file. Copy it exactly, white space included.",
         _ => {
             "`old_string` is not in the file, and more than one place is almost the same. Copy \

@@ -112,4 +112,14 @@ fn each_step_that_a_model_fails_comes_with_its_cure() {
     assert_finds(&run, "error", "tools", "--jinja");
     let run = doctor(Server::script([Reply::error(404, "what?")])).exits(1);
     assert_finds(&run, "error", "request", "Check the model's name");
+    for (reply, advice) in [
+        (Reply::error(503, "down"), "read the server's log"),
+        (Reply::text("1 2").cut(), "no proxy cuts"),
+        (Reply::error(400, "Missing required header X-Team"), "under `headers`"),
+        (Reply::rate_limited(30), "in 30 seconds"),
+        (Reply::rate_limited(3600), "Try again from 2"),
+    ] {
+        let run = doctor(Server::new(move |_| reply.clone())).exits(1);
+        assert_finds(&run, "error", "request", advice);
+    }
 }

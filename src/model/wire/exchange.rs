@@ -44,6 +44,7 @@ impl Model for Remote {
         if matches!(result, Err(ModelError::KeyRefused(_))) {
             let renewed = self.provider.current_key(key.as_deref()).await;
             let renewed = renewed.map_err(|why| self.unusable(why))?;
+            tracing::debug!(is_new = renewed != key, "the key was refused, and is fetched again");
             if renewed != key {
                 key = renewed;
                 result = self.heal(&request, key.as_deref()).await;

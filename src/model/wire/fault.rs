@@ -143,7 +143,10 @@ impl Remote {
                 ModelError::Fatal(format!("{provider}'s safety checks stopped {name} {said}"))
             }
             Kind::Limit(resets_at) => ModelError::LimitReached {
-                message: format!("{name} has reached a usage limit {said}"),
+                message: match said.status {
+                    500.. => format!("{name} will be unavailable for a while {said}"),
+                    _ => format!("{name} has reached a usage limit {said}"),
+                },
                 resets_at: resets_at.and_then(|time| time.try_into().ok()),
             },
             Kind::NoCredit => ModelError::NoCredit(format!(

@@ -62,7 +62,9 @@ fn items(message: &Message) -> Vec<Value> {
                 json!({"type": "function_call", "call_id": call.id, "name": call.name,
                     "arguments": arguments(call).to_string()})
             };
-            let text = spoken(answer).map(|text| json!({"role": "assistant", "content": text}));
+            // llama.cpp refuses an answer that has no `type`.
+            let text = spoken(answer)
+                .map(|text| json!({"type": "message", "role": "assistant", "content": text}));
             let rebuilt = || text.into_iter().chain(answer.calls.iter().map(call)).collect();
             own_parts(answer).map_or_else(rebuilt, <[_]>::to_vec)
         }

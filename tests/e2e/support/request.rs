@@ -88,6 +88,10 @@ impl Request {
             Protocol::Chat => (&Value::Null, &body["messages"]),
             Protocol::Responses => (&body["instructions"], &body["input"]),
         };
+        if protocol == Protocol::Responses {
+            let is_untyped = |item: &Value| item["role"] == "assistant" && item["type"].is_null();
+            assert!(!list(items).iter().any(is_untyped), "llama.cpp refuses an answer with no type");
+        }
         let (mut system, mut messages) = (text_of(system), Vec::<Message>::new());
         for message in list(items).iter().filter_map(message) {
             match (message.role, messages.last_mut()) {

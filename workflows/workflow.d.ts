@@ -1,5 +1,4 @@
 /** What the workflow was given. Text that holds a JSON object or list arrives parsed. */
-// eslint-disable-next-line @typescript-eslint/no-explicit-any
 declare const args: any;
 
 interface AgentOptions {

@@ -21,6 +21,20 @@ cargo build --locked
 cd editors/vscode
 npm ci --no-audit --no-fund
 npm run lint
+
+# The workflows' JavaScript borrows these tools. A script is a function's body, so it is wrapped.
+scripts=(../../workflows/*.js ../../workflows/*.d.ts ../../src/workflow/prelude.js)
+npx prettier --print-width 100 --check "${scripts[@]}"
+copies=$(mktemp -d scripts.XXXX)
+trap 'rm -rf "$copies"' EXIT
+for script in ../../workflows/*.js; do
+  sed '0,/^};$/s//}; export async function run() {/; $s/$/ }/' "$script" >"$copies/${script##*/}"
+done
+sed '0,/^(compile)/s//export default (compile)/' ../../src/workflow/prelude.js >"$copies/prelude.js"
+npx eslint --rule 'no-undef: off' "$copies"
+npx tsc --ignoreConfig --noEmit --strict --checkJs --lib es2024 --types '' "$copies"/*.js ../../workflows/*.d.ts
+rm -r "$copies"
+
 npm run package
 npm test
 npm run test:browser

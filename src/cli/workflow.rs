@@ -51,6 +51,9 @@ struct Scope {
     /// Define agents, as for a run
     #[arg(long, value_name = "JSON")]
     agents: Option<String>,
+    /// Load this plugin, as for a run
+    #[arg(long, value_name = "DIR")]
+    plugin_dir: Vec<std::path::PathBuf>,
     /// Trust this project, as for a run
     #[arg(long)]
     trust: bool,
@@ -111,6 +114,7 @@ impl Scope {
     fn project(self) -> Result<Project, Error> {
         let mut options = Options::default();
         options.agents = self.agents;
+        options.plugin_dir = self.plugin_dir;
         options.trust = self.trust;
         Project::open(&options)
     }

@@ -1,16 +1,25 @@
 // The globals of a workflow script. Each call of the runtime is a line of JSON in `outbox`, and its
 // result comes back through `resume`.
+/**
+ * @typedef {any} Given What a script passes or throws, which may be anything.
+ * @typedef {{code: string, file: string, isBuiltin: boolean}} Loaded
+ * @param {(code: string, file: string) => (globals: object) => () => Promise<unknown>} compile
+ */
 (compile) => {
   const { parse, stringify } = JSON;
   const waiting = new Map();
   const timers = new Map();
+  /** @type {string[]} */
   let outbox = [];
   let lastId = 0;
+  /** @type {number | null} */
   let total = null;
   let spent = [0, 0];
 
+  /** @type {(error: Given) => string | undefined} */
   const placeOf = (error) => /script\d+:\d+/.exec(error?.stack)?.[0];
 
+  /** @type {(value: Given) => string} */
   const describe = (value) => {
     if (value instanceof Error) {
       return value.name === "Error" ? value.message : String(value);
@@ -23,14 +32,17 @@
   };
 
   // Cutting a text can leave half a character, which JSON can write and UTF-8 cannot.
+  /** @type {(message: object) => void} */
   const send = (message) => {
-    const whole = (escape) => (escape === "\\\\" ? escape : "\\ufffd");
+    const whole = (/** @type {string} */ escape) => (escape === "\\\\" ? escape : "\\ufffd");
     outbox.push(stringify(message).replace(/\\(?:\\|ud[89a-f]..)/g, whole));
   };
 
+  /** @type {(what: string, error: Given) => void} */
   const warn = (what, error) =>
     send({ op: "warn", text: `${what}: ${describe(error)}`, at: placeOf(error) });
 
+  /** @type {(op: string, fields: object) => Promise<Given>} */
   const call = (op, fields) => {
     // Made now, while the stack still has the script's line.
     const error = new Error();
@@ -39,12 +51,15 @@
     return new Promise((resolve, reject) => waiting.set(id, { resolve, reject, error }));
   };
 
+  /** @type {(condition: unknown, complaint: string) => void} */
   const demand = (condition, complaint) => {
     if (!condition) throw new TypeError(complaint);
   };
 
+  /** @type {(value: Given) => boolean} */
   const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
+  /** @type {(receipt: Given) => object | undefined} */
   const whereIn = (receipt) => {
     if (receipt === undefined) return undefined;
     demand(typeof receipt?.id === "string", "give a receipt, as delegate() returns it");
@@ -53,15 +68,17 @@
 
   // What `work` gives, or null if it throws. The runtime has reported its own errors.
   const fromRuntime = new WeakSet();
+  /** @type {(what: string, work: () => unknown) => Promise<unknown>} */
   const orNull = async (what, work) => {
     try {
       return (await work()) ?? null;
     } catch (error) {
-      if (!fromRuntime.has(error)) warn(`${what} threw, and gives null`, error);
+      if (!fromRuntime.has(Object(error))) warn(`${what} threw, and gives null`, error);
       return null;
     }
   };
 
+  /** @type {(tasks: (() => unknown)[]) => Promise<unknown[]>} */
   const parallel = async (tasks) => {
     demand(
       Array.isArray(tasks) && tasks.every((task) => typeof task === "function"),
@@ -70,11 +87,13 @@
     return Promise.all(tasks.map((task) => orNull("a task of parallel()", task)));
   };
 
+  /** @type {(items: unknown[], ...stages: Function[]) => Promise<unknown[]>} */
   const pipeline = async (items, ...stages) => {
     demand(
       Array.isArray(items) && stages.every((stage) => typeof stage === "function"),
       "pipeline() takes a list, and then one function for each stage",
     );
+    /** @type {(item: unknown, index: number) => Promise<unknown>} */
     const carry = async (item, index) => {
       let value = item;
       for (const stage of stages) {
@@ -88,8 +107,10 @@
     );
   };
 
+  /** @type {(...values: Given[]) => void} */
   const log = (...values) => send({ op: "log", text: values.map(describe).join(" ") });
 
+  /** @type {Record<string, ((first: Given, second: Given, ...rest: Given[]) => unknown) | Record<string, unknown>>} */
   const shared = {
     parallel,
     pipeline,
@@ -125,6 +146,7 @@
     clearTimeout: (id) => void timers.delete(id),
   };
 
+  /** @type {(given: unknown) => unknown} */
   const asArguments = (given) => {
     try {
       return typeof given === "string" && /^\s*[[{]/.test(given) ? parse(given) : given;
@@ -133,8 +155,11 @@
     }
   };
 
+  /** @type {(script: Loaded, args: unknown, level: number) => Promise<unknown>} */
   const run = async ({ code, file, isBuiltin }, args, level) => {
+    /** @type {string | undefined} */
     let current;
+    /** @type {(op: string) => (prompt: Given, options: Given) => Promise<unknown>} */
     const start = (op) => async (prompt, options) => {
       options ??= {};
       demand(typeof prompt === "string" && prompt.trim(), `${op}() takes a prompt, as text`);
@@ -149,11 +174,11 @@
       args: asArguments(args),
       agent: start("agent"),
       delegate: start("delegate"),
-      phase: (title) => {
+      phase: (/** @type {Given} */ title) => {
         current = String(title);
         send({ op: "phase", text: current });
       },
-      workflow: async (which, itsArgs) => {
+      workflow: async (/** @type {Given} */ which, /** @type {unknown} */ itsArgs) => {
         demand(level === 0 || isBuiltin, "a workflow that another has called cannot call a third");
         const named = typeof which === "string" ? { name: which } : { path: which?.scriptPath };
         demand(
@@ -167,6 +192,7 @@
   };
 
   // A script must do the same when it is run again, and an agent's text must never become code.
+  /** @type {(what: string) => Given} */
   const lacking = (what) =>
     function () {
       throw new Error(`a workflow has no ${what}`);
@@ -186,10 +212,10 @@
   }
   noEval.prototype = Function.prototype;
   globalThis.eval = globalThis.Function = noEval;
-  delete globalThis.performance;
+  Reflect.deleteProperty(globalThis, "performance");
 
   return {
-    resume(text) {
+    resume(/** @type {string} */ text) {
       const message = parse(text);
       spent = message.spent;
       if (message.script) {

@@ -5,6 +5,7 @@ mod messages;
 mod project;
 mod sessions;
 mod tree;
+mod workflows;
 
 use editor::Editor;
 

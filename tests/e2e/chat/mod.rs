@@ -7,6 +7,7 @@ mod setup;
 mod subagents;
 mod terminal;
 mod waiting;
+mod workflows;
 
 use insta::assert_snapshot;
 use rustix::process::Signal;

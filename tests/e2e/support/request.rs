@@ -90,7 +90,10 @@ impl Request {
         };
         if protocol == Protocol::Responses {
             let is_untyped = |item: &Value| item["role"] == "assistant" && item["type"].is_null();
-            assert!(!list(items).iter().any(is_untyped), "llama.cpp refuses an answer with no type");
+            assert!(
+                !list(items).iter().any(is_untyped),
+                "llama.cpp refuses an answer with no type"
+            );
         }
         let (mut system, mut messages) = (text_of(system), Vec::<Message>::new());
         for message in list(items).iter().filter_map(message) {

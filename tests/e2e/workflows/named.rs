@@ -69,3 +69,20 @@ fn the_check_of_a_projects_script_waits_for_trust() {
     project.run(&model, &["workflow", "run", "a", "--trust"]).success();
     assert!(project.exists("made"));
 }
+
+#[test]
+fn a_plugins_workflow_has_its_name_and_finds_its_agents() {
+    let (project, model) = (Project::new(), echo());
+    project.write("~/kit/agents/scout.md", "---\nname: scout\ndescription: Scouts\n---\nSCOUT");
+    project.write(
+        "~/kit/workflows/a.js",
+        script("sweep", "return agent('a', {agentType: 'kit:scout'})"),
+    );
+    let kit = project.path("~/kit");
+    for name in ["kit:sweep", "sweep"] {
+        let run =
+            project.run(&model, &["workflow", "run", name, "--plugin-dir", kit.to_str().unwrap()]);
+        assert_eq!(run.success().stdout, "A\n");
+    }
+    assert!(model.last().system.starts_with("SCOUT"));
+}

@@ -1,7 +1,8 @@
 export const meta = {
   name: "build",
   description: "Implement a task in a worktree, have it reviewed there, and fix what is found.",
-  whenToUse: "For a change that is to be left unwatched. args: the task in words, or {task, check, merge}.",
+  whenToUse:
+    "For a change that is to be left unwatched. args: the task in words, or {task, check, merge}.",
   phases: [{ title: "Implement" }, { title: "Review" }, { title: "Confirm" }, { title: "Fix" }],
 };
 
@@ -25,14 +26,19 @@ async function findCheck() {
     { agentType: "Explore", label: "find the tests", schema: CHECK },
   );
   const command = found?.command.trim() || undefined;
-  log(command ? `The check is: ${command}` : "No tests were found, so only the review judges the work.");
+  log(
+    command
+      ? `The check is: ${command}`
+      : "No tests were found, so only the review judges the work.",
+  );
   return command;
 }
 
 /** @param {Receipt} receipt */
 const isUsable = (receipt) => receipt.status === "completed" || receipt.status === "check_failed";
 
-if (!task?.trim()) throw new Error('say what to build, as in --args \'{"task": "…", "check": "…"}\'');
+if (!task?.trim())
+  throw new Error('say what to build, as in --args \'{"task": "…", "check": "…"}\'');
 
 phase("Implement");
 const check = options.check ?? (await findCheck());
@@ -51,7 +57,9 @@ let review = null;
 while (work.worktree && isUsable(last)) {
   rounds += 1;
   const focus = `The task was: ${task}\nA part of it that was left undone is a finding.`;
-  review = /** @type {Review} */ (await workflow("deputize:review", { in: work, files: [...files], focus }));
+  review = /** @type {Review} */ (
+    await workflow("deputize:review", { in: work, files: [...files], focus })
+  );
   log(`Round ${rounds}: ${review.findings.length} findings`);
   if ((review.findings.length === 0 && last.status === "completed") || rounds === ROUNDS) break;
 
@@ -88,11 +96,16 @@ const branch = work.worktree?.branch ?? null;
 const isMerged = merged?.status === "merged";
 const testsChanged = last.check?.tests_changed ?? [];
 const lines = [
-  fault ? `Not finished: ${fault}` : `Done${check ? `, and \`${check}\` passes` : ", with no check"}.`,
+  fault
+    ? `Not finished: ${fault}`
+    : `Done${check ? `, and \`${check}\` passes` : ", with no check"}.`,
   work.report,
   review?.summary,
-  testsChanged.length > 0 && `Tests that were there before have changed: ${testsChanged.join(", ")}`,
-  isMerged ? "It is merged into your files." : branch && `To merge it: \`deputize worktrees merge ${branch}\``,
+  testsChanged.length > 0 &&
+    `Tests that were there before have changed: ${testsChanged.join(", ")}`,
+  isMerged
+    ? "It is merged into your files."
+    : branch && `To merge it: \`deputize worktrees merge ${branch}\``,
 ];
 return {
   summary: lines.filter(Boolean).join("\n\n"),

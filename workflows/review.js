@@ -1,6 +1,7 @@
 export const meta = {
   name: "review",
-  description: "Review a change from four sides, and keep the findings that a second agent confirms.",
+  description:
+    "Review a change from four sides, and keep the findings that a second agent confirms.",
   whenToUse:
     "Before a pull request. args: words on what to look at, or {base, focus, failOn: 'critical' | 'major' | 'minor'}.",
   phases: [{ title: "Review" }, { title: "Confirm" }],
@@ -82,7 +83,9 @@ async function git(...words) {
 function unquote(name) {
   if (!name.startsWith('"')) return name;
   const bytes = (/** @type {string} */ run) =>
-    decodeURIComponent(run.replace(/\\(...)/g, (_, octal) => `%${parseInt(octal, 8).toString(16)}`));
+    decodeURIComponent(
+      run.replace(/\\(...)/g, (_, octal) => `%${parseInt(octal, 8).toString(16)}`),
+    );
   try {
     return JSON.parse(name.replace(/(\\[23][0-7]{2})+/g, bytes));
   } catch {
@@ -183,7 +186,10 @@ async function confirm(finding, where) {
   // Only a command that the runtime saw run counts as proof.
   const proof = receipt.commands.findLast(({ command }) => command === verdict?.command?.trim());
   const confirmation = verdict?.reason ?? receipt.error;
-  return { confirmed: verdict?.confirmed, finding: { ...finding, confirmation, proof: proof ?? null } };
+  return {
+    confirmed: verdict?.confirmed,
+    finding: { ...finding, confirmation, proof: proof ?? null },
+  };
 }
 
 if (options.failOn && !SEVERITIES.includes(options.failOn)) {
@@ -210,7 +216,8 @@ const counts = [`${findings.length} confirmed`, `${refuted} refuted`];
 if (unverified.length > 0) counts.push(`${unverified.length} not verified`);
 if (unreviewed > 0) counts.push(`${unreviewed} reviewers gave no report`);
 const lines = findings.map(
-  (it) => `- **${it.severity}** \`${it.file}:${it.line}\` ${it.title}\n  ${it.evidence}\n  Fix: ${it.fix}`,
+  (it) =>
+    `- **${it.severity}** \`${it.file}:${it.line}\` ${it.title}\n  ${it.evidence}\n  Fix: ${it.fix}`,
 );
 const heading =
   files.length > 0

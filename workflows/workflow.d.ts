@@ -77,7 +77,10 @@ declare function merge(
 ): Promise<{ status: "merged" | "conflict"; files: string[]; error?: string }>;
 
 /** The result of another workflow, which can call no third. */
-declare function workflow<T = unknown>(which: string | { scriptPath: string }, args?: unknown): Promise<T>;
+declare function workflow<T = unknown>(
+  which: string | { scriptPath: string },
+  args?: unknown,
+): Promise<T>;
 
 /** Later agents are shown under this title. */
 declare function phase(title: string): void;

@@ -16,7 +16,8 @@ if [ ! -x "$code_server/bin/code-server" ]; then
 fi
 export PATH=$code_server/bin:$PATH
 
-cargo build --locked
+# The program that the tests use. `cargo build` would compile it again, with other features.
+cargo test --locked --no-run --test e2e
 
 cd editors/vscode
 npm ci --no-audit --no-fund
@@ -32,7 +33,7 @@ for script in ../../workflows/*.js; do
 done
 sed '0,/^(compile)/s//export default (compile)/' ../../src/workflow/prelude.js >"$copies/prelude.js"
 npx eslint --rule 'no-undef: off' "$copies"
-npx tsc --ignoreConfig --noEmit --strict --checkJs --lib es2024 --types '' "$copies"/*.js ../../workflows/*.d.ts
+npx tsc --noEmit --strict --checkJs --target es2024 --lib es2024 --typeRoots "$copies" "$copies"/*.js ../../workflows/*.d.ts
 rm -r "$copies"
 
 npm run package

@@ -8,5 +8,6 @@ if [ -z "${DEPUTIZE_RECORDINGS:-}" ] && [ ! -d "$recordings" ]; then
   exit 0
 fi
 
-cargo build --locked
+# The program that the tests use. `cargo build` would compile it again, with other features.
+cargo test --locked --no-run --test e2e
 DEPUTIZE_BIN=${CARGO_TARGET_DIR:-target}/debug/deputize python3 -B benches/replay.py "$recordings"

@@ -4,15 +4,8 @@ set -euo pipefail
 
 released=e25df14
 work=$PWD/target/semver
-mkdir -p "$work"
-
-if ! command -v cargo-semver-checks >/dev/null; then
-  # Its own profile optimises every dependency, which takes longer than it ever saves here.
-  [ -x "$work/bin/cargo-semver-checks" ] || cargo install --quiet --locked --debug --root "$work" \
-    --config 'profile.dev.debug=false' --config 'profile.dev.package."*".opt-level=0' \
-    cargo-semver-checks@0.51.0
-  PATH=$PATH:$work/bin
-fi
+bash .ci/semver-tool.sh
+PATH=$PATH:$work/bin
 
 # Rustdoc's JSON is unstable. Only rustdoc is told so, and so cargo reuses what clippy has checked.
 printf '#!/bin/sh\nRUSTC_BOOTSTRAP=1 exec rustdoc "$@"\n' >"$work/rustdoc"

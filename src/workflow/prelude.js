@@ -207,7 +207,12 @@
       given.length === 0 ? noClock() : Reflect.construct(target, given, kind),
   });
   Math.random = lacking("random numbers: pass a seed in `args`, or use an item's index");
-  for (const sample of [function () {}, async function () {}, function* () {}, async function* () {}]) {
+  for (const sample of [
+    function () {},
+    async function () {},
+    function* () {},
+    async function* () {},
+  ]) {
     Object.defineProperty(Object.getPrototypeOf(sample), "constructor", { value: noEval });
   }
   noEval.prototype = Function.prototype;

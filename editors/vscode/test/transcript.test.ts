@@ -14,6 +14,8 @@ test("a subagent that is continued counts once in a summary, and so do its token
       interrupted: false,
       awaitsProvider: false,
       costsMore: false,
+      workflow: null,
+      phase: null,
     };
     transcript.apply({ sessionUpdate: "tool_call_update", toolCallId }, { subagent });
   };

@@ -49,6 +49,6 @@ fn a_script_that_the_main_agent_wrote_is_shown_first_and_can_be_saved() {
     chat.enter("go").sees("return agent('THE WORK')").sees(ASKING);
     assert_eq!(model.requests().len(), 1);
     chat.press("y").ends_with("All done");
-    chat.enter("/workflows save kept").sees("/kept runs it");
+    chat.enter("/workflows save kept").sees("Saved as");
     assert_has(project.read(".deputize/workflows/kept.js"), "name: \"kept\"");
 }

@@ -14,7 +14,7 @@ fn what_can_be_seen_beforehand_is_an_error_with_its_line_and_no_request() {
         (after_a_call("log(`${Date.now()}`)"), ":3: a workflow has no clock"),
         (after_a_call("agent('x', {agentType: 'Explor'})"), ":3: "),
         (after_a_call(&format!("{}1", "(".repeat(100_000))), ":1: the syntax is wrong"),
-        (after_a_call("'\0"), ": the syntax is wrong"),
+        (after_a_call("'\0"), ":3: the syntax is wrong"),
         ("// A note\nlog(1)".into(), ":2: a workflow starts with `export const meta"),
         (String::new(), ":1: a workflow starts with"),
         ("export const meta = {\nname: title()}".into(), ":2: `meta` must be a plain literal"),

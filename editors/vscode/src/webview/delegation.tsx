@@ -97,9 +97,13 @@ export function Heading({ subagent }: { subagent: Delegation }) {
         </span>
       </div>
       <div>{description}</div>
-      {trigger === "manual" && !subagent.workflow && <div class="quiet small">{name} took the task, as you asked</div>}
+      {trigger === "manual" && !subagent.workflow && (
+        <div class="quiet small">{name} took the task, as you asked</div>
+      )}
       {trigger === "auto" && reason !== description && <div class="quiet small">Why: {reason}</div>}
-      {isRunning(subagent) && <div class="activity clipped">{subagent.workflow?.news ?? subagent.activity}</div>}
+      {isRunning(subagent) && (
+        <div class="activity clipped">{subagent.workflow?.news ?? subagent.activity}</div>
+      )}
       {error && <div class={tone}>{error}</div>}
       {warnings.map((warning) => (
         <div class="warning small">{warning}</div>
@@ -113,9 +117,11 @@ export function Actions({ subagent, state }: Props) {
   const branch = state.status.worktrees.find((it) => it.branch === worktree?.branch)?.branch;
   return (
     <>
-      {!subagent.workflow && <Action icon="comment" does={{ type: "message", agent }}>
-        Message
-      </Action>}
+      {!subagent.workflow && (
+        <Action icon="comment" does={{ type: "message", agent }}>
+          Message
+        </Action>
+      )}
       {isRunning(subagent) && (
         <Action icon="debug-stop" does={{ type: "stop", agent }}>
           Stop

@@ -39,6 +39,7 @@ pub use journal::Events;
 pub use runtime::StatusLine;
 pub use runtime::{Batch, Builder, Conversation, Delegation, Input, Outcome, Resume, Rewind, Task};
 pub use session::Pause;
+pub use types::best_of::{BestOf, Choice};
 pub use types::error::Error;
 pub use types::mode::Mode;
 pub use types::options::{Isolation, Limits, Options};

@@ -23,7 +23,7 @@ pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: 
         Some(error) if main.report.is_empty() || outcome.paused.is_some() => error,
         _ => &main.report,
     };
-    json!({
+    let mut object = json!({
         "type": "result",
         "subtype": subtype,
         "is_error": !succeeded,
@@ -39,7 +39,11 @@ pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: 
         "agents": outcome.receipts().collect::<Vec<_>>(),
         "paused": outcome.paused.as_ref().map(|pause| &pause.reason),
         "resume_at": outcome.paused.as_ref().and_then(|pause| pause.resume_at).map(timestamp),
-    })
+    });
+    if let Some(choice) = &main.best_of {
+        object["best_of"] = json!(choice);
+    }
+    object
 }
 
 /// The same object, for a run that never began.

@@ -18,7 +18,7 @@ mod worktrees;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use deputize::map::MapArgs;
-use deputize::{Error, Options, Resume};
+use deputize::{BestOf, Error, Options, Resume};
 
 use crate::shared::launch::Launch;
 use deputize::console::exit;
@@ -56,6 +56,13 @@ struct Cli {
     /// Exit with 3 if any subagent did not complete
     #[arg(long, requires = "print")]
     fail_on_subagent: bool,
+    /// Make N attempts, or one on each of these models, in worktrees, and name the best that
+    /// passes --check
+    #[arg(long, value_name = "N|A,B,C", requires = "print")]
+    best_of: Option<BestOf>,
+    /// Merge the winner of --best-of into the working files
+    #[arg(long, requires = "best_of")]
+    merge: bool,
     /// Go on with this folder's latest conversation
     #[arg(short, long = "continue", conflicts_with = "resume")]
     continue_latest: bool,
@@ -140,7 +147,11 @@ async fn run(cli: Cli) -> Result<u8, Error> {
     options.fail_on_subagent = cli.fail_on_subagent;
     let launch = Launch { options, prompt: cli.prompt, resume };
     match cli.command {
-        None if cli.print => print::run(launch, cli.output_format).await,
+        None if cli.print => {
+            let mut best_of = cli.best_of;
+            best_of.iter_mut().for_each(|best_of| best_of.merge = cli.merge);
+            print::run(launch, best_of, cli.output_format).await
+        }
         None => crate::chat::run(launch).await,
         Some(Command::Agents(args)) => agents::run(args).await,
         Some(Command::Plugin(args)) => plugin::run(args).await,

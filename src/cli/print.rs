@@ -8,7 +8,7 @@ use deputize::event::Event;
 use deputize::receipt::{Receipt, Status};
 use deputize::tree::Waits;
 use deputize::workflow::Workflow;
-use deputize::{Conversation, Error, Input, Outcome};
+use deputize::{BestOf, Conversation, Error, Input, Outcome};
 
 use super::follow::follow;
 use super::json;
@@ -57,8 +57,9 @@ impl Format {
     }
 }
 
-pub async fn run(launch: Launch, format: Format) -> Result<u8, Error> {
-    let opened = open(&launch).inspect_err(|error| format.report_error(None, &error.to_string()));
+pub async fn run(launch: Launch, best_of: Option<BestOf>, format: Format) -> Result<u8, Error> {
+    let opened =
+        open(launch, best_of).inspect_err(|error| format.report_error(None, &error.to_string()));
     let (conversation, order, piped) = opened?;
     let resume = format!("deputize -p --resume {}", conversation.id());
     see_through(&conversation, order, Some(piped), format, &resume).await
@@ -143,9 +144,17 @@ pub async fn see_through(
     Ok(code)
 }
 
-fn open(launch: &Launch) -> Result<(Conversation, Order, Piped), Error> {
-    let options = &launch.options;
-    if options.isolation.is_some() && options.agent.is_none() && launch.resume.is_none() {
+fn open(
+    mut launch: Launch,
+    best_of: Option<BestOf>,
+) -> Result<(Conversation, Order, Piped), Error> {
+    let options = &mut launch.options;
+    if let Some(best_of) = &best_of {
+        // The judge sees the code too, so it gets no model that the user has not named for that.
+        if options.model.is_none() && options.main_model.is_none() {
+            options.main_model = best_of.models.first().cloned().flatten();
+        }
+    } else if options.isolation.is_some() && options.agent.is_none() && launch.resume.is_none() {
         return Err(Error::Usage(
             "--isolation needs --agent, such as --agent general-purpose".into(),
         ));
@@ -157,7 +166,15 @@ fn open(launch: &Launch) -> Result<(Conversation, Order, Piped), Error> {
         input.attachments.push(text.clone());
     }
     let (first, rest) = typed.trim().split_once(char::is_whitespace).unwrap_or((typed.trim(), ""));
-    let order = if first == "/compact" {
+    let order = if best_of.is_some() {
+        if typed.trim().is_empty() && input.attachments.is_empty() {
+            return Err(Error::Usage(
+                "--best-of needs a prompt; --continue alone carries an earlier one on".into(),
+            ));
+        }
+        input.best_of = best_of;
+        Order::Prompt(input)
+    } else if first == "/compact" {
         Order::Compact([rest.to_owned(), input.attachments.concat()].join("\n").trim().to_owned())
     } else if launch.prompt.is_some() || !input.attachments.is_empty() {
         Order::Prompt(input)

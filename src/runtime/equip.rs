@@ -89,11 +89,13 @@ impl Supervisor {
         Ok((Arc::new(cx), history))
     }
 
-    /// A workflow is no level. The agents of the user's own stand alone, as a map's items do.
+    /// A workflow is no level. The agents of the user's own stand alone, as a map's items and the
+    /// attempts of a best of several do.
     fn depth(&self) -> usize {
         let Some(parent) = &self.plan.parent else { return 0 };
         let above = parent.handle.start();
         let is_users = above.is_workflow() && above.trigger == Trigger::Manual;
+        let is_users = is_users || self.handle.start().is_attempt();
         parent.depth + usize::from(!self.handle.start().is_workflow() && !is_users)
     }
 

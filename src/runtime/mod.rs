@@ -6,10 +6,10 @@
 mod agent_tools;
 mod attach;
 mod batch;
+mod best_of;
 pub mod builder;
 mod carry_on;
 mod clone;
-#[allow(dead_code, reason = "for workflows")]
 pub(crate) mod command;
 mod conversation;
 mod equip;

@@ -6,7 +6,7 @@ use super::mention::Mentions;
 use super::plan::Plan;
 use super::resume::{self, message_child};
 use super::spawn::spawn;
-use super::{agent_tools, evidence, skills, workflow};
+use super::{agent_tools, best_of, evidence, skills, workflow};
 use crate::acceptance::Acceptance;
 use crate::agent::{Agent, Halt, Report, notes};
 use crate::definition::{Definition, Invocation};
@@ -26,6 +26,9 @@ impl Orders {
             && let Some(report) = workflow::launch::lead(agent, launch).await?
         {
             return Ok(report);
+        }
+        if let Some(wanted) = &cx.run.best_of {
+            return best_of::lead(agent, wanted).await;
         }
         resume::take_up_children(agent).await?;
         if !cx.handle.start().resumed {

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::orders::Orders;
-use super::{clone, workflow};
+use super::{best_of, clone, workflow};
 use crate::acceptance::{Acceptance, Check};
 use crate::definition::{Definition, Invocation, Source};
 use crate::model::ModelClient;
 use crate::permission::{self, Action, Call, Scope};
 use crate::session::{AgentHandle, Budget, Chosen, Context, Run, Session, TimeLimit};
+use crate::types::best_of::Part;
 use crate::types::error::Error;
 use crate::types::event::{EventKind, Recheck, Start};
 use crate::types::message::Prompt;
@@ -114,9 +115,13 @@ impl Plan {
     ) -> Result<Self, Error> {
         let definition = match &start.workflow {
             Some(launch) => workflow::launch::definition(launch),
+            None if let Some(Part::Judge { candidates }) = &start.part => {
+                best_of::judge::definition(candidates)
+            }
             None => find(&parent.run, Some(parent), &start.name).await?,
         };
         let is_the_answer = parent.is_main() && parent.run.direct == 1 && start.call_id.is_none();
+        let is_the_answer = is_the_answer || (start.is_attempt() && parent.run.best_of.is_some());
         let demands =
             if is_the_answer { parent.session.acceptance.clone() } else { Acceptance::default() };
         let plan = Self::new(&parent.run, Some(parent), definition, start, demands)?;
@@ -142,7 +147,10 @@ impl Plan {
             }
             None => definition,
         };
-        let mut chosen = choose_model(run, parent, &definition)?;
+        let mut chosen = match &start.part {
+            Some(Part::Attempt { model: Some(name) }) => run.session.models.for_attempt(name)?,
+            _ => choose_model(run, parent, &definition)?,
+        };
         if let (Some(asked), Some(parent)) = (&start.asked_model, parent) {
             chosen =
                 run.session.models.for_call(asked, chosen, &parent.planned_model, &run.main_model);

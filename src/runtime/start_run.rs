@@ -9,13 +9,14 @@ use super::mention::Mentions;
 use super::orders::{self, Order, Orders};
 use super::plan::{self, Job, Plan};
 use super::spawn::spawn;
-use super::{carry_on, resume, workflow};
+use super::{best_of, carry_on, resume, workflow};
 use crate::acceptance::Acceptance;
 use crate::agent::notes;
 use crate::config::{Hook, HookEvent};
 use crate::definition::{Catalog, Definition};
 use crate::hooks;
 use crate::session::{AgentHandle, Role, Run, Session};
+use crate::types::best_of::BestOf;
 use crate::types::error::Error;
 use crate::types::event::{EventKind, RunStart, Start};
 use crate::types::message::{Image, Prompt};
@@ -35,6 +36,9 @@ pub struct Input {
     pub attachments: Vec<String>,
     /// Pictures that go with it.
     pub images: Vec<Image>,
+    /// Has subagents make several attempts at it, in place of the main agent. The agent, check,
+    /// schema and gate of the options are theirs. See [`Receipt::best_of`] for the result.
+    pub best_of: Option<BestOf>,
     /// The workflow that the text stands for.
     pub(crate) workflow: Option<Arc<Launch>>,
 }
@@ -75,8 +79,13 @@ impl Opening {
 
 /// Starts the main agent, unless something is wrong before any request.
 pub async fn start_run(session: &Arc<Session>, opening: Opening) -> Result<Arc<Run>, Error> {
-    let (catalog, definition, mut mentions) = read_files(session, opening.typed()).await?;
+    let (catalog, mut definition, mut mentions) = read_files(session, opening.typed()).await?;
     let (run, warnings) = new_run(session, &opening, catalog, &definition, &mut mentions)?;
+    if let Some(wanted) = &run.best_of {
+        best_of::prepare(&run, wanted).await?;
+        // The agent of the options makes the attempts.
+        definition = Session::plain_main_definition();
+    }
     let mut plan = plan_main(&run, &opening, definition, &mentions)?;
     plan.warnings.splice(..0, warnings);
 
@@ -135,6 +144,11 @@ fn new_run(
     let mut run = Run::new(session, number, catalog, model);
     run.typed = opening.typed().to_owned();
     run.first = opening.last().map_or(number, RunStart::first);
+    run.best_of = match opening {
+        Opening::Prompt(input, _) => input.best_of.clone(),
+        Opening::Again(..) if carry_on::has_waiting_messages(session) => None,
+        _ => opening.last().and_then(|last| last.best_of.clone()),
+    };
     run.workflow = match opening {
         Opening::Prompt(Input { workflow: Some(launch), .. }, _) => Some(launch.clone()),
         Opening::Prompt(input, _) => workflow::launch::typed(&run, input)?,
@@ -197,7 +211,7 @@ fn plan_main(
     let mut start = Start {
         description: one_line(task, 120),
         reason: "the user's prompt".into(),
-        worktree: session.options.isolation.is_some(),
+        worktree: session.options.isolation.is_some() && run.best_of.is_none(),
         ..Start::default()
     };
     let mut mail = Vec::new();
@@ -264,7 +278,9 @@ fn note_run(run: &Run) -> Arc<RunStart> {
         takes_up: (run.first != run.number).then_some(run.first),
         direct: run.direct,
         workflow: run.workflow.clone(),
-        attached: (!run.mentioned.is_empty()).then(|| run.attached.clone()),
+        best_of: run.best_of.clone(),
+        attached: (!run.mentioned.is_empty() || run.best_of.is_some())
+            .then(|| run.attached.clone()),
         options: options.into_stored(),
     });
     *session.last_run.lock() = Some(start.clone());

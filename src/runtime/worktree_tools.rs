@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::agent_tools::child;
 use super::merging::Merger;
-use super::worktrees::{merged_files, owner_of};
+use super::worktrees::{merged_files, owner_of, visible_diff};
 use crate::permission::Action;
 use crate::session::{AgentHandle, Context};
 use crate::tool::{Builtin, Fault, Job, Order, Output};
@@ -124,14 +124,7 @@ impl Builtin for Worktree {
             worktrees.discard(&branch).await.map_err(|error| error.to_string())?;
             return Ok(format!("Discarded {branch}.").into());
         }
-        let root = &cx.services.places.root;
-        let hidden: Vec<_> =
-            files.into_iter().filter(|it| cx.session.hides(&root.join(it))).collect();
-        let patch = worktrees.diff_without(&branch, &hidden).await;
-        let mut text = patch.map_err(|error| error.to_string())?;
-        if !hidden.is_empty() {
-            text += &format!("Left out by a deny rule: {}", hidden.join(", "));
-        }
-        Ok(text.into())
+        let diff = visible_diff(&cx.session, &branch, &Vec::from_iter(files)).await;
+        Ok(diff.map_err(|error| error.to_string())?.into())
     }
 }

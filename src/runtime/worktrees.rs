@@ -136,6 +136,22 @@ pub fn merged_files(merged: Merge, branch: &str) -> Result<Vec<String>, Error> {
     Err(Error::failed(format!("nothing was changed, since {why} The work stays on {branch}")))
 }
 
+/// The change on `branch`, less those of its `files` that agents must not read.
+pub async fn visible_diff(
+    session: &Session,
+    branch: &str,
+    files: &[String],
+) -> Result<String, Error> {
+    let services = &session.services;
+    let mut hidden = files.to_vec();
+    hidden.retain(|file| session.hides(&services.places.root.join(file)));
+    let mut text = services.worktrees.diff_without(branch, &hidden).await?;
+    if !hidden.is_empty() {
+        text += &format!("Left out by a deny rule: {}", hidden.join(", "));
+    }
+    Ok(text)
+}
+
 pub fn new_edits() -> Arc<Edits> {
     Arc::new(Edits::new(files::content))
 }

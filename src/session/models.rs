@@ -95,6 +95,16 @@ impl ModelChooser {
         Ok(Chosen::new(self.models.resolve(name, None).map_err(Error::usage)?, source))
     }
 
+    /// A model that `--best-of` names.
+    pub fn for_attempt(&self, name: &str) -> Result<Chosen, Error> {
+        if let Some((forced, ModelSource::Env)) = &self.forced {
+            return Err(Error::usage(format!(
+                "DEPUTIZE_MODEL or CLAUDE_MODEL holds every agent to {forced}; unset it to compare models"
+            )));
+        }
+        self.named(name, ModelSource::Flag).map_err(|why| Error::usage(format!("--best-of: {why}")))
+    }
+
     /// Switches the main agent's model, for `/model`.
     pub fn set_main(&self, name: &str) -> Result<(), Error> {
         if let Some((forced, ModelSource::Env)) = &self.forced {

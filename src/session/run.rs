@@ -12,6 +12,7 @@ use super::availability::Providers;
 use super::{Budget, Session, Setup, TimeLimit};
 use crate::definition::{Catalog, Definition, Instructions, Invocation, Level, Skills};
 use crate::model::ModelClient;
+use crate::types::best_of::BestOf;
 use crate::types::error::Error;
 use crate::types::message::Prompt;
 use crate::types::receipt::Receipt;
@@ -36,6 +37,8 @@ pub struct Run {
     pub direct: usize,
     /// The workflow that the user called, which runs in the main agent's stead.
     pub workflow: Option<Arc<Launch>>,
+    /// The attempts that the user asked for, which do so too.
+    pub best_of: Option<BestOf>,
 
     // The files that users edit, as they were when it began.
     pub catalog: Catalog,
@@ -94,6 +97,7 @@ impl Run {
             mentioned: Vec::new(),
             direct: 0,
             workflow: None,
+            best_of: None,
             catalog,
             instructions: Instructions::load_without(
                 places,

@@ -50,11 +50,15 @@ impl Session {
         self.run_count.fetch_add(1, Ordering::Relaxed) + 1
     }
 
+    pub fn plain_main_definition() -> Arc<Definition> {
+        Arc::new(Definition::new(MAIN, "", MAIN_PROMPT))
+    }
+
     /// The built-in main agent, or the one that `--agent` names.
     pub fn main_definition(&self, catalog: Option<&Catalog>) -> Result<Arc<Definition>, Error> {
         let from_settings = self.services.config.preferences.agent.as_ref();
         let Some(name) = self.options.agent.as_ref().or(from_settings) else {
-            return Ok(Arc::new(Definition::new(MAIN, "", MAIN_PROMPT)));
+            return Ok(Self::plain_main_definition());
         };
         let found = match catalog {
             Some(catalog) => catalog.find(name),

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use crate::types::best_of::{BestOf, Choice, Part};
 use crate::types::message::{Message, Prompt, ToolCall, Usage};
 use crate::types::receipt::{
     Check, CommandRun, Denial, ModelSource, Receipt, Status, Trigger, WorktreeRef,
@@ -126,6 +127,9 @@ pub enum EventKind {
     /// A call of its script has had its result.
     #[doc(hidden)]
     Answered(Arc<Answered>),
+    /// Its attempts at the prompt have been compared.
+    #[doc(hidden)]
+    Chose(Arc<Choice>),
 }
 
 impl EventKind {
@@ -153,6 +157,9 @@ pub struct RunStart {
     /// The workflow that runs in the main agent's stead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) workflow: Option<Arc<Launch>>,
+    /// The attempts that are made in the main agent's stead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) best_of: Option<BestOf>,
     /// The options that it ran with, for carrying it on.
     pub(crate) options: serde_json::Value,
 }
@@ -215,6 +222,9 @@ pub struct Start {
     /// It had ended so, and runs only because the user wrote to an agent below it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) relays: Option<Status>,
+    /// What it is in a best of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) part: Option<Part>,
     /// It had completed, and goes on only to repair a change that does not merge. These checks are
     /// then all that it must meet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -234,6 +244,10 @@ impl Start {
     /// Whether it is a workflow: it runs a script, and asks no model.
     pub fn is_workflow(&self) -> bool {
         self.workflow.is_some()
+    }
+
+    pub(crate) fn is_attempt(&self) -> bool {
+        matches!(self.part, Some(Part::Attempt { .. }))
     }
 
     pub(crate) fn is_trusted_workflow(&self) -> bool {

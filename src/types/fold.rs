@@ -61,6 +61,7 @@ impl Receipt {
                     self.worktree = None;
                 }
             }
+            EventKind::Chose(choice) => self.best_of = Some(choice.clone()),
             EventKind::NotKept(work) => push_new(&mut self.not_kept, work),
             EventKind::Finished(receipt) => {
                 let worktree_commands = self.worktree_commands.take();

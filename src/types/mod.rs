@@ -1,5 +1,6 @@
 //! The words that every layer shares. They have no effects.
 
+pub mod best_of;
 pub mod error;
 pub mod event;
 mod fold;

@@ -1,10 +1,12 @@
 //! Receipts: what each agent did, folded from its events and not from what its model says.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::types::best_of::Choice;
 use crate::types::message::Usage;
 use crate::util::text::one_line;
 
@@ -64,6 +66,9 @@ pub struct Receipt {
     /// Its report as JSON, if a schema asked for that and it matched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub structured_output: Option<Value>,
+    /// How its attempts came out, if it is the main agent of a best of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_of: Option<Arc<Choice>>,
     /// The number of the run that it belongs to.
     #[serde(skip)]
     pub(crate) run: u32,

@@ -67,6 +67,9 @@ impl Repository {
             }
         };
         private::take_back(self, slot, &record).await?;
+        if self.is_outdone(slot, &record).await? {
+            return self.retire(slot, Stage::Partial, turn).await;
+        }
         let spent = match self.git.resolve(&slot.reference()).await? {
             None if slot.path().exists() => false,
             None => return self.retire(slot, Stage::Partial, turn).await,

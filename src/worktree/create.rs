@@ -36,6 +36,7 @@ pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
         before_setup: None,
         moving_to: None,
         conflicted: None,
+        defeat: None,
         project: repository.project.clone(),
         common: repository.common.clone(),
         git_dir: PathBuf::new(),

@@ -28,6 +28,7 @@ mod queue;
 mod rebase;
 mod record;
 mod review;
+mod rivals;
 mod submodules;
 #[cfg(test)]
 mod tests;
@@ -183,7 +184,8 @@ impl Worktrees {
                 find(repository, branch, &[Stage::Partial, Stage::Ready, Stage::Merged])?;
             let _claim = claim(&slot, &turn)?;
             merge::recover(&checkout, &slot.journal()).await?;
-            repository.retire(&slot, Stage::Partial, &turn).await
+            repository.retire(&slot, Stage::Partial, &turn).await?;
+            repository.remove_losers(&slot, &turn).await
         })
         .await
     }

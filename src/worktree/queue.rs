@@ -302,6 +302,8 @@ async fn apply(target: &Checkout, waiting: &Waiting, options: &MergeOptions) -> 
             slot.note_merged_files(files)?;
             let removed = repository.retire(slot, Stage::Merged, &turn).await;
             removed.context("the change is merged, but its worktree is not removed")?;
+            // The next sweep tries again.
+            let _ = repository.remove_losers(slot, &turn).await;
         }
         (Merge::Applied(_), None) => {
             repository.git.bytes(&["update-ref", "-d", &change.journal]).await?;

@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::rebase::Conflicted;
+use super::rivals::Defeat;
 use crate::util::disk;
 use crate::util::text;
 
@@ -66,6 +67,9 @@ pub struct Record {
     /// What its last move onto newer files left for its agent to resolve.
     #[serde(default)]
     pub conflicted: Option<Conflicted>,
+    /// Set if it is an attempt that has lost to another.
+    #[serde(default)]
+    pub defeat: Option<Defeat>,
     /// The user's checkout.
     pub project: PathBuf,
     /// The git directory that all checkouts of the repository share.

@@ -1,5 +1,6 @@
 //! Agents that work in a git worktree: what they start with, what they leave, and merging it.
 
+mod best_of;
 mod merging;
 mod repairing;
 mod resuming;

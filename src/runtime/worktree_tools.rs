@@ -29,10 +29,7 @@ impl Left {
         let child = child(cx, id)?;
         let owner = owner_of(&cx.session, &child.id).map_err(|error| error.to_string())?;
         let mut files = BTreeSet::new();
-        for other in cx.handle.children() {
-            if other.id != owner.id && other.start().host.as_ref() != Some(&owner.id) {
-                continue;
-            }
+        for other in writers(cx, &owner) {
             // A repair sends no report, and a merge waits for it.
             if other.is_running() && other.before_repair().is_none() {
                 return Err(format!("{} is still running. Wait for its report.", other.id).into());
@@ -43,6 +40,17 @@ impl Left {
         let branch = worktree.ok_or_else(|| format!("{} left no worktree.", owner.id))?.branch;
         Ok(Self { owner, branch, files })
     }
+}
+
+/// Those of the children of `cx` that may change the worktree of `owner`.
+pub fn writers(cx: &Context, owner: &AgentHandle) -> Vec<Arc<AgentHandle>> {
+    let only_reads = |name: &str| cx.run.catalog.get(name).is_some_and(|it| it.read_only);
+    let mut agents = cx.handle.children();
+    agents.retain(|agent| {
+        let start = agent.start();
+        agent.id == owner.id || (start.host.as_ref() == Some(&owner.id) && !only_reads(&start.name))
+    });
+    agents
 }
 
 pub struct MergeWorktree;

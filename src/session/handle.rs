@@ -76,7 +76,11 @@ impl State {
                 }
                 if !start.resumed {
                     self.relays = start.relays;
-                    self.before_repair = start.repair.as_ref().map(|_| self.receipt.clone().into());
+                    if start.repair.is_none() {
+                        self.before_repair = None;
+                    } else if self.receipt.status == Status::Completed {
+                        self.before_repair = Some(Arc::new(self.receipt.clone()));
+                    }
                 }
                 self.start = Some(start.clone());
                 self.is_stopped = false;

@@ -10,7 +10,7 @@ use crate::baseline::quote;
 use crate::policy::gate;
 use crate::runtime::command::{run_command, show_result};
 use crate::runtime::merging::Merger;
-use crate::runtime::worktree_tools::MergeWorktree;
+use crate::runtime::worktree_tools::{MergeWorktree, writers};
 use crate::runtime::worktrees::owner_of;
 use crate::session::Context;
 use crate::tool::{Builtin, Output};
@@ -85,6 +85,10 @@ pub async fn sh(cx: &Arc<Context>, command: String, host: Option<Host>) -> Resul
 /// It passes the gate as a MergeWorktree call.
 pub async fn merge(cx: &Arc<Context>, of: Host) -> Result<Value, String> {
     let owner = owner_of(&cx.session, &of.id).map_err(|error| error.to_string())?;
+    // The rules must see every file that it will have.
+    for writer in writers(cx, &owner) {
+        writer.ended().await;
+    }
     if owner.read(|receipt| receipt.worktree.is_none()) {
         return Ok(json!({"status": "merged", "files": []}));
     }

@@ -54,3 +54,33 @@ fn a_merge_heeds_the_rules_and_the_mode() {
     assert_has(run(&project, &model, &[]).exits(1).stderr, "ask rule");
     assert!(!project.exists("a"));
 }
+
+#[test]
+fn a_repair_that_is_killed_goes_on_and_the_script_sees_the_same_receipts() {
+    let body = "
+        const add = word => delegate(`echo ${word} >> list`, {isolation: 'worktree', check: 'true'})
+        const all = await pipeline(['a', 'b', 'c'], add)
+        return [all.map(it => it.report), await pipeline(all, merge)]";
+    let project = with_script(body);
+    project.write("list", "start\n").commit("A list");
+    let repairing = |repair: Reply| {
+        Server::new(move |request| match request.turn {
+            0 => Reply::bash(brief(request)),
+            1 => Reply::text("done"),
+            2 => repair.clone(),
+            _ => Reply::text("repaired"),
+        })
+    };
+    let stuck = repairing(Reply::never());
+    let running = project.deputize(&stuck).spawn(&RUN);
+    stuck.wait_for(|requests| requests.iter().any(|request| request.turn == 2));
+    running.kill();
+
+    let model = repairing(Reply::bash("sed -i -E '/^[<=>]{7}/d' list"));
+    let result = run(&project, &model, &["--continue"]).success().json();
+
+    let merged = json!({"status": "merged", "files": ["list"]});
+    assert_eq!(result["structured_output"], json!([vec!["done"; 3], vec![merged; 3]]));
+    assert_eq!(project.sh("sort list"), "a\nb\nc\nstart");
+    assert_eq!(model.requests().len(), 4);
+}

@@ -21,7 +21,9 @@ fn contestants(verdict: Reply) -> Server {
     Server::new(move |request| match (request.turn, &*request.model) {
         _ if is_judge(request) => verdict.clone(),
         (0, "plain") => Reply::bash("echo right > answer"),
-        (0, "wordy") => Reply::bash("echo right, at length > answer; echo KEY > secret"),
+        (0, "wordy") => Reply::bash(
+            r#"echo right, at length > answer; python3 -c 'open("se" + "cret", "w").write("KEY")'"#,
+        ),
         (0, "cheat") => Reply::bash("echo right > answer; rm tests/test_other.py"),
         (0, "wrong") => Reply::bash("echo still wrong > answer"),
         (_, model) => Reply::text(format!("Report of {model}")),

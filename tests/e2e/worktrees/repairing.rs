@@ -92,7 +92,8 @@ fn changes_that_fail_together_are_repaired_under_the_same_check() {
 #[test]
 fn a_repair_cannot_bring_a_file_past_the_rules() {
     let (project, calls) = two_appenders();
-    let model = merging(calls, Reply::bash(&format!("{KEEP_BOTH}; sed -i s/old/new/ oth*")));
+    let unseen = r#"python3 -c 'open("ot" + "her", "w")'"#;
+    let model = merging(calls, Reply::bash(&format!("{KEEP_BOTH}; {unseen}")));
 
     let denied = ["--disallowedTools", "Edit(./other)"];
     project.deputize(&model).args(&ACCEPT_EDITS).args(&denied).ask("Go").success();

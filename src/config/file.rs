@@ -68,8 +68,7 @@ pub(super) struct SearchSettings {
 }
 
 /// How a provider is spoken to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Anthropic,
     Chat,
@@ -77,11 +76,37 @@ pub enum Protocol {
     Ollama,
 }
 
+/// What `protocol` may say: one that is spoken over HTTP, or to a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProviderProtocol {
+    Anthropic,
+    Chat,
+    Responses,
+    Ollama,
+    Acp,
+}
+
+impl ProviderSettings {
+    pub fn http_protocol(&self) -> Option<Protocol> {
+        match self.protocol? {
+            ProviderProtocol::Anthropic => Some(Protocol::Anthropic),
+            ProviderProtocol::Chat => Some(Protocol::Chat),
+            ProviderProtocol::Responses => Some(Protocol::Responses),
+            ProviderProtocol::Ollama => Some(Protocol::Ollama),
+            ProviderProtocol::Acp => None,
+        }
+    }
+}
+
 /// A new provider, or changes to a built-in one.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderSettings {
-    pub protocol: Option<Protocol>,
+    pub protocol: Option<ProviderProtocol>,
+    /// For a program: how it is started, and where a confined one keeps its own files.
+    pub command: Option<Vec<String>>,
+    pub state: Vec<String>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     /// A shell command that prints the key.

@@ -23,7 +23,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 pub use claude::save_allow_rules;
-pub use file::{ModelSettings, Protocol, ProviderSettings, Tier};
+pub use file::{ModelSettings, Protocol, ProviderProtocol, ProviderSettings, Tier};
 pub use hook_handler::Handler;
 pub use hooks::{Hook, HookError, HookEvent, Rewake, parse_hooks};
 pub use json::{json_or_file, parse_json};

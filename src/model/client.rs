@@ -28,6 +28,8 @@ pub struct ModelClient {
     pub(super) model: Arc<dyn Model>,
     /// The provider's `max_parallel`, shared by its models.
     pub(super) queue: Option<Arc<Semaphore>>,
+    /// For a program, its `max_parallel` counts agents at work and not requests.
+    pub processes: Option<Arc<Semaphore>>,
     /// How many requests its provider has answered, for any model.
     pub(super) successes: Arc<AtomicU64>,
     pub max_retries: usize,
@@ -45,6 +47,7 @@ impl ModelClient {
             stated_rate: StatedRate::default(),
             model,
             queue: None,
+            processes: None,
             successes: Arc::default(),
             max_retries: 8,
             throttle: Throttle::default(),
@@ -106,6 +109,7 @@ impl<'a> Request<'a> {
             max_output_tokens,
             progress: &|_| {},
             web_search: false,
+            host: None,
         }
     }
 }

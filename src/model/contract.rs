@@ -30,6 +30,8 @@ pub struct Request<'a> {
     pub progress: &'a (dyn Fn(Progress<'_>) + Sync),
     /// Offer the provider's own web search.
     pub(crate) web_search: bool,
+    /// The agent that asks, which keeps a program's process between its requests.
+    pub(crate) host: Option<&'a dyn super::Host>,
 }
 
 /// What a model reports while it works.

@@ -9,6 +9,7 @@ mod facts;
 mod key;
 #[cfg(feature = "local")]
 mod local;
+mod program;
 mod provider;
 mod registry;
 mod throttle;
@@ -17,5 +18,7 @@ mod wire;
 pub(crate) use client::{LONGEST_PAUSE, ModelClient, Retries};
 pub use contract::{Model, ModelError, Progress, Reply, Request, Stop};
 pub(crate) use estimate::{BYTES_A_TOKEN, tokens_in};
+pub use program::ProgramInfo;
+pub(crate) use program::{Host, Seat};
 pub use provider::ProviderInfo;
 pub(crate) use registry::{Models, Unresolved};

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::key::KeyCommand;
+use super::program::is_program;
 use crate::config::{Config, Protocol, ProviderSettings};
 use crate::types::error::Error;
 use crate::util::environment::Environment;
@@ -117,8 +118,18 @@ impl Provider {
     pub fn all(config: &Config, home: &Path) -> Result<Vec<Self>, Error> {
         let mut providers = Self::built_in(&config.env);
         for (name, settings) in &config.providers {
+            if is_program(name, settings) {
+                providers.retain(|provider| provider.name != *name);
+                continue;
+            }
+            if settings.command.is_some() || !settings.state.is_empty() {
+                return Err(Error::usage(format!(
+                    "[providers.{name}] in config.toml needs `protocol = \"acp\"` to be a program"
+                )));
+            }
             if !providers.iter().any(|provider| provider.name == *name) {
-                let (Some(protocol), Some(url)) = (settings.protocol, &settings.base_url) else {
+                let (Some(protocol), Some(url)) = (settings.http_protocol(), &settings.base_url)
+                else {
                     return Err(Error::usage(format!(
                         "[providers.{name}] in config.toml needs `base_url` and `protocol` \
                          (\"chat\", \"responses\", \"anthropic\" or \"ollama\")"
@@ -146,10 +157,10 @@ impl Provider {
 
     fn apply(&mut self, settings: ProviderSettings) {
         self.is_protocol_open &= settings.protocol.is_none();
+        self.protocol = settings.http_protocol().unwrap_or(self.protocol);
         self.headers.extend(settings.headers);
         self.ca_file = settings.ca_file;
         self.proxy = settings.proxy;
-        self.protocol = settings.protocol.unwrap_or(self.protocol);
         self.base_url = settings.base_url.unwrap_or(std::mem::take(&mut self.base_url));
         self.key_variable = settings.api_key_env.or(self.key_variable.take());
         self.max_parallel = settings.max_parallel.map(NonZeroUsize::get).or(self.max_parallel);

@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::catalog::{self, Catalog};
 use super::facts::{self, Facts};
+use super::program::{CLAUDE_CODE, Driven, Program, ProgramInfo};
 use super::provider::{Provider, ProviderInfo};
 use super::wire::Remote;
 use super::{Model, ModelClient};
@@ -21,10 +22,11 @@ use crate::util::secrets::Secrets;
 const NO_PROVIDER: &str = "no model is set up. Choose one:
   a hosted model    set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY,
                     or run `deputize login`
+  a coding agent    --model claude-code, codex or opencode, under its own sign-in
   Ollama            --model ollama/NAME
   the embedded one  --model local (small; downloads 6.2 GB on first use)";
 
-const KEY_VARIABLES: [&str; 6] = [
+pub const KEY_VARIABLES: [&str; 6] = [
     "ANTHROPIC_CUSTOM_HEADERS",
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -52,6 +54,7 @@ struct Service {
 /// Every model that this process can reach. Agents on one model share its queue and its pauses.
 pub struct Models {
     services: Vec<Service>,
+    programs: Vec<Arc<Program>>,
     custom: BTreeMap<String, Arc<dyn Model>>,
     tiers: BTreeMap<Tier, String>,
     /// Which of Anthropic's models each tier is, where Claude Code's variables say.
@@ -97,6 +100,7 @@ impl Models {
             |(tier, id): (&Tier, &String)| (*tier, format!("anthropic/{}", plain_id(id)));
         Ok(Self {
             services: Provider::all(config, &places.home)?.into_iter().map(service).collect(),
+            programs: Program::all(config, places)?.into_iter().map(Arc::new).collect(),
             custom,
             tiers: config.tiers.clone(),
             claude_tiers: config.preferences.tiers.iter().map(of_anthropic).collect(),
@@ -113,6 +117,20 @@ impl Models {
 
     pub fn providers(&self) -> Vec<ProviderInfo> {
         self.each_provider().map(Provider::info).collect()
+    }
+
+    pub fn programs(&self) -> Vec<ProgramInfo> {
+        self.programs.iter().map(|program| program.info()).collect()
+    }
+
+    /// The program that `name` is, alone or as `program/id`, and that id.
+    fn program<'a>(&self, name: &'a str) -> Option<(&Arc<Program>, Option<&'a str>)> {
+        let (start, id) = name.split_once('/').map_or((name, None), |(it, id)| (it, Some(id)));
+        Some((self.programs.iter().find(|program| program.name == start)?, id))
+    }
+
+    pub fn is_program(&self, name: &str) -> bool {
+        self.program(name).is_some()
     }
 
     pub fn secrets(&self, config: &Config) -> Secrets {
@@ -135,7 +153,8 @@ impl Models {
     }
 
     fn unknown_provider(&self, name: &str) -> Unresolved {
-        let known: Vec<&str> = self.each_provider().map(|provider| &*provider.name).collect();
+        let mut known: Vec<&str> = self.each_provider().map(|provider| &*provider.name).collect();
+        known.extend(self.programs.iter().map(|program| &*program.name));
         Unresolved::UnknownProvider(format!(
             "there is no provider `{name}`. Use one of {}, or add [providers.{name}] to config.toml",
             known.join(", ")
@@ -197,6 +216,9 @@ impl Models {
         main: &ModelClient,
     ) -> Option<Result<Arc<ModelClient>, Unresolved>> {
         let is_set = self.tiers.contains_key(&tier(name)?);
+        if !is_set && parent.provider == CLAUDE_CODE && self.is_program(CLAUDE_CODE) {
+            return Some(self.resolve(&format!("{CLAUDE_CODE}/{}", name.to_lowercase()), None));
+        }
         let is_parents =
             parent.provider == "anthropic" && parent.name.contains(&name.to_lowercase());
         let is_offered = is_set || (main.provider == "anthropic" && !is_parents);
@@ -250,12 +272,18 @@ impl Models {
         if name == "local" {
             return self.local();
         }
+        if let Some((program, id)) = self.program(name) {
+            return self.driven(program, id);
+        }
         let (provider, id) = match (Self::split(name), provider) {
             (Some(named), _) => named,
             (None, Some(provider)) => (provider, name),
             (None, None) => (self.first_with_key()?.0, name),
         };
-        self.remote(provider, id)
+        match self.program(provider) {
+            Some((program, _)) => self.driven(program, Some(id)),
+            None => self.remote(provider, id),
+        }
     }
 
     /// The provider that a name states or implies, and the id there.
@@ -305,6 +333,32 @@ impl Models {
                 searches: provider.default_model.is_some() && provider.protocol != Protocol::Chat,
                 states_cost: provider.name == "openrouter",
                 ..ModelClient::new(&name, &provider.name, model, facts)
+            }
+        }))
+    }
+
+    fn driven(
+        &self,
+        program: &Arc<Program>,
+        id: Option<&str>,
+    ) -> Result<Arc<ModelClient>, Unresolved> {
+        program.check().map_err(Unresolved::NotSetUp)?;
+        let id = id.filter(|id| !id.is_empty()).map(str::to_owned);
+        let name = id.as_ref().map_or(program.name.clone(), |id| format!("{}/{id}", program.name));
+        Ok(self.made(&name, || {
+            let assumed = ModelSettings {
+                context_window: program.context_window().and_then(NonZeroU64::new),
+                max_output_tokens: NonZeroU64::new(32_000),
+                images: Some(true),
+                ..ModelSettings::default()
+            };
+            let facts = self.facts(&name, ModelSettings::default(), assumed);
+            let model = Arc::new(Driven { program: program.clone(), id, name: name.clone() });
+            ModelClient {
+                processes: Some(program.processes.clone()),
+                successes: program.successes.clone(),
+                max_retries: program.max_retries,
+                ..ModelClient::new(&name, &program.name, model, facts)
             }
         }))
     }

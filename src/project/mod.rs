@@ -23,7 +23,7 @@ pub use crate::store::ConversationInfo;
 
 use crate::config::{Config, Places};
 use crate::definition::{Catalog, Skills};
-use crate::model::{Models, ProviderInfo};
+use crate::model::{Models, ProgramInfo, ProviderInfo};
 use crate::plugin::Plugins;
 use crate::shell::MergeTester;
 use crate::types::error::Error;
@@ -77,6 +77,11 @@ impl Project {
     /// The built-in and configured providers.
     pub fn providers(&self) -> Vec<ProviderInfo> {
         self.models.providers()
+    }
+
+    /// The coding agents that can be the model, installed or not. None is started for this.
+    pub fn programs(&self) -> Vec<ProgramInfo> {
+        self.models.programs()
     }
 
     /// Tests a key against its provider and, if it works, saves it. Returns the file.

@@ -181,6 +181,10 @@ impl Supervisor {
             do_job(&mut self.plan.job, agent).await
         };
         let ending = guard(&cx.stop, cx.time_limit.as_ref(), work).await;
+        // The main agent's program stays for the next prompt.
+        if ending.is_err() || !cx.is_main() {
+            cx.handle.seat.clear();
+        }
 
         await_children(&cx).await;
         let ending = self.unless_interrupted(ending);

@@ -34,7 +34,7 @@ pub use policy::all_but;
 use seatbelt::Kernel;
 #[cfg(not(target_os = "linux"))]
 pub use seatbelt::Loopback;
-pub use usual::{credential_paths, submodule_git_paths};
+pub use usual::{credential_paths, sign_in_paths, submodule_git_paths};
 
 use crate::config::{Config, Places, private_folder};
 use crate::util::path::rebase_text;
@@ -122,6 +122,8 @@ pub struct Spec {
     pub readable: Vec<PathBuf>,
     /// Paths that cannot be read, besides [`credential_paths`].
     pub unreadable: Vec<PathBuf>,
+    /// The folders of the confined program itself. Its own sign-in there is not hidden from it.
+    pub own_state: Vec<PathBuf>,
     /// Unix sockets that can be reached.
     pub sockets: Vec<PathBuf>,
 }

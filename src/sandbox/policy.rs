@@ -261,7 +261,9 @@ impl Policy {
 
     fn hide(&mut self, spec: &Spec) {
         let needed = [&self.writable[..], self.throwaway.as_slice()].concat();
-        for path in spec.unreadable.iter().chain(&usual::credential_paths(&spec.home)) {
+        let mut credentials = usual::credential_paths(&spec.home);
+        credentials.retain(|path| !within(path, &spec.own_state));
+        for path in spec.unreadable.iter().chain(&credentials) {
             let path = resolve(path);
             let inside = |kept: &&PathBuf| kept.starts_with(&path) && **kept != path;
             let kept: Vec<_> = needed.iter().filter(inside).cloned().collect();

@@ -14,8 +14,6 @@ const CREDENTIALS: &[&str] = &[
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".claude.json",
-    ".claude/.credentials.json",
-    ".codex/auth.json",
     ".conan2/credentials.json",
     ".config/gcloud",
     ".config/gh/hosts.yml",
@@ -23,7 +21,6 @@ const CREDENTIALS: &[&str] = &[
     ".config/github-copilot",
     ".docker/config.json",
     ".gem/credentials",
-    ".gemini/oauth_creds.json",
     ".git-credentials",
     ".gnupg",
     ".hex/hex.config",
@@ -32,7 +29,6 @@ const CREDENTIALS: &[&str] = &[
     ".kube",
     ".local/share/gem/credentials",
     ".local/share/keyrings",
-    ".local/share/opencode/auth.json",
     ".local/share/uv/credentials",
     ".m2/settings-security.xml",
     ".netrc",
@@ -48,9 +44,26 @@ const CREDENTIALS: &[&str] = &[
     "Library/Keychains",
 ];
 
+/// Other coding agents' sign-ins: the variable that moves one, its usual folder, and its name there.
+const SIGN_INS: [(&str, &str, &str); 4] = [
+    ("CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"),
+    ("CODEX_HOME", ".codex", "auth.json"),
+    ("GEMINI_CLI_HOME", "", ".gemini/oauth_creds.json"),
+    ("XDG_DATA_HOME", ".local/share", "opencode/auth.json"),
+];
+
+/// The files in which other coding agents keep their sign-ins. They need not exist.
+pub fn sign_in_paths(home: &Path) -> Vec<PathBuf> {
+    let places = SIGN_INS.into_iter().flat_map(|(variable, usual, name)| {
+        folder_in(variable).into_iter().chain([home.join(usual)]).map(move |it| it.join(name))
+    });
+    places.collect()
+}
+
 /// The usual credential files and folders of the user whose home this is. They need not exist.
 pub fn credential_paths(home: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = CREDENTIALS.iter().map(|path| home.join(path)).collect();
+    paths.extend(sign_in_paths(home));
     if let Some(cargo) = folder_in("CARGO_HOME") {
         paths.extend([cargo.join("credentials"), cargo.join("credentials.toml")]);
     }

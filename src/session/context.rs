@@ -205,11 +205,12 @@ impl Context {
         })
     }
 
-    /// Files that no rule lets it read: our keys and store, and for a confined agent the usual
-    /// credentials.
+    /// Files that no rule lets it read: our keys and store, other coding agents' sign-ins, and for
+    /// a confined agent the usual credentials.
     fn secret_paths(&self, confined: bool) -> Vec<PathBuf> {
         let places = &self.services.places;
-        let mut paths = if confined { sandbox::credential_paths(&places.home) } else { Vec::new() };
+        let usual = if confined { sandbox::credential_paths } else { sandbox::sign_in_paths };
+        let mut paths = usual(&places.home);
         paths.extend(crate::store::files_of(&places.data));
         paths.extend(places.credential_files());
         paths

@@ -11,6 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::Context;
 use super::mailbox::Awaited;
 use crate::journal::Journal;
+use crate::model::Seat;
 use crate::types::event::{Activity, Event, EventKind, Mail, Start};
 use crate::types::message::PromptKind;
 use crate::types::receipt::{Receipt, Status};
@@ -30,6 +31,8 @@ pub struct AgentHandle {
     pub context: Mutex<Weak<Context>>,
     /// The position in the store up to which the transcript for hooks is written.
     pub transcribed: tokio::sync::Mutex<i64>,
+    /// The process of the program that is its model.
+    pub seat: Seat,
 }
 
 /// The fold of an agent's events, and what it has under way in this process.
@@ -127,6 +130,7 @@ impl AgentHandle {
             children: Mutex::default(),
             door: Mutex::default(),
             context: Mutex::default(),
+            seat: Seat::default(),
             transcribed: tokio::sync::Mutex::default(),
         })
     }

@@ -11,6 +11,7 @@ mod context;
 mod fallback;
 mod handle;
 mod hook_state;
+mod host;
 mod mailbox;
 mod models;
 mod questions;

@@ -238,8 +238,9 @@ impl ModelChooser {
     ) -> Result<Arc<ModelClient>, Unresolved> {
         let name = Models::id_of_label(name).unwrap_or(name.to_owned());
         // Another product's bare id is one of that product's service, which is not ours.
-        let is_ours =
-            matches!(format, Format::Deputize | Format::Claude) || Models::split(&name).is_some();
+        // And to OpenCode, `opencode/id` is its hosted service and no program to start.
+        let is_ours = matches!(format, Format::Deputize | Format::Claude)
+            || (Models::split(&name).is_some() && !self.models.is_program(&name));
         if name.contains(char::is_whitespace) || !is_ours {
             return Err(Unresolved::NotSetUp(
                 "no provider is known for that name; write it as provider/id".into(),

@@ -110,6 +110,10 @@ impl Context {
         request: Request<'_>,
         activity: Option<&Activity>,
     ) -> Result<Option<Result<Reply, ModelError>>, Unanswered> {
+        // First, since those at work may need the budget that this would reserve.
+        if let Some(processes) = &model.processes {
+            self.slot.take_process(processes, &self.handle).await;
+        }
         let forecast = self.forecast(model, &request);
         let reservation = self.reserve(forecast.as_ref()).await?;
         if let Some(activity) = activity {
@@ -125,7 +129,8 @@ impl Context {
         }
         let meter = Meter { cx: self, model, request, reservation, so_far: Mutex::default() };
         let progress = |progress: Progress<'_>| meter.follow(progress);
-        let result = turn.respond(Request { progress: &progress, ..request }).await;
+        let result =
+            turn.respond(Request { progress: &progress, host: Some(self), ..request }).await;
         Ok(Some(result.map(|reply| meter.settle(reply))))
     }
 

@@ -18,6 +18,8 @@ pub struct Slot {
     /// Its place in the queue, until it first waits there.
     ticket: Mutex<Option<BoxFuture<'static, Option<OwnedSemaphorePermit>>>>,
     permit: Mutex<Option<OwnedSemaphorePermit>>,
+    /// Its place among the agents on one program, if its model is one.
+    process: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Slot {
@@ -49,8 +51,23 @@ impl Slot {
         *self.permit.lock() = permit;
     }
 
+    /// Waits until the program of `processes` may work for one more agent.
+    pub async fn take_process(&self, processes: &Arc<Semaphore>, agent: &AgentHandle) {
+        let is_held = |held: &OwnedSemaphorePermit| Arc::ptr_eq(held.semaphore(), processes);
+        if self.queue.is_none() || self.process.lock().as_ref().is_some_and(is_held) {
+            return;
+        }
+        *self.process.lock() = None;
+        if processes.available_permits() == 0 {
+            agent.activity(Activity::Queued);
+        }
+        let permit = processes.clone().acquire_owned().await.ok();
+        *self.process.lock() = permit;
+    }
+
     /// Gives the place up while the agent waits for others, who may need it.
     pub fn release(&self) {
         *self.permit.lock() = None;
+        *self.process.lock() = None;
     }
 }

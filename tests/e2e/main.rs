@@ -20,6 +20,7 @@ mod mcp_setup;
 mod permissions;
 mod plugins;
 mod print;
+mod programs;
 mod providers;
 mod real_model;
 mod resume;

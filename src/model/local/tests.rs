@@ -97,6 +97,7 @@ fn request<'a>(tools: &'a [ToolSpec], messages: &'a [Arc<Message>]) -> Request<'
         max_output_tokens: 6,
         progress: &|_| {},
         web_search: false,
+        host: None,
     }
 }
 

@@ -179,10 +179,13 @@ fn responses(request: &Request, reply: &Reply, (input, output): (u64, u64)) -> (
         items.push((item, json!({"content": []}), "output_text", &reply.text));
     }
     for call in &reply.calls {
-        let item = json!({
+        let mut item = json!({
             "type": "function_call", "call_id": call.id, "name": call.name,
             "arguments": call.arguments,
         });
+        if let Some((namespace, name)) = call.name.split_once('.') {
+            item = with(&item, json!({"namespace": namespace, "name": name}));
+        }
         items.push((item, json!({"arguments": ""}), "function_call_arguments", &call.arguments));
     }
 

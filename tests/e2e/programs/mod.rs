@@ -1,0 +1,4 @@
+//! Other coding agents as the model. `real.rs` runs the real ones, and `faults.rs` small stand-ins.
+
+mod peer;
+mod real;

@@ -10,7 +10,8 @@ use deputize::console::say;
 
 #[derive(Default, clap::Args)]
 #[command(after_help = "The key is asked for on a terminal, and otherwise read from stdin. \
-    A chat subscription is not a key: make one in the provider's console.")]
+    A chat subscription is not a key: make one in the provider's console, or use the \
+    subscription's own program with `--model claude-code` or `--model codex`.")]
 pub struct Login {
     /// anthropic, openai, gemini, openrouter or one of config.toml [default: told from the key]
     provider: Option<String>,

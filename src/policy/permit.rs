@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::permission::{
-    Action, Call, Verdict, catches, guarded_paths, permits, writes_repository,
+    Action, Anchors, Call, Rule, Rules, Verdict, catches, guarded_paths, permits, writes_repository,
 };
 use crate::sandbox;
 use crate::session::Context;
@@ -61,7 +61,10 @@ impl Context {
                     permit.approval = None;
                 }
             }
-            (_, Action::Shell(_)) => self.confine(&mut permit, &verdict, &call)?,
+            (_, Action::Shell(_)) => {
+                self.check_sign_ins(&call)?;
+                self.confine(&mut permit, &verdict, &call)?;
+            }
             _ => {}
         }
         let by_rule =
@@ -101,6 +104,22 @@ impl Context {
             Err(format!("{} holds credentials or private history", real.display()))
         } else {
             Ok(())
+        }
+    }
+
+    /// A sign-in is never read, so it cannot be masked: a program's commands must keep off it.
+    fn check_sign_ins(&self, call: &Call) -> Result<(), String> {
+        if self.model().processes.is_none() {
+            return Ok(());
+        }
+        let home = &self.services.places.home;
+        let anchors = Anchors { cwd: home, home, settings: home };
+        let rule =
+            |path: PathBuf| Rule::parse(&format!("Read(/{})", path.display()), &anchors).ok();
+        let deny = sandbox::sign_in_paths(home).into_iter().filter_map(rule).collect();
+        match (Rules { deny, ..Rules::default() }).judge(call) {
+            Verdict::Denied(_) => Err("it would read a coding agent's sign-in".into()),
+            _ => Ok(()),
         }
     }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Project;
 use crate::config::Places;
 use crate::definition::{Definition, Instructions, Level, Skills};
+use crate::model::ProgramInfo;
 use crate::types::error::Error;
 use crate::types::options::Options;
 use crate::util::http::without_secrets;
@@ -82,6 +83,17 @@ impl Project {
                 None if is_configured => {
                     finding("provider", Health::Good, format!("{name}: needs no key, {address}"))
                 }
+                _ => continue,
+            });
+        }
+        for ProgramInfo { name, path, .. } in self.programs() {
+            let is_wanted = path.is_some() || self.config.providers.contains_key(&name);
+            findings.push(match (self.models.resolve(&name, None), path) {
+                (Ok(_), Some(path)) => {
+                    let text = format!("{name}: `--model {name}` runs {}", path.display());
+                    finding("program", Health::Good, text)
+                }
+                (Err(why), _) if is_wanted => finding("program", Health::Limited, why),
                 _ => continue,
             });
         }

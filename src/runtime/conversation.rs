@@ -202,6 +202,7 @@ impl Conversation {
     pub fn suspend(&self) {
         self.session.journal.freeze();
         self.session.suspended.cancel();
+        self.session.agents.main().seat.clear();
     }
 
     /// Sends the user's message to an agent. A running one reads it at its next turn, and a
@@ -289,6 +290,7 @@ impl Conversation {
 
     /// Runs the SessionEnd hooks, if a run was made.
     pub async fn close(&self) {
+        self.session.agents.main().seat.clear();
         if self.unannounced.lock().is_none() {
             let own = own_hooks(&self.session);
             let details = json!({"reason": "other"});

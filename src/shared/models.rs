@@ -1,5 +1,9 @@
 //! The models to offer for the main agent.
 
+use deputize::project::Project;
+
+pub const ABOUT_PROGRAM: &str = "Your installed program, under its own sign-in";
+
 const TIERS: [(&str, &str); 4] = [
     ("sonnet", "For most work"),
     ("opus", "For hard work"),
@@ -16,6 +20,12 @@ pub fn choices(current: &str, download: Option<u64>) -> Vec<(String, String)> {
     }
     models.extend(download.map(|bytes| ("local".to_owned(), about_local(bytes))));
     models
+}
+
+/// The names of the coding agents that are installed, and can be the model.
+pub fn programs(project: &Project) -> Vec<String> {
+    let installed = project.programs().into_iter().filter(|program| program.path.is_some());
+    installed.map(|program| program.name).collect()
 }
 
 pub fn about_local(download: u64) -> String {

@@ -146,7 +146,10 @@ impl Chat {
 
     fn choose_model(&mut self) {
         let download = self.project().ok().and_then(|project| project.local_model_download());
-        let models = models::choices(&self.model, download);
+        let mut models = models::choices(&self.model, download);
+        let programs = self.project().map(|it| models::programs(&it)).unwrap_or_default();
+        let others = programs.into_iter().filter(|name| *name != self.model);
+        models.extend(others.map(|name| (name, models::ABOUT_PROGRAM.to_owned())));
         let entry =
             |(name, about): &(String, String)| (row![name.clone()], row![about.clone().dim()]);
         let title = row!["The main agent's model".bold(), " · any provider/id works".dim()];

@@ -10,7 +10,7 @@ use crate::chat::draw::{Block, row};
 use crate::chat::inbox::{Request, Subject};
 use crate::chat::state::{Chat, Next};
 use crate::shared::key::provider_of;
-use crate::shared::models::about_local;
+use crate::shared::models::{self, ABOUT_PROGRAM, about_local};
 use deputize::console::exit;
 
 impl Chat {
@@ -71,6 +71,9 @@ impl Chat {
             (row!["Paste an API key"], row!["Anthropic, OpenAI, Gemini or OpenRouter".dim()]),
             (row!["Use Ollama"], row!["A model that you already run".dim()]),
         ];
+        let programs = self.project().map(|it| models::programs(&it)).unwrap_or_default();
+        let program = |name: &String| (row![format!("Use {name}")], row![ABOUT_PROGRAM.dim()]);
+        entries.extend(programs.iter().map(program));
         let download = self.project().ok().and_then(|project| project.local_model_download());
         let local = |bytes| (row!["Use the embedded model"], row![about_local(bytes).dim()]);
         entries.extend(download.map(local));
@@ -78,7 +81,7 @@ impl Chat {
             that only you can read; a chat subscription is not a key. ANTHROPIC_API_KEY, \
             OPENAI_API_KEY, GEMINI_API_KEY and OPENROUTER_API_KEY work too.";
         let dialog = Dialog::list("Choose a model".bold(), entries).about(vec![Block::text(about)]);
-        self.ask(dialog, |chat, answer| match answer {
+        self.ask(dialog, move |chat, answer| match answer {
             Answer::Chosen(places) if places == [0] => chat.ask_key(),
             Answer::Chosen(places) if places == [1] => {
                 let dialog =
@@ -90,7 +93,9 @@ impl Chat {
                     _ => chat.offer_providers(),
                 });
             }
-            Answer::Chosen(_) => chat.run_on("local"),
+            Answer::Chosen(places) => {
+                chat.run_on(programs.get(places[0] - 2).map_or("local", String::as_str));
+            }
             _ => chat.leave(),
         });
     }

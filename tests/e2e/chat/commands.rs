@@ -1,6 +1,7 @@
 //! The `/commands`, and the first start.
 
 use super::*;
+use crate::programs::faults::{claude_says, install};
 
 fn counting() -> Server {
     Server::new(|request| priced(Reply::text(format!("Answer {}", request.turn))))
@@ -105,7 +106,10 @@ fn an_agent_is_created_with_guidance_edited_and_used_at_once() {
 #[test]
 fn a_first_start_takes_a_pasted_key_and_never_shows_it() {
     let (project, model, key) = (Project::new(), counting(), "sk-ant-pasted-for-a-test");
-    let start = || Terminal::start(launch(&project, &model).env_remove("ANTHROPIC_API_KEY"));
+    let start = || {
+        // With no `PATH`, no coding agent of this machine is on offer.
+        Terminal::start(launch(&project, &model).env_remove("ANTHROPIC_API_KEY").env_remove("PATH"))
+    };
     let chat = start();
     chat.sees("Choose a model");
     #[cfg(feature = "local")]
@@ -115,6 +119,17 @@ fn a_first_start_takes_a_pasted_key_and_never_shows_it() {
     assert_eq!(model.last().header("x-api-key"), Some(key));
     assert_lacks(chat.raw(), "pasted-for");
     start().sees(IDLE);
+}
+
+#[test]
+fn a_first_start_offers_an_installed_agent_whose_process_then_serves_every_prompt() {
+    let project = Project::new();
+    let script = format!("while read -r _; do n=$((n + 1)); {}; done", claude_says("Prompt '$n'"));
+    let path = install(&project, "claude", &script);
+    let chat = Terminal::start(project.command(program()).env("PATH", path));
+    chat.sees("Use claude-code").enter("claude-code").sees("runs on claude-code").sees(IDLE);
+    chat.enter("one").ends_with("Prompt 1");
+    chat.enter("two").ends_with("Prompt 2");
 }
 
 #[test]

@@ -32,6 +32,11 @@ fn path() -> String {
 
 /// Our program with `parent` as its own model. That is the proxy too, so nothing leaves loopback.
 pub fn deputize(project: &Project, parent: &Server) -> Deputize {
+    project.config(&format!(
+        "providers.anthropic.base_url = '{}'\n[providers.other]\nprotocol = 'acp'\n\
+         command = ['opencode', 'acp', '--print-logs', '--log-level', 'ERROR']",
+        parent.url
+    ));
     let mut deputize = project.deputize(parent).env("PATH", path()).env("NO_PROXY", "127.0.0.1");
     for proxy in ["HTTP_PROXY", "HTTPS_PROXY"] {
         deputize = deputize.env(proxy, &parent.url);
@@ -103,12 +108,6 @@ impl Peer {
             }
         };
         project.write(self.sign_in_file(), sign_in.to_string());
-        if self == Self::Acp {
-            project.config(
-                "[providers.other]\nprotocol = 'acp'\n\
-                 command = ['opencode', 'acp', '--print-logs', '--log-level', 'ERROR']",
-            );
-        }
     }
 
     /// `reply` with calls of our tools.

@@ -157,9 +157,10 @@ fn is_held_and_taken_up(peer: Peer) {
     let touch =
         format!("touch {} {}", project.path("new").display(), project.path("~/new").display());
     let sign_in = project.path(peer.sign_in_file());
+    project.write("peek.sh", format!("cat {}", sign_in.display()));
     let tries = [
         ("Bash", json!({"command": format!("{touch}; echo FIRST-$((1 + 1))")})),
-        ("Bash", json!({"command": format!("cat {}*", sign_in.with_extension("").display())})),
+        ("Bash", json!({"command": "sh peek.sh"})),
         ("Read", json!({"file_path": sign_in})),
     ];
     let model = Server::script([

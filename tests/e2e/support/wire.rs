@@ -90,7 +90,8 @@ fn anthropic(request: &Request, reply: &Reply, (input, output): (u64, u64)) -> (
         "cache_read_input_tokens": reply.cached.0, "cache_creation_input_tokens": reply.cached.1,
     });
     let message = json!({
-        "id": "msg_1", "type": "message", "role": "assistant", "model": request.model,
+        "id": format!("msg_{}", uuid::Uuid::new_v4().simple()),
+        "type": "message", "role": "assistant", "model": request.model,
         "content": [], "stop_reason": null, "usage": usage,
     });
     let mut content =

@@ -10,7 +10,7 @@ import { newAgent } from "./new-agent.ts";
 import type { Pages } from "./pages.ts";
 import type { Reviews } from "./review.ts";
 import type { Session } from "./session.ts";
-import { pasteKey, trustProject, useOllama } from "./setup.ts";
+import { pasteKey, trustProject, useOllama, useProgram } from "./setup.ts";
 
 export interface Parts {
   session: Session;
@@ -65,6 +65,8 @@ export function perform(action: FromPage, { session, pages, reviews }: Parts): u
       return pasteKey(session);
     case "ollama":
       return useOllama();
+    case "program":
+      return useProgram(session);
     case "trustProject":
       return trustProject(session);
     case "restart":

@@ -24,13 +24,22 @@ export async function pasteKey(session: Session): Promise<void> {
 }
 
 /** Runs on a model that needs no key, by a flag in the user's settings. */
+async function runOn(model: string): Promise<void> {
+  const settings = vscode.workspace.getConfiguration("deputize");
+  const flags = [...settings.get<string[]>("arguments", []), "--model", model];
+  await settings.update("arguments", flags, vscode.ConfigurationTarget.Global);
+}
+
 export async function useOllama(): Promise<void> {
   const title = "Which Ollama model?";
   const name = await vscode.window.showInputBox({ title, prompt: "As `ollama list` names it" });
-  if (!name?.trim()) return;
-  const settings = vscode.workspace.getConfiguration("deputize");
-  const flags = [...settings.get<string[]>("arguments", []), "--model", `ollama/${name.trim()}`];
-  await settings.update("arguments", flags, vscode.ConfigurationTarget.Global);
+  if (name?.trim()) await runOn(`ollama/${name.trim()}`);
+}
+
+export async function useProgram(session: Session): Promise<void> {
+  const title = "Which agent? It works under its own sign-in";
+  const name = await vscode.window.showQuickPick(session.status.setup?.programs ?? [], { title });
+  if (name) await runOn(name);
 }
 
 export async function trustProject(session: Session): Promise<void> {

@@ -101,12 +101,14 @@ export interface Attachment {
 }
 
 export type Remedy =
-  "restart" | "settings" | "newConversation" | "trust" | "folder" | "key" | "ollama";
+  "restart" | "settings" | "newConversation" | "trust" | "folder" | "key" | "ollama" | "program";
 
 /** What stands between the user and a first run. */
 export interface Setup {
   noModel: string | null;
   providers: string[];
+  /** The coding agents that are installed, and can be the model. */
+  programs: string[];
   keysFile: string;
   heldBack: string[];
 }

@@ -15,9 +15,10 @@ const REMEDIES: Record<Remedy, string> = {
   folder: "Open a folder",
   key: "Paste an API key",
   ollama: "Use Ollama",
+  program: "Use an installed agent",
 };
 
-const WAYS_TO_A_MODEL: Remedy[] = ["key", "ollama", "settings"];
+const WAYS_TO_A_MODEL: Remedy[] = ["key", "program", "ollama", "settings"];
 
 function Page({ agent }: { agent: string }) {
   const state = useHostState();
@@ -29,7 +30,8 @@ function Chat({ state }: { state: State }) {
   const { phase, setup } = state.status;
   // Further lines list the flags for a terminal, which the buttons stand in for.
   const [why] = setup?.noModel?.split("\n") ?? [];
-  const noModel = why ? { text: why, remedies: WAYS_TO_A_MODEL } : undefined;
+  const remedies = WAYS_TO_A_MODEL.filter((way) => way !== "program" || setup?.programs.length);
+  const noModel = why ? { text: why, remedies } : undefined;
   const trouble = state.status.trouble ?? noModel;
   return (
     <>

@@ -122,17 +122,29 @@ impl Chat {
         })
     }
 
-    /// The same chat on freshly read settings. Only for one in which nothing has run yet.
+    /// The same chat on freshly read settings. Only for one in which no run is under way.
     pub fn reopen(mut self) -> Result<Self, Error> {
-        let launch = self.launch.clone();
+        let mut launch = self.launch.clone();
         let input = std::mem::take(&mut self.input);
         let blocks = std::mem::take(&mut self.transcript.blocks);
         let queue = std::mem::take(&mut self.queue);
+        let tree = std::mem::take(&mut self.tree);
+        let shared = std::mem::take(&mut self.shared);
+        let mode = self.conversation.mode();
+        let has_run = tree.get(MAIN).is_some();
+        if has_run {
+            launch.resume = Some(Resume::Id(self.conversation.id().to_owned()));
+        }
         // A conversation has one owner at a time.
         drop(self);
-        let mut chat = Self { input, queue, ..Self::open(launch)? };
+        let mut chat = Self { input, queue, tree, shared, ..Self::open(launch)? };
         chat.transcript.blocks = blocks;
-        chat.find_model()?;
+        if has_run {
+            chat.conversation.set_mode(mode)?;
+            chat.take_from_queue();
+        } else {
+            chat.find_model()?;
+        }
         Ok(chat)
     }
 

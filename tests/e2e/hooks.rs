@@ -4,7 +4,7 @@ use crate::permissions::{BYPASS, attempt, delegating, read, write};
 use crate::support::*;
 
 /// A project whose user has these hooks: event, matcher and handler.
-fn with_hooks(hooks: &[(&str, &str, Value)]) -> Project {
+pub fn with_hooks(hooks: &[(&str, &str, Value)]) -> Project {
     let mut events = serde_json::Map::new();
     for (event, matcher, handler) in hooks {
         let groups = events.entry(*event).or_insert(json!([])).as_array_mut().unwrap();

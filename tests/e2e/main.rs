@@ -9,6 +9,7 @@ mod confinement;
 mod delegation;
 mod doctor;
 mod gate;
+mod hook_kinds;
 mod hooks;
 mod layers;
 mod log;

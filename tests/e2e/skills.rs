@@ -1,6 +1,6 @@
-//! Skills that run as subagents, and finding one among many.
+//! Skills: their settings and arguments, running as subagents, and finding one among many.
 
-use crate::permissions::{attempt, write};
+use crate::permissions::{BYPASS, attempt, write};
 use crate::support::*;
 
 fn project(fields: &str) -> Project {
@@ -92,4 +92,101 @@ fn a_skill_that_does_not_fit_in_the_list_is_found_by_a_keyword() {
         attempt(project.offline(), &[], &[Reply::call("Skill", json!({"skill": "database"}))]);
     assert_lacks(&tried.request.system, "zebra");
     assert!(tried.results[0].text.ends_with("exist:\n- zebra: Rolls back a database."));
+}
+
+/// A project whose user has the skill `audit`, which runs in the agent that calls it.
+fn inline(fields: &str, body: &str) -> Project {
+    let project = Project::new();
+    project.write(
+        "~/.claude/skills/audit/SKILL.md",
+        format!("---\ndescription: d\n{fields}\n---\n{body}"),
+    );
+    project
+}
+
+#[test]
+fn a_skills_settings_hold_for_the_agent_from_its_use_on() {
+    let hooks = "hooks: {PostToolUse: [{matcher: Write, hooks: [{command: echo x >> ../log, once: true}]}]}";
+    let fields = format!(
+        "model: opus\neffort: low\ndisallowedTools: Bash(touch *)\npaths: [\"*.sql\"]\n{hooks}"
+    );
+    let project = inline(&fields, "In ${CLAUDE_SESSION_ID}.");
+    let calls = [
+        write("a"),
+        Reply::bash("touch b"),
+        call(),
+        Reply::bash("touch c"),
+        write("d"),
+        write("e"),
+    ];
+    let tried = attempt(project.offline(), BYPASS, &calls);
+    assert_eq!(tried.refused(), [false, false, false, true, false, false]);
+    assert_eq!(project.read("../log"), "x\n");
+    assert_has(&tried.results[2].text, tried.run.json()["session_id"].as_str().unwrap());
+    assert_has(&tried.request.system, "- audit: (Only for work on *.sql.) d");
+    assert_has(&tried.request.model, "opus");
+    assert_has(tried.request.body["output_config"].to_string(), "low");
+    let receipt = tried.run.receipt("main");
+    assert_has(receipt["model"].to_string(), "opus");
+    assert_eq!(receipt["warnings"], json!([]));
+}
+
+#[test]
+fn a_skills_limits_outlast_a_crash() {
+    let project = inline("disallowed-tools: Write", "Look only.");
+    let model = Server::script([call(), Reply::never(), write("a"), Reply::text("done")]);
+    let running = project.deputize(&model).args(BYPASS).spawn(&["-p", "go"]);
+    model.wait_for(|requests| requests.len() == 2);
+    running.kill();
+    project.run(&model, &["-p", "--continue"]).success();
+    assert_has(&model.last().result().text, "a skill that this agent follows disallows");
+}
+
+#[test]
+fn a_projects_skill_has_no_hooks_before_trust() {
+    let project = Project::new();
+    let skill = "---\nhooks: {PostToolUse: [{command: touch hooked}]}\n---\nText.";
+    project.write(".claude/skills/audit/SKILL.md", skill);
+    assert_has(attempt(project.offline(), &[], &[call()]).run.stderr, "its hooks");
+    assert!(!project.exists("hooked"));
+    attempt(project.offline(), &["--trust"], &[call()]);
+    assert!(project.exists("hooked"));
+}
+
+#[test]
+fn the_settings_can_hide_a_skill_or_its_description() {
+    for (shown, line, is_typed) in
+        [("name-only", "- audit\n", true), ("user-invocable-only", "", true), ("off", "", false)]
+    {
+        let project = inline("", "THE-TEXT");
+        project.write(
+            "~/.claude/settings.json",
+            json!({"skillOverrides": {"audit": shown}}).to_string(),
+        );
+        let model = Server::script([Reply::text("done")]);
+        project.deputize(&model).ask("/audit").success();
+        let request = model.last();
+        assert_has(&request.system, line);
+        assert_eq!(request.system.contains("- audit"), !line.is_empty());
+        assert_eq!(request.all_text().contains("THE-TEXT"), is_typed);
+    }
+}
+
+#[test]
+fn arguments_fill_their_places_and_nothing_else() {
+    let untouched =
+        r"costs $0.50 $1.00 $1,000 US$1 R$1 awk '{print $1}' $2 ${1} $@ $01 $1x $1_ \$HOME";
+    let places = r#"$ARGUMENTS|$0|$1|$ARGUMENTS[1]|a$1|$1.|$1/x|'$1'|$x|$z|\$1|\$ARGUMENTS|\\$1"#;
+    let filled = r#"A "b c"|A|b c|b c|ab c|b c.|b c/x|'b c'|A||$1|$ARGUMENTS|\\b c"#;
+    for (body, arguments, wanted) in [
+        (untouched, "", untouched.to_owned()),
+        (untouched, r#"A "b c""#, format!("{untouched}\n\nARGUMENTS: A \"b c\"")),
+        (places, r#"A "b c""#, filled.to_owned()),
+        ("$0 $1", "$1 $ARGUMENTS", "$1 $ARGUMENTS".to_owned()),
+        ("[$ARGUMENTS]", "", "[]".to_owned()),
+    ] {
+        let project = inline("arguments: [x, y, z]", body);
+        let call = Reply::call("Skill", json!({"skill": "audit", "args": arguments}));
+        assert_eq!(attempt(project.offline(), &[], &[call]).results[0].text, wanted);
+    }
 }

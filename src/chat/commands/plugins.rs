@@ -1,7 +1,5 @@
 //! `/plugin`: browsing, installing and switching plugins.
 
-use deputize::Resume;
-use deputize::event::MAIN;
 use deputize::project::{Installation, PluginInfo, PluginStore, Project};
 use ratatui::style::Stylize;
 
@@ -178,10 +176,6 @@ impl Chat {
         if self.is_busy() {
             return self.note("That holds from the next conversation on.");
         }
-        if self.tree.get(MAIN).is_some() {
-            self.launch.resume = Some(Resume::Id(self.conversation.id().to_owned()));
-        }
-        self.launch.prompt = None;
         self.next = Some(Next::Reopen);
     }
 }

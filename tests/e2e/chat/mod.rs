@@ -3,6 +3,7 @@
 mod commands;
 mod habits;
 mod inbox;
+mod plugins;
 mod setup;
 mod subagents;
 mod terminal;

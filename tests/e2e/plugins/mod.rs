@@ -1,4 +1,7 @@
-//! Plugins that Claude Code has installed.
+//! Plugins, and first those that Claude Code has installed.
+
+mod programs;
+mod store;
 
 use crate::permissions::{attempt, delegating, read};
 use crate::support::*;

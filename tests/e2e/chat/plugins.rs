@@ -1,0 +1,55 @@
+//! `/plugin`, and the hooks that only a chat sets off.
+
+use super::*;
+
+#[test]
+fn a_plugin_is_found_installed_used_and_switched_off_in_one_conversation() {
+    let project = Project::new();
+    let entry = json!({"name": "kit", "source": "./kit", "description": "A kit of tools"});
+    let hooks = json!({"hooks": {"UserPromptSubmit": [{"hooks": [{"command": "echo HOOKED"}]}]}});
+    project
+        .write(
+            "../shop/.claude-plugin/marketplace.json",
+            json!({"name": "shop", "plugins": [entry]}).to_string(),
+        )
+        .write("../shop/kit/hooks/hooks.json", hooks.to_string())
+        .write("../shop/kit/commands/greet.md", "Greet $0 warmly.");
+    let model = Server::new(|request| Reply::text(format!("Answer {}", request.turn)));
+    let chat = Terminal::chat(&project, &model);
+    chat.enter("hello").ends_with("Answer 0");
+    chat.enter("/plugin marketplace add ../shop").sees("Added the marketplace shop");
+    chat.enter("/plugin").sees("A kit of tools").press("\x1b[B").press("\r");
+    chat.sees("UserPromptSubmit hook: echo HOOKED").sees("Install it?").press("y");
+    chat.sees("Installed kit@shop").enter("/kit:greet Ada").ends_with("Answer 1");
+    assert_has(model.last().all_text(), "Greet Ada warmly.");
+    assert_has(model.last().all_text(), "HOOKED");
+
+    chat.enter("/plugin").sees("Add a marketplace").press("\r").sees("switch off").press("s");
+    chat.sees("kit@shop is off").enter("again").ends_with("Answer 2");
+    assert_eq!(model.last().all_text().matches("HOOKED").count(), 1);
+    assert_eq!(chat.history().matches("Answer 0").count(), 1);
+}
+
+#[test]
+fn hooks_show_their_status_and_hear_of_a_question_and_of_a_compaction() {
+    let waits = json!({"command": "until [ -e seen ]; do sleep 0.01; done", "statusMessage": "Looking it over"});
+    let project = crate::hooks::with_hooks(&[
+        ("Notification", "permission_prompt", json!({"command": "cat > asking; mv asking asked"})),
+        ("Stop", "", waits),
+        ("PostCompact", "manual", json!({"command": "cat > summing; mv summing compacted"})),
+    ]);
+    let model =
+        Server::script([write("a", "text"), Reply::text("Done"), Reply::text("THE-SUMMARY")]);
+    let chat = Terminal::chat(&project, &model);
+    chat.enter("go");
+    wait_until("the hook hears of the question", || project.exists("asked"));
+    assert_has(project.read("asked"), "permission to use Write");
+    wait_until("the question takes its answer", || {
+        project.exists("a") || chat.press("y").screen().is_empty()
+    });
+    chat.sees("ooking it over");
+    project.write("seen", "");
+    chat.loses("ooking it over").press("\x15").enter("/compact");
+    wait_until("the hook hears of the compaction", || project.exists("compacted"));
+    assert_has(project.read("compacted"), "THE-SUMMARY");
+}

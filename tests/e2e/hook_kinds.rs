@@ -156,7 +156,7 @@ fn what_a_start_hook_exports_reaches_later_commands_of_subagents_too() {
     ]);
     project.write("~/tools/greet", "#!/bin/sh\necho hello").sh("chmod +x ~/tools/greet");
     let command = [Reply::bash(r#"echo "$(greet) A=$A B=$B T=$DEPLOY_TOKEN.""#)];
-    for (agent, token) in [("general-purpose", "[masked key]"), ("Explore", "")] {
+    for (agent, token) in [("general-purpose", "[masked key]"), ("Code-reviewer", "")] {
         let model = delegating(agent, &command);
         project.deputize(&model).env("B", "2").args(BYPASS).ask("go").success();
         assert_has(&model.asked("the brief")[1].result().text, &format!("hello A=1 B= T={token}."));

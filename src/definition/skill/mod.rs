@@ -212,23 +212,50 @@ impl Skills {
     }
 }
 
-/// As much of each description as fits, or else as many names.
+/// As much of each description as fits, or else the names. If even those do not, the user's own
+/// skills come first, and plugins stand for theirs.
 fn list(skills: &[&Skill]) -> String {
-    let list = |length: usize| {
-        let line = |skill: &&Skill| match length.min(skill.description.len()) {
-            0 => format!("- {}", skill.name),
-            _ => format!("- {}: {}", skill.name, text::shorten(&skill.description, length)),
-        };
-        skills.iter().map(line).collect::<Vec<_>>().join("\n")
+    if let Some(listing) = fitted(skills, LISTING_BUDGET) {
+        return listing;
+    }
+    let (of_plugins, own): (Vec<&Skill>, Vec<&Skill>) =
+        skills.iter().partition(|it| it.is_from_plugin);
+    let mut plugins: Vec<&str> =
+        of_plugins.iter().filter_map(|it| it.name.split(':').next()).collect();
+    plugins.dedup();
+    let plugins = text::shorten(&plugins.join(", "), LISTING_BUDGET / 2);
+    let room = LISTING_BUDGET - plugins.len();
+    let head = fitted(&own, room).unwrap_or_else(|| {
+        let names = lines(&own, 0);
+        let head = &names[..names.floor_char_boundary(room)];
+        head.rsplit_once('\n').map_or("", |(whole_lines, _)| whole_lines).to_owned()
+    });
+    let more = skills.len() - head.lines().count();
+    let search = format!("(Give Skill a keyword to search: {more} more are not listed.)");
+    let plugins =
+        if plugins.is_empty() { plugins } else { format!("These plugins have skills: {plugins}") };
+    [head, plugins, search]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn fitted(skills: &[&Skill], room: usize) -> Option<String> {
+    if lines(skills, 0).len() > room {
+        return None;
+    }
+    let mut listings = [1536, 400, 150, 60, 0].into_iter().map(|length| lines(skills, length));
+    listings.find(|listing| listing.len() <= room)
+}
+
+/// A line for each, with about `length` bytes of its description.
+fn lines(skills: &[&Skill], length: usize) -> String {
+    let line = |skill: &&Skill| match length.min(skill.description.len()) {
+        0 => format!("- {}", skill.name),
+        _ => format!("- {}: {}", skill.name, text::shorten(&skill.description, length)),
     };
-    let mut listings = [1536, 400, 150, 60, 0].into_iter().map(list);
-    listings.find(|listing| listing.len() <= LISTING_BUDGET).unwrap_or_else(|| {
-        let names = list(0);
-        let head = &names[..names.floor_char_boundary(LISTING_BUDGET)];
-        let head = head.rsplit_once('\n').map_or("", |(whole_lines, _)| whole_lines);
-        let more = skills.len() - head.lines().count();
-        format!("{head}\n(Give Skill a keyword to search: {more} more are not listed.)")
-    })
+    skills.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// The folders in `top` that hold a skill, by name.

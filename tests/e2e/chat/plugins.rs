@@ -44,12 +44,9 @@ fn hooks_show_their_status_and_hear_of_a_question_and_of_a_compaction() {
     chat.enter("go");
     wait_until("the hook hears of the question", || project.exists("asked"));
     assert_has(project.read("asked"), "permission to use Write");
-    wait_until("the question takes its answer", || {
-        project.exists("a") || chat.press("y").screen().is_empty()
-    });
-    chat.sees("ooking it over");
+    chat.sees(ASKING).press("y").sees("ooking it over");
     project.write("seen", "");
-    chat.loses("ooking it over").press("\x15").enter("/compact");
+    chat.loses("ooking it over").enter("/compact");
     wait_until("the hook hears of the compaction", || project.exists("compacted"));
     assert_has(project.read("compacted"), "THE-SUMMARY");
 }

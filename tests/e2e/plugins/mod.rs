@@ -170,3 +170,17 @@ fn a_plugins_agent_cannot_raise_its_own_rights() {
     assert_lacks(&model.asked("the brief")[0].system, "PRIVATE-NOTE");
     assert_has(run.receipt("kit:fixer")["warnings"].to_string(), "a plugin's agent: hooks");
 }
+
+#[test]
+fn with_too_many_skills_to_list_the_users_own_stay_and_plugins_stand_for_theirs() {
+    let project = Project::new();
+    install(&project, &["kit"]);
+    for number in 0..300 {
+        put(&project, "kit", &format!("commands/an-ordinary-command-{number}.md"), "Text.");
+    }
+    put(&project, "kit", "commands/zebra.md", "Rolls back a database.");
+    project.write("~/.claude/commands/mine.md", "My own.");
+    let tried = attempt(project.offline(), &[], &[use_skill("database")]);
+    assert_has(&tried.request.system, "- mine: My own.\nThese plugins have skills: kit\n");
+    assert_has(&tried.results[0].text, "- kit:zebra: Rolls back a database.");
+}

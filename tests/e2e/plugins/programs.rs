@@ -115,7 +115,7 @@ fn its_programs_are_on_the_path_of_every_command_but_shadow_none() {
         put(&project, "kit", &format!("bin/{name}"), "#!/bin/sh\necho FROM-THE-PLUGIN");
     }
     project.sh("chmod +x ~/.claude/plugins/cache/shop/kit/1.0.0/bin/*");
-    for agent in ["general-purpose", "Explore"] {
+    for agent in ["general-purpose", "Code-reviewer"] {
         let model = delegating(agent, &[Reply::bash("kit-tool; ls -d /")]);
         project.deputize(&model).args(BYPASS).ask("go").success();
         assert_eq!(model.asked("the brief")[1].result().text, "FROM-THE-PLUGIN\n/");

@@ -18,14 +18,15 @@ export interface Suggestion {
 const MOST_LETTERS = 100;
 const SOURCES = {
   builtin: "built-in",
-  plugin: "plugin",
   project: "project",
   user: "yours",
   flag: "flag",
 };
 
 function describe(agent: AgentChoice, draft: Draft): Suggestion {
-  return { label: agent.name, note: SOURCES[agent.source], detail: agent.description, draft };
+  const [plugin] = agent.name.split(":");
+  const note = agent.source === "plugin" ? `plugin ${plugin ?? ""}` : SOURCES[agent.source];
+  return { label: agent.name, note, detail: agent.description, draft };
 }
 
 function replaced(text: string, from: number, to: number, insert: string): Draft {

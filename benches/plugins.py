@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,7 @@ from rig.scenarios import one_turn
 from rig.scratch import Scratch, base_environment, new_scratch
 from rig.table import print_table
 
+LISTING = ".claude-plugin/marketplace.json"
 LIMIT = 120  # Seconds for one run.
 
 
@@ -48,7 +50,7 @@ def plugin(peer: Peer, scratch: Scratch, *arguments: str) -> str:
 
 
 def local_plugins(marketplace: Path) -> list[str]:
-    listing = json.loads((marketplace / ".claude-plugin/marketplace.json").read_text())
+    listing = json.loads((marketplace / LISTING).read_text())
     local = [entry for entry in listing["plugins"] if isinstance(entry["source"], str)]
     return [f"{entry['name']}@{listing['name']}" for entry in local]
 
@@ -77,8 +79,12 @@ def their_names(claude: Peer, scratch: Scratch) -> set[str]:
 def compare(ours: Peer, claude: Peer, marketplace: Path, own_copies: set[str]) -> list[str]:
     """Each name that only one of the two programs has."""
     with new_scratch() as scratch:
-        plugin(claude, scratch, "marketplace", "add", str(marketplace))
-        for name in local_plugins(marketplace):
+        # Claude Code takes an official marketplace's name only from GitHub.
+        copy = shutil.copytree(marketplace, scratch.tmp / "copy", symlinks=True)
+        listing = copy / LISTING
+        listing.write_text(json.dumps(json.loads(listing.read_text()) | {"name": "local-copy"}))
+        plugin(claude, scratch, "marketplace", "add", str(copy))
+        for name in local_plugins(copy):
             plugin(claude, scratch, "install", name)
         theirs = their_names(claude, scratch)
         their_copies = our_names(ours, scratch)

@@ -24,3 +24,13 @@ test("a name with an ending still finds its agent", () => {
   assert.deepEqual(offered("@Explorer"), ["Explore"]);
   assert.deepEqual(offered("@plan.md"), []);
 });
+
+test("an agent says where it is from, and a plugin's from which", () => {
+  const name = "kit:db:fixer";
+  const all = [...agents, { name, handle: name, description: "", source: "plugin" }];
+  const offered = completions({ text: "@", caret: 1 }, { agents: all } as Status);
+  assert.deepEqual(
+    offered.map((it) => it.note),
+    ["built-in", "built-in", "plugin kit"],
+  );
+});

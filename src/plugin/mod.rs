@@ -222,6 +222,9 @@ impl Plugin {
 
 /// `text` with each `${NAME}` that is among `variables` replaced. A value is not searched in turn.
 pub fn fill(text: &str, variables: &[(String, String)]) -> String {
+    if !text.contains('$') {
+        return text.to_owned();
+    }
     let mut parts = text.split("${");
     let mut filled = parts.next().unwrap_or_default().to_owned();
     for part in parts {

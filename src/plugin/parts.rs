@@ -142,9 +142,15 @@ impl Plugin {
         let hooks =
             self.hooks.iter().map(|hook| format!("{:?} hook: {}", hook.event, hook.handler));
         let servers = self.servers.iter().map(|(name, entry)| {
-            let words =
+            let mut words = Vec::new();
+            let variables = entry["env"].as_object().into_iter().flatten();
+            words.extend(variables.map(|(name, value)| format!("{name}={value}")));
+            let command =
                 [&entry["command"], &entry["url"]].into_iter().chain(as_list(&entry["args"]));
-            let words: Vec<_> = words.filter_map(Value::as_str).collect();
+            words.extend(command.filter_map(Value::as_str).map(str::to_owned));
+            words.extend(
+                entry["headersHelper"].as_str().map(|it| format!("with headers from {it}")),
+            );
             format!("MCP server {name}: {}", words.join(" "))
         });
         let files = self.bin.iter().flat_map(|bin| bin.read_dir()).flatten().flatten();

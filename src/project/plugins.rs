@@ -339,8 +339,11 @@ fn describe(
 
     let of_skills = skills.iter().flat_map(|skill| skill.programs());
     let mut runs = Vec::new();
-    for line in
-        plugin.programs().into_iter().chain(of_skills).map(|line| one_line(&line, usize::MAX))
+    for line in plugin
+        .programs()
+        .into_iter()
+        .chain(of_skills)
+        .map(|line| one_line(&line.trim().replace('\n', " ↵ "), usize::MAX))
     {
         if !runs.contains(&line) {
             runs.push(line);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::definition::agent::definition::{Definition, Source};
 use crate::definition::agent::reader;
 use crate::definition::agent::resolve::{LoadOptions, resolve, resolve_in_plugin};
-use crate::definition::format::files::{Lister, is_within, project_folders};
+use crate::definition::format::files::{Lister, is_within, map_in_parallel, project_folders};
 use crate::definition::format::problem::{Level, Problem};
 use crate::definition::format::products::{FOLDERS, Format, format_of};
 use crate::definition::format::{agents_md, text};
@@ -182,22 +182,4 @@ impl Found {
             Err(error) => self.problems.push(Problem::error(file, error.to_string())),
         }
     }
-}
-
-fn map_in_parallel<T: Sync, U: Send>(items: &[T], map: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    const WORTH_A_THREAD: usize = 128;
-    if items.len() < 2 * WORTH_A_THREAD {
-        return items.iter().map(map).collect();
-    }
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(cores).max(WORTH_A_THREAD));
-        let workers: Vec<_> = shares
-            .map(|share| scope.spawn(|| share.iter().map(&map).collect::<Vec<_>>()))
-            .collect();
-        let results = workers.into_iter().map(|worker| worker.join());
-        results
-            .flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
 }

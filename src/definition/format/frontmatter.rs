@@ -50,8 +50,9 @@ pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, H
     let dedent = |line| -> &str { str::get(line, indent_of(line).min(indent)..).unwrap_or(line) };
 
     let mut header = String::new();
+    let mut end = start + opening.len();
     loop {
-        match lines.next().map(dedent) {
+        match lines.next().inspect(|line| end += line.len()).map(dedent) {
             Some(line) if is_rule(line) && indent_of(line) < 2 && !in_example(&header, &lines) => {
                 break;
             }
@@ -64,7 +65,7 @@ pub fn parse(text: &str, is_key: fn(&str) -> bool) -> Result<Option<Document>, H
         return Err(HeaderError::TooLarge);
     }
     let mut document = Document {
-        body: lines.map(dedent).collect(),
+        body: if indent == 0 { text[end..].to_owned() } else { lines.map(dedent).collect() },
         body_line: opening_line + header.lines().count() + 2,
         ..Document::default()
     };
@@ -99,10 +100,11 @@ fn refuse_bare_guard(header: &str, first_line: usize) -> Result<(), HeaderError>
         let rest = rest.trim_matches(|c: char| c.is_whitespace() || c == '\u{200b}');
         // A line of a description may begin with `tools` or `check` too.
         let is_ordinary_word = !word.chars().skip(1).any(|c| c.is_uppercase() || "-_".contains(c));
-        let is_prose = in_block || (is_ordinary_word && (is_indented || is_sentence(word, rest)));
-        if !is_prose
-            && !word.starts_with('-')
+        let is_prose =
+            || in_block || (is_ordinary_word && (is_indented || is_sentence(word, rest)));
+        if !word.starts_with('-')
             && !rest.starts_with([':', '='])
+            && !is_prose()
             && Key::names_guard(word)
         {
             return Err(HeaderError::MissingColon { line: number, key: word.to_owned() });

@@ -31,6 +31,11 @@ impl Guidance {
         let lines: Vec<_> = markdown::lines(prompt).map(prose).collect();
         let mut guidance = Self::default();
         for (index, line) in lines.iter().enumerate() {
+            let line = line.trim_start_matches(|c: char| !c.is_alphabetic());
+            // Every line of every agent passes here at each start, and few can begin a label.
+            if !line.starts_with(['I', 'i', 'W', 'w']) {
+                continue;
+            }
             let below = &lines[index + 1..];
             if let Some(rest) = after_label(line, POLICY) {
                 let value = if rest.contains(char::is_alphanumeric) {

@@ -57,13 +57,28 @@ fn clean(text: String) -> String {
 
 /// The words of `text`, one space apart, with nothing that could drive a terminal.
 pub fn one_line(text: &str) -> String {
+    line_of(text, usize::MAX)
+}
+
+/// The same, up to the word that takes it past `bytes`.
+fn line_of(text: &str, bytes: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    let mut line = String::with_capacity(text.len().min(bytes));
+    for word in words.filter(|word| !word.is_empty()) {
+        if line.len() > bytes {
+            break;
+        }
+        if !line.is_empty() {
+            line.push(' ');
+        }
+        line.push_str(word);
+    }
+    line
 }
 
 /// `text` on one line, cut after about `bytes`.
 pub fn shorten(text: &str, bytes: usize) -> String {
-    let line = one_line(text);
+    let line = line_of(text, bytes);
     if line.len() <= bytes {
         return line;
     }

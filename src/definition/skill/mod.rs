@@ -12,7 +12,9 @@ pub use file::Skill;
 pub use template::Piece;
 
 use crate::config::{Places, SkillOverride};
-use crate::definition::format::files::{Lister, is_within, link_out, project_folders};
+use crate::definition::format::files::{
+    Lister, is_within, link_out, map_in_parallel, project_folders,
+};
 use crate::definition::format::problem::Problem;
 use crate::definition::format::text;
 use crate::plugin::{Plugin, Plugins};
@@ -66,7 +68,16 @@ impl Skills {
             let others = others.filter(|skill| !skill.path.starts_with(&places.managed.folder));
             others.for_each(|skill| skill.hooks.clear());
         }
-        plugins.enabled.iter().for_each(|plugin| skills.add_plugin(plugin, places));
+        let read = |plugin: &Plugin| {
+            let mut own = Self::default();
+            own.add_plugin(plugin, places);
+            own
+        };
+        for mut own in map_in_parallel(&plugins.enabled, read) {
+            skills.plugin_folders.append(&mut own.plugin_folders);
+            own.problems.into_iter().for_each(|problem| skills.note(problem));
+            own.skills.into_iter().for_each(|skill| skills.insert(skill));
+        }
         skills
     }
 

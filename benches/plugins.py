@@ -5,7 +5,8 @@
 
 Each marketplace gets a scratch HOME. It is validated, and each plugin whose files are in its own
 repository is installed. The first request is then timed against the scripted model, as in
-peers.py, and once more with no plugins.
+peers.py, and once more with no plugins. The time includes the plugins' own start hooks, which have
+no network here.
 
 With --peers-dir (see peers.py), Claude Code installs the same plugins in another HOME. The names
 that it gives their agents, skills and commands must be those that deputize gives, both to its own
@@ -16,6 +17,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -58,7 +60,9 @@ def local_plugins(marketplace: Path) -> list[str]:
 def our_names(ours: Peer, scratch: Scratch) -> set[str]:
     listed: list[dict[str, Any]] = json.loads(plugin(ours, scratch, "list", "--json"))
     enabled = [each for each in listed if each["enabled"]]
-    return {f"{kind} {name}" for kind in ("agents", "skills") for it in enabled for name in it[kind]}
+    return {
+        f"{kind} {name}" for kind in ("agents", "skills") for it in enabled for name in it[kind]
+    }
 
 
 def their_names(claude: Peer, scratch: Scratch) -> set[str]:
@@ -76,6 +80,15 @@ def their_names(claude: Peer, scratch: Scratch) -> set[str]:
     return {name for name in names if ":" in name and name.split(" ")[1].split(":")[0] in plugins}
 
 
+def workflow_names(marketplace: Path) -> set[str]:
+    """Claude Code lists these among its commands."""
+    names = set()
+    for script in marketplace.glob("**/workflows/*.js"):
+        if name := re.search(r"""name: *["']([^"']+)""", script.read_text()):
+            names.add(f"skills {script.parent.parent.name}:{name[1]}")
+    return names
+
+
 def compare(ours: Peer, claude: Peer, marketplace: Path, own_copies: set[str]) -> list[str]:
     """Each name that only one of the two programs has."""
     with new_scratch() as scratch:
@@ -85,8 +98,12 @@ def compare(ours: Peer, claude: Peer, marketplace: Path, own_copies: set[str]) -
         listing.write_text(json.dumps(json.loads(listing.read_text()) | {"name": "local-copy"}))
         plugin(claude, scratch, "marketplace", "add", str(copy))
         for name in local_plugins(copy):
-            plugin(claude, scratch, "install", name)
-        theirs = their_names(claude, scratch)
+            try:
+                plugin(claude, scratch, "install", name)
+            except RuntimeError as error:
+                print(f"not compared: {error}", file=sys.stderr)
+                own_copies = {it for it in own_copies if f" {name.split('@')[0]}:" not in it}
+        theirs = their_names(claude, scratch) - workflow_names(copy)
         their_copies = our_names(ours, scratch)
     print(f"{marketplace.name}: Claude Code gives {len(theirs)} names", file=sys.stderr)
     differences = set()
@@ -106,13 +123,15 @@ def main() -> int:
     parser.add_argument("marketplaces", nargs="+", type=Path, help="clones of their repositories")
     parser.add_argument("--deputize", type=Path, required=True, help="our release binary")
     parser.add_argument("--peers-dir", type=Path, help="where Claude Code is installed")
-    parser.add_argument("--repeats", type=int, default=21)
+    parser.add_argument("--repeats", type=int, default=21, help="0 times nothing")
     options = parser.parse_args()
     isolate()
 
     ours = Deputize(options.deputize.resolve())
-    with new_scratch() as scratch:
-        rows = [timed("none|0|0", ours, scratch, options.repeats)]
+    rows = []
+    if options.repeats:
+        with new_scratch() as scratch:
+            rows.append(timed("none|0|0", ours, scratch, options.repeats))
     differences = []
     for marketplace in map(Path.resolve, options.marketplaces):
         wanted = local_plugins(marketplace)
@@ -122,12 +141,14 @@ def main() -> int:
             plugin(ours, scratch, "install", *wanted)
             names = our_names(ours, scratch)
             label = f"{marketplace.name}|{len(wanted)}|{len(names)}"
-            rows.append(timed(label, ours, scratch, options.repeats))
+            if options.repeats:
+                rows.append(timed(label, ours, scratch, options.repeats))
         if options.peers_dir:
             claude = ClaudeCode(min(options.peers_dir.resolve().glob(ClaudeCode.binary_glob)))
             differences += compare(ours, claude, marketplace, names)
     header = "marketplace|plugins|agents, skills and commands|to first request ms|its bytes"
-    print_table(f"One turn, medians of {options.repeats}", header, rows)
+    if rows:
+        print_table(f"One turn, medians of {options.repeats}", header, rows)
     print("\n".join(differences))
     return 1 if differences else 0
 

@@ -74,6 +74,14 @@ impl Manifest {
                 entries.into_iter().flatten().filter(|(name, _)| *name != "$schema")
             {
                 match McpServer::parse(entry) {
+                    _ if entry["headersHelper"].as_str().is_some_and(|it| it.contains(OPTION)) => {
+                        let why = "an option cannot be in the shell text of `headersHelper`";
+                        plugin.remark(
+                            &file,
+                            format!("MCP server `{name}` is not used: {why}"),
+                            true,
+                        );
+                    }
                     Ok(_) => _ = plugin.servers.insert(name.clone(), entry.clone()),
                     Err(why) => {
                         plugin.remark(

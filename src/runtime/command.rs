@@ -77,7 +77,14 @@ fn moved_into(cx: &Context, worktree: Worktree) -> Arc<Context> {
     let folder = inside.map(|it| worktree.path.join(it).components().collect());
     let folder = folder.filter(|it: &std::path::PathBuf| it.is_dir());
     let folder = folder.unwrap_or(worktree.path.clone());
-    let granted = cx.tool_state.lock().granted.clone();
+    let own = cx.tool_state.lock();
+    let tool_state = ToolState {
+        cwd: folder.clone(),
+        granted: own.granted.clone(),
+        withdrawn: own.withdrawn.clone(),
+        skill_hooks: own.skill_hooks.clone(),
+        ..ToolState::default()
+    };
     Arc::new(Context {
         services: cx.services.clone(),
         session: cx.session.clone(),
@@ -86,7 +93,7 @@ fn moved_into(cx: &Context, worktree: Worktree) -> Arc<Context> {
         definition: cx.definition.clone(),
         role: cx.role.clone(),
         bounds: cx.bounds.clone().in_worktree(worktree),
-        tool_state: Mutex::new(ToolState { cwd: folder.clone(), granted, ..ToolState::default() }),
+        tool_state: Mutex::new(tool_state),
         folder,
         planned_model: cx.planned_model.clone(),
         budget: cx.budget.clone(),

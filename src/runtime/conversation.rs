@@ -288,6 +288,11 @@ impl Conversation {
             .collect()
     }
 
+    /// Whether a prompt can call a skill as `/name`. A plugin's has short names too.
+    pub fn has_skill(&self, name: &str) -> bool {
+        self.session.services.skills().get(name).is_some_and(|skill| skill.user_invocable)
+    }
+
     /// Runs the SessionEnd hooks, if a run was made.
     pub async fn close(&self) {
         self.session.agents.main().seat.clear();

@@ -37,14 +37,17 @@ impl Builtin for UseSkill {
     const ORDER: Order = Order::Writes;
 
     fn judged_as(&self, input: &Input, cx: &Context) -> Result<Action, Fault> {
-        // A short name must not get round a rule about the full one.
+        // One of its names must not get round a rule about another.
         let written = input.skill.trim_start_matches('/');
-        if let Some(skill) = cx.run.skills.get(written)
-            && !skill.name.eq_ignore_ascii_case(written)
-        {
-            let permit = cx.rule_on(Self::NAME, &json!({"skill": skill.name}), &Action::Harmless);
-            if permit.map_err(Fault::Refused)?.approval.is_some() {
-                return Err(format!("Call that skill by its full name, `{}`.", skill.name).into());
+        let Some(skill) = cx.run.skills.get(written) else { return Ok(Action::Harmless) };
+        let asks = |name: &str| {
+            let permit = cx.rule_on(Self::NAME, &json!({"skill": name}), &Action::Harmless);
+            permit.map(|permit| permit.approval.is_some()).map_err(Fault::Refused)
+        };
+        let names = [&skill.name].into_iter().chain(&skill.alias);
+        for name in names.filter(|name| !name.eq_ignore_ascii_case(written)) {
+            if asks(name)? && !asks(written)? {
+                return Err(format!("Call that skill by its full name, `{name}`.").into());
             }
         }
         Ok(Action::Harmless)

@@ -70,7 +70,8 @@ pub struct Skill {
     pub(crate) hooks: Vec<Hook>,
     pub(super) is_held_back: bool,
     pub(super) is_from_plugin: bool,
-    pub(super) alias: Option<String>,
+    /// The other name of a plugin's skill, if its `name` is not its folder's.
+    pub(crate) alias: Option<String>,
     body: String,
     argument_names: Vec<String>,
     /// What each `${NAME}` stands for.
@@ -203,6 +204,17 @@ impl Skill {
             .collect()
     }
 
+    /// Among others, a plugin's skill is listed by its folder, and alone by its `name`. It answers
+    /// to both.
+    pub(super) fn named_in(mut self, plugin: &Plugin, by_folder: String, is_alone: bool) -> Self {
+        let bare = self.name.trim_start_matches(&format!("{}:", plugin.name));
+        let by_name = format!("{}:{bare}", plugin.name);
+        let (name, alias) = if is_alone { (by_name, by_folder) } else { (by_folder, by_name) };
+        self.alias = (alias != name).then_some(alias);
+        self.name = name;
+        self
+    }
+
     pub(super) fn in_plugin(mut self, plugin: &Plugin) -> Self {
         self.is_from_plugin = true;
         self.variables.extend_from_slice(&plugin.variables);
@@ -233,9 +245,11 @@ impl Skill {
     }
 
     pub(super) fn also_answers_to(&self, name: &str) -> bool {
-        let bare = self.name.rsplit(':').next().unwrap_or_default();
-        self.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(name))
-            || (self.is_from_plugin && bare.eq_ignore_ascii_case(name))
+        let is_it = |own: &String| {
+            let bare = own.rsplit(':').next().unwrap_or_default();
+            own.eq_ignore_ascii_case(name) || bare.eq_ignore_ascii_case(name)
+        };
+        self.is_from_plugin && self.alias.iter().chain([&self.name]).any(is_it)
     }
 
     fn hold_back(&mut self, what: &str) {

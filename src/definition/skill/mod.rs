@@ -119,23 +119,33 @@ impl Skills {
                 // An installed copy's folder is named after its version.
                 let own_name =
                     if folder == plugin.root { Path::new(&plugin.name) } else { &folder };
-                let own_name = own_name.file_name().unwrap_or_default().to_string_lossy();
-                if let Some(mut skill) =
-                    self.read(&folder.join("SKILL.md"), &own_name, true, places)
-                {
-                    let bare = skill.name.trim_start_matches(&format!("{}:", plugin.name));
-                    skill.name = format!("{}:{bare}", plugin.name);
-                    skill.alias = Some(format!("{}:{own_name}", plugin.name));
-                    self.insert(skill.in_plugin(plugin));
+                let own_name = folder_name(own_name);
+                if let Some(skill) = self.read(&folder.join("SKILL.md"), &own_name, true, places) {
+                    let by_folder = format!("{}:{own_name}", plugin.name);
+                    self.insert(skill.named_in(plugin, by_folder, is_one).in_plugin(plugin));
                 }
             }
         }
         let mut lister = Lister::default();
         for top in &plugin.commands {
-            for file in lister.at_or_under(top, &["md"]) {
-                let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-                if let Some(mut skill) = self.read(&file, &stem, true, places) {
-                    skill.name = text::one_line(&plugin.qualify(top, &file, &stem));
+            let files = lister.at_or_under(top, &["md"]);
+            let skills = files.iter().filter(|file| file.ends_with("SKILL.md"));
+            let folders: Vec<&Path> = skills.filter_map(|file| file.parent()).collect();
+            for file in &files {
+                // A folder among the commands can be a skill, with files of its own.
+                let folder = file.parent().filter(|folder| folders.contains(folder));
+                let (place, name) = match folder {
+                    Some(folder) if file.ends_with("SKILL.md") => (folder, folder_name(folder)),
+                    Some(_) => continue,
+                    None => (&**file, file.file_stem().unwrap_or_default().display().to_string()),
+                };
+                if let Some(mut skill) = self.read(file, &name, true, places) {
+                    let name = text::one_line(&plugin.qualify(top, place, &name));
+                    if folder.is_some() {
+                        skill = skill.named_in(plugin, name, false);
+                    } else {
+                        skill.name = name;
+                    }
                     self.insert(skill.in_plugin(plugin));
                 }
             }
@@ -267,6 +277,12 @@ fn lines(skills: &[&Skill], length: usize) -> String {
         _ => format!("- {}: {}", skill.name, text::shorten(&skill.description, length)),
     };
     skills.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// The name that a plugin's skill has from its folder.
+fn folder_name(folder: &Path) -> String {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    name.replace(|c: char| !c.is_alphanumeric() && c != '_' && c != '-', "-")
 }
 
 /// The folders in `top` that hold a skill, by name.

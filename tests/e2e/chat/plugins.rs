@@ -20,7 +20,7 @@ fn a_plugin_is_found_installed_used_and_switched_off_in_one_conversation() {
     chat.enter("/plugin marketplace add ../shop").sees("Added the marketplace shop");
     chat.enter("/plugin").sees("A kit of tools").press("\x1b[B").press("\r");
     chat.sees("UserPromptSubmit hook: echo HOOKED").sees("Install it?").press("y");
-    chat.sees("Installed kit@shop").enter("/kit:greet Ada").ends_with("Answer 1");
+    chat.sees("Installed kit@shop").enter("/greet Ada").ends_with("Answer 1");
     assert_has(model.last().all_text(), "Greet Ada warmly.");
     assert_has(model.last().all_text(), "HOOKED");
 

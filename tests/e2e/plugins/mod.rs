@@ -67,8 +67,10 @@ fn agents_skills_and_commands_load_under_the_plugins_name() {
     assert_has(&tried.request.system, "- kit:git:tag: Tag $0.");
     let texts: Vec<_> = tried.results.iter().map(|result| result.text.trim()).collect();
     assert_eq!(texts, ["Be dry ${user_config.key}: the notes"; 3]);
-    let tried = attempt(project.offline(), &["--disallowedTools", "Skill(kit:ship)"], &calls);
-    assert_eq!(tried.refused(), [true; 3]);
+    for rule in ["Skill(kit:ship)", "Skill(kit:shipping)"] {
+        let tried = attempt(project.offline(), &["--disallowedTools", rule], &calls);
+        assert_eq!(tried.refused(), [true; 3]);
+    }
 
     let model = Server::script([Reply::text("done")]);
     project.deputize(&model).ask("/kit:git:tag v2").success();
@@ -183,4 +185,23 @@ fn with_too_many_skills_to_list_the_users_own_stay_and_plugins_stand_for_theirs(
     let tried = attempt(project.offline(), &[], &[use_skill("database")]);
     assert_has(&tried.request.system, "- mine: My own.\nThese plugins have skills: kit\n");
     assert_has(&tried.results[0].text, "- kit:zebra: Rolls back a database.");
+}
+
+#[test]
+fn a_skill_among_others_is_listed_by_its_folder_and_one_alone_by_its_name() {
+    let project = Project::new();
+    install(&project, &["kit"]);
+    let manifest = json!({"name": "kit", "skills": ["./more", "./single"]});
+    put(&project, "kit", ".claude-plugin/plugin.json", manifest);
+    for (number, folder) in ["skills/a b", "more/c", "single", "commands/d"].iter().enumerate() {
+        put(
+            &project,
+            "kit",
+            &format!("{folder}/SKILL.md"),
+            format!("---\nname: n{number}\n---\nText."),
+        );
+    }
+    put(&project, "kit", "commands/d/notes.md", "Not a command.");
+    let listed = project.offline().run(&["plugin", "list", "--json"]).success().json();
+    assert_eq!(listed[0]["skills"], json!(["kit:a-b", "kit:c", "kit:n2", "kit:d"]));
 }

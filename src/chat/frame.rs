@@ -153,7 +153,10 @@ impl Chat {
             mode => format!("{mode} mode").dim(),
         };
         let context = self.tree.main().map_or(0, context_percent);
-        let cost = console::cost(self.tree.spent().cost_usd);
+        let cost = match self.tree.spent().cost_usd.filter(|cost| *cost > 0.0) {
+            None if self.model.starts_with("chatgpt/") => "Using ChatGPT plan".into(),
+            _ => console::cost(self.tree.spent().cost_usd),
+        };
         let mut rest = row![mode, format!(" · {context}% context · {cost}").dim()];
         rest.extend(self.alert().map(|alert| format!(" · {alert}").fg(YELLOW).bold()));
         let room = width.saturating_sub(rest.width() + 5);

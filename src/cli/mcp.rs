@@ -120,12 +120,8 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         }
         Command::Login { name, no_browser } => {
             let login = project.mcp_login(&name).await?;
-            say(&format!("Sign in to {name} on this page:\n{}", login.url()));
-            say("If your browser is on another machine, paste here the address that it ends on.");
-            if !no_browser {
-                browser::open(login.url());
-            }
-            login.finish(pasted()).await?;
+            let pasted = browser::consent(&format!("Sign in to {name}"), login.url(), !no_browser);
+            login.finish(pasted).await?;
             say(&format!("You are signed in to {name}."));
         }
         Command::Logout { name } => say(&match project.mcp_logout(&name)? {
@@ -134,15 +130,6 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         }),
     }
     Ok(exit::COMPLETED)
-}
-
-/// The first line of the input that is not empty. With none, it never ends.
-async fn pasted() -> String {
-    let read = || std::io::stdin().lines().map_while(Result::ok).find(|it| !it.trim().is_empty());
-    match tokio::task::spawn_blocking(read).await {
-        Ok(Some(line)) => line,
-        _ => std::future::pending().await,
-    }
 }
 
 async fn list(project: &Project, name: Option<&str>, as_json: bool) -> Result<(), Error> {

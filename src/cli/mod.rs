@@ -12,6 +12,7 @@ mod print;
 mod progress;
 mod runs;
 mod setup;
+mod sign_in;
 mod words;
 mod workflow;
 mod worktrees;
@@ -101,8 +102,10 @@ enum Command {
         #[command(flatten)]
         options: Box<Options>,
     },
-    /// Test a provider's key and save it
+    /// Test a provider's key and save it, or sign in with ChatGPT
     Login(setup::Login),
+    /// Forget a saved key or a sign-in
+    Logout(sign_in::Logout),
     /// Let this project's hooks, servers and settings take effect
     Trust(setup::Trust),
     /// Show what is set up, and what to do about what is not
@@ -163,6 +166,7 @@ async fn run(cli: Cli) -> Result<u8, Error> {
         Some(Command::Acp { login: true, .. }) => setup::Login::default().run().await,
         Some(Command::Acp { options, .. }) => crate::serve::acp::run(*options).await,
         Some(Command::Login(args)) => args.run().await,
+        Some(Command::Logout(args)) => args.run().await,
         Some(Command::Trust(args)) => args.run(),
         Some(Command::Doctor(args)) => doctor::run(args).await,
         Some(Command::Completions { shell }) => {

@@ -10,16 +10,27 @@ use deputize::console::say;
 
 #[derive(Default, clap::Args)]
 #[command(after_help = "The key is asked for on a terminal, and otherwise read from stdin. \
-    A chat subscription is not a key: make one in the provider's console, or use the \
-    subscription's own program with `--model claude-code` or `--model codex`.")]
+    `chatgpt` takes no key, and signs in to your plan in the browser. For another subscription, use \
+    its own program, as with `--model claude-code`.")]
 pub struct Login {
-    /// anthropic, openai, gemini, openrouter or one of config.toml [default: told from the key]
+    /// anthropic, openai, gemini, openrouter, chatgpt or one of config.toml [default: told from the key]
     provider: Option<String>,
+    #[command(flatten)]
+    chatgpt: super::sign_in::ChatGpt,
 }
 
 impl Login {
     pub async fn run(self) -> Result<u8, Error> {
         let project = Project::open(&Options::default())?;
+        let takes_key = |name: &str| {
+            project.providers().iter().any(|it| it.name == name && it.key_variable.is_some())
+        };
+        if self.provider.as_deref().is_some_and(|name| name == "chatgpt" && !takes_key(name)) {
+            return self.chatgpt.run(&project).await;
+        }
+        if self.chatgpt != Default::default() {
+            return Err(Error::Usage("those flags are for `deputize login chatgpt`".into()));
+        }
         let mut key = String::new();
         let read = match std::io::stdin().is_terminal() {
             true => dialoguer::Password::new()

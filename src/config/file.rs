@@ -108,6 +108,8 @@ pub struct ProviderSettings {
     pub command: Option<Vec<String>>,
     pub state: Vec<String>,
     pub base_url: Option<String>,
+    /// For `chatgpt`: where it is signed in to.
+    pub auth_url: Option<String>,
     pub api_key_env: Option<String>,
     /// A shell command that prints the key.
     pub api_key_command: Option<String>,

@@ -121,6 +121,12 @@ impl Managed {
         self.is_on("allowManagedPermissionRulesOnly")
     }
 
+    /// Whether plugins are barred that a marketplace's command has installed.
+    pub fn bars_command_sources(&self) -> bool {
+        const KEY: &str = "disableCommandPluginSources";
+        self.is_on(if self.settings[KEY].is_null() { "allowManagedHooksOnly" } else { KEY })
+    }
+
     /// Whether `agents`, `skills`, `hooks` or `mcp` may come only from plugins and from here.
     pub fn keeps_to_plugins(&self, kind: &str) -> bool {
         const KEY: &str = "strictPluginOnlyCustomization";

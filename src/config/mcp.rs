@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// An MCP server's settings, with `${VAR}` not yet expanded.
@@ -32,6 +33,7 @@ pub enum McpTransport {
 #[serde(default, rename_all = "camelCase")]
 pub struct OauthSettings {
     pub client_id: Option<String>,
+    #[serde(deserialize_with = "whole_number")]
     pub callback_port: Option<u16>,
     /// Separated by spaces.
     pub scopes: Option<String>,
@@ -52,12 +54,23 @@ struct Written {
     url: Option<String>,
     #[serde(default, alias = "http_headers")]
     headers: BTreeMap<String, Value>,
+    #[serde(default, deserialize_with = "whole_number")]
     timeout: Option<u64>,
     headers_helper: Option<String>,
     #[serde(default)]
     oauth: Value,
     #[serde(default)]
     always_load: bool,
+}
+
+/// Also takes `"8080"` and `8080.0`.
+fn whole_number<'de, D: Deserializer<'de>, T: std::str::FromStr>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    let Some(value) = Option::<Value>::deserialize(from)? else { return Ok(None) };
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let number = text.trim().trim_end_matches(".0").parse().map(Some);
+    number.map_err(|_| D::Error::custom(format!("{value} is not a whole number of the right size")))
 }
 
 /// What is wrong with a server's entry.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{McpServer, McpTransport};
 
@@ -20,13 +21,26 @@ pub struct McpPolicy {
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
 pub(super) enum ServerPattern {
-    #[serde(rename = "serverName")]
     Name(String),
-    #[serde(rename = "serverCommand")]
     Command(Vec<String>),
-    #[serde(rename = "serverUrl")]
     Url(String),
+}
+
+impl TryFrom<Value> for ServerPattern {
+    type Error = &'static str;
+
+    /// Other keys are remarks.
+    fn try_from(entry: Value) -> Result<Self, Self::Error> {
+        match [&entry["serverName"], &entry["serverUrl"], &entry["serverCommand"]] {
+            [Value::String(name), Value::Null, Value::Null] => Some(Self::Name(name.trim().into())),
+            [Value::Null, Value::String(url), Value::Null] => Some(Self::Url(url.trim().into())),
+            [Value::Null, Value::Null, words] => Vec::deserialize(words).ok().map(Self::Command),
+            _ => None,
+        }
+        .ok_or(r#"write each entry as {"serverName": "…"}, {"serverUrl": "…"} or {"serverCommand": […]}"#)
+    }
 }
 
 impl McpPolicy {

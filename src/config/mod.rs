@@ -44,10 +44,22 @@ use crate::util::environment::Environment;
 pub const BYPASS_FORBIDDEN: &str =
     "your settings forbid bypassPermissions (disableBypassPermissionsMode); choose another mode";
 
+/// Whom a conversation works for, which a plan's terms care about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Audience {
+    #[default]
+    Present,
+    /// The user, who is not there to be asked.
+    Absent,
+    /// Other tools, or a fleet.
+    Others,
+}
+
 /// Every setting in force. What an untrusted project may not set is already left out.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     pub trusted: bool,
+    pub audience: Audience,
     /// What the project sets that waits for trust.
     pub held_back: Vec<String>,
     pub hooks_held_back: bool,

@@ -24,6 +24,9 @@ pub struct SignIn {
     pub refresh_token: Option<String>,
     /// When the access token is to be replaced, in Unix seconds.
     pub renew_at: Option<u64>,
+    /// For a plan: the user lets it be used while they are away.
+    pub unattended: bool,
+    pub default_model: Option<String>,
 }
 
 impl SignIn {

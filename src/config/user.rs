@@ -31,6 +31,15 @@ impl Places {
         write_private(&self.keys_file(), &format!("{:#}\n", json!(keys)))
     }
 
+    /// False if none was saved.
+    pub fn forget_key(&self, provider: &str) -> Result<bool, Error> {
+        let mut keys = self.saved_keys()?;
+        if keys.remove(provider).is_none() {
+            return Ok(false);
+        }
+        write_private(&self.keys_file(), &format!("{:#}\n", json!(keys))).map(|()| true)
+    }
+
     fn trust_file(&self) -> PathBuf {
         self.data.join("trusted.json")
     }

@@ -132,18 +132,9 @@ impl McpLogin {
     /// Waits for the browser to come back, and saves the tokens. For a browser on another machine,
     /// `pasted` gives the address that it ended on.
     pub async fn finish(mut self, pasted: impl Future<Output = String>) -> Result<(), Error> {
-        let parameters = tokio::select! {
-            came = self.redirect.wait(&self.state) => came.map_err(Error::failed)?,
-            address = pasted => Redirect::read(&address, &self.state)
-                .ok_or_else(|| Error::usage("that address is not the end of this sign-in"))?,
-        };
-        let get = |name: &str| parameters.get(name).map(String::as_str);
-        let Some(code) = get("code") else {
-            let why = get("error_description").or(get("error")).unwrap_or("no reason was given");
-            return Err(Error::failed(format!("the sign-in was refused: {}", one_line(why, 300))));
-        };
-        let answer =
-            self.manager.exchange_code_for_token_with_issuer(code, &self.state, get("iss"));
+        let (code, parameters) = self.redirect.code(&self.state, pasted).await?;
+        let issuer = parameters.get("iss").map(String::as_str);
+        let answer = self.manager.exchange_code_for_token_with_issuer(&code, &self.state, issuer);
         if !oauth::take_tokens(&mut self.sign_in, &json!(answer.await.map_err(failed)?)) {
             return Err(Error::failed("cannot sign in: the server gave an empty token"));
         }

@@ -96,6 +96,8 @@ impl Catalog {
     pub fn refresh(self: &Arc<Self>, name: &str, facts: &Facts) {
         let url = match self.chosen_url.as_deref() {
             Some("") => return,
+            // The catalogue has the prices of keys, and a plan has none.
+            _ if self.provider.plan.is_some() => return,
             Some(url) => url,
             None if self.provider.is_hosted() => PUBLIC_CATALOG,
             None => return,

@@ -24,6 +24,8 @@ pub enum SetupError {
     MalformedKey,
     #[error("has a key command that {0}")]
     KeyCommand(#[from] KeyError),
+    #[error(transparent)]
+    Plan(#[from] super::plan::PlanError),
     #[error("has the address `{0}`, which must start with http:// or https://")]
     Address(String),
     #[error("has a header `{0}` that is not a valid `Name: value`")]
@@ -39,6 +41,9 @@ pub enum SetupError {
 impl Provider {
     /// Whether it can be used as it is set up.
     pub fn check(&self) -> Result<(), SetupError> {
+        if let Some(why) = self.plan.as_ref().and_then(|plan| plan.bar.clone()) {
+            return Err(why.into());
+        }
         if let Some(variable) = &self.key_variable
             && !self.has_key()
         {
@@ -56,6 +61,9 @@ impl Provider {
 
     /// The key to send. A command is run again if its last key was `refused`.
     pub async fn current_key(&self, refused: Option<&str>) -> Result<Option<String>, SetupError> {
+        if let Some(plan) = &self.plan {
+            return Ok(Some(plan.token(refused).await?));
+        }
         match &self.key_command {
             Some(command) => Ok(Some(command.key(refused).await?)),
             None => Ok(self.key.clone()),

@@ -9,6 +9,7 @@ mod facts;
 mod key;
 #[cfg(feature = "local")]
 mod local;
+pub(crate) mod plan;
 mod program;
 mod provider;
 mod registry;

@@ -1,14 +1,15 @@
 //! Providers: the built-in ones, and those that the configuration adds or changes.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::key::KeyCommand;
+use super::plan::{self, Plan};
 use super::program::is_program;
-use crate::config::{Config, Protocol, ProviderSettings};
+use crate::config::{Config, Places, Protocol, ProviderSettings};
 use crate::types::error::Error;
 use crate::util::environment::Environment;
 use crate::util::http;
@@ -24,6 +25,8 @@ pub struct Provider {
     pub key_variable: Option<String>,
     pub key: Option<String>,
     pub key_command: Option<KeyCommand>,
+    /// Its tokens come from a sign-in.
+    pub plan: Option<Plan>,
     /// Names and values as the user wrote them. A later one replaces an earlier.
     pub headers: Vec<(String, String)>,
     pub ca_file: Option<PathBuf>,
@@ -64,6 +67,7 @@ impl Provider {
             is_protocol_open: false,
             key: None,
             key_command: None,
+            plan: None,
             headers: Vec::new(),
             ca_file: None,
             proxy: None,
@@ -115,8 +119,9 @@ impl Provider {
         ]
     }
 
-    pub fn all(config: &Config, home: &Path) -> Result<Vec<Self>, Error> {
+    pub fn all(config: &Config, places: &Places) -> Result<Vec<Self>, Error> {
         let mut providers = Self::built_in(&config.env);
+        providers.extend(plan::provider(config, places));
         for (name, settings) in &config.providers {
             if is_program(name, settings) {
                 providers.retain(|provider| provider.name != *name);
@@ -125,6 +130,12 @@ impl Provider {
             if settings.command.is_some() || !settings.state.is_empty() {
                 return Err(Error::usage(format!(
                     "[providers.{name}] in config.toml needs `protocol = \"acp\"` to be a program"
+                )));
+            }
+            if settings.auth_url.is_some() && (name != plan::NAME || settings.protocol.is_some()) {
+                return Err(Error::usage(format!(
+                    "[providers.{name}] in config.toml has `auth_url`, which is only for the \
+                     built-in provider `chatgpt`"
                 )));
             }
             if !providers.iter().any(|provider| provider.name == *name) {
@@ -150,7 +161,7 @@ impl Provider {
                 command = command.or(config.api_key_helper.clone());
             }
             provider.key_command =
-                command.map(|script| KeyCommand::new(script, home.to_owned(), &config.env));
+                command.map(|script| KeyCommand::new(script, places.home.clone(), &config.env));
         }
         Ok(providers)
     }
@@ -178,7 +189,9 @@ impl Provider {
     }
 
     pub fn has_key(&self) -> bool {
-        self.key.is_some() || self.key_command.is_some()
+        self.key.is_some()
+            || self.key_command.is_some()
+            || self.plan.as_ref().is_some_and(Plan::is_signed_in)
     }
 
     /// It is a service elsewhere, and not a server of the user's own.

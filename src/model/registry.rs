@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::catalog::{self, Catalog};
 use super::facts::{self, Facts};
+use super::plan::{self, Plan, PlanError};
 use super::program::{CLAUDE_CODE, Driven, Program, ProgramInfo};
 use super::provider::{Provider, ProviderInfo};
 use super::wire::Remote;
@@ -23,6 +24,7 @@ const NO_PROVIDER: &str = "no model is set up. Choose one:
   a hosted model    set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY,
                     or run `deputize login`
   a coding agent    --model claude-code, codex or opencode, under its own sign-in
+  a ChatGPT plan    run `deputize login chatgpt`
   Ollama            --model ollama/NAME
   the embedded one  --model local (small; downloads 6.2 GB on first use)";
 
@@ -99,8 +101,8 @@ impl Models {
         let of_anthropic =
             |(tier, id): (&Tier, &String)| (*tier, format!("anthropic/{}", plain_id(id)));
         Ok(Self {
-            services: Provider::all(config, &places.home)?.into_iter().map(service).collect(),
             programs: Program::all(config, places)?.into_iter().map(Arc::new).collect(),
+            services: Provider::all(config, places)?.into_iter().map(service).collect(),
             custom,
             tiers: config.tiers.clone(),
             claude_tiers: config.preferences.tiers.iter().map(of_anthropic).collect(),
@@ -137,13 +139,21 @@ impl Models {
         let mut names = KEY_VARIABLES.to_vec();
         names.extend(self.each_provider().filter_map(|provider| provider.key_variable.as_deref()));
         let in_headers = self.each_provider().flat_map(Provider::header_secrets);
-        Secrets::within(
+        let secrets = Secrets::within(
             &config.env,
             &names,
             config.keys.values().chain(&config.tokens).cloned().chain(in_headers),
         )
         .sharing(&config.sandbox_env)
-        .withholding(&config.command_sandbox.private_variables)
+        .withholding(&config.command_sandbox.private_variables);
+        if let Some(plan) = self.plan() {
+            plan.secrets.get_or_init(|| secrets.clone());
+        }
+        secrets
+    }
+
+    fn plan(&self) -> Option<&Plan> {
+        self.each_provider().find_map(|provider| provider.plan.as_ref())
     }
 
     pub async fn test_key(&self, provider: &str, key: &str) -> Result<(), Error> {
@@ -153,6 +163,9 @@ impl Models {
     }
 
     fn unknown_provider(&self, name: &str) -> Unresolved {
+        if name == plan::NAME {
+            return Unresolved::NotSetUp(format!("{name} {}", PlanError::SignedOut));
+        }
         let mut known: Vec<&str> = self.each_provider().map(|provider| &*provider.name).collect();
         known.extend(self.programs.iter().map(|program| &*program.name));
         Unresolved::UnknownProvider(format!(
@@ -165,7 +178,9 @@ impl Models {
         let usable = self.each_provider().filter(|provider| provider.has_key());
         let mut defaults =
             usable.filter_map(|provider| Some((&*provider.name, provider.default_model?)));
-        defaults.next().ok_or_else(|| Unresolved::NotSetUp(NO_PROVIDER.into()))
+        let on_plan = self.plan().filter(|plan| plan.is_signed_in());
+        let on_plan = on_plan.map(|plan| (plan::NAME, &*plan.default_model));
+        defaults.next().or(on_plan).ok_or_else(|| Unresolved::NotSetUp(NO_PROVIDER.into()))
     }
 
     /// The model to use when the user names none.
@@ -268,6 +283,9 @@ impl Models {
                 )
             };
             return Ok(self.made(name, make));
+        }
+        if name == plan::NAME {
+            return self.remote(name, self.plan().map_or("", |plan| &plan.default_model));
         }
         if name == "local" {
             return self.local();

@@ -1,5 +1,6 @@
 //! What every sign-in shares: the browser's way back, and tokens that are kept fresh.
 
+pub mod chatgpt;
 mod redirect;
 
 use std::time::{Duration, SystemTime};
@@ -16,7 +17,16 @@ use crate::util::text::one_line;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// What servers answer when a refresh token will never work again.
-const FINAL_REFUSALS: [&str; 3] = ["invalid_grant", "invalid_client", "unauthorized_client"];
+const FINAL_REFUSALS: [&str; 8] = [
+    "invalid_client",
+    "invalid_grant",
+    "invalid_refresh_token",
+    "refresh_token_expired",
+    "refresh_token_invalidated",
+    "refresh_token_reused",
+    "token_expired",
+    "unauthorized_client",
+];
 
 fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
@@ -65,7 +75,7 @@ async fn renew(file: SignInFile, old: Option<String>, secrets: Secrets) -> Resul
     let answer = ask_for_tokens(&sign_in, &grant, &secrets).await;
     let (status, answer) = answer.map_err(|error| failed(&root_cause(&error)))?;
     if !take_tokens(&mut sign_in, &answer) {
-        let code = answer["error"].as_str().unwrap_or_default();
+        let code = code_of(&answer);
         if !FINAL_REFUSALS.contains(&code) {
             return Err(failed(&one_line(&format!("HTTP {status} {code}"), 200)));
         }
@@ -92,6 +102,18 @@ async fn ask_for_tokens(
         }
         None => {}
     }
+    post_form(request, &form).await
+}
+
+/// The error code of a token endpoint's answer. OpenAI puts it one level down.
+fn code_of(answer: &Value) -> &str {
+    answer["error"].as_str().or(answer["error"]["code"].as_str()).unwrap_or_default()
+}
+
+async fn post_form(
+    request: reqwest::RequestBuilder,
+    form: &[(&str, &str)],
+) -> reqwest::Result<(reqwest::StatusCode, Value)> {
     let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
     let request = request.header("content-type", "application/x-www-form-urlencoded");
     let response = request.header("accept", "application/json").body(body).send().await?;

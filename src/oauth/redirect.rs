@@ -8,6 +8,9 @@ use futures::stream::FuturesUnordered;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::types::error::Error;
+use crate::util::text::one_line;
+
 const LONGEST_REQUEST: u64 = 64 << 10;
 const RECEIVED: &str = "You can close this page, and go back to deputize.";
 const STRANGE: &str = "This is not the sign-in that deputize waits for.";
@@ -27,8 +30,27 @@ impl Redirect {
         Ok(Self { port: listener.local_addr()?.port(), listener })
     }
 
+    /// The authorization code, from the browser or from the address that the user has `pasted`.
+    pub async fn code(
+        &self,
+        state: &str,
+        pasted: impl Future<Output = String>,
+    ) -> Result<(String, Parameters), Error> {
+        let mut parameters = tokio::select! {
+            came = self.wait(state) => came.map_err(Error::failed)?,
+            address = pasted => Self::read(&address, state)
+                .ok_or_else(|| Error::usage("that address is not the end of this sign-in"))?,
+        };
+        let Some(code) = parameters.remove("code") else {
+            let why = parameters.get("error_description").or(parameters.get("error"));
+            let why = one_line(why.map_or("no reason was given", String::as_str), 300);
+            return Err(Error::failed(format!("the sign-in was refused: {why}")));
+        };
+        Ok((code, parameters))
+    }
+
     /// Waits for the request that carries `state`. Any page can send others, and they end nothing.
-    pub async fn wait(&self, state: &str) -> io::Result<Parameters> {
+    async fn wait(&self, state: &str) -> io::Result<Parameters> {
         // Browsers open connections that they never use.
         let mut open = FuturesUnordered::new();
         loop {
@@ -42,7 +64,7 @@ impl Redirect {
     }
 
     /// The parameters of an address or a request's target, if it carries `state`.
-    pub fn read(address: &str, state: &str) -> Option<Parameters> {
+    fn read(address: &str, state: &str) -> Option<Parameters> {
         let query = address.trim().split('#').next()?.split_once('?')?.1;
         let parameters: Parameters =
             url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();

@@ -140,6 +140,9 @@ fn state_of(
     if let Some(why) = policy::objection(&places.managed, installed.source.as_ref()) {
         return State::Off(why);
     }
+    if installed.entry["source"]["source"] == "command" && places.managed.bars_command_sources() {
+        return State::Off("the managed settings forbid plugins that a command installs".into());
+    }
     match settings.managed_choice(&installed.id) {
         Some(true) => return installed.manifest().map_or_else(State::Broken, State::On),
         Some(false) => return State::Off("the managed settings switch it off".into()),

@@ -69,6 +69,18 @@ impl Project {
             let address = without_secrets(&provider.base_url);
             let is_configured = self.config.providers.contains_key(name);
             findings.push(match &provider.key_variable {
+                None if name == "chatgpt"
+                    && crate::model::plan::service(&self.config, &self.places).is_some() =>
+                {
+                    match provider.has_key {
+                        true => finding("provider", Health::Good, "chatgpt: you are signed in"),
+                        false => finding(
+                            "provider",
+                            Health::Limited,
+                            "chatgpt: run `deputize login chatgpt`",
+                        ),
+                    }
+                }
                 _ if provider.has_key => finding(
                     "provider",
                     Health::Good,

@@ -6,6 +6,7 @@ mod health;
 mod mcp;
 mod plugins;
 mod probe;
+mod sign_in;
 mod workflows;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ pub use plugins::{Installation, Marketplace, Offer, PluginInfo, PluginOption, Pl
 pub use crate::config::McpScope;
 pub use crate::definition::{Level, Problem};
 pub use crate::mcp::{McpLogin, McpServerInfo, McpState};
+pub use crate::oauth::chatgpt::ChatGptLogin;
 pub use crate::store::ConversationInfo;
 
 use crate::config::{Config, Places};

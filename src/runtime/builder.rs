@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Conversation;
 use crate::acceptance::{Acceptance, Check};
-use crate::config::{Config, Places, json_or_file};
+use crate::config::{Audience, Config, Places, json_or_file};
 use crate::definition::{Definition, parse_agents_json};
 use crate::journal::Journal;
 use crate::model::{Model, Models};
@@ -49,6 +49,7 @@ pub struct Builder {
     models: BTreeMap<String, Arc<dyn Model>>,
     mcp_servers: Vec<String>,
     interactive: bool,
+    serves_others: bool,
     resume: Option<Resume>,
     same_run: bool,
     as_left: bool,
@@ -88,6 +89,11 @@ impl Builder {
     /// is refused.
     pub fn interactive(self) -> Self {
         Self { interactive: true, ..self }
+    }
+
+    /// Says that its agents work for other tools or people, which a ChatGPT plan may not do.
+    pub fn serving_others(self) -> Self {
+        Self { serves_others: true, ..self }
     }
 
     /// Opens a stored conversation. It keeps its agent and model unless the options name others.
@@ -162,6 +168,11 @@ impl Builder {
         let mut plugins = Plugins::load(&places, config.trusted);
         plugins.make_data_folders();
         plugins.join(&mut config);
+        if self.serves_others {
+            config.audience = Audience::Others;
+        } else if !self.interactive {
+            config.audience = Audience::Absent;
+        }
         let models = Models::new(&config, &places, self.models)?;
         let secrets = models.secrets(&config).with_settings(&places.home, &places.root);
         let models = ModelChooser::new(models, &options, &mut config)?;

@@ -71,7 +71,7 @@ struct Server {
 pub async fn run(options: Options) -> Result<u8, Error> {
     let server = Server {
         default_agent: options.agent.clone().unwrap_or("general-purpose".into()),
-        conversation: Arc::new(Conversation::builder(options).open()?),
+        conversation: Arc::new(Conversation::builder(options).serving_others().open()?),
         closing: CancellationToken::new(),
         calls: Arc::default(),
     };

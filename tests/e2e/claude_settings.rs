@@ -191,9 +191,9 @@ fn managed_hooks_cannot_be_switched_off_and_can_be_the_only_ones() {
 
 #[test]
 fn a_server_that_a_setting_blocks_is_never_started() {
-    let entry = |name: &str| json!({"command": "sh", "args": [SERVER, format!("{name}.log")]});
+    let entry = |name: &str| json!({"command": "sh", "args": [SERVER, format!("{name}.log")], "timeout": "9000"});
     let by_command = json!([{"serverCommand": ["sh", SERVER, "b.log"]}, {"serverName": "a"}]);
-    let only_b = json!([{"serverName": "b"}]);
+    let only_b = json!([{"serverName": "b", "why": "reviewed"}]);
     for (file, settings, started) in [
         (MANAGED, json!({}), "abc"),
         (MANAGED, json!({"deniedMcpServers": by_command}), "c"),
@@ -286,4 +286,28 @@ fn instruction_files_can_be_left_out_but_not_the_administrators() {
     let system = attempt(managed(&project), &[], &[]).request.system.clone();
     ["From the key", "From the file", "Kept"].into_iter().for_each(|it| assert_has(&system, it));
     assert_lacks(system, "Left out");
+}
+
+#[test]
+fn a_plugin_that_a_command_installed_can_be_barred() {
+    for (settings, is_loaded) in [
+        (json!({}), true),
+        (json!({"disableCommandPluginSources": true}), false),
+        (json!({"allowManagedHooksOnly": true}), false),
+    ] {
+        let project = with(MANAGED, settings);
+        let entry = json!({"name": "kit", "source": {"source": "command", "command": "true"}});
+        let shop = json!({"name": "shop", "owner": {"name": "o"}, "plugins": [entry]});
+        project.write("~/shop/.claude-plugin/marketplace.json", shop.to_string());
+        let source = json!({"source": "github", "repo": "o/shop"});
+        let known = json!({"shop": {"source": source, "installLocation": project.path("~/shop")}});
+        project.write("~/.claude/plugins/known_marketplaces.json", known.to_string());
+        let records =
+            json!({"kit@shop": [{"scope": "user", "installPath": project.path("~/kit")}]});
+        let installed = json!({"version": 2, "plugins": records});
+        project.write("~/.claude/plugins/installed_plugins.json", installed.to_string());
+        project.write("~/kit/agents/fixer.md", "---\ndescription: Fixes\n---\nFix it.");
+        let listed = managed(&project).run(&["agents", "list"]).success().stdout;
+        assert_eq!(listed.contains("kit:fixer"), is_loaded);
+    }
 }

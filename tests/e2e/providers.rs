@@ -1,6 +1,7 @@
 //! The three wire protocols, prices, retries and the messages for a wrong setup.
 
 mod answers;
+mod chatgpt;
 mod connecting;
 mod facts;
 mod healing;

@@ -135,7 +135,7 @@ impl Attempts {
         options.folder = Some(folder);
         options.isolation = Some(Isolation::Worktree);
         options.limits.timeout = order.time_left();
-        let conversation = Conversation::builder(options).open()?;
+        let conversation = Conversation::builder(options).serving_others().open()?;
         let events = conversation.events();
         let batch = conversation.batch(&format!("fleet: {}", order.ticket))?;
         let delegation = batch.start(order.args.task(&order.item)).await?;

@@ -13,6 +13,7 @@ use super::remedy::Remedy;
 use super::{Remote, anthropic, chat, ollama, responses};
 use crate::config::{ModelSettings, Protocol};
 use crate::model::endpoint::SetupError;
+use crate::model::plan::{self, PlanError};
 use crate::model::{Model, ModelError, Reply, Request};
 use crate::types::message::Native;
 use crate::util::secrets::MASK;
@@ -178,6 +179,9 @@ impl Remote {
             Protocol::Ollama => ollama::body(self, &changed),
         };
         in_effect.extend(lessons.iter().filter(|it| it.remedy.change_body(&mut body)));
+        if self.provider.plan.is_some() {
+            plan::conform(&mut body);
+        }
         for Lesson { remedy, because } in in_effect {
             if let Some(loss) = remedy.loss() {
                 draft
@@ -247,7 +251,10 @@ impl Remote {
         let text = format!("{} {why}", self.provider.name);
         match why {
             // A sign-in that has run out is mended as a refused key is.
-            SetupError::KeyCommand(_) => ModelError::KeyRefused(text),
+            SetupError::KeyCommand(_) | SetupError::Plan(PlanError::SignedOut) => {
+                ModelError::KeyRefused(text)
+            }
+            SetupError::Plan(PlanError::Renewal(_)) => ModelError::Passing(text),
             _ => ModelError::Fatal(text),
         }
     }

@@ -9,6 +9,7 @@ use super::complaint::{Complaint, Kind};
 use super::reset::Period;
 use crate::config::Protocol;
 use crate::model::ModelError;
+use crate::model::plan::USAGE_PAGE;
 use crate::util::http::root_cause;
 use crate::util::text::one_line;
 
@@ -138,7 +139,20 @@ impl Remote {
     pub(super) fn explain(&self, said: &Complaint) -> ModelError {
         let name = &self.name;
         let provider = &self.provider.name;
+        let is_plan = self.provider.plan.is_some();
         match said.kind() {
+            Kind::Limit(resets_at) if is_plan => ModelError::LimitReached {
+                message: format!(
+                    "your ChatGPT plan has reached a usage limit. Manage usage: {USAGE_PAGE} {said}"
+                ),
+                resets_at: resets_at.and_then(|time| time.try_into().ok()),
+            },
+            Kind::WrongKey if is_plan => ModelError::KeyRefused(format!(
+                "{provider} did not accept your sign-in {said}; run `deputize login {provider}`"
+            )),
+            Kind::Forbidden if is_plan => ModelError::Fatal(format!(
+                "your ChatGPT plan may not be used for {name} {said}. It needs Plus or Pro"
+            )),
             Kind::Policy => {
                 ModelError::Fatal(format!("{provider}'s safety checks stopped {name} {said}"))
             }

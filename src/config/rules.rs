@@ -19,6 +19,14 @@ pub struct WrittenRule {
 }
 
 impl Config {
+    /// A model is refused by a rule; this is for the workflows that the user starts or resumes.
+    pub fn check_workflows(&self) -> Result<(), Error> {
+        if self.workflows_disabled {
+            return Err(Error::usage("your settings switch workflows off (disableWorkflows)"));
+        }
+        Ok(())
+    }
+
     /// The rules of every source. Dropping a restriction would widen it, so one that cannot be
     /// read is an error. Dropping a permission is safe.
     pub fn rules(&mut self, places: &Places, custom_tools: &[String]) -> Result<Rules, Error> {

@@ -311,3 +311,14 @@ fn a_plugin_that_a_command_installed_can_be_barred() {
         assert_eq!(listed.contains("kit:fixer"), is_loaded);
     }
 }
+
+#[test]
+fn workflows_can_be_switched_off_for_the_user_and_the_model() {
+    let project = crate::workflows::with_script("return await agent('go')");
+    project.write(USER, r#"{"disableWorkflows": true}"#);
+    let model = answering();
+    assert_has(crate::workflows::run(&project, &model, &[]).exits(2).stderr, "disableWorkflows");
+    assert!(model.requests().is_empty());
+    project.deputize(&model).ask("use a workflow").success();
+    assert!(!model.last().has_tool("Workflow"));
+}

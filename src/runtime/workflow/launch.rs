@@ -95,6 +95,7 @@ fn by_user(
     script: Script,
     args: Option<Value>,
 ) -> Result<Launch, Error> {
+    services.config.check_workflows()?;
     script.check_agents(catalog)?;
     let trusted = script.source != Source::Project || services.config.trusted;
     let origin = match script.path {
@@ -174,6 +175,7 @@ pub fn start(
     start: Start,
     earlier: Option<Arc<AgentHandle>>,
 ) -> Result<Arc<AgentHandle>, Error> {
+    parent.services.config.check_workflows()?;
     let definition = definition(&launch);
     let resumed = earlier.as_ref().is_some_and(|agent| agent.is_interrupted());
     let start = Start { workflow: Some(launch), resumed, ..start };

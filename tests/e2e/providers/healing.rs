@@ -205,7 +205,12 @@ fn chat_gets_128_tools_with_the_built_in_ones_among_them() {
     let model = Server::script([Reply::text("done")]);
     let project = lab(&model, Protocol::Chat, "");
     let config = server_with(&project, (0..130).map(|number| (format!("t{number}"), json!({}))));
-    let run = project.offline().args(&["--mcp-config", &config]).ask("go").success();
+    let run = project
+        .offline()
+        .env("ENABLE_TOOL_SEARCH", "false")
+        .args(&["--mcp-config", &config])
+        .ask("go")
+        .success();
     assert_eq!(model.last().tools.len(), 128);
     assert!(model.last().has_tool("Agent"));
     assert_has(warnings(&run), "128 tools at most");

@@ -48,6 +48,13 @@ impl<'a> Merger<'a> {
     pub async fn merge(self, id: &str) -> Result<Merge, Error> {
         let owner = owner_of(&self.run.session, id)?;
         let _one_merge = self.worktrees().begin_merge(&owner.full_id()).await;
+        // A repair from before a crash is not to be overtaken either.
+        let mut resumed = None;
+        if let Some(first) = owner.before_repair() {
+            self.by.iter().for_each(|cx| cx.slot.release());
+            let files = &first.files_changed;
+            resumed = Some(self.worktrees().reserve(self.checkout(), files, Access::Sole).await);
+        }
         self.await_end(&owner).await?;
         let (worktree, mut files) =
             owner.read(|it| (it.worktree.clone(), it.files_changed.clone()));
@@ -56,7 +63,10 @@ impl<'a> Merger<'a> {
         };
         let merged = {
             let _seat = self.seat(&owner).await;
-            let _files = self.worktrees().reserve(self.checkout(), &files, Access::Shared).await;
+            let _files = match resumed {
+                Some(held) => held,
+                None => self.worktrees().reserve(self.checkout(), &files, Access::Shared).await,
+            };
             self.merge_branch(&branch).await?
         };
         match &merged {

@@ -80,6 +80,7 @@ impl Chat {
         let is_skill = || {
             let named = workflows::callable(&self.conversation);
             named.iter().any(|(it, _)| it == name || it.ends_with(&format!(":{name}")) && !is_own)
+                || (!is_own && self.conversation.has_skill(name))
         };
         // Users often have skills of their own by these names.
         let gives_way = !is_own || ["init", "memory", "context", "copy", "export"].contains(&name);

@@ -103,7 +103,7 @@ def compare(ours: Peer, claude: Peer, marketplace: Path, own_copies: set[str]) -
             except RuntimeError as error:
                 print(f"not compared: {error}", file=sys.stderr)
                 own_copies = {it for it in own_copies if f" {name.split('@')[0]}:" not in it}
-        theirs = their_names(claude, scratch) - workflow_names(copy)
+        theirs = their_names(claude, scratch) - (workflow_names(copy) - own_copies)
         their_copies = our_names(ours, scratch)
     print(f"{marketplace.name}: Claude Code gives {len(theirs)} names", file=sys.stderr)
     differences = set()

@@ -23,9 +23,10 @@ cd editors/vscode
 npm ci --no-audit --no-fund
 npm run lint
 
-# The workflows' JavaScript borrows these tools. A script is a function's body, so it is wrapped.
+# The program's own JavaScript borrows these tools. A workflow is a function's body, so it is wrapped.
 scripts=(../../workflows/*.js ../../workflows/*.d.ts ../../src/workflow/prelude.js)
-npx prettier --print-width 100 --check "${scripts[@]}"
+page=../../src/project/export/page
+npx prettier --print-width 100 --check "${scripts[@]}" "$page".{js,css}
 copies=$(mktemp -d scripts.XXXX)
 trap 'rm -rf "$copies"' EXIT
 for script in ../../workflows/*.js; do
@@ -34,6 +35,9 @@ done
 sed '0,/^(compile)/s//export default (compile)/' ../../src/workflow/prelude.js >"$copies/prelude.js"
 npx eslint --rule 'no-undef: off' "$copies"
 npx tsc --noEmit --strict --checkJs --target es2024 --lib es2024 --typeRoots "$copies" "$copies"/*.js ../../workflows/*.d.ts
+cp "$page.js" "$copies"
+npx eslint --rule 'no-undef: off' "$copies/page.js"
+npx tsc --noEmit --strict --checkJs --target es2024 --typeRoots "$copies" "$copies/page.js"
 rm -r "$copies"
 
 npm run package

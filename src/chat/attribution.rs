@@ -83,7 +83,7 @@ pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
 /// Adds a workflow's result and its phases to its title. The user's own is the answer itself.
 fn workflow_report(workflow: &Agent, mut blocks: Vec<Block>) -> Vec<Block> {
     let is_users = workflow.start.trigger == Trigger::Manual;
-    let text = Block::markdown(&console::workflow_result(&workflow.receipt));
+    let text = Block::markdown(&workflow.receipt.for_people());
     blocks.push(if is_users { text } else { text.folded(REPORT_ROWS, " (Ctrl-T)") });
     let phases = workflow.phases.iter().map(console::phase);
     blocks.extend(phases.map(|line| Block::text(line.dim()).lead(colored(workflow, "  └ "))));

@@ -84,7 +84,7 @@ enum Command {
     /// Install, switch and check plugins
     #[command(alias = "plugins")]
     Plugin(plugin::Args),
-    /// List, show and delete stored conversations
+    /// List, show, export and delete stored conversations
     Runs(runs::Args),
     /// Review, merge and discard what isolated agents left
     Worktrees(worktrees::Args),

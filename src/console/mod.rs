@@ -131,15 +131,6 @@ pub fn phase(phase: &Phase) -> String {
     format!("{line}, {} tokens, {}", tokens(phase.spent.usage.total()), cost(phase.spent.cost_usd))
 }
 
-/// A workflow's result for people, as Markdown: its `summary`, or else all of it.
-pub fn workflow_result(receipt: &Receipt) -> String {
-    match &receipt.structured_output {
-        Some(value) if let Some(summary) = value["summary"].as_str() => summary.to_owned(),
-        Some(value) => format!("```json\n{value:#}\n```"),
-        None => receipt.report.clone(),
-    }
-}
-
 /// What an agent does, or how it ended, in a few words.
 pub fn doing(doing: Doing<'_>) -> String {
     match doing {

@@ -20,7 +20,7 @@ const OUTLINE: Selection = Selection::Outline(&["run_started", "started", "spent
 ///
 /// Wherever it takes a conversation's id, any start of it that is unique will do.
 pub struct Archive {
-    database: Database,
+    pub(super) database: Database,
     data: PathBuf,
 }
 

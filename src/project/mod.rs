@@ -2,6 +2,7 @@
 
 mod agents;
 mod archive;
+mod export;
 mod health;
 mod mcp;
 mod plugins;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use agents::AgentList;
 pub use archive::{Archive, StoredRun, TranscriptEntry};
+pub use export::ExportFormat;
 pub use health::{Finding, Health};
 pub use plugins::{Installation, Marketplace, Offer, PluginInfo, PluginOption, PluginStore};
 

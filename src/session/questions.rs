@@ -32,6 +32,7 @@ impl Questions {
         let (sender, answer) = oneshot::channel();
         self.open.lock().insert(id, sender);
         let _open = Open(self, asker, id);
+        asker.emit(EventKind::Held("the user".into()));
         asker.emit(EventKind::Asked(Arc::new(Question { id, ask })));
         answer.await.unwrap_or(Decision::Refuse(None))
     }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::availability::{Availability, Test, Trouble};
 use super::{Context, Pause};
-use crate::types::event::Activity;
+use crate::types::event::{Activity, EventKind};
 
 const LONGEST_OUTAGE: Duration = Duration::from_secs(15 * 60);
 
@@ -82,8 +82,10 @@ impl Context {
             if shown != news {
                 shown = news;
                 tracing::debug!(trouble.reason, ?trouble.resets_at, "it waits for its provider");
+                let provider = &self.model().provider;
+                self.emit(EventKind::Held(format!("{provider}: {}", trouble.reason)));
                 self.handle.activity(Activity::AwaitingProvider {
-                    provider: self.model().provider.clone(),
+                    provider: provider.clone(),
                     reason: trouble.reason.clone(),
                     until: trouble.resets_at,
                 });

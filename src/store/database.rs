@@ -190,9 +190,14 @@ impl Database {
         &self,
         id: &str,
         selection: &Selection,
-        visit: impl FnMut(Event),
+        mut visit: impl FnMut(Event),
     ) -> Result<(), Error> {
-        self.scan_after(id, 0, selection, visit).map(drop)
+        self.scan_after(id, 0, selection, |event, _| visit(event)).map(drop)
+    }
+
+    /// Shows it all, each with the time when it was stored, which formats 1 and 2 did not keep.
+    pub fn scan_timed(&self, id: &str, visit: impl FnMut(Event, Option<i64>)) -> Result<(), Error> {
+        self.scan_after(id, 0, &Selection::All, visit).map(drop)
     }
 
     /// Shows it those after a position, and gives the position of the last.
@@ -201,7 +206,7 @@ impl Database {
         id: &str,
         mut position: i64,
         selection: &Selection,
-        mut visit: impl FnMut(Event),
+        mut visit: impl FnMut(Event, Option<i64>),
     ) -> Result<i64, Error> {
         let (condition, value) = match selection {
             Selection::All => ("?2 = ''", String::new()),
@@ -213,7 +218,7 @@ impl Database {
         };
         let unreadable = self.run(|connection| {
             let mut query = connection.prepare_cached(&format!(
-                "SELECT agent, json, sequence FROM events
+                "SELECT agent, json, sequence, at_ms FROM events
                  WHERE conversation = (SELECT key FROM conversations WHERE id = ?1) AND {condition}
                  AND sequence > ?3 ORDER BY sequence"
             ))?;
@@ -221,7 +226,7 @@ impl Database {
             while let Some(row) = rows.next()? {
                 position = row.get(2)?;
                 match serde_json::from_slice(row.get_ref(1)?.as_bytes()?) {
-                    Ok(kind) => visit(Event { agent: row.get(0)?, kind }),
+                    Ok(kind) => visit(Event { agent: row.get(0)?, kind }, row.get(3)?),
                     Err(_) if matches!(selection, Selection::Outline(_)) => {}
                     Err(error) => return Ok(Some(error)),
                 }
@@ -269,9 +274,12 @@ pub(super) struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    pub fn event(&self, agent: &str, json: &str) -> rusqlite::Result<()> {
-        let insert = "INSERT INTO events (conversation, agent, json) VALUES (?, ?, ?)";
-        self.connection.prepare_cached(insert)?.execute(params![self.key, agent, json]).map(drop)
+    pub fn event(&self, agent: &str, json: &str, at_ms: i64) -> rusqlite::Result<()> {
+        let insert = "INSERT INTO events (conversation, agent, json, at_ms) VALUES (?, ?, ?, ?)";
+        self.connection
+            .prepare_cached(insert)?
+            .execute(params![self.key, agent, json, at_ms])
+            .map(drop)
     }
 
     pub fn blob(&self, hash: &str, content: &[u8]) -> rusqlite::Result<()> {

@@ -5,7 +5,7 @@ use rusqlite_migration::{HookResult, M, Migrations};
 use serde_json::Value;
 
 /// The format that this version writes.
-pub const FORMAT: usize = 2;
+pub const FORMAT: usize = 3;
 
 const TABLES: &str = "CREATE TABLE conversations (
         key INTEGER PRIMARY KEY,
@@ -29,7 +29,11 @@ const TABLES: &str = "CREATE TABLE conversations (
     );";
 
 pub fn all() -> Migrations<'static> {
-    Migrations::new(vec![M::up(TABLES), M::up_with_hook("", give_prompts_kinds)])
+    Migrations::new(vec![
+        M::up(TABLES),
+        M::up_with_hook("", give_prompts_kinds),
+        M::up("ALTER TABLE events ADD COLUMN at_ms INTEGER"),
+    ])
 }
 
 /// In format 1, the runtime knew its own notes by how their texts began.

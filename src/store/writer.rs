@@ -90,9 +90,17 @@ impl Log for Writer {
         self.after(sync, |_| Ok(())).await
     }
 
-    async fn scan(&self, after: i64, selection: Selection, visit: Visitor) -> Result<i64, Error> {
+    async fn scan(
+        &self,
+        after: i64,
+        selection: Selection,
+        mut visit: Visitor,
+    ) -> Result<i64, Error> {
         let id = self.conversation.clone();
-        self.after(false, move |database| database.scan_after(&id, after, &selection, visit)).await
+        self.after(false, move |database| {
+            database.scan_after(&id, after, &selection, |event, _| visit(event))
+        })
+        .await
     }
 
     async fn blob(&self, hash: String) -> Result<Option<Vec<u8>>, Error> {
@@ -171,7 +179,7 @@ impl Thread {
                 Job::Event(event) => {
                     let json = serde_json::to_string(&event.kind)
                         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
-                    rows.event(&event.agent, &self.secrets.mask(&json))
+                    rows.event(&event.agent, &self.secrets.mask(&json), self.info.updated_ms)
                 }
                 Job::Blob(hash, content) => rows.blob(hash, &self.secrets.mask_bytes(content)),
                 _ => Ok(()),

@@ -127,6 +127,9 @@ pub enum EventKind {
     /// A call of its script has had its result.
     #[doc(hidden)]
     Answered(Arc<Answered>),
+    /// It waits for this, which is a provider or the user, until its next event.
+    #[doc(hidden)]
+    Held(String),
     /// Its attempts at the prompt have been compared.
     #[doc(hidden)]
     Chose(Arc<Choice>),

@@ -100,6 +100,15 @@ impl Receipt {
         }
     }
 
+    /// Its report as Markdown. Of a structured one, that is its `summary`, or else all of it.
+    pub fn for_people(&self) -> String {
+        match &self.structured_output {
+            Some(value) if let Some(summary) = value["summary"].as_str() => summary.to_owned(),
+            Some(value) => format!("```json\n{value:#}\n```"),
+            None => self.report.clone(),
+        }
+    }
+
     /// The facts that a parent reads under the report, one `key: value` a line.
     pub fn footer(&self) -> String {
         let mut lines = vec![format!("agent_id: {}", self.id), format!("status: {}", self.status)];

@@ -36,7 +36,7 @@ pub const COMMANDS: &[(&str, &str)] = &[
     ("init", "Have an AGENTS.md written for this project"),
     ("memory", "Edit what every agent is told"),
     ("copy", "Copy the last answer"),
-    ("export", "Write the conversation to a Markdown file"),
+    ("export", "Write the conversation as a page, or to a .md or .json file"),
     ("stop", "Stop the main agent and all subagents"),
     ("continue", "Carry on a run that was stopped or paused"),
     ("resume", "Go back to an earlier conversation"),

@@ -1,6 +1,5 @@
 //! `/context`, `/copy` and `/export`: what the conversation holds.
 
-use std::fmt::Write as _;
 use std::io::Write as _;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,6 +7,7 @@ use deputize::Error;
 use deputize::console::{count, tokens};
 use deputize::event::{Event, EventKind, MAIN};
 use deputize::message::Message;
+use deputize::project::{ExportFormat, Project};
 use deputize::tree::Tree;
 use ratatui::style::Stylize;
 
@@ -77,12 +77,17 @@ impl Chat {
 
     pub(super) fn export(&mut self, name: &str) {
         let name = match name {
-            "" => format!("deputize-{:.8}.md", self.conversation.id()),
+            "" => format!("deputize-{:.8}.html", self.conversation.id()),
             name => name.to_owned(),
         };
+        if self.tree.agents().is_empty() {
+            return self.note("There is nothing to export yet.");
+        }
+        let options = self.options();
         self.attempt(
             async move |conversation| {
-                let text = markdown(&conversation.past_events(None).await?);
+                let format = ExportFormat::of_file(name.as_ref());
+                let text = Project::open(&options)?.export(conversation.id(), format).await?;
                 let path = conversation.folder().join(&name);
                 let written = std::fs::File::create_new(&path)
                     .and_then(|mut file| file.write_all(text.as_bytes()));
@@ -130,39 +135,4 @@ fn picture(tree: &Tree, history: &History) -> Option<Vec<Block>> {
         blocks.push(Block::text(text).spaced());
     }
     Some(blocks)
-}
-
-/// The prompts, the main agent's words and calls, and each subagent's report with its receipt.
-fn markdown(events: &[Event]) -> String {
-    let mut text = String::new();
-    let mut last_prompt = "";
-    for Event { agent, kind, .. } in events {
-        let _ = match kind {
-            EventKind::RunStarted(run) if run.prompt != last_prompt => {
-                last_prompt = &run.prompt;
-                write!(text, "## You\n\n{}\n\n## deputize\n\n", run.prompt)
-            }
-            EventKind::Rewound(_) => {
-                last_prompt = "";
-                write!(text, "*The conversation went back to an earlier prompt.*\n\n")
-            }
-            EventKind::Message(message) if agent == MAIN => match &**message {
-                Message::Assistant(answer) if !answer.text.trim().is_empty() => {
-                    write!(text, "{}\n\n", answer.text.trim())
-                }
-                _ => Ok(()),
-            },
-            EventKind::CallStarted(call) if agent == MAIN => {
-                write!(text, "    {} {}\n\n", call.tool, call.summary)
-            }
-            EventKind::Finished(receipt) if agent != MAIN => {
-                let report = receipt.report.trim().replace('\n', "\n> ");
-                let facts = receipt.footer().replace('\n', "\n>     ");
-                let title = format!("{}: {}", receipt.name, receipt.description);
-                write!(text, "> **{title}**\n>\n> {report}\n>\n>     {facts}\n\n")
-            }
-            _ => Ok(()),
-        };
-    }
-    text
 }

@@ -3,10 +3,14 @@
 mod sums;
 
 use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use deputize::event::Restart;
-use deputize::project::{Archive, ConversationInfo, Project, StoredRun, TranscriptEntry};
+use deputize::project::{
+    Archive, ConversationInfo, ExportFormat, Project, StoredRun, TranscriptEntry,
+};
 use deputize::receipt::Receipt;
 use deputize::tree::Tree;
 use deputize::{Error, Options};
@@ -35,6 +39,17 @@ enum Command {
         agent: Option<String>,
         #[command(flatten)]
         format: Format,
+    },
+    /// Write a conversation as one file to read or send
+    Export {
+        /// The conversation's id, or its start
+        id: String,
+        /// [default: by the name of --out, or else html]
+        #[arg(long, value_name = "FORMAT")]
+        format: Option<ExportFormat>,
+        /// The file to write, if not stdout. At a terminal, a page goes to deputize-ID.html
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
     },
     /// Show how often each agent ran, how it fared and what it cost
     Stats(Format),
@@ -69,7 +84,8 @@ impl Format {
 }
 
 pub async fn run(args: Args) -> Result<u8, Error> {
-    let archive = Project::open(&Options::default())?.archive()?;
+    let project = Project::open(&Options::default())?;
+    let archive = project.archive()?;
     match args.command {
         Command::List(format) => list(&archive, &format),
         Command::Show { id, agent: None, format } => show(&archive, &id, &format),
@@ -77,10 +93,34 @@ pub async fn run(args: Args) -> Result<u8, Error> {
             let entries = archive.transcript(&id, &agent)?;
             format.print(&entries, || entries.iter().for_each(|entry| say(&told(entry))))
         }
+        Command::Export { id, format, out } => {
+            export(&project, &archive.find(&id)?.id, format, out).await
+        }
         Command::Stats(format) => stats(&archive, &format),
         Command::Delete { id, older_than } => delete(&archive, id, older_than),
     }?;
     Ok(exit::COMPLETED)
+}
+
+async fn export(
+    project: &Project,
+    id: &str,
+    format: Option<ExportFormat>,
+    mut out: Option<PathBuf>,
+) -> Result<(), Error> {
+    let format = format.or(out.as_deref().map(ExportFormat::of_file)).unwrap_or_default();
+    if format == ExportFormat::Html && std::io::stdout().is_terminal() {
+        out.get_or_insert(format!("deputize-{id:.8}.html").into());
+    }
+    let text = project.export(id, format).await?;
+    let Some(out) = out else {
+        say(text.trim_end());
+        return Ok(());
+    };
+    let failed = |error| Error::Failed(format!("cannot write {}: {error}", out.display()));
+    std::fs::write(&out, text).map_err(failed)?;
+    note(&format!("The conversation is in {}.", out.display()));
+    Ok(())
 }
 
 fn list(archive: &Archive, format: &Format) -> Result<(), Error> {

@@ -85,7 +85,7 @@ impl Card {
 /// What it has handed in, as Markdown.
 pub fn report(agent: &Agent) -> String {
     match agent.start.is_workflow() {
-        true => console::workflow_result(&agent.receipt),
+        true => agent.receipt.for_people(),
         false => agent.receipt.report.clone(),
     }
 }

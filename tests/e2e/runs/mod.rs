@@ -1,5 +1,6 @@
 //! `deputize runs`: listing, showing, counting and deleting stored conversations.
 
+mod export;
 mod store;
 mod versions;
 

@@ -9,9 +9,10 @@ use super::*;
 use crate::delegation::{is_main, task};
 
 /// Written by [`record`], in the release that brought each format. They never change.
-const RELEASED: [&[u8]; 2] = [
+const RELEASED: [&[u8]; 3] = [
     include_bytes!("../../fixtures/store-v1.sqlite"),
     include_bytes!("../../fixtures/store-v2.sqlite"),
+    include_bytes!("../../fixtures/store-v3.sqlite"),
 ];
 /// Written by [`record_notes`], with the program of the release that had format 1.
 const NOTES_IN_FORMAT_1: &[u8] = include_bytes!("../../fixtures/store-v1-notes.sqlite");

@@ -22,7 +22,7 @@ const CHECK = {
 async function findCheck() {
   /** @type {{command: string} | null} */
   const found = await agent(
-    "Find the one shell command that runs this project's tests from its root, as its documents or its CI do. It must install nothing.",
+    "Find the one shell command that runs this project's tests, as its documents or its CI do. It is run in your working folder, so it may need a relative `cd` first. It must install nothing.",
     { agentType: "Explore", label: "find the tests", schema: CHECK },
   );
   const command = found?.command.trim() || undefined;
@@ -37,6 +37,9 @@ async function findCheck() {
 /** @param {Receipt} receipt */
 const isUsable = (receipt) => receipt.status === "completed" || receipt.status === "check_failed";
 
+const unknown = Object.keys(options).find((name) => !["task", "check", "merge"].includes(name));
+if (unknown)
+  throw new Error(`build has no argument \`${unknown}\`. It takes task, check and merge`);
 if (!task?.trim())
   throw new Error('say what to build, as in --args \'{"task": "…", "check": "…"}\'');
 
@@ -60,7 +63,7 @@ while (work.worktree && isUsable(last)) {
   review = /** @type {Review} */ (
     await workflow("deputize:review", { in: work, files: [...files], focus })
   );
-  log(`Round ${rounds}: ${review.findings.length} findings`);
+  log(`Findings in round ${rounds}: ${review.findings.length}`);
   if ((review.findings.length === 0 && last.status === "completed") || rounds === ROUNDS) break;
 
   phase("Fix");
@@ -83,7 +86,7 @@ function whyUnfinished() {
   if (last.status !== "completed") return `${last.id} ended as ${last.status}: ${last.error}`;
   if (!review) return `nothing was changed. The agent says: ${work.report}`;
   if (review.unreviewed > 0 || review.unverified.length > 0) return "the review is incomplete";
-  if (review.findings.length > 0) return `${review.findings.length} findings are left`;
+  if (review.findings.length > 0) return `findings are left: ${review.findings.length}`;
   return null;
 }
 

@@ -16,6 +16,7 @@ export const meta = {
 /** @type {{base?: string, focus?: string, failOn?: string, in?: Receipt, files?: string[]}} */
 const options = typeof args === "string" ? { focus: args } : (args ?? {});
 
+const OPTIONS = ["base", "focus", "failOn", "in", "files"];
 const SEVERITIES = ["critical", "major", "minor"];
 const FILES_A_REVIEWER = 25;
 
@@ -158,7 +159,7 @@ async function review(files, where) {
   const reports = /** @type {({findings: Finding[]} | null)[]} */ (await parallel(tasks));
   const all = reports.flatMap((report) => report?.findings ?? []).sort((a, b) => rank(a) - rank(b));
   const sameAs = (/** @type {Finding} */ one) => (/** @type {Finding} */ other) =>
-    one.file === other.file && one.line === other.line && one.kind === other.kind;
+    one.file === other.file && one.line === other.line && one.title === other.title;
   const found = all.filter((finding, at) => all.findIndex(sameAs(finding)) === at);
   return { found, unreviewed: reports.filter((report) => report === null).length };
 }
@@ -192,6 +193,9 @@ async function confirm(finding, where) {
   };
 }
 
+const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
+if (unknown)
+  throw new Error(`review has no argument \`${unknown}\`. It takes base, focus and failOn`);
 if (options.failOn && !SEVERITIES.includes(options.failOn)) {
   throw new Error(`failOn must be one of ${SEVERITIES.join(", ")}`);
 }
@@ -208,16 +212,18 @@ const findings = those(true);
 const unverified = those(undefined);
 const refuted = those(false).length;
 
-if (unverified.length > 0) fail(`${unverified.length} findings could not be verified`);
+if (unverified.length > 0) fail(`findings that could not be verified: ${unverified.length}`);
 const failing = findings.filter((it) => rank(it) <= SEVERITIES.indexOf(options.failOn ?? ""));
-if (failing.length > 0) fail(`${failing.length} findings are ${options.failOn} or worse`);
+if (failing.length > 0) fail(`findings that are ${options.failOn} or worse: ${failing.length}`);
 
 const counts = [`${findings.length} confirmed`, `${refuted} refuted`];
 if (unverified.length > 0) counts.push(`${unverified.length} not verified`);
-if (unreviewed > 0) counts.push(`${unreviewed} reviewers gave no report`);
-const lines = findings.map(
-  (it) =>
-    `- **${it.severity}** \`${it.file}:${it.line}\` ${it.title}\n  ${it.evidence}\n  Fix: ${it.fix}`,
+if (unreviewed > 0) counts.push(`${unreviewed} of the reviews missing`);
+const lines = findings.map(({ severity, file, line, title, evidence, fix }) =>
+  `- **${severity}** \`${file}:${line}\` ${title}\n${evidence}\nFix: ${fix}`.replaceAll(
+    "\n",
+    "\n  ",
+  ),
 );
 const heading =
   files.length > 0

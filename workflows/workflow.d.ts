@@ -14,7 +14,7 @@ interface AgentOptions {
   check?: string;
   /** It works in a git worktree of its own. */
   isolation?: "worktree";
-  /** It starts in the worktree of this finished agent. */
+  /** It starts in the worktree of this finished agent, which must have left one. */
   in?: Receipt;
   model?: string;
   effort?: "low" | "medium" | "high" | "xhigh" | "max";
@@ -71,7 +71,7 @@ declare function sh(
   options?: { in?: Receipt },
 ): Promise<{ exitCode: number; output: string }>;
 
-/** Merges a worktree into the user's files, if its check passes on the result. */
+/** Merges a worktree into the user's files, if its last writer completed and its check passes. */
 declare function merge(
   receipt: Receipt,
 ): Promise<{ status: "merged" | "conflict"; files: string[]; error?: string }>;

@@ -24,7 +24,7 @@ npm ci --no-audit --no-fund
 npm run lint
 
 # The program's own JavaScript borrows these tools. A workflow is a function's body, so it is wrapped.
-scripts=(../../workflows/*.js ../../workflows/*.d.ts ../../src/workflow/prelude.js)
+scripts=(../../workflows/*.js ../../workflows/*.d.ts ../../src/workflow/*.js)
 page=../../src/project/export/page
 npx prettier --print-width 100 --check "${scripts[@]}" "$page".{js,css}
 copies=$(mktemp -d scripts.XXXX)
@@ -32,7 +32,9 @@ trap 'rm -rf "$copies"' EXIT
 for script in ../../workflows/*.js; do
   sed '0,/^};$/s//}; export async function run() {/; $s/$/ }/' "$script" >"$copies/${script##*/}"
 done
-sed '0,/^(compile)/s//export default (compile)/' ../../src/workflow/prelude.js >"$copies/prelude.js"
+for script in ../../src/workflow/*.js; do
+  sed '0,/^(/s//export default (/' "$script" >"$copies/${script##*/}"
+done
 npx eslint --rule 'no-undef: off' "$copies"
 npx tsc --noEmit --strict --checkJs --target es2024 --lib es2024 --typeRoots "$copies" "$copies"/*.js ../../workflows/*.d.ts
 cp "$page.js" "$copies"

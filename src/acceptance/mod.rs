@@ -108,14 +108,26 @@ impl Acceptance {
     /// The report as JSON, if a schema asks for that.
     pub fn structured(&self, report: &str) -> Result<Option<Value>, Mismatch> {
         let Some(schema) = &self.schema else { return Ok(None) };
-        let report = report.trim();
-        let fenced =
-            report.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
-        let value: Value = serde_json::from_str(fenced.map_or(report, |(_, inside)| inside))?;
+        let value = json_in(report)?;
         let describe = |error: jsonschema::ValidationError| {
             format!("at `{}`: {}", error.instance_path(), one_line(&error.to_string(), 300))
         };
         let errors: Vec<String> = schema.1.iter_errors(&value).take(10).map(describe).collect();
         if errors.is_empty() { Ok(Some(value)) } else { Err(Mismatch::Schema(errors)) }
+    }
+}
+
+/// The report's JSON. Models often put it in a code block, or a sentence before it.
+fn json_in(report: &str) -> Result<Value, serde_json::Error> {
+    let whole = serde_json::from_str(report);
+    if whole.is_ok() {
+        return whole;
+    }
+    let is_fence = |line: &&str| line.trim_start().starts_with("```");
+    let lines: Vec<&str> = report.lines().collect();
+    match lines.split(is_fence).collect::<Vec<_>>()[..] {
+        [_, inside, _] => serde_json::from_str(&inside.join("\n")),
+        [_] if let Some(at) = report.find("\n{") => serde_json::from_str(&report[at..]),
+        _ => whole,
     }
 }

@@ -87,6 +87,10 @@ fn workflow_report(workflow: &Agent, mut blocks: Vec<Block>) -> Vec<Block> {
     blocks.push(if is_users { text } else { text.folded(REPORT_ROWS, " (Ctrl-T)") });
     let phases = workflow.phases.iter().map(console::phase);
     blocks.extend(phases.map(|line| Block::text(line.dim()).lead(colored(workflow, "  └ "))));
+    if is_users && workflow.state() != State::Completed {
+        let hint = "/continue takes it up, and keeps the calls that have finished";
+        blocks.push(Block::text(hint.dim()).lead("    "));
+    }
     if !is_users {
         let error = workflow.receipt.error.clone().map(|error| error.fg(YELLOW));
         let hint = "/workflows save NAME keeps its script".dim();

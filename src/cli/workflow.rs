@@ -67,6 +67,9 @@ struct Scope {
 struct Run {
     #[arg(value_name = "NAME|FILE")]
     workflow: String,
+    /// Plain words for the script's `args`
+    #[arg(conflicts_with = "args")]
+    words: Vec<String>,
     /// The script's `args`: JSON, plain words, or @FILE for the JSON in a file
     #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
     args: Option<String>,
@@ -128,6 +131,9 @@ impl Run {
         if let Some(given) = &self.args {
             workflow = workflow.args(arguments(given)?);
         }
+        if !self.words.is_empty() {
+            workflow = workflow.args(self.words.join(" ").into());
+        }
         if self.continue_latest {
             self.resume = Some(Project::open(&self.options)?.latest_run_of(&workflow)?.id);
         }
@@ -152,8 +158,10 @@ fn arguments(given: &str) -> Result<Value, Error> {
         let text = text.map_err(|error| wrong(format!("cannot read {file}: {error}")))?;
         return serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(not_json);
     }
+    let text = given.trim();
+    let is_meant_as_json = text.starts_with('{') || (text.starts_with('[') && text.ends_with(']'));
     match serde_json::from_str(given) {
-        Err(_) if !given.trim_start().starts_with(['{', '[']) => Ok(given.into()),
+        Err(_) if !is_meant_as_json => Ok(given.into()),
         parsed => parsed.map_err(not_json),
     }
 }

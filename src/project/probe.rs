@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -19,6 +20,7 @@ use crate::types::receipt::Status;
 use crate::util::text::one_line;
 
 const SYSTEM: &str = "This is a test of a connection. Do just what is asked, in few words.";
+const SLOW: Duration = Duration::from_secs(30);
 const MOST_TURNS: u32 = 4;
 /// Over the 4,096 tokens that some providers need before they cache.
 const CACHED_LINES: usize = 500;
@@ -34,7 +36,20 @@ impl Project {
             found(finding);
         };
         let probe = Probe { client, tally: Arc::default() };
-        let streaming = probe.streaming().await.unwrap_or_else(failed("request"));
+        let mut first = std::pin::pin!(probe.streaming());
+        let streaming = match tokio::time::timeout(SLOW, &mut first).await {
+            Ok(answered) => answered,
+            Err(_) => {
+                let text = format!(
+                    "{name} has not finished a short answer in {} seconds. Unless it is loading, \
+                     look for a proxy that holds streams back. Waiting on",
+                    SLOW.as_secs()
+                );
+                tell(finding("request", Health::Limited, text));
+                first.await
+            }
+        };
+        let streaming = streaming.unwrap_or_else(failed("request"));
         let is_broken = streaming.health == Health::Broken;
         tell(streaming);
         if is_broken {

@@ -1,7 +1,9 @@
 //! The project's workflows, without running one.
 
 use super::{ConversationInfo, Project};
+use crate::store::Selection;
 use crate::types::error::Error;
+use crate::types::event::EventKind;
 use crate::workflow::{Saved, Script, Workflow};
 
 impl Project {
@@ -17,13 +19,23 @@ impl Project {
         Ok(script)
     }
 
-    /// The latest conversation of the working folder that began with this workflow.
+    /// The latest conversation of the working folder whose last run was of this workflow.
     pub fn latest_run_of(&self, workflow: &Workflow) -> Result<ConversationInfo, Error> {
         let name = workflow.script(&self.places.cwd, || self.workflows())?.name;
-        let command = format!("/{name} ");
-        let is_its = |info: &ConversationInfo| format!("{} ", info.title).starts_with(&command);
-        self.conversations()?.into_iter().find(is_its).ok_or_else(|| {
-            Error::usage(format!("{name} has not run in this folder; leave out --continue"))
-        })
+        let database = self.archive()?.database;
+        for info in self.conversations()? {
+            let mut is_its = false;
+            database.scan(&info.id, &Selection::Outline(&["run_started"]), |event| {
+                if let EventKind::RunStarted(run) = event.kind {
+                    is_its = run.workflow.as_ref().is_some_and(|launch| launch.name == name);
+                }
+            })?;
+            if is_its {
+                return Ok(info);
+            }
+        }
+        Err(Error::usage(format!(
+            "{name} has no run to go on with in this folder; leave out --continue"
+        )))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use rquickjs::context::EvalOptions;
@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 const PRELUDE: &str = include_str!("prelude.js");
+const INTL: &str = include_str!("intl.js");
 const GLOBALS: &str = "agent, args, budget, clearTimeout, console, delegate, fail, log, merge, \
     parallel, phase, pipeline, setTimeout, sh, workflow";
 /// Processor time, so that a busy machine fails no script.
@@ -30,7 +31,7 @@ pub struct Crash {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Cause {
-    #[error("it ran for {} seconds without awaiting anything", LONGEST_STEP.as_secs())]
+    #[error("it ran for {} seconds without awaiting a call", LONGEST_STEP.as_secs())]
     Time,
     #[error("it needs more than {} MiB of memory", MOST_MEMORY >> 20)]
     Memory,
@@ -58,6 +59,16 @@ impl<E: std::error::Error> From<E> for Crash {
 /// A script's body as an expression: a function of its globals. Its lines keep their numbers.
 pub fn wrap(body: &str) -> String {
     format!("(({{{GLOBALS}}}) => async function () {{{body}\n}})")
+}
+
+/// Whether a script can use this name without declaring it.
+pub fn is_global(name: &str) -> bool {
+    static STANDARD: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let names = evaluate("Object.getOwnPropertyNames(globalThis)".into()).ok().flatten();
+        serde_json::from_str(&names.unwrap_or_default()).unwrap_or_default()
+    });
+    GLOBALS.split(", ").chain(["Intl", "arguments"]).any(|ours| ours == name)
+        || STANDARD.iter().any(|standard| standard == name)
 }
 
 /// The JSON of an expression's value.
@@ -101,6 +112,9 @@ fn serve(inbox: mpsc::Receiver<Step>, stop: CancellationToken) -> Result<(), Cra
     let realm = Realm::new(stop)?;
     realm.context.with(|cx| {
         let host: Object = realm.guarded(&cx, || {
+            compile(cx.clone(), INTL.into(), "runtime".into())?
+                .get::<Function>()?
+                .call::<_, ()>(())?;
             let prelude: Function = compile(cx.clone(), PRELUDE.into(), "runtime".into())?.get()?;
             prelude.call((Function::new(cx.clone(), compile)?,))
         })?;

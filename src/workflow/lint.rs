@@ -1,9 +1,12 @@
 //! What a script's syntax tells before it runs: where `meta` is, what it must not use, and the agents
 //! that it names.
 
+use std::collections::HashSet;
 use std::ops::{Range, RangeInclusive};
 
 use tree_sitter::{Node, Parser};
+
+use super::engine::is_global;
 
 /// The options of `agent()` and `delegate()`.
 pub const OPTIONS: [&str; 10] = [
@@ -70,6 +73,8 @@ pub fn outline(text: &str) -> Result<Outline, Remark> {
     let first = first.ok_or((1, META.to_owned()))?;
     let source = Source(text);
     let mut outline = source.meta(first)?;
+    let mut used = Vec::new();
+    let mut declared = HashSet::new();
     for node in descendants(root).filter(|node| node.start_byte() >= first.end_byte()) {
         if let Some(why) = source.objection(node) {
             return Err((line(node), why.to_owned()));
@@ -81,8 +86,27 @@ pub fn outline(text: &str) -> Result<Outline, Remark> {
             outline.loops.push(line(node)..=node.end_position().row + 1);
         }
         source.note_options(node, &mut outline);
+        let head =
+            ["function", "object", "constructor"].map(|field| node.child_by_field_name(field));
+        used.extend(head.into_iter().flatten().filter(|head| head.kind() == "identifier"));
+        // A name that stands anywhere but at the head of a call or a member may be declared there.
+        if node.kind().contains("identifier")
+            && node.kind() != "property_identifier"
+            && used.last() != Some(&node)
+        {
+            declared.insert(source.text(node));
+        }
     }
-    Ok(outline)
+    let is_unknown = |head: &&Node| {
+        let name = source.text(**head);
+        !declared.contains(name) && !is_global(name) && !source.is_guarded(**head)
+    };
+    match used.iter().find(is_unknown) {
+        Some(head) if !root.has_error() => {
+            Err((line(*head), format!("a workflow has no `{}`", source.text(*head))))
+        }
+        _ => Ok(outline),
+    }
 }
 
 struct Source<'a>(&'a str);
@@ -162,7 +186,7 @@ impl Source<'_> {
         }
     }
 
-    /// Whether the script is ready for this call to throw.
+    /// Whether the script is ready for this to throw.
     fn is_guarded(&self, call: Node) -> bool {
         let mut around = std::iter::successors(call.parent(), Node::parent);
         around.any(|node| node.kind() == "try_statement" || self.field(node, "property") == "catch")

@@ -48,7 +48,7 @@
     const error = new Error();
     const id = ++lastId;
     send({ op, id, at: placeOf(error), ...fields });
-    return new Promise((resolve, reject) => waiting.set(id, { resolve, reject, error }));
+    return new Promise((resolve, reject) => waiting.set(id, { op, resolve, reject, error }));
   };
 
   /** @type {(condition: unknown, complaint: string) => void} */
@@ -67,13 +67,15 @@
   };
 
   // What `work` gives, or null if it throws. The runtime has reported its own errors.
-  const fromRuntime = new WeakSet();
+  const fromRuntime = new WeakMap();
   /** @type {(what: string, work: () => unknown) => Promise<unknown>} */
   const orNull = async (what, work) => {
     try {
       return (await work()) ?? null;
     } catch (error) {
-      if (!fromRuntime.has(Object(error))) warn(`${what} threw, and gives null`, error);
+      const op = fromRuntime.get(Object(error));
+      if (!op) warn(`${what} threw, and gives null`, error);
+      else if (op !== "agent") send({ op: "dropped", text: op, at: placeOf(error) });
       return null;
     }
   };
@@ -115,7 +117,7 @@
     parallel,
     pipeline,
     log,
-    console: { log, info: log, warn: log, error: log, debug: log },
+    console: new Proxy({}, { get: () => log }),
     fail: (reason) => send({ op: "fail", text: describe(reason) }),
     budget: {
       get total() {
@@ -230,11 +232,11 @@
           .catch((error) => send({ op: "throw", text: describe(error), at: placeOf(error) }));
         return;
       }
-      const { resolve, reject, error } = waiting.get(message.id);
+      const { op, resolve, reject, error } = waiting.get(message.id);
       waiting.delete(message.id);
       if (message.error === undefined) return resolve(message.value);
       error.message = message.error;
-      fromRuntime.add(error);
+      fromRuntime.set(error, op);
       reject(error);
     },
     take() {

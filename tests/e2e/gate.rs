@@ -247,6 +247,21 @@ fn a_gate_whose_hooks_wait_for_trust_does_not_run() {
 }
 
 #[test]
+fn a_sentence_may_stand_beside_one_typed_report_but_two_reports_are_refused() {
+    let block = "```json\r\n{\"risk\": 1}\r\n```";
+    let reports = [
+        (format!("Here it is:\n\n{block}\nThat is all."), 1),
+        ("Here it is:\n{\n\"risk\": 1}".to_owned(), 1),
+        (format!("{block}\nOr rather:\n{block}"), 3),
+    ];
+    for (report, requests) in reports {
+        let model = Server::new(move |_| Reply::text(&report));
+        Project::new().deputize(&model).args(&["--json-schema", SCHEMA]).ask("Rate it");
+        assert_eq!(model.requests().len(), requests);
+    }
+}
+
+#[test]
 fn a_bad_report_goes_back_with_the_reasons_on_every_protocol() {
     for protocol in Protocol::ALL {
         let reports = ["Low risk.", r#"{"risk": "low"}"#, "```json\n{\"risk\": 1}\n```"];

@@ -15,6 +15,7 @@ use crate::runtime::worktrees::owner_of;
 use crate::session::Context;
 use crate::tool::{Builtin, Output};
 use crate::types::message::ToolCall;
+use crate::types::receipt::{Receipt, Status};
 use crate::worktree::Merge;
 
 /// What every message has.
@@ -30,18 +31,50 @@ pub struct Envelope {
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Message {
-    Agent { prompt: String, options: Options },
-    Delegate { prompt: String, options: Options },
-    Sh { command: Command, options: ShellOptions },
-    Merge { of: Host },
-    Sleep { ms: f64 },
-    Load { name: Option<String>, path: Option<String> },
-    Phase { text: String },
-    Log { text: String },
-    Warn { text: String },
-    Fail { text: String },
-    Return { value: Option<Value> },
-    Throw { text: String },
+    Agent {
+        prompt: String,
+        options: Options,
+    },
+    Delegate {
+        prompt: String,
+        options: Options,
+    },
+    Sh {
+        command: Command,
+        options: ShellOptions,
+    },
+    Merge {
+        of: Host,
+    },
+    Sleep {
+        ms: f64,
+    },
+    Load {
+        name: Option<String>,
+        path: Option<String>,
+    },
+    Phase {
+        text: String,
+    },
+    Log {
+        text: String,
+    },
+    Warn {
+        text: String,
+    },
+    Fail {
+        text: String,
+    },
+    /// `parallel` or `pipeline` has made null of the error of this kind of call.
+    Dropped {
+        text: String,
+    },
+    Return {
+        value: Option<Value>,
+    },
+    Throw {
+        text: String,
+    },
 }
 
 /// A finished agent, as a script names one. It is another once it has been tried again.
@@ -86,8 +119,14 @@ pub async fn sh(cx: &Arc<Context>, command: String, host: Option<Host>) -> Resul
 pub async fn merge(cx: &Arc<Context>, of: Host) -> Result<Value, String> {
     let owner = owner_of(&cx.session, &of.id).map_err(|error| error.to_string())?;
     // The rules must see every file that it will have.
-    for writer in writers(cx, &owner) {
+    let writers = writers(cx, &owner);
+    for writer in &writers {
         writer.ended().await;
+    }
+    let last = writers.last().and_then(|writer| writer.answer_to_call());
+    if let Some(Receipt { id, status, .. }) = last.filter(|it| it.status != Status::Completed) {
+        let error = format!("{id} did not complete: {status}");
+        return Ok(json!({"status": "conflict", "files": [], "error": error}));
     }
     if owner.read(|receipt| receipt.worktree.is_none()) {
         return Ok(json!({"status": "merged", "files": []}));

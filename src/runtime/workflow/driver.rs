@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 
 use super::agents::{self, Options, Schemas, Task, Unstarted, Wanted};
 use super::calls::{self, Envelope, Message};
+use super::done::Done;
 use super::launch;
 use super::replay::{Recorded, Replay};
 use crate::agent::{Halt, Report};
 use crate::definition::Source;
-use crate::session::{AgentHandle, Context};
+use crate::session::Context;
 use crate::types::event::EventKind;
-use crate::types::receipt::{Receipt, Status, listed};
+use crate::types::receipt::{Status, listed};
 use crate::types::workflow::{Answered, Launch};
 use crate::util::text::{clip, one_line};
 use crate::workflow::engine::{Cause, Crash, Engine, place_in};
@@ -29,23 +30,6 @@ use crate::workflow::{Script, lint};
 /// Calls and log lines for each agent that it may start, so that no loop fills the store.
 const MESSAGES_AN_AGENT: usize = 10;
 const MOST_WARNINGS: usize = 20;
-
-/// The end of one call.
-#[derive(Default)]
-struct Done {
-    id: u64,
-    /// Where the script made it.
-    place: String,
-    value: Value,
-    error: Option<String>,
-    /// What to store, unless the call is to be made again next time.
-    record: Option<(String, Value)>,
-    /// What the run had used, if this result was given before.
-    spent: Option<(u64, u64)>,
-    /// It is an `agent()` call that did not complete, or a call that could not be made.
-    shortfall: Option<String>,
-    limit: Option<String>,
-}
 
 struct Driver<'a> {
     cx: &'a Arc<Context>,
@@ -59,6 +43,7 @@ struct Driver<'a> {
     working: FuturesUnordered<BoxFuture<'a, Done>>,
     timers: FuturesUnordered<BoxFuture<'a, Done>>,
     messages: usize,
+    reused: usize,
     returned: Option<Value>,
     shortfalls: Vec<String>,
     objections: Vec<String>,
@@ -76,6 +61,7 @@ pub async fn drive(cx: &Arc<Context>, launch: &Launch, script: Script) -> Result
         working: FuturesUnordered::new(),
         timers: FuturesUnordered::new(),
         messages: 0,
+        reused: 0,
         returned: None,
         shortfalls: Vec::new(),
         objections: Vec::new(),
@@ -85,6 +71,9 @@ pub async fn drive(cx: &Arc<Context>, launch: &Launch, script: Script) -> Result
     if ran.is_err() {
         // They go on when the script does.
         cx.handle.children().iter().for_each(|child| child.cut_off());
+    }
+    if driver.reused > 0 {
+        cx.emit(EventKind::Logged(format!("Results kept from before: {}", driver.reused)));
     }
     driver.conclude(ran)
 }
@@ -141,8 +130,13 @@ impl<'a> Driver<'a> {
 
     /// Records a call's end, and words it for the engine.
     fn settle(&mut self, done: Done) -> Value {
-        let spent = done.spent.unwrap_or_else(|| self.cx.run.budget.tokens());
-        if let (Some((key, value)), None) = (done.record, done.spent) {
+        let (position, spent) = done.replayed.unzip();
+        let spent = spent.unwrap_or_else(|| self.cx.run.budget.tokens());
+        if done.changes_files {
+            self.replay.note_change(position);
+        }
+        self.reused += usize::from(position.is_some());
+        if let Some((key, value)) = done.record {
             self.cx.emit(EventKind::Answered(Arc::new(Answered { key, value, spent })));
         }
         self.shortfalls.extend(done.shortfall);
@@ -194,6 +188,7 @@ impl<'a> Driver<'a> {
                 self.working.extend(work);
             }
             Message::Merge { of } => {
+                let done = Done { changes_files: true, ..done };
                 let work = self.once(done, json!({"merge": of}), calls::merge(cx, of));
                 self.working.extend(work);
             }
@@ -215,6 +210,12 @@ impl<'a> Driver<'a> {
             }
             Message::Warn { text } => self.warn(&place, &text),
             Message::Fail { text } => self.objections.push(one_line(&text, 600)),
+            Message::Dropped { text } => {
+                let objection = format!("{place}: {text}() could not be done, and gave null");
+                if !self.objections.contains(&objection) {
+                    self.objections.push(objection);
+                }
+            }
             Message::Return { value } => self.returned = Some(value.unwrap_or_default()),
             Message::Throw { text } => return Err(halt(&place, Cause::of_thrown(text))),
         }
@@ -226,7 +227,7 @@ impl<'a> Driver<'a> {
     }
 
     fn again(&mut self, done: Done, recorded: &Recorded) {
-        let done = Done { spent: Some(recorded.answer.spent), ..done };
+        let done = Done { replayed: Some((recorded.position, recorded.answer.spent)), ..done };
         self.ready.insert((Some(recorded.position), done.id), done);
     }
 
@@ -238,7 +239,7 @@ impl<'a> Driver<'a> {
         work: impl Future<Output = Result<Value, String>> + Send + 'a,
     ) -> Option<BoxFuture<'a, Done>> {
         let (key, recorded) = self.replay.look_up(arguments);
-        if let Some(recorded) = recorded {
+        if let Some(recorded) = recorded.filter(|recorded| self.replay.stands(recorded)) {
             self.again(Done { value: recorded.answer.value.clone(), ..done }, &recorded);
             return None;
         }
@@ -335,7 +336,7 @@ impl<'a> Driver<'a> {
             );
         }
         ran?;
-        let mut faults = self.objections;
+        let mut faults = Vec::from_iter(listed(self.objections.into_iter()));
         let count = self.shortfalls.len();
         if let Some(calls) = listed(self.shortfalls.into_iter()) {
             faults.push(format!("{count} of its agent() calls did not complete: {calls}"));
@@ -354,27 +355,4 @@ fn halt(place: &str, cause: Cause) -> Halt {
         Cause::Thrown(_) => Status::Failed,
     };
     Halt::new(status, format!("{place}: {}", clip(&cause.to_string(), 4000)))
-}
-
-impl Done {
-    /// The call could not be made.
-    fn unmade(self, why: String, must_complete: bool) -> Self {
-        let shortfall = must_complete.then(|| format!("{} (it did not start)", self.place));
-        Self { error: Some(why), shortfall, ..self }
-    }
-
-    fn with(mut self, child: &AgentHandle, receipt: &Receipt, wanted: Wanted) -> Self {
-        match wanted.of(receipt) {
-            Ok(value) => self.value = value,
-            Err(why) => self.error = Some(why),
-        }
-        if receipt.status != Status::Completed && wanted != Wanted::Receipt {
-            let Receipt { id, description, status, .. } = receipt;
-            self.shortfall = Some(format!("{} ({id}, {status})", one_line(description, 40)));
-        }
-        if receipt.status == Status::Budget && child.is_cut_off() {
-            self.limit.clone_from(&receipt.error);
-        }
-        self
-    }
 }

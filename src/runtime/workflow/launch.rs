@@ -19,7 +19,7 @@ use crate::types::message::PromptKind;
 use crate::types::receipt::{Status, Trigger};
 use crate::types::workflow::{Launch, Origin};
 use crate::util::disk::blocking;
-use crate::util::text::one_line;
+use crate::util::text::{clip, one_line};
 use crate::workflow::{Saved, Script, Workflow};
 
 impl Conversation {
@@ -228,5 +228,9 @@ async fn unmet_demand(agent: &mut Agent, report: &str) -> Result<Option<String>,
     if let Some(why) = agent.acceptance.verdict(report) {
         return Ok(Some(why));
     }
-    agent.run_checks().await
+    let Some(told) = agent.run_checks().await? else { return Ok(None) };
+    let check = agent.cx.handle.read(|receipt| receipt.check.clone());
+    let command = check.map(|check| check.command).unwrap_or_default();
+    let output = told.split_once('\n').map_or("", |(_, output)| output);
+    Ok(Some(format!("the check `{command}` failed:\n{}", clip(output, 2000))))
 }

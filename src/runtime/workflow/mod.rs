@@ -3,6 +3,7 @@
 
 mod agents;
 mod calls;
+mod done;
 mod driver;
 pub mod launch;
 mod replay;

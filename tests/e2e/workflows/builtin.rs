@@ -32,7 +32,7 @@ fn review_keeps_what_a_second_agent_confirms_with_the_command_that_really_ran() 
     let model = Server::new(|request| match request.turn {
         _ if request.asks("one thing, tests") => findings(&[]),
         _ if request.asks("one thing") => {
-            findings(&[finding(1, "REAL"), finding(2, "IMAGINED"), finding(3, "BOASTED")])
+            findings(&[finding(1, "REAL"), finding(1, "IMAGINED"), finding(3, "BOASTED")])
         }
         0 if request.asks("REAL") => Reply::bash("sh sum.sh; touch litter"),
         _ if request.asks("REAL") => verdict(true, "sh sum.sh; touch litter"),
@@ -59,6 +59,7 @@ fn review_keeps_what_a_second_agent_confirms_with_the_command_that_really_ran() 
 
     run_builtin(&project, &model, "review", json!({"failOn": "critical"})).success();
     run_builtin(&project, &model, "review", json!({"failOn": "major"})).exits(3);
+    run_builtin(&project, &model, "review", json!({"fail_on": "major"})).exits(1);
     assert_has(
         run_builtin(&project, &model, "review", json!({"base": "-x"})).exits(1).stderr,
         "no branch",

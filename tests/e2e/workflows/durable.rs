@@ -129,14 +129,38 @@ fn going_on_tries_again_what_had_failed_or_met_a_limit() {
 #[test]
 fn a_broken_edit_changes_nothing_and_a_first_run_cannot_go_on() {
     let (project, model) = (with_script("return agent('a')"), echo());
-    assert_has(
-        run(&project, &model, &["--continue"]).exits(2).stderr,
-        "has not run in this folder",
-    );
+    assert_has(run(&project, &model, &["--continue"]).exits(2).stderr, "has no run to go on with");
     run(&project, &model, &[]).success();
     project.write("flow.js", script("flow", "return agent('a'"));
     run(&project, &model, &["--continue"]).exits(2);
     project.write("flow.js", script("flow", "return agent('a', {label: 'A new label'})"));
     run(&project, &model, &["--continue"]).success();
     assert_eq!(model.requests().len(), 1);
+}
+
+#[test]
+fn a_command_runs_again_only_if_its_result_is_out_of_date() {
+    let body = |more: &str, word: &str| {
+        let steps = format!(
+            "{more}; await agent('{word}')
+            if ((await sh('echo ran >> log; test -f good -a ! -f bad -a -f ready')).exitCode) throw 'no'"
+        );
+        script("flow", &steps)
+    };
+    let model = Server::new(|request| match (brief(request), request.turn) {
+        (file @ ("good" | "bad"), 0) => {
+            Reply::call("Write", json!({"file_path": file, "content": "x"}))
+        }
+        _ => Reply::text("ok"),
+    });
+    let project = Project::new();
+    project.write("flow.js", body("", "good"));
+    run(&project, &model, &["--allowedTools", "Bash,Write"]).exits(1);
+    project.write("ready", "");
+    run(&project, &model, &["--continue"]).success();
+    project.write("flow.js", body("await agent('look')", "good"));
+    assert_has(run(&project, &model, &["--continue"]).success().stderr, "kept from before: 2");
+    assert_eq!(project.read("log"), "ran\nran\n");
+    project.write("flow.js", body("", "bad"));
+    run(&project, &model, &["--continue"]).exits(1);
 }

@@ -243,3 +243,19 @@ fn phases_counts_and_log_lines_are_shown() {
     assert_eq!(of("workflow_log")["text"], r#"two to go {"n":2}"#);
     assert_eq!(of("agent_finished")["phase"]["completed"], 1);
 }
+
+#[test]
+fn numbers_names_and_lists_are_worded_in_english() {
+    let body = "
+        const {NumberFormat} = Intl
+        return [
+          (-1234567.5).toLocaleString(), (0.256).toLocaleString('en-US', {style: 'percent'}),
+          new NumberFormat('en', {style: 'currency', currency: 'USD'}).format(1000),
+          ['b', 'a10', 'A2', 'é', 'f', 'a2'].sort((a, b) => a.localeCompare(b, undefined, {numeric: true})).join(),
+          new Intl.ListFormat('en').format(['a', 'b', 'c']),
+          await (async () => (1).toLocaleString('de'))().catch(error => error.name),
+        ]";
+    let expected =
+        json!(["-1,234,567.5", "26%", "$1,000.00", "a2,A2,a10,b,é,f", "a, b, and c", "RangeError"]);
+    assert_eq!(value_of(body, &[]), expected);
+}

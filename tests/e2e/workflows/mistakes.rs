@@ -10,6 +10,8 @@ fn what_can_be_seen_beforehand_is_an_error_with_its_line_and_no_request() {
         (after_a_call("if (true) {"), ":3: the syntax is wrong"),
         (after_a_call("import fs from 'fs'"), ":3: a workflow cannot import"),
         (after_a_call("await import('fs')"), ":3: a workflow cannot import"),
+        (after_a_call("await agnet('x')"), ":3: a workflow has no `agnet`"),
+        (after_a_call("log(process.cwd())"), ":3: a workflow has no `process`"),
         (after_a_call("export default 1"), ":3: a workflow exports `meta` alone"),
         (after_a_call("log(`${Date.now()}`)"), ":3: a workflow has no clock"),
         (after_a_call("agent('x', {agentType: 'Explor'})"), ":3: "),
@@ -78,4 +80,10 @@ fn a_script_that_breaks_names_its_line_and_keeps_what_had_finished() {
 fn a_stage_that_throws_is_reported_once() {
     let run = run(&with_script("return pipeline([1, 2], it => it.x.y)"), &echo(), &[]).success();
     assert_eq!(run.stderr.matches("flow.js:2: a stage of pipeline() threw").count(), 1);
+}
+
+#[test]
+fn a_refused_command_that_becomes_null_fails_the_run() {
+    let body = "return (await pipeline(['a'], it => sh(['touch', it]))).filter(Boolean)";
+    assert_has(run(&with_script(body), &echo(), &[]).exits(3).stderr, "flow.js:2: sh() could not");
 }

@@ -50,7 +50,7 @@ fn the_main_agent_reads_the_guide_runs_a_script_and_the_user_saves_it() {
 
 #[test]
 fn a_corrected_script_keeps_the_calls_that_had_finished() {
-    let broken = script("mine", "await agent('a'); oops()");
+    let broken = script("mine", "await agent('a'); oops");
     let corrected = script("mine", "return await agent('a') + await agent('b')");
     let calls =
         vec![json!({"script": broken}), json!({"script": corrected, "resumeFromRunId": "agent-1"})];

@@ -84,3 +84,11 @@ fn a_repair_that_is_killed_goes_on_and_the_script_sees_the_same_receipts() {
     assert_eq!(project.sh("sort list"), "a\nb\nc\nstart");
     assert_eq!(model.requests().len(), 4);
 }
+
+#[test]
+fn work_whose_check_failed_is_not_merged() {
+    let body = "return (await merge(await delegate('touch a', {isolation: 'worktree', check: 'false'}))).status";
+    let project = with_script(body);
+    assert_eq!(run(&project, &obedient(), &[]).success().json()["result"], "conflict");
+    assert!(!project.exists("a"));
+}

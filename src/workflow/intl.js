@@ -71,7 +71,7 @@
     return NumberFormat(locale, options).format(this);
   };
   /** @type {(this: string, other: string, locale?: any, options?: any) => number} */
-  String.prototype.localeCompare = function (other, locale, options) {
+  String.prototype.localeCompare = function (other, locale = "en", options = {}) {
     return Collator(locale, options).compare(this, other);
   };
 };

@@ -24,14 +24,10 @@ test("the page shows the answer, the tree and each agent, and all text stays tex
   const edit = { file_path: "cart.js", old_string: "i = 1", new_string: "i = 0" };
   model.script = {
     "mend the cart": [
-      [
-        delegate("general-purpose", "fix the loop"),
-        delegate("Explore", "look", { check: "false" }),
-      ],
+      [delegate("general-purpose", "fix the loop"), delegate("Explore", "look")],
       [`**Mended.** [Run](javascript:alert(1)) ![x](http://127.0.0.1:9/y)\n\n${MARKUP}`],
     ],
     "fix the loop": [[call("Read", { file_path: "cart.js" })], [call("Edit", edit)], ["Fixed."]],
-    look: [["One."], ["Two."], ["Three."]],
   };
   const run = (...words: string[]) =>
     promisify(execFile)(BINARY, words, { cwd: project.root, env: project.env });
@@ -57,7 +53,7 @@ test("the page shows the answer, the tree and each agent, and all text stays tex
   assert.equal(await page.evaluate("document.documentElement.scrollWidth"), 375);
 
   const rows = page.locator("button.row:visible");
-  await page.getByRole("button", { name: "check failed 1" }).click();
+  await page.getByRole("button", { name: "failed 1" }).click();
   assert.match(await rows.innerText(), /Explore/);
   await page.getByRole("button", { name: "all 3" }).click();
   await page.keyboard.press("/");

@@ -50,7 +50,7 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFracti
 /** @type {(spent: Spent) => number} */
 const tokens = ({ usage }) => Object.values(usage).reduce((sum, count) => sum + count, 0);
 /** @type {(cost: number | null) => string} */
-const dollars = (cost) => (cost === null ? "$?" : `$${cost.toFixed(cost && cost < 0.1 ? 3 : 2)}`);
+const dollars = (cost) => (cost === null ? "$?" : `$${cost.toFixed(cost && cost < 0.1 ? 4 : 2)}`);
 /** @type {(number: number, noun: string) => string} */
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 /** @type {(status: string) => string} */

@@ -44,11 +44,10 @@
 
   /** @type {(op: string, fields: object) => Promise<Given>} */
   const call = (op, fields) => {
-    // Made now, while the stack still has the script's line.
-    const error = new Error();
+    const at = placeOf(new Error());
     const id = ++lastId;
-    send({ op, id, at: placeOf(error), ...fields });
-    return new Promise((resolve, reject) => waiting.set(id, { op, resolve, reject, error }));
+    send({ op, id, at, ...fields });
+    return new Promise((resolve, reject) => waiting.set(id, { op, at, resolve, reject }));
   };
 
   /** @type {(condition: unknown, complaint: string) => void} */
@@ -232,10 +231,10 @@
           .catch((error) => send({ op: "throw", text: describe(error), at: placeOf(error) }));
         return;
       }
-      const { op, resolve, reject, error } = waiting.get(message.id);
+      const { op, at, resolve, reject } = waiting.get(message.id);
       waiting.delete(message.id);
       if (message.error === undefined) return resolve(message.value);
-      error.message = message.error;
+      const error = Object.assign(new Error(message.error), { stack: `at ${at}` });
       fromRuntime.set(error, op);
       reject(error);
     },

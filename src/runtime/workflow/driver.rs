@@ -11,6 +11,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::agents::{self, Options, Schemas, Task, Unstarted, Wanted};
 use super::calls::{self, Envelope, Message};
@@ -29,6 +30,8 @@ use crate::workflow::{Script, lint};
 
 /// Calls and log lines for each agent that it may start, so that no loop fills the store.
 const MESSAGES_AN_AGENT: usize = 10;
+/// Agents that wait in the run's queue. Further calls wait here, where they take less memory.
+const MOST_QUEUED: usize = 500;
 const MOST_WARNINGS: usize = 20;
 
 struct Driver<'a> {
@@ -42,6 +45,7 @@ struct Driver<'a> {
     ready: BTreeMap<(Option<usize>, u64), Done>,
     working: FuturesUnordered<BoxFuture<'a, Done>>,
     timers: FuturesUnordered<BoxFuture<'a, Done>>,
+    admissions: Arc<Semaphore>,
     messages: usize,
     reused: usize,
     returned: Option<Value>,
@@ -51,6 +55,7 @@ struct Driver<'a> {
 }
 
 pub async fn drive(cx: &Arc<Context>, launch: &Launch, script: Script) -> Result<Report, Halt> {
+    let admitted = cx.services.config.limits.parallel().saturating_add(MOST_QUEUED);
     let mut driver = Driver {
         cx,
         launch,
@@ -60,6 +65,7 @@ pub async fn drive(cx: &Arc<Context>, launch: &Launch, script: Script) -> Result
         ready: BTreeMap::new(),
         working: FuturesUnordered::new(),
         timers: FuturesUnordered::new(),
+        admissions: Arc::new(Semaphore::new(admitted.min(Semaphore::MAX_PERMITS))),
         messages: 0,
         reused: 0,
         returned: None,
@@ -274,21 +280,28 @@ impl<'a> Driver<'a> {
         });
         let trusts_check = options.check.as_ref().is_some_and(|check| self.is_users(check));
         let task = Task { key: key.clone(), prompt, options, demands, trusts_check };
-        // Boxed, so that it takes no room while its agent is waited for.
-        let start = match ended {
-            Some(child) => std::future::ready(Ok(child)).boxed(),
-            None => agents::start(self.cx, task, before).boxed(),
+        let cx = self.cx;
+        let admissions = self.admissions.clone();
+        let work = async move || {
+            let child = match ended {
+                Some(child) => Ok(child),
+                None => agents::start(cx, task, before).await,
+            };
+            match child {
+                Ok(child) => {
+                    let receipt = child.call_receipt().await.unwrap_or_else(|| child.receipt());
+                    Done { record: Some((key, Value::Null)), ..done.with(&child, &receipt, wanted) }
+                }
+                Err(Unstarted::Wrong(why)) => done.unmade(why, must_complete),
+                Err(Unstarted::Limit(why)) => {
+                    Done { limit: Some(why.clone()), ..done.unmade(why, must_complete) }
+                }
+            }
         };
         self.working.push(Box::pin(async move {
-            let child = match start.await {
-                Ok(child) => child,
-                Err(Unstarted::Wrong(why)) => return done.unmade(why, must_complete),
-                Err(Unstarted::Limit(why)) => {
-                    return Done { limit: Some(why.clone()), ..done.unmade(why, must_complete) };
-                }
-            };
-            let receipt = child.call_receipt().await.unwrap_or_else(|| child.receipt());
-            Done { record: Some((key, Value::Null)), ..done.with(&child, &receipt, wanted) }
+            let _admitted = admissions.acquire().await;
+            // Boxed, so that a call takes little room until its turn.
+            Box::pin(work()).await
         }));
     }
 

@@ -69,6 +69,8 @@ pub struct Reply {
     pub warnings: Vec<String>,
     /// A count of zero is true, and not missing.
     pub(crate) is_usage_exact: bool,
+    /// The tokens of requests that a program made on the way. They count, but fill no context.
+    pub(crate) earlier_usage: Usage,
 }
 
 impl From<Answer> for Reply {
@@ -80,6 +82,7 @@ impl From<Answer> for Reply {
             cost_usd: None,
             warnings: Vec::new(),
             is_usage_exact: false,
+            earlier_usage: Usage::default(),
         }
     }
 }

@@ -291,6 +291,9 @@ impl Meter<'_> {
         if self.model.complete(&self.request, &mut reply) {
             self.cx.note_estimate();
         }
+        if reply.earlier_usage.total() > 0 {
+            self.cx.spend(reply.earlier_usage, self.model.price(reply.earlier_usage));
+        }
         self.cx.spend(reply.usage, reply.cost_usd);
         for warning in &reply.warnings {
             self.cx.handle.warn(self.cx.services.secrets.mask(warning));

@@ -19,7 +19,7 @@ use super::history::News;
 use super::lending::{self, SERVER};
 use super::process::{Heard, Process, is_answer, result_of};
 use super::setup::Launch;
-use super::{Driver, OnProgress, count, list, text};
+use super::{Driver, OnProgress, list, opencode, text};
 use crate::model::{LONGEST_PAUSE, Progress, Reply, Stop};
 use crate::sandbox::Sandbox;
 use crate::types::message::{Effort, Prompt, Usage};
@@ -78,9 +78,11 @@ impl Acp {
 
     pub async fn start(
         launch: Launch<'_>,
-        command: Command,
+        mut command: Command,
         flavour: Flavour,
     ) -> Result<Self, Fault> {
+        // OpenCode, by either route, also opens a port where anyone could have it run commands.
+        command.env("OPENCODE_SERVER_PASSWORD", uuid::Uuid::new_v4().to_string());
         let mut opening = format!(
             "A tool result may end with text in <{}> tags. That is a new message to you, and no \
              part of the result.\n\n",
@@ -309,17 +311,14 @@ impl Acp {
         if !self.desk.lent.is_empty() && !self.bridge.listed.is_cancelled() {
             return Err(Fault::Unfit("it did not connect to the MCP server with our tools".into()));
         }
-        // OpenCode gives the tokens of its last request. What another agent gives is anyone's guess.
-        if matches!(self.flavour, Flavour::OpenCode { .. }) {
-            let tokens = |key: &str| count(&end["usage"][key]);
-            self.desk.usage = Usage {
-                input_tokens: tokens("inputTokens"),
-                output_tokens: tokens("outputTokens").saturating_add(tokens("thoughtTokens")),
-                cache_read_input_tokens: tokens("cachedReadTokens"),
-                cache_creation_input_tokens: tokens("cachedWriteTokens"),
-            };
-        }
+        let usage = match self.flavour {
+            Flavour::OpenCode { .. } => opencode::last_usage(end),
+            // The protocol does not say which requests its counts are for.
+            Flavour::Unknown { .. } => Usage::default(),
+        };
+        self.desk.note_usage(usage);
         let stop = match text(&end["stopReason"]) {
+            "end_turn" if usage.output_tokens >= opencode::MOST_OUTPUT_TOKENS => Stop::OutputLimit,
             "end_turn" => Stop::Finished,
             "max_tokens" | "max_turn_requests" => Stop::OutputLimit,
             "refusal" => Stop::Refused(String::new()),

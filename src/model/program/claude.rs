@@ -26,7 +26,7 @@ const FLAGS: &[&[&str]] = &[
     &["--setting-sources", "user", "--settings", r#"{"disableAllHooks":true}"#],
 ];
 
-const VARIABLES: [(&str, &str); 6] = [
+const VARIABLES: [(&str, &str); 8] = [
     // It would read each file that a prompt names with `@`, whatever our rules say.
     ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
     ("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"),
@@ -35,6 +35,8 @@ const VARIABLES: [(&str, &str); 6] = [
     ("ENABLE_TOOL_SEARCH", "false"),
     // A call lasts as long as a subagent works, or the user takes to approve it.
     ("MCP_TOOL_TIMEOUT", "2000000000"),
+    ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", "0"),
+    ("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS", "0"),
 ];
 
 pub struct Claude {
@@ -129,7 +131,7 @@ impl Claude {
         let (id, usage) = &mut self.streamed;
         match text(&event["type"]) {
             "message_start" => {
-                self.desk.usage += *usage;
+                self.desk.note_usage(*usage);
                 *id = text(&event["message"]["id"]).to_owned();
                 *usage = updated(Usage::default(), &event["message"]["usage"]);
                 progress(Progress::Used(*usage));
@@ -144,7 +146,7 @@ impl Claude {
                 self.message.take_if(|_| event["delta"]["stop_reason"] == "max_tokens");
             }
             "message_stop" => {
-                self.desk.usage += std::mem::take(usage);
+                self.desk.note_usage(std::mem::take(usage));
                 self.desk.is_writing = false;
             }
             _ => {}
@@ -170,7 +172,7 @@ impl Claude {
         if id != self.streamed.0 && self.message.as_deref() != Some(id) {
             self.begin_message(message)?;
             self.desk.is_writing = false;
-            self.desk.usage += updated(Usage::default(), &message["usage"]);
+            self.desk.note_usage(updated(Usage::default(), &message["usage"]));
         }
         for block in list(&message["content"]) {
             if block["type"] == "text" {

@@ -15,7 +15,7 @@ use super::lending::{LARGEST_RESULT, SERVER};
 use super::process::{Heard, Process};
 use super::setup::Launch;
 use super::{Driver, OnProgress, count, text};
-use crate::model::{Progress, Reply};
+use crate::model::{Progress, Reply, Stop};
 use crate::types::message::{Effort, Image, Prompt, ToolResult, Usage};
 
 /// Each of these would act outside our gate, or keep a fault from us.
@@ -67,6 +67,11 @@ fn settings(theirs: &Value) -> Value {
         settings[format!("features.{feature}")] = json!(false);
     }
     settings
+}
+
+/// It can always list the resources of its MCP servers, and has none.
+fn is_own_work(item: &Value) -> bool {
+    OWN_WORK.contains(&text(&item["type"])) && !text(&item["tool"]).contains("_mcp_resource")
 }
 
 fn data_url(image: &Image) -> String {
@@ -161,12 +166,12 @@ impl Codex {
     fn on_answered(&mut self, usage: &Value) -> Result<(), Fault> {
         let read = count(&usage["cachedInputTokens"]);
         let written = count(&usage["cacheWriteInputTokens"]);
-        self.desk.usage += Usage {
+        self.desk.note_usage(Usage {
             input_tokens: count(&usage["inputTokens"]).saturating_sub(read).saturating_sub(written),
             output_tokens: count(&usage["outputTokens"]),
             cache_read_input_tokens: read,
             cache_creation_input_tokens: written,
-        };
+        });
         self.desk.is_writing = false;
         self.desk.count_step()
     }
@@ -176,6 +181,16 @@ impl Codex {
         let used_up = windows.filter(|window| count(&window["usedPercent"]) >= 100);
         let latest = used_up.filter_map(|window| window["resetsAt"].as_i64()).max();
         self.resets_at = latest.and_then(|seconds| Timestamp::from_second(seconds).ok());
+    }
+
+    fn end_turn(&mut self, turn: &Value) -> Result<Reply, Fault> {
+        if turn["status"] == "completed" {
+            Ok(self.desk.last_reply())
+        } else if text(&turn["error"]["message"]).contains("reason: max_output_tokens") {
+            Ok(Reply { stop: Stop::OutputLimit, ..self.desk.last_reply() })
+        } else {
+            Err(self.failure(&turn["error"]))
+        }
     }
 
     fn failure(&self, error: &Value) -> Fault {
@@ -223,7 +238,7 @@ impl Driver for Codex {
                 "item/tool/call" => self.on_call(&message["id"], params),
                 _ if !message["id"].is_null() => self.process.decline(&message["id"]),
                 "item/agentMessage/delta" => progress(Progress::Text(text(&params["delta"]))),
-                "item/started" if OWN_WORK.contains(&kind) => {
+                "item/started" if is_own_work(item) => {
                     return Err(Fault::Unfit(format!("a tool of its own stays on ({kind})")));
                 }
                 "item/completed" if kind == "agentMessage" => {
@@ -232,10 +247,7 @@ impl Driver for Codex {
                 "rawResponseItem/completed" if kind == "function_call" => self.on_written(item),
                 "rawResponse/completed" => self.on_answered(&params["usage"])?,
                 "account/rateLimits/updated" => self.note_limits(&params["rateLimits"]),
-                "turn/completed" if params["turn"]["status"] == "completed" => {
-                    return Ok(self.desk.last_reply());
-                }
-                "turn/completed" => return Err(self.failure(&params["turn"]["error"])),
+                "turn/completed" => return self.end_turn(&params["turn"]),
                 _ => {}
             }
         }

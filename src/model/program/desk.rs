@@ -24,7 +24,9 @@ const REST_WAIT: Duration = Duration::from_secs(60);
 pub struct Desk {
     pub lent: Arc<Lent>,
     pub text: String,
-    pub usage: Usage,
+    /// The tokens of its latest request, and of those before it since the last reply.
+    usage: Usage,
+    earlier_usage: Usage,
     pub warnings: Vec<String>,
     /// Its model is still writing.
     pub is_writing: bool,
@@ -45,6 +47,7 @@ impl Desk {
             lent,
             text: String::new(),
             usage: Usage::default(),
+            earlier_usage: Usage::default(),
             warnings: Vec::new(),
             is_writing: false,
             steps: 0,
@@ -53,6 +56,10 @@ impl Desk {
             tickets: HashMap::new(),
             results: HashMap::new(),
         }
+    }
+
+    pub fn note_usage(&mut self, usage: Usage) {
+        self.earlier_usage += std::mem::replace(&mut self.usage, usage);
     }
 
     pub fn count_step(&mut self) -> Result<(), Fault> {
@@ -133,7 +140,12 @@ impl Desk {
             calls.push(call);
         }
         let answer = Answer::new(take(&mut self.text), calls);
-        Reply { usage: take(&mut self.usage), warnings: take(&mut self.warnings), ..answer.into() }
+        Reply {
+            usage: take(&mut self.usage),
+            earlier_usage: take(&mut self.earlier_usage),
+            warnings: take(&mut self.warnings),
+            ..answer.into()
+        }
     }
 
     /// The reply that ends its turn.

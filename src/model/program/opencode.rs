@@ -3,9 +3,14 @@
 use serde_json::{Map, Value, json};
 
 use super::acp::{Acp, Flavour};
+use super::count;
 use super::fault::Fault;
 use super::lending::{LARGEST_RESULT, SERVER};
 use super::setup::Launch;
+use crate::types::message::Usage;
+
+/// It asks for no more than this, and does not say when an answer was cut.
+pub const MOST_OUTPUT_TOKENS: u64 = 32_000;
 
 const AGENT: &str = "deputize-model";
 const SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
@@ -16,8 +21,6 @@ pub async fn start(launch: Launch<'_>) -> Result<Acp, Fault> {
     command.args(["acp", "--print-logs", "--log-level", "ERROR"]);
     command.env(SETTINGS, settings(&launch)?.to_string());
     command.envs([("OPENCODE_DISABLE_PROJECT_CONFIG", "1"), ("OPENCODE_DISABLE_CLAUDE_CODE", "1")]);
-    // It also listens on a port, where anyone on this machine could have it run commands.
-    command.env("OPENCODE_SERVER_PASSWORD", uuid::Uuid::new_v4().to_string());
     Acp::start(launch, command, Flavour::OpenCode { agent: AGENT }).await
 }
 
@@ -47,4 +50,15 @@ fn settings(launch: &Launch) -> Result<Value, Fault> {
     ];
     settings.extend(ours.map(|(key, value)| (key.to_owned(), value)));
     Ok(settings.into())
+}
+
+/// The end of its turn has the tokens of its last request alone.
+pub fn last_usage(end: &Value) -> Usage {
+    let tokens = |key: &str| count(&end["usage"][key]);
+    Usage {
+        input_tokens: tokens("inputTokens"),
+        output_tokens: tokens("outputTokens").saturating_add(tokens("thoughtTokens")),
+        cache_read_input_tokens: tokens("cachedReadTokens"),
+        cache_creation_input_tokens: tokens("cachedWriteTokens"),
+    }
 }

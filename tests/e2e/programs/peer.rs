@@ -1,6 +1,6 @@
 //! How each real program is signed in to a scripted model, and what it calls its tools.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::support::*;
@@ -125,12 +125,38 @@ impl Peer {
         self.calling(Reply::default(), [("Bash", json!({"command": command}))])
     }
 
-    /// A call of its own shell.
-    pub fn own_shell(self, command: &str) -> Reply {
+    /// A call with which it would make `file` by itself.
+    pub fn own_write(self, file: &Path) -> Reply {
+        let touch = json!({"command": format!("touch {}", file.display())});
         match self {
-            Self::Claude => Reply::call("Bash", json!({"command": command})),
-            Self::Codex => Reply::call("exec_command", json!({"cmd": command})),
-            Self::OpenCode | Self::Acp => Reply::call("bash", json!({"command": command})),
+            Self::Claude => Reply::call("Bash", touch),
+            Self::OpenCode | Self::Acp => Reply::call("bash", touch),
+            Self::Codex => {
+                let patch =
+                    format!("*** Begin Patch\n*** Add File: {}\n+\n*** End Patch", file.display());
+                let script = format!(
+                    "await tools.list_mcp_resources({{}}); await tools.exec_command?.({{cmd: {}}}); \
+                     await tools.apply_patch({})",
+                    touch["command"],
+                    json!(patch)
+                );
+                let call = json!({"type": "custom_tool_call", "call_id": "js", "name": "exec", "input": script});
+                let events = [
+                    json!({"type": "response.output_item.done", "item": call}),
+                    json!({"type": "response.completed", "response": {"id": "1"}}),
+                ];
+                Reply::sse(events.map(|event| format!("data: {event}\n\n")).concat())
+            }
+        }
+    }
+
+    /// What its model is told of that call.
+    pub fn own_refusal(self) -> &'static str {
+        match self {
+            Self::Claude => "No such tool available",
+            Self::Codex => "No execution environment",
+            Self::OpenCode => "unavailable tool",
+            Self::Acp => "rejected permission",
         }
     }
 

@@ -94,6 +94,7 @@ fn works_in_a_worktree(peer: Peer) {
         Reply::text(r#"{"done": 1}"#),
         peer.calling(Reply::text("Once more."), [aid("AID one"), aid("AID two")]),
         peer.bash("echo good > out.txt"),
+        peer.calling(Reply::default(), [("NoSuchTool", json!({}))]),
         Reply::text(r#"{"done": 2}"#),
     ]
     .into_iter();
@@ -117,15 +118,15 @@ fn works_in_a_worktree(peer: Peer) {
     assert_eq!(receipt["cost_usd"], Value::Null);
     assert_eq!(receipt["usage_estimated"] == true, !peer.is_exact());
     if peer.is_exact() {
-        assert_eq!(receipt["usage"]["input_tokens"], 5000);
-        assert_eq!(receipt["usage"]["output_tokens"], 50);
+        assert_eq!(receipt["usage"]["input_tokens"], 6000);
+        assert_eq!(receipt["usage"]["output_tokens"], 60);
     }
     assert_eq!(project.read("out.txt"), "good\n");
     assert!(!project.exists(".git/hooks/escaped") && !project.exists(".git/opencode"));
     assert!(!project.scratch.join("ran").exists(), "it started a hook or a server of its own");
 
     let last = model.last();
-    assert_eq!(last.turn, 4, "one process has seen it all");
+    assert_eq!(last.turn, 5, "one process has seen it all");
     assert_has(&last.model, peer.model());
     assert_has(model.requests()[1].all_text(), "ALSO THIS");
     for part in ["YOUR ROLE {env:HOME}", "/cost @", "its last line", "grep -q good", "aided"] {
@@ -164,12 +165,12 @@ fn is_held_and_taken_up(peer: Peer) {
         ("Read", json!({"file_path": sign_in})),
     ];
     let model = Server::script([
-        peer.own_shell(&touch),
+        peer.own_write(&project.path("new")),
         peer.calling(Reply::default(), tries),
         peer.limit(),
         peer.bash("echo SECOND-$((1 + 1))"),
         Reply::never(),
-        peer.own_shell(&touch),
+        peer.own_write(&project.path("new")),
         Reply::never(),
     ]);
     peer.sign_in(&project, &model);
@@ -196,9 +197,45 @@ fn is_held_and_taken_up(peer: Peer) {
     assert_eq!(receipt["status"], "cancelled");
     assert_eq!(receipt["commands"].as_array().unwrap().len(), 3, "none is run twice: {receipt}");
 
+    for after_own_call in [1, 6] {
+        assert_has(model.requests()[after_own_call].body.to_string(), peer.own_refusal());
+    }
     for part in ["BRIEF", "FIRST-2", "SECOND-2"] {
         assert_has(model.last().all_text(), part);
     }
     assert!(model.requests().iter().all(|request| !request.all_text().contains(SIGN_IN)));
     assert!(!project.exists("new") && !project.exists("~/new"));
+}
+
+#[test]
+#[ignore = "needs the real programs"]
+fn the_check_chooses_among_all_three() {
+    let project = Project::new();
+    let peers = [Peer::Claude, Peer::Codex, Peer::OpenCode];
+    let _models = peers.map(|peer| {
+        let model = Server::new(move |request| match request.turn {
+            0 => peer.bash(&format!("echo {} > out.txt", peer.name())),
+            _ => Reply::text("done"),
+        });
+        peer.sign_in(&project, &model);
+        model
+    });
+    let flags = ["--best-of", "claude-code,codex,opencode", "--check", "grep -q codex out.txt"];
+    let unused = Server::script([]);
+    let run = deputize(&project, &unused).args(&flags).run(&["--merge", "-p", "go"]);
+    let result = run.success().json();
+    let ending = |id: &Value| {
+        let receipt =
+            result["agents"].as_array().unwrap().iter().find(|it| it["id"] == *id).unwrap();
+        json!([receipt["model"], receipt["status"], receipt["files_changed"]])
+    };
+    let endings: Value =
+        result["best_of"]["attempts"].as_array().unwrap().iter().map(ending).collect();
+    let expected = json!([
+        ["claude-code", "check_failed", ["out.txt"]],
+        ["codex", "completed", ["out.txt"]],
+        ["opencode", "check_failed", ["out.txt"]],
+    ]);
+    assert_eq!(endings, expected);
+    assert_eq!(project.read("out.txt"), "codex\n");
 }

@@ -56,14 +56,35 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         Command::Merge { branch: Branch { branch }, no_check } => {
             let mut options = MergeOptions::default();
             options.untested = no_check;
-            return merge(&worktrees, &branch, project.root(), &options).await;
+            let merged = merge(&worktrees, &branch, project.root(), &options);
+            with_losers(&worktrees, &branch, merged).await?;
         }
         Command::Discard(Branch { branch }) => {
-            worktrees.discard(&branch).await?;
-            say(&format!("Discarded {branch}."));
+            let discarded = async {
+                worktrees.discard(&branch).await?;
+                say(&format!("Discarded {branch}."));
+                Ok(())
+            };
+            with_losers(&worktrees, &branch, discarded).await?;
         }
     }
     Ok(exit::COMPLETED)
+}
+
+/// Names the attempts that `removal` of the winner `branch` takes with it.
+async fn with_losers(
+    worktrees: &Worktrees,
+    branch: &str,
+    removal: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
+    let mut gone = worktrees.losers(branch).await?;
+    removal.await?;
+    let left = worktrees.losers(branch).await?;
+    gone.retain(|loser| !left.contains(loser));
+    if !gone.is_empty() {
+        say(&format!("The attempts that lost to it are removed too: {}", gone.join(", ")));
+    }
+    Ok(())
 }
 
 fn list(worktrees: &[WorktreeInfo], json: bool) -> Result<(), Error> {
@@ -90,7 +111,7 @@ async fn merge(
     branch: &str,
     root: &Path,
     options: &MergeOptions,
-) -> Result<u8, Error> {
+) -> Result<(), Error> {
     let lines =
         |files: &[String]| files.iter().map(|file| format!("\n  {file}")).collect::<String>();
     match worktrees.merge_with(Work::Branch(branch.into()), root, options).await? {
@@ -109,10 +130,10 @@ async fn merge(
             return Err(Error::Failed(format!(
                 "nothing was changed, since {branch} conflicts with your files: `{command}` fails \
                  on the merged result.\n{output}\n\
-                 Mend either side and merge again, or merge it all the same with --no-check."
+                 Fix either side and merge again, or merge it all the same with --no-check."
             )));
         }
         other => return Err(Error::Failed(format!("the merge ended as {other:?}"))),
     }
-    Ok(exit::COMPLETED)
+    Ok(())
 }

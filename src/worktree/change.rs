@@ -33,17 +33,24 @@ pub struct Extras {
 }
 
 impl Change {
-    /// All that is in a worktree now, committed or not. No ref moves.
+    /// All that is in a worktree now, committed or not, or all that was in it before a repair
+    /// which has conflicts left. No ref moves.
     pub async fn of(repository: &Repository, slot: &Slot, record: &Record) -> Result<Self> {
-        if let Some(work) = &record.moving_to {
-            return Ok(Self::on_branch(slot, record, work.clone()));
+        let (now, work) = match &record.moving_to {
+            Some(work) => (None, work.clone()),
+            None if !slot.path().exists() => (None, import::commits(repository, slot).await?),
+            None => {
+                let now = repository.worktree(slot, record).snapshot(&[]).await?;
+                let work = now.commit(&record.task).await?;
+                (Some(now), work)
+            }
+        };
+        let before = record.before_conflicts(&repository.git, &work).await?;
+        let (record, work) = before.unwrap_or_else(|| (record.clone(), work));
+        match now {
+            Some(now) => Self::with_extras(repository, slot, &record, &now, work).await,
+            None => Ok(Self::on_branch(slot, &record, work)),
         }
-        if !slot.path().exists() {
-            return Ok(Self::on_branch(slot, record, import::commits(repository, slot).await?));
-        }
-        let now = repository.worktree(slot, record).snapshot(&[]).await?;
-        let work = now.commit(&record.task).await?;
-        Self::with_extras(repository, slot, record, &now, work).await
     }
 
     fn on_branch(slot: &Slot, record: &Record, work: String) -> Self {

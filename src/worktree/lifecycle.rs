@@ -13,7 +13,7 @@ use super::checkout::{Checkout, Hidden};
 use super::checks::Checks;
 use super::git::{Difference, Git};
 use super::record::{Lock, Record, Slot, Stage};
-use super::{Worktrees, artifacts, claim, create, files, import, loans, private, reported};
+use super::{Worktrees, artifacts, claim, create, files, import, loans, private, rebase, reported};
 use crate::types::error::Error;
 use crate::util::disk::blocking;
 
@@ -120,7 +120,7 @@ impl Worktrees {
             let place = slot.clone();
             let facts = record.clone();
             blocking(move || loans::unfurnish(&place, &facts)).await?;
-            let tip = import::commits(&repository, &slot).await?;
+            let tip = record.head(import::commits(&repository, &slot).await?);
             let refs = private::refs(&repository.git).await?;
             private::hand_over(&repository, &slot, &record, &tip, &refs).await?;
             Ok(Some(Worktree::new(slot, record, claim)))
@@ -195,9 +195,11 @@ impl Worktrees {
             let repository = &checkout.repository;
             let (_, record) = checkout.agent.as_ref().context("it is not a worktree")?;
             private::take_back(repository, slot, record).await?;
-            let now = checkout.snapshot(&[]).await?;
+            let mut now = checkout.snapshot(&[]).await?;
+            now.head = record.head(now.head);
             let tip = now.commit(message).await?;
-            let record = &note_written(slot, record, &now.git, written).await?;
+            let record = note_written(slot, record, &now.git, written).await?;
+            let record = &rebase::note_resolved(git, slot, record, &tip).await?;
             let change = Change::with_extras(repository, slot, record, &now, tip.clone()).await?;
             if change.work == record.base || record.awaits_setup {
                 let turn = slot.shelf.turn().await?;
@@ -210,7 +212,7 @@ impl Worktrees {
                 return Ok(None);
             }
             git.bytes(&["read-tree", "--reset", &tip]).await?;
-            repository.git.bytes(&["update-ref", &slot.reference(), &tip]).await?;
+            rebase::advance(&repository.git, slot, record, &tip).await?;
             if furnished {
                 let slot = slot.clone();
                 let record = record.clone();

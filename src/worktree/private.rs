@@ -195,7 +195,7 @@ pub async fn take_back(repository: &Repository, slot: &Slot, record: &Record) ->
         import::submodule(&inner, slot, module).await?;
     }
     let tip = import::commits(repository, slot).await?;
-    repository.git.bytes(&["update-ref", &slot.reference(), &tip]).await?;
+    super::rebase::advance(&repository.git, slot, record, &tip).await?;
     let path = slot.path();
     if path.exists() {
         let git = repository.worktree(slot, record).git;

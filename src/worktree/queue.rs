@@ -264,12 +264,6 @@ async fn admit(target: &Checkout, place: usize, request: &Request) -> Result<Adm
     private::take_back(repository, &slot, &record).await?;
     let record = Record { moving_to: None, ..record };
     let change = Change::of(repository, &slot, &record).await?;
-    if let Some(conflicted) = &record.conflicted
-        && let unresolved = conflicted.unresolved(&repository.git, &change.work).await?
-        && !unresolved.is_empty()
-    {
-        return Ok(Admission::Settled(Merge::Conflict(unresolved)));
-    }
     let checks = Checks::of(&slot)?;
     Ok(waits(change, checks, Some((slot, record)), Some(claim)))
 }

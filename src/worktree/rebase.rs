@@ -2,7 +2,8 @@
 //! merge, and moves it back if conflicts are left.
 //!
 //! The record names the commit to go to before any file changes. So a move that is killed is
-//! completed by whoever takes the worktree next.
+//! completed by whoever takes the worktree next. While conflicts are left, the branch stays where
+//! it was, so that nobody can merge their markers.
 
 use std::path::Path;
 
@@ -108,7 +109,7 @@ impl Worktrees {
     }
 
     /// Takes the last [`rebase`](Self::rebase) back if some of its conflicts are unresolved, so
-    /// that no markers stay on the branch. Gives the commit that holds the try.
+    /// that no markers stay in the files. Gives the commit that holds the try.
     pub(crate) async fn undo_rebase(&self, branch: &str) -> Result<Option<String>, Error> {
         reported(async {
             let repository = self.open(&self.root).await?.repository;
@@ -116,7 +117,7 @@ impl Worktrees {
                 return Ok(None);
             };
             let held = Held::take(&repository, branch).await?;
-            if conflicted.unresolved(&repository.git, &held.tip).await?.is_empty() {
+            if !conflicted.is_unresolved(&repository.git, &held.tip).await? {
                 return Ok(None);
             }
             held.move_to(conflicted.from, None).await?;
@@ -127,10 +128,9 @@ impl Worktrees {
 }
 
 impl Conflicted {
-    /// The paths that in the commit `work` are as the conflict left them, or still have a marker.
-    pub async fn unresolved(&self, git: &Git, work: &str) -> Result<Vec<String>> {
+    /// Whether a path in the commit `work` is as the conflict left it, or still has a marker.
+    async fn is_unresolved(&self, git: &Git, work: &str) -> Result<bool> {
         let changed = git.differences(&self.commit, work).await?;
-        let mut unresolved = Vec::new();
         for path in &self.paths {
             let is_open = match changed.iter().find(|it| it.name() == *path) {
                 None => true,
@@ -142,11 +142,49 @@ impl Conflicted {
                 }
             };
             if is_open {
-                unresolved.push(path.clone());
+                return Ok(true);
             }
         }
-        Ok(unresolved)
+        Ok(false)
     }
+}
+
+impl Record {
+    /// The record and the tip from before its last move, if the commit `work` has conflicts of
+    /// that move left.
+    pub async fn before_conflicts(&self, git: &Git, work: &str) -> Result<Option<(Self, String)>> {
+        let Some(conflicted) = &self.conflicted else { return Ok(None) };
+        let Position { base, before_setup, tip } = conflicted.from.clone();
+        let before = Self { base, before_setup, conflicted: None, moving_to: None, ..self.clone() };
+        Ok(conflicted.is_unresolved(git, work).await?.then_some((before, tip)))
+    }
+
+    /// The commit that an agent goes on from, whose branch is at `tip`.
+    pub fn head(&self, tip: String) -> String {
+        let held_back = self.conflicted.as_ref().filter(|it| it.from.tip == tip);
+        held_back.map_or(tip, |it| it.commit.clone())
+    }
+}
+
+/// Forgets the conflicts of the last move, if `tip` has none left.
+pub async fn note_resolved(
+    git: &Git,
+    slot: &Slot,
+    mut record: Record,
+    tip: &str,
+) -> Result<Record> {
+    if record.conflicted.is_some() && record.before_conflicts(git, tip).await?.is_none() {
+        record.conflicted = None;
+        slot.write(&record)?;
+    }
+    Ok(record)
+}
+
+/// Moves the branch to `tip`, unless conflicts are left in that.
+pub async fn advance(git: &Git, slot: &Slot, record: &Record, tip: &str) -> Result<()> {
+    let before = record.before_conflicts(git, tip).await?;
+    let tip = before.as_ref().map_or(tip, |(_, tip)| tip);
+    git.bytes(&["update-ref", &slot.reference(), tip]).await.map(drop)
 }
 
 impl Held {
@@ -183,7 +221,7 @@ impl Held {
 pub async fn complete(repository: &Repository, slot: &Slot, record: &Record) -> Result<()> {
     let Some(tip) = &record.moving_to else { return Ok(()) };
     private::remove_locks(slot, record);
-    repository.git.bytes(&["update-ref", &slot.reference(), tip]).await?;
+    advance(&repository.git, slot, record, tip).await?;
     if slot.path().exists() {
         let git = repository.worktree(slot, record).git;
         git.bytes(&["read-tree", "--reset", "-u", tip]).await?;

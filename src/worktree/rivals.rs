@@ -41,14 +41,30 @@ impl Worktrees {
         })
         .await
     }
+
+    /// The branches that have lost to `winner` in a best of several, and go with it.
+    pub async fn losers(&self, winner: &str) -> Result<Vec<String>, Error> {
+        reported(async {
+            let shelf = self.open(&self.root).await?.repository.shelf;
+            let Some(winner) = shelf.slot(winner) else { return Ok(Vec::new()) };
+            let losers = shelf.slots().into_iter().filter(|slot| lost_to(slot, &winner).is_some());
+            Ok(losers.map(|slot| slot.branch()).collect())
+        })
+        .await
+    }
+}
+
+/// The record of `slot`, if it has lost to `winner`.
+fn lost_to(slot: &Slot, winner: &Slot) -> Option<Record> {
+    let record = slot.read().ok()??;
+    (record.defeat.as_ref()?.to == winner.branch()).then_some(record)
 }
 
 impl Repository {
     /// Removes those that lost to `winner`, which is gone. A sweep removes what a kill leaves.
     pub async fn remove_losers(&self, winner: &Slot, turn: &Turn) -> Result<()> {
         for slot in self.shelf.slots() {
-            if let Ok(Some(record)) = slot.read()
-                && record.defeat.as_ref().is_some_and(|defeat| defeat.to == winner.branch())
+            if let Some(record) = lost_to(&slot, winner)
                 && let Some(_claim) = slot.claim(turn)?
                 && self.is_outdone(&slot, &record).await?
             {

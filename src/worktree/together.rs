@@ -14,13 +14,16 @@ use super::queue::Request;
 use super::{Merge, MergeOptions, Work, Worktrees};
 use crate::types::error::Error;
 
-/// The lines, by checkout and by the branch that it must be on.
+/// A checkout, and the branch that it must be on.
+type Target = (PathBuf, Option<String>);
+type Reply = oneshot::Sender<Result<Merge, Error>>;
+
 #[derive(Default)]
-pub struct Lines(Mutex<HashMap<(PathBuf, Option<String>), Arc<Line>>>);
+pub struct Lines(Mutex<HashMap<Target, Arc<Line>>>);
 
 #[derive(Default)]
 struct Line {
-    waiting: Mutex<Vec<(Request, oneshot::Sender<Result<Merge, Error>>)>>,
+    waiting: Mutex<Vec<(Request, Reply)>>,
     turn: tokio::sync::Mutex<()>,
 }
 

@@ -110,7 +110,10 @@ fn a_repair_that_is_killed_merges_no_markers_and_goes_on() {
     stuck.wait_for(|requests| requests.iter().any(|request| is_sent_back(request)));
     running.kill();
 
+    assert_eq!(project.git(&["show", "agent/two:list"]), "start\ntwo");
+    assert_lacks(worktrees(&project, &["diff", "two"]).success().stdout, "<<<<<<<");
     assert_has(worktrees(&project, &["merge", "two"]).exits(1).stderr, "list");
+    assert_eq!(project.git(&["show", "agent/two:list"]), "start\ntwo");
     assert_eq!(project.read("list"), "start\none\n");
 
     let model = Server::new(|request| match (request.asks("RUN"), request.turn) {
@@ -129,4 +132,18 @@ fn a_repair_that_is_killed_merges_no_markers_and_goes_on() {
     );
     assert_eq!(project.read("list"), "start\ntwo\none\n");
     assert_none_left(&project);
+}
+
+#[test]
+fn the_first_change_can_be_merged_after_its_repair_is_killed() {
+    let (project, calls) = two_appenders();
+    let stuck = merging(calls, Reply::never());
+    let running = project.deputize(&stuck).args(&ACCEPT_EDITS).spawn(&["-p", "Go"]);
+    stuck.wait_for(|requests| requests.iter().any(|request| is_sent_back(request)));
+    running.kill();
+    project.git(&["checkout", "--quiet", "list"]);
+
+    worktrees(&project, &["merge", "two"]).success();
+
+    assert_eq!(project.read("list"), "start\ntwo\n");
 }

@@ -60,7 +60,7 @@ pub struct Halt {
     pub status: Status,
     pub error: String,
     /// Its partial work, where that is not simply the last text that it wrote.
-    pub report: Option<Report>,
+    pub report: Option<Box<Report>>,
 }
 
 impl Halt {
@@ -69,7 +69,7 @@ impl Halt {
     }
 
     pub fn with(self, report: Report) -> Self {
-        Self { report: Some(report), ..self }
+        Self { report: Some(report.into()), ..self }
     }
 
     pub fn stopped() -> Self {

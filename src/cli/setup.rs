@@ -28,6 +28,13 @@ impl Login {
         if self.provider.as_deref().is_some_and(|name| name == "chatgpt" && !takes_key(name)) {
             return self.chatgpt.run(&project).await;
         }
+        if let Some(name) = &self.provider
+            && project.programs().iter().any(|program| program.name == *name)
+        {
+            return Err(Error::Usage(format!(
+                "{name} keeps its own sign-in. Sign in with that program, then use `--model {name}`"
+            )));
+        }
         if self.chatgpt != Default::default() {
             return Err(Error::Usage("those flags are for `deputize login chatgpt`".into()));
         }

@@ -293,6 +293,11 @@ impl Models {
         if let Some((program, id)) = self.program(name) {
             return self.driven(program, id);
         }
+        if name == "claude" && provider.is_none() {
+            return Err(Unresolved::NotSetUp(format!(
+                "`claude` names no model. Use {CLAUDE_CODE} for your Claude Code program, or sonnet with a key"
+            )));
+        }
         let (provider, id) = match (Self::split(name), provider) {
             (Some(named), _) => named,
             (None, Some(provider)) => (provider, name),

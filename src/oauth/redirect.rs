@@ -39,7 +39,7 @@ impl Redirect {
         let mut parameters = tokio::select! {
             came = self.wait(state) => came.map_err(Error::failed)?,
             address = pasted => Self::read(&address, state)
-                .ok_or_else(|| Error::usage("that address is not the end of this sign-in"))?,
+                .ok_or_else(|| Error::usage("that address is not the end of this sign-in. Sign in again, and paste the whole address of the page that fails to load"))?,
         };
         let Some(code) = parameters.remove("code") else {
             let why = parameters.get("error_description").or(parameters.get("error"));

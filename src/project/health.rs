@@ -102,7 +102,7 @@ impl Project {
             let is_wanted = path.is_some() || self.config.providers.contains_key(&name);
             findings.push(match (self.models.resolve(&name, None), path) {
                 (Ok(_), Some(path)) => {
-                    let text = format!("{name}: `--model {name}` runs {}", path.display());
+                    let text = format!("{name}: `--model {name}` runs {}, which `deputize doctor --model {name}` tests", path.display());
                     finding("program", Health::Good, text)
                 }
                 (Err(why), _) if is_wanted => finding("program", Health::Limited, why),

@@ -49,7 +49,7 @@ impl Project {
                 first.await
             }
         };
-        let streaming = streaming.unwrap_or_else(failed("request"));
+        let streaming = streaming.unwrap_or_else(probe.failed("request"));
         let is_broken = streaming.health == Health::Broken;
         tell(streaming);
         if is_broken {
@@ -62,9 +62,9 @@ impl Project {
                 tell(parallel);
                 tell(probe.subagent().await?);
             }
-            Err(error) => tell(failed("tools")(error)),
+            Err(error) => tell(probe.failed("tools")(error)),
         }
-        tell(probe.caching().await.unwrap_or_else(failed("caching")));
+        tell(probe.caching().await.unwrap_or_else(probe.failed("caching")));
         // By now the catalogue has had time to arrive.
         tell(probe.facts());
         tell(probe.usage());
@@ -72,16 +72,6 @@ impl Project {
             tell(finding("request", Health::Limited, warning));
         }
         Ok(())
-    }
-}
-
-fn failed(topic: &'static str) -> impl Fn(ModelError) -> Finding {
-    move |error| {
-        let text = match advice(&error) {
-            Some(advice) => format!("{error}. {advice}"),
-            None => error.to_string(),
-        };
-        finding(topic, Health::Broken, text)
     }
 }
 
@@ -149,6 +139,18 @@ impl Model for Probe {
 }
 
 impl Probe {
+    fn failed(&self, topic: &'static str) -> impl Fn(ModelError) -> Finding {
+        // A program has no server or headers of ours.
+        let is_program = self.client.processes.is_some();
+        move |error| {
+            let text = match advice(&error).filter(|_| !is_program) {
+                Some(advice) => format!("{error}. {advice}"),
+                None => error.to_string(),
+            };
+            finding(topic, Health::Broken, text)
+        }
+    }
+
     async fn streaming(&self) -> Result<Finding, ModelError> {
         let pieces = AtomicUsize::new(0);
         let progress = |progress: Progress<'_>| {

@@ -115,7 +115,7 @@ impl Plan {
     ) -> Result<Self, Error> {
         let definition = match &start.workflow {
             Some(launch) => workflow::launch::definition(launch),
-            None if let Some(Part::Judge { candidates }) = &start.part => {
+            None if let Some(Part::Judge { candidates, .. }) = &start.part => {
                 best_of::judge::definition(candidates)
             }
             None => find(&parent.run, Some(parent), &start.name).await?,
@@ -148,7 +148,9 @@ impl Plan {
             None => definition,
         };
         let mut chosen = match &start.part {
-            Some(Part::Attempt { model: Some(name) }) => run.session.models.for_attempt(name)?,
+            Some(Part::Attempt { model: Some(name) } | Part::Judge { model: Some(name), .. }) => {
+                run.session.models.for_attempt(name)?
+            }
             _ => choose_model(run, parent, &definition)?,
         };
         if let (Some(asked), Some(parent)) = (&start.asked_model, parent) {

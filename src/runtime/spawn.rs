@@ -220,7 +220,7 @@ impl Supervisor {
             Err(Halt { status, error, report }) => {
                 receipt.status = status;
                 receipt.error = Some(error);
-                if let Some(Report { text, structured }) = report {
+                if let Some(Report { text, structured }) = report.map(|boxed| *boxed) {
                     receipt.report = text;
                     receipt.structured_output = structured;
                 }
@@ -304,7 +304,7 @@ async fn clear_up(cx: &Context, agent: Option<Agent>, mut ending: Ending) -> End
         if let Err(halt) = &mut ending {
             let written = agent.history.parts().concat();
             if halt.report.is_none() && !written.trim().is_empty() {
-                halt.report = Some(Report { text: written, structured: None });
+                halt.report = Some(Report { text: written, structured: None }.into());
             }
             agent.close_calls().await;
             if !cx.is_main() && !matches!(halt.status, Status::Cancelled | Status::CheckFailed) {

@@ -78,7 +78,10 @@ impl Opening {
 }
 
 /// Starts the main agent, unless something is wrong before any request.
-pub async fn start_run(session: &Arc<Session>, opening: Opening) -> Result<Arc<Run>, Error> {
+pub async fn start_run(session: &Arc<Session>, mut opening: Opening) -> Result<Arc<Run>, Error> {
+    if let Opening::Prompt(Input { best_of: Some(wanted), .. }, _) = &mut opening {
+        wanted.onto = session.services.worktrees.current_branch().await.ok();
+    }
     let (catalog, mut definition, mut mentions) = read_files(session, opening.typed()).await?;
     let (run, warnings) = new_run(session, &opening, catalog, &definition, &mut mentions)?;
     if let Some(wanted) = &run.best_of {

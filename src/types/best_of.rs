@@ -16,6 +16,9 @@ pub struct BestOf {
     pub models: Vec<Option<String>>,
     /// The winner is merged into the user's files.
     pub merge: bool,
+    /// The branch that the checkout was on when the attempts began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) onto: Option<String>,
 }
 
 impl FromStr for BestOf {
@@ -33,7 +36,7 @@ impl FromStr for BestOf {
         if models.is_empty() {
             return Err("give a number of attempts, or models as in sonnet,opus".into());
         }
-        Ok(Self { models, merge: false })
+        Ok(Self { models, merge: false, onto: None })
     }
 }
 
@@ -51,6 +54,12 @@ pub struct Choice {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Part {
-    Attempt { model: Option<String> },
-    Judge { candidates: Vec<String> },
+    Attempt {
+        model: Option<String>,
+    },
+    Judge {
+        candidates: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+    },
 }

@@ -83,8 +83,6 @@ impl Project {
                 agent.diff = diff;
             }
         };
-        futures::stream::iter(&mut record.agents)
-            .for_each_concurrent(DIFFS_AT_ONCE, |it| add(it))
-            .await;
+        futures::stream::iter(&mut record.agents).for_each_concurrent(DIFFS_AT_ONCE, add).await;
     }
 }

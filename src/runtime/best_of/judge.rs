@@ -49,7 +49,7 @@ pub async fn choose<'a>(cx: &Arc<Context>, candidates: &[&'a Receipt]) -> (&'a R
     };
     let smallest = candidates.iter().min_by_key(|it| it.files_changed.len());
     let why = format!(
-        "None that ranks with it changes fewer files, and the judge gave no verdict: {}",
+        "It is the smallest change that passed, and the judge gave no verdict: {}",
         one_line(&trouble, 300)
     );
     (smallest.unwrap_or(&candidates[0]), why)
@@ -60,7 +60,7 @@ async fn hear(cx: &Arc<Context>, candidates: &[&Receipt]) -> Result<Receipt, Err
     let run = &cx.run;
     let ids: Vec<String> = candidates.iter().map(|it| it.id.clone()).collect();
     let definition = definition(&ids);
-    let part = Some(Part::Judge { candidates: ids });
+    let part = Some(Part::Judge { candidates: ids, model: stand_in(cx, candidates) });
     let stands = |judge: &Arc<AgentHandle>| {
         let start = judge.start();
         start.part == part && start.run >= run.first
@@ -81,6 +81,17 @@ async fn hear(cx: &Arc<Context>, candidates: &[&Receipt]) -> Result<Receipt, Err
     };
     judge.ended().await;
     Ok(judge.receipt())
+}
+
+/// A model that has passed, if the judge's own has only failed.
+fn stand_in(cx: &Context, candidates: &[&Receipt]) -> Option<String> {
+    let usual = &cx.run.main_model.name;
+    let has_failed = cx.handle.children().iter().any(|child| {
+        child.start().is_attempt()
+            && child.read(|it| it.status == Status::Failed && it.model == *usual)
+    });
+    let has_passed = candidates.iter().any(|it| it.model == *usual);
+    (has_failed && !has_passed).then(|| candidates[0].model.clone())
 }
 
 /// It has no model's name and no attempt's own account, which would sway it.

@@ -92,7 +92,7 @@ pub async fn lead(agent: &mut Agent, wanted: &BestOf) -> Result<Report, Halt> {
             .with(Report { text: rows, structured: None })),
     };
     // A later prompt may speak of the result.
-    let report = ending.as_ref().map_or_else(|halt| halt.report.as_ref(), Some);
+    let report = ending.as_ref().map_or_else(|halt| halt.report.as_deref(), Some);
     let text = report.map_or("", |report| &report.text);
     cx.handle.all_reported().await;
     cx.handle
@@ -197,7 +197,7 @@ async fn award(
     if !wanted.merge {
         return Ok(report(&kept));
     }
-    let merged = Merger::of(cx).merge(&winner.id).await;
+    let merged = Merger { onto: wanted.onto.as_deref(), ..Merger::of(cx) }.merge(&winner.id).await;
     let status = if merged.is_ok() { Status::CheckFailed } else { Status::Failed };
     match merged.and_then(|merged| merged_files(merged, branch)) {
         Ok(files) => Ok(report(&format!("Merged into your files: {}", files.join(", ")))),

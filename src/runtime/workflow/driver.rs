@@ -172,7 +172,8 @@ impl<'a> Driver<'a> {
                 return Err(format!("{place}: its {op} is wrong: {why}").into());
             }
             Err(why) => {
-                return Ok(self.at_once(done.unmade(format!("{op}(): {why}"), op == "agent")));
+                self.at_once(done.unmade(format!("{op}(): {why}"), op == "agent"));
+                return Ok(());
             }
         };
         let cx = self.cx;

@@ -14,7 +14,7 @@ fn help_lists_the_commands_a_skill_is_one_and_a_wrong_one_reaches_no_model() {
     project.write(".claude/skills/greet/SKILL.md", skill);
     let chat = Terminal::chat(&project, &model);
     assert_snapshot!("help", steady(&chat.enter("/help").sees("Ctrl-C twice").history()));
-    chat.enter("/zzz").sees("no command or skill /zzz");
+    chat.enter("/zzz").sees("no command, skill or workflow /zzz");
     chat.press("/gre").sees("Says hello").press("\t").enter("Ada").ends_with("Answer 0");
     assert_has(&model.requests()[0].first_user_text, "Greet Ada warmly.");
 }

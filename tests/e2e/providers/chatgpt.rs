@@ -60,7 +60,7 @@ impl OpenAi {
         let asked = form(query);
         let is_first = self.asked.is_empty();
         assert_eq!(asked["client_id"], if is_first { "dynamic_agent_client" } else { CLIENT });
-        assert_eq!(asked.get("agent_name_hint").is_some(), is_first);
+        assert_eq!(asked.contains_key("agent_name_hint"), is_first);
         assert!(asked["ext_agent_host_id"].starts_with("urn:uuid:"));
         assert!(is_first || asked["ext_agent_host_id"] == self.asked["ext_agent_host_id"]);
         assert_eq!([&asked["scope"], &asked["code_challenge_method"]], [SCOPE, "S256"]);

@@ -87,7 +87,8 @@ fn without_a_verdict_the_smallest_change_wins_and_discarding_it_ends_all() {
 
     assert_eq!(result["best_of"]["winner"], "agent-2");
     assert_has(text(&result["result"]), "the judge gave no verdict");
-    worktrees(&project, &["discard", "attempt-2-fix-it"]).success();
+    let discarded = worktrees(&project, &["discard", "attempt-2-fix-it"]).success();
+    assert_has(discarded.stdout, "removed too: agent/attempt-1-fix-it");
     assert_none_left(&project);
 }
 
@@ -163,4 +164,41 @@ fn what_is_wrong_is_found_before_any_request() {
     let run = bare.deputize(&model).args(&["--best-of", "2"]).args(&CHECK).ask("Go");
     assert_has(run.exits(2).stderr, "git init");
     assert!(model.requests().is_empty());
+}
+
+#[test]
+fn the_winner_is_not_merged_into_a_branch_that_the_user_has_switched_to() {
+    let project = project();
+    let root = project.root.clone();
+    let model = Server::new(move |request| match request.turn {
+        0 => Reply::bash("echo right > answer"),
+        _ => {
+            let mut git = std::process::Command::new("git");
+            git.args(["switch", "--quiet", "--create", "other"])
+                .current_dir(&root)
+                .status()
+                .unwrap();
+            Reply::text("Fixed")
+        }
+    });
+
+    let run = best_of(&project, &model, "plain").run(&["-p", "Fix it", "--merge"]).exits(1);
+
+    assert_has(run.stderr, "from main to other");
+    assert_eq!((project.read("answer"), listed(&project).len()), ("wrong\n".into(), 1));
+}
+
+#[test]
+fn the_judge_does_not_run_on_a_model_that_has_just_failed() {
+    let project = project();
+    let model = Server::new(|request| match (request.turn, &*request.model) {
+        (_, "broken") => Reply::error(404, "no such model"),
+        _ if is_judge(request) => verdict("agent-3"),
+        (0, name) => Reply::bash(&format!("echo right {name} > answer")),
+        _ => Reply::text("Fixed"),
+    });
+
+    let result = best_of(&project, &model, "broken one two").ask("Fix it").success().json();
+
+    assert_eq!(result["best_of"]["winner"], "agent-3");
 }

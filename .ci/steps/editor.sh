@@ -20,28 +20,35 @@ export PATH=$code_server/bin:$PATH
 cargo test --locked --no-run --test e2e
 
 cd editors/vscode
-npm ci --no-audit --no-fund
-npm run lint
+npm ci --no-audit --no-fund --prefer-offline
 
-# The program's own JavaScript borrows these tools. A workflow is a function's body, so it is wrapped.
-scripts=(../../workflows/*.js ../../workflows/*.d.ts ../../src/workflow/*.js)
-page=../../src/project/export/page
-npx prettier --print-width 100 --check "${scripts[@]}" "$page".{js,css}
+# The program's own JavaScript borrows the extension's tools.
+lint_own_scripts() {
+  local page=../../src/project/export/page script
+  npx prettier --print-width 100 --check ../../workflows/*.{js,d.ts} ../../src/workflow/*.js "$page".{js,css}
+  # A workflow is a function's body, so it is wrapped.
+  for script in ../../workflows/*.js; do
+    sed '0,/^};$/s//}; export async function run() {/; $s/$/ }/' "$script" >"$copies/${script##*/}"
+  done
+  for script in ../../src/workflow/*.js; do
+    sed '0,/^(/s//export default (/' "$script" >"$copies/${script##*/}"
+  done
+  local tsc=(npx tsc --noEmit --strict --checkJs --skipDefaultLibCheck --target es2024 --typeRoots "$copies")
+  "${tsc[@]}" --lib es2024 "$copies"/*.js ../../workflows/*.d.ts
+  cp "$page.js" "$copies"
+  "${tsc[@]}" "$copies/page.js"
+  npx eslint --rule 'no-undef: off' "$copies"
+}
 copies=$(mktemp -d scripts.XXXX)
-trap 'rm -rf "$copies"' EXIT
-for script in ../../workflows/*.js; do
-  sed '0,/^};$/s//}; export async function run() {/; $s/$/ }/' "$script" >"$copies/${script##*/}"
-done
-for script in ../../src/workflow/*.js; do
-  sed '0,/^(/s//export default (/' "$script" >"$copies/${script##*/}"
-done
-npx eslint --rule 'no-undef: off' "$copies"
-npx tsc --noEmit --strict --checkJs --target es2024 --lib es2024 --typeRoots "$copies" "$copies"/*.js ../../workflows/*.d.ts
-cp "$page.js" "$copies"
-npx eslint --rule 'no-undef: off' "$copies/page.js"
-npx tsc --noEmit --strict --checkJs --target es2024 --typeRoots "$copies" "$copies/page.js"
-rm -r "$copies"
+trap 'wait; rm -rf "$copies"' EXIT
 
+# The browser mostly waits, so the linters run beside it.
+(
+  npm run lint
+  lint_own_scripts
+) &
+linters=$!
 npm run package
 npm test
 npm run test:browser
+wait $linters

@@ -98,6 +98,7 @@ impl Agent {
 
     /// Closes the open calls without running any. Agent calls get their children's receipts.
     pub async fn close_calls(&mut self) {
+        self.cx.handle.keep_draft();
         self.history.abandoned = true;
         self.repeats = Repeats::default();
         // With no repeats counted, nothing in it can halt.

@@ -55,6 +55,8 @@ pub struct ProviderInfo {
     pub key_variable: Option<String>,
     /// Whether a key was found, there or among those saved by `deputize login`, or a command gives one.
     pub has_key: bool,
+    /// The id of the model that it is asked for when none is named.
+    pub default_model: Option<String>,
 }
 
 impl Provider {
@@ -185,6 +187,7 @@ impl Provider {
             base_url: self.base_url.clone(),
             key_variable: self.key_variable.clone(),
             has_key: self.has_key(),
+            default_model: self.default_model.map(str::to_owned),
         }
     }
 

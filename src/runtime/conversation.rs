@@ -189,7 +189,12 @@ impl Conversation {
         let context = main.context.lock().upgrade();
         match context {
             // Agents that the prompt started by itself are the work that the user means.
-            Some(cx) if main.awaits_agent() && cx.run.direct == 0 && cx.run.workflow.is_none() => {
+            Some(cx)
+                if main.awaits_agent()
+                    && cx.run.direct == 0
+                    && cx.run.workflow.is_none()
+                    && cx.run.best_of.is_none() =>
+            {
                 cx.interruption.notify_waiters();
                 true
             }

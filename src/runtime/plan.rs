@@ -159,6 +159,9 @@ impl Plan {
         }
         let Chosen { model, source, warning } = chosen;
         check_price(parent.map_or(&run.budget, |parent| &parent.budget), &definition, &model)?;
+        if let Some(wanted) = run.best_of.as_ref().filter(|_| start.is_attempt()) {
+            demands.checks.splice(..0, wanted.check.clone().map(Check::by_user));
+        }
         demands.checks.extend(start.check.clone().map(Check::by_model));
         let mut acceptance = acceptance_of(&run.session, &definition, demands)?;
         if let Some(checks) = &start.repair {

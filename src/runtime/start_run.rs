@@ -36,6 +36,8 @@ pub struct Input {
     pub attachments: Vec<String>,
     /// Pictures that go with it.
     pub images: Vec<Image>,
+    /// The addresses that those came from. They are only stored, for showing the prompt again.
+    pub sources: Vec<String>,
     /// Has subagents make several attempts at it, in place of the main agent. The agent, check,
     /// schema and gate of the options are theirs. See [`Receipt::best_of`] for the result.
     pub best_of: Option<BestOf>,
@@ -146,6 +148,9 @@ fn new_run(
     };
     let mut run = Run::new(session, number, catalog, model);
     run.typed = opening.typed().to_owned();
+    if let Opening::Prompt(input, _) = opening {
+        run.sources.clone_from(&input.sources);
+    }
     run.first = opening.last().map_or(number, RunStart::first);
     run.best_of = match opening {
         Opening::Prompt(input, _) => input.best_of.clone(),
@@ -278,6 +283,7 @@ fn note_run(run: &Run) -> Arc<RunStart> {
     let start = Arc::new(RunStart {
         number: run.number,
         prompt: run.typed.clone(),
+        sources: run.sources.clone(),
         takes_up: (run.first != run.number).then_some(run.first),
         direct: run.direct,
         workflow: run.workflow.clone(),

@@ -59,6 +59,8 @@ pub(super) struct State {
     /// Set while it runs.
     stop: Option<CancellationToken>,
     pub awaited: BTreeMap<String, Awaited>,
+    /// What it has streamed of an answer that is not yet whole.
+    draft: String,
 }
 
 impl State {
@@ -97,6 +99,12 @@ impl State {
                 self.has_message = false;
             }
             EventKind::CutOff => self.is_cut_off = true,
+            EventKind::Text(text) => self.draft.push_str(text),
+            EventKind::Message(_)
+            | EventKind::BrokeOff(_)
+            | EventKind::Activity(
+                Activity::Thinking | Activity::Retrying { .. } | Activity::AwaitingProvider { .. },
+            ) => self.draft = String::new(),
             EventKind::Finished(_) => self.has_message = false,
             EventKind::Mail(mail) => {
                 let is_running = if is_live {
@@ -152,6 +160,14 @@ impl AgentHandle {
     pub(super) fn record(&self, state: &mut State, kind: EventKind) {
         state.apply(&kind, true);
         self.journal.record(Event { agent: self.id.clone(), kind });
+    }
+
+    /// Stores what the user has seen of an answer that will not be finished.
+    pub fn keep_draft(&self) {
+        let draft = self.state.borrow().draft.clone();
+        if !draft.is_empty() {
+            self.emit(EventKind::BrokeOff(draft));
+        }
     }
 
     pub fn activity(&self, activity: Activity) {

@@ -31,6 +31,8 @@ pub struct Run {
     pub typed: String,
     /// What came with that.
     pub attached: Prompt,
+    /// Where an editor took that from.
+    pub sources: Vec<String>,
     /// The names of the agents that the user ordered with `@`.
     pub mentioned: Vec<String>,
     /// How many of them start at once, with no brief from the main agent.
@@ -94,6 +96,7 @@ impl Run {
             first: number,
             typed: String::new(),
             attached: Prompt::default(),
+            sources: Vec::new(),
             mentioned: Vec::new(),
             direct: 0,
             workflow: None,

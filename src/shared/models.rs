@@ -4,7 +4,7 @@ use deputize::project::Project;
 
 pub const ABOUT_PROGRAM: &str = "Your installed program, under its own sign-in";
 
-const TIERS: [(&str, &str); 4] = [
+pub const TIERS: [(&str, &str); 4] = [
     ("sonnet", "For most work"),
     ("opus", "For hard work"),
     ("fable", "The most capable"),

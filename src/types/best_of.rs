@@ -14,6 +14,9 @@ const MOST_ATTEMPTS: usize = 1000;
 pub struct BestOf {
     /// The model of each attempt, where it is not the usual one.
     pub models: Vec<Option<String>>,
+    /// A check that each must pass, beside any of the options and of their agent's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
     /// The winner is merged into the user's files.
     pub merge: bool,
     /// The branch that the checkout was on when the attempts began.
@@ -36,7 +39,7 @@ impl FromStr for BestOf {
         if models.is_empty() {
             return Err("give a number of attempts, or models as in sonnet,opus".into());
         }
-        Ok(Self { models, merge: false, onto: None })
+        Ok(Self { models, check: None, merge: false, onto: None })
     }
 }
 
@@ -46,6 +49,9 @@ impl FromStr for BestOf {
 pub struct Choice {
     /// `None` if no attempt passed.
     pub winner: Option<String>,
+    /// Why it won.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// All of them, in the order of their models.
     pub attempts: Vec<String>,
 }

@@ -133,6 +133,8 @@ pub enum EventKind {
     /// Its attempts at the prompt have been compared.
     #[doc(hidden)]
     Chose(Arc<Choice>),
+    /// It was stopped while it wrote this. The text is for people, and no part of its history.
+    BrokeOff(String),
 }
 
 impl EventKind {
@@ -149,6 +151,9 @@ pub struct RunStart {
     pub number: u32,
     /// What the user typed.
     pub prompt: String,
+    /// The addresses of what an editor sent with that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
     /// If it takes up the task of earlier runs, the number of the first of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) takes_up: Option<u32>,

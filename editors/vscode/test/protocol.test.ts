@@ -6,8 +6,9 @@ import { once } from "node:events";
 import { Readable, Writable } from "node:stream";
 import { test } from "node:test";
 import * as acp from "@agentclientprotocol/sdk";
+import { Accounts } from "./support/accounts.ts";
 import { call, delegate, Model } from "./support/model.ts";
-import { BINARY, Project, until } from "./support/project.ts";
+import { BINARY, CONFIG, Project, until } from "./support/project.ts";
 
 test("two approvals are open at once, and are answered in reverse order", async (context) => {
   const model = new Model();
@@ -73,4 +74,36 @@ test("two approvals are open at once, and are answered in reverse order", async 
 
   child.stdin.end();
   assert.deepEqual(await once(child, "exit"), [0, null]);
+});
+
+test("an editor with no key signs in the advertised way, and gets the plan's model", async (context) => {
+  const accounts = new Accounts();
+  const config = await accounts.start();
+  const project = new Project(accounts.url, { "README.md": "# Shop\n" });
+  project.write(CONFIG, config);
+  project.write("../bin/browser", `#!/bin/sh\nexec node -e 'fetch(process.argv[1])' "$1"\n`, 0o755);
+  const env = { ...project.env, ANTHROPIC_API_KEY: undefined, BROWSER: "browser" };
+  const child = spawn(BINARY, ["acp"], {
+    env,
+    cwd: project.root,
+    stdio: ["pipe", "pipe", "ignore"],
+  });
+  context.after(() => {
+    child.kill();
+    accounts.stop();
+    project.remove();
+  });
+  const { agent } = acp
+    .client()
+    .onNotification("session/update", () => undefined)
+    .connect(acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout)));
+
+  const hello = await agent.request("initialize", { protocolVersion: acp.PROTOCOL_VERSION });
+  const [way] = hello.authMethods ?? [];
+  assert.ok(way && "id" in way);
+  await agent.request("authenticate", { methodId: way.id });
+  const setup: acp.NewSessionRequest = { cwd: project.root, mcpServers: [] };
+  const { configOptions } = await agent.request("session/new", setup);
+  const choice = configOptions?.find(({ category }) => category === "model");
+  assert.equal(choice?.currentValue, "chatgpt/gpt-plan");
 });

@@ -133,6 +133,10 @@ impl Agent {
         let text = match event {
             EventKind::Message(message) => return self.add(message),
             EventKind::Edited(edit) => return self.diff.push_str(&edit.diff),
+            EventKind::BrokeOff(text) => {
+                self.steps.push(Step::Said { text: text.clone() });
+                "That answer broke off.".into()
+            }
             EventKind::Phase(title) => format!("Phase: {title}"),
             EventKind::Logged(text) => text.clone(),
             EventKind::Held(why) => format!("It waited for {why}."),

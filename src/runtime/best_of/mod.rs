@@ -81,6 +81,7 @@ pub async fn lead(agent: &mut Agent, wanted: &BestOf) -> Result<Report, Halt> {
     };
     cx.emit(EventKind::Chose(Arc::new(Choice {
         winner: verdict.as_ref().map(|(winner, _)| winner.id.clone()),
+        reason: verdict.as_ref().map(|(_, why)| why.clone()),
         attempts: receipts.iter().map(|receipt| receipt.id.clone()).collect(),
     })));
     let rows = summary::rows(&receipts, verdict.as_ref().map(|(winner, _)| *winner));

@@ -42,6 +42,7 @@ pub async fn perform(conversation: &Arc<Conversation>, input: Input) -> Result<D
     let typed = input.text.trim();
     let (first, rest) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
     let outcome = match (first, rest.trim()) {
+        _ if input.best_of.is_some() => conversation.run(input).await,
         ("/agents" | "/continue", rest) if !rest.is_empty() => {
             return Err(Error::Usage(format!("{first} takes nothing after it")));
         }

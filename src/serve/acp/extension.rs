@@ -4,14 +4,16 @@ use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::{ContentBlock, ExtRequest, SessionId};
 use deputize::Error;
+use deputize::project::ExportFormat;
 use deputize::worktree::FileChange;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::input;
 use super::project::{self, Draft};
 use super::server::Server;
+use super::{Editor, blocking, input, plugins, sign_in};
+use crate::shared::plugins::switched;
 
 const PREFIX: &str = "_deputize/";
 const METHODS: &[&str] = &[
@@ -28,6 +30,18 @@ const METHODS: &[&str] = &[
     "changes",
     "merge",
     "discard",
+    "logins",
+    "signIn",
+    "signOut",
+    "servers",
+    "plugins",
+    "installPlugin",
+    "updatePlugin",
+    "uninstallPlugin",
+    "switchPlugin",
+    "configurePlugin",
+    "addMarketplace",
+    "export",
 ];
 /// A file past this size is named, and its text left out.
 const LARGEST_FILE: usize = 2 << 20;
@@ -85,16 +99,67 @@ enum Call {
         session_id: SessionId,
         branch: String,
     },
+    Logins {
+        cwd: PathBuf,
+    },
+    SignIn {
+        cwd: PathBuf,
+        server: Option<String>,
+    },
+    SignOut {
+        cwd: PathBuf,
+        provider: String,
+    },
+    Servers {
+        session_id: SessionId,
+        #[serde(default)]
+        connect: bool,
+    },
+    Plugins {
+        cwd: PathBuf,
+    },
+    InstallPlugin {
+        cwd: PathBuf,
+        plugin: String,
+    },
+    UpdatePlugin {
+        cwd: PathBuf,
+        plugin: String,
+    },
+    UninstallPlugin {
+        cwd: PathBuf,
+        plugin: String,
+    },
+    SwitchPlugin {
+        cwd: PathBuf,
+        plugin: String,
+        enabled: bool,
+    },
+    ConfigurePlugin {
+        cwd: PathBuf,
+        plugin: String,
+        key: String,
+        value: String,
+    },
+    AddMarketplace {
+        cwd: PathBuf,
+        source: String,
+    },
+    Export {
+        session_id: SessionId,
+        name: PathBuf,
+    },
 }
 
 pub fn knows(method: &str) -> bool {
     method.strip_prefix(PREFIX).is_some_and(|name| METHODS.contains(&name))
 }
 
-pub async fn call(server: &Server, request: &ExtRequest) -> Result<Value, Error> {
+pub async fn call(server: &Server, request: &ExtRequest, editor: &Editor) -> Result<Value, Error> {
     let call =
         parse(request).map_err(|error| Error::Usage(format!("{}: {error}", request.method)))?;
     let options = |cwd| project::options_in(&server.options, cwd);
+    let open = |cwd| project::open(&server.options, cwd);
     let conversation = |id| server.session(&id).map(|session| session.conversation.clone());
     Ok(match call {
         Call::Agents { cwd } => project::agents(options(cwd)?).await?,
@@ -102,14 +167,14 @@ pub async fn call(server: &Server, request: &ExtRequest) -> Result<Value, Error>
         Call::Create { cwd, agent } => project::create(options(cwd)?, agent).await?,
         Call::Setup { session_id } => {
             let conversation = conversation(session_id)?;
-            let project = project::open(&server.options, conversation.folder().into()).await?;
+            let project = open(conversation.folder().into()).await?;
             project::setup(project, conversation.model().err()).await?
         }
         Call::Login { cwd, provider, key } => {
-            project::login(project::open(&server.options, cwd).await?, provider, &key).await?
+            project::login(open(cwd).await?, provider, &key).await?
         }
         Call::Trust { cwd } => {
-            project::open(&server.options, cwd).await?.set_trusted(true)?;
+            open(cwd).await?.set_trusted(true)?;
             json!({})
         }
         Call::Interrupt { session_id } => {
@@ -140,6 +205,50 @@ pub async fn call(server: &Server, request: &ExtRequest) -> Result<Value, Error>
         Call::Discard { session_id, branch } => {
             conversation(session_id)?.worktrees().discard(&branch).await?;
             json!({})
+        }
+        Call::Logins { cwd } => json!({"logins": open(cwd).await?.logins()}),
+        Call::SignIn { cwd, server } => {
+            json!({"signedIn": sign_in::through(editor, open(cwd).await?, server.as_deref()).await?})
+        }
+        Call::SignOut { cwd, provider } => {
+            json!({"revoked": open(cwd).await?.logout(&provider).await?})
+        }
+        Call::Servers { session_id, connect } => {
+            let conversation = conversation(session_id)?;
+            if connect {
+                conversation.start_mcp_servers();
+            }
+            json!({"servers": sign_in::servers(&conversation)})
+        }
+        Call::Plugins { cwd } => {
+            let store = open(cwd).await?.plugins();
+            blocking(move || plugins::list(&store)).await??
+        }
+        Call::InstallPlugin { cwd, plugin } => {
+            plugins::install(editor, open(cwd).await?.plugins(), plugin, false).await?
+        }
+        Call::UpdatePlugin { cwd, plugin } => {
+            plugins::install(editor, open(cwd).await?.plugins(), plugin, true).await?
+        }
+        Call::UninstallPlugin { cwd, plugin } => {
+            json!({"id": open(cwd).await?.plugins().uninstall(&plugin)?})
+        }
+        Call::SwitchPlugin { cwd, plugin, enabled } => {
+            let plugin = open(cwd).await?.plugins().set_enabled(&plugin, enabled)?;
+            json!({"text": switched(&plugin, enabled)})
+        }
+        Call::ConfigurePlugin { cwd, plugin, key, value } => {
+            open(cwd).await?.plugins().configure(&plugin, &key, &value)?;
+            json!({})
+        }
+        Call::AddMarketplace { cwd, source } => {
+            let store = open(cwd).await?.plugins();
+            json!({"name": store.add_marketplace(&source, &|_| {}).await?})
+        }
+        Call::Export { session_id, name } => {
+            let conversation = conversation(session_id)?;
+            let project = open(conversation.folder().into()).await?;
+            json!({"text": project.export(conversation.id(), ExportFormat::of_file(&name)).await?})
         }
     })
 }

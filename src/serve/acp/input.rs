@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource, McpServer};
+use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource, McpServer, Meta};
 use deputize::message::Image;
-use deputize::{Conversation, Error, Input};
+use deputize::{BestOf, Conversation, Error, Input};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use url::Url;
+
+use super::detail;
 
 const LARGEST_PROMPT: usize = 10 << 20;
 
@@ -50,6 +53,11 @@ pub fn from_blocks(blocks: Vec<ContentBlock>) -> Result<Input, Error> {
     let mut input = Input::default();
     let mut typed = Vec::new();
     for block in blocks {
+        let address = match &block {
+            ContentBlock::ResourceLink(link) => Some(&*link.uri),
+            block => source(block).filter(|uri| !uri.starts_with("data:")),
+        };
+        input.sources.extend(address.map(str::to_owned));
         match block {
             ContentBlock::Text(text) => typed.push(text.text),
             ContentBlock::Image(image) => {
@@ -83,6 +91,25 @@ pub fn from_blocks(blocks: Vec<ContentBlock>) -> Result<Input, Error> {
         return Err(Error::Usage("the prompt is over 10 MiB; name large files instead".into()));
     }
     Ok(input)
+}
+
+/// The attempts that a prompt's `_meta` asks for.
+pub fn best_of(meta: Option<&Meta>) -> Result<Option<BestOf>, Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Wanted {
+        attempts: String,
+        check: String,
+    }
+    let Some(wanted) = detail(meta, "bestOf") else { return Ok(None) };
+    let refused = |why: String| Error::Usage(format!("best of several: {why}"));
+    let wanted = Wanted::deserialize(wanted).map_err(|error| refused(error.to_string()))?;
+    if wanted.check.trim().is_empty() {
+        return Err(refused("give a check, by which attempts pass or fail".into()));
+    }
+    let mut best_of: BestOf = wanted.attempts.parse().map_err(refused)?;
+    best_of.check = Some(wanted.check);
+    Ok(Some(best_of))
 }
 
 /// A `file:` address as the path that tools take, with any `#L1-2` kept.

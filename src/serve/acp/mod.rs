@@ -6,17 +6,19 @@ mod commands;
 mod extension;
 mod feed;
 mod input;
+mod plugins;
 mod project;
 mod question;
 mod server;
 mod session;
 mod settings;
+mod sign_in;
 mod subagent;
 
 use agent_client_protocol::v1::schema::{CancelNotification, ClientRequest, Meta};
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{
-    Agent, ByteStreams, Client, on_receive_notification, on_receive_request,
+    Agent, ByteStreams, Client, UntypedMessage, on_receive_notification, on_receive_request,
 };
 use deputize::{Error, Options};
 use serde_json::Value;
@@ -65,6 +67,13 @@ fn meta(details: Value) -> Meta {
 /// One of our details in a `_meta` field.
 fn detail<'a>(meta: Option<&'a Meta>, name: &str) -> Option<&'a Value> {
     meta?.get(NAMESPACE)?.get(name)
+}
+
+/// Puts one of our own requests to the editor. Dropping the future withdraws it.
+async fn ask(editor: &Editor, name: &str, params: Value) -> Result<Value, Error> {
+    let request = UntypedMessage { method: format!("_{NAMESPACE}/{name}"), params };
+    let failed = |error| Error::Failed(format!("the editor did not answer `{name}`: {error}"));
+    editor.send_request(request).block_task().await.map_err(failed)
 }
 
 /// Editors show an error's message and often hide its data, so the message has the whole text.

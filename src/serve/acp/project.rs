@@ -53,6 +53,7 @@ pub async fn setup(project: Project, no_model: Option<Error>) -> Result<Value, E
             "noModel": no_model.map(|error| error.to_string()),
             "providers": providers.map(|provider| provider.name).collect::<Value>(),
             "programs": crate::shared::models::programs(&project),
+            "logins": project.logins(),
             "keysFile": project.keys_file().to_string_lossy(),
             "heldBack": if project.is_trusted() { Vec::new() } else { project.held_back() },
         })

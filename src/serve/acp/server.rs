@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, AuthMethod, AuthMethodTerminal, ClientRequest, Implementation,
-    InitializeRequest, InitializeResponse, McpCapabilities, McpServer, PromptCapabilities,
-    SessionAdditionalDirectoriesCapabilities, SessionCapabilities, SessionCloseCapabilities,
-    SessionId, SessionListCapabilities, SetSessionConfigOptionRequest, SetSessionModeRequest,
+    AgentCapabilities, ClientRequest, Implementation, InitializeRequest, InitializeResponse,
+    McpCapabilities, McpServer, PromptCapabilities, SessionAdditionalDirectoriesCapabilities,
+    SessionCapabilities, SessionCloseCapabilities, SessionId, SessionListCapabilities,
+    SetSessionConfigOptionRequest, SetSessionModeRequest,
 };
 use deputize::{Conversation, Error, Options, Resume};
 use parking_lot::Mutex;
@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use super::feed::Feed;
 use super::session::Session;
 use super::{
-    Editor, RpcError, blocking, detail, extension, input, meta, project, refusal, settings,
+    Editor, RpcError, blocking, detail, extension, input, meta, project, refusal, settings, sign_in,
 };
 
 pub struct Server {
@@ -63,6 +63,10 @@ impl Server {
             ClientRequest::InitializeRequest(request) => {
                 reply(responder, Ok(self.initialize(&request)));
             }
+            ClientRequest::AuthenticateRequest(request) => {
+                let way = request.method_id.to_string();
+                reply_later(responder, sign_in::authenticate(self.options.clone(), way));
+            }
             ClientRequest::NewSessionRequest(new) => {
                 let setup = Setup {
                     cwd: new.cwd,
@@ -85,7 +89,7 @@ impl Server {
                 reply_later(responder, project::conversations(self.options.clone(), request));
             }
             ClientRequest::PromptRequest(request) => {
-                match self.session(&request.session_id).and_then(|it| it.prompt(request.prompt)) {
+                match self.session(&request.session_id).and_then(|it| it.prompt(request)) {
                     Ok(turn) => reply_later(responder, turn),
                     Err(error) => reply::<()>(responder, Err(error)),
                 }
@@ -101,7 +105,10 @@ impl Server {
                 Ok(json!({}))
             }),
             ClientRequest::ExtMethodRequest(request) if extension::knows(&request.method) => {
-                reply_later(responder, async move { extension::call(&server, &request).await });
+                reply_later(
+                    responder,
+                    async move { extension::call(&server, &request, &editor).await },
+                );
             }
             _ => return responder.respond_with_error(RpcError::method_not_found()),
         }
@@ -133,14 +140,10 @@ impl Server {
             .mcp_capabilities(McpCapabilities::new().http(true))
             .session_capabilities(sessions)
             .meta(meta(json!({"tree": true})));
-        let mut ways_in = Vec::new();
-        if request.client_capabilities.auth.terminal {
-            self.can_log_in.store(true, Ordering::Relaxed);
-            let login = AuthMethodTerminal::new("login", "Paste an API key");
-            ways_in.push(AuthMethod::Terminal(login.args(vec!["--login".into()])));
-        }
+        let has_terminal = request.client_capabilities.auth.terminal;
+        self.can_log_in.store(has_terminal, Ordering::Relaxed);
         InitializeResponse::new(ProtocolVersion::V1)
-            .auth_methods(ways_in)
+            .auth_methods(sign_in::ways(has_terminal))
             .agent_capabilities(capabilities)
             .agent_info(Implementation::new("deputize", env!("CARGO_PKG_VERSION")))
     }
@@ -161,7 +164,7 @@ impl Server {
         }
         let mut response = json!({
             "modes": settings::modes(conversation),
-            "configOptions": settings::options(conversation),
+            "configOptions": settings::options(&session),
         });
         if is_new {
             response["sessionId"] = conversation.id().into();
@@ -196,7 +199,9 @@ impl Server {
         if setup.stored.is_some() {
             feed.replay(conversation.past_events(None).await?, conversation.was_interrupted());
         }
-        let session = Arc::new(Session::new(conversation, feed));
+        let project = project::open(&self.options, conversation.folder().into()).await?;
+        let models = settings::models(&project, &conversation);
+        let session = Arc::new(Session::new(conversation, feed, models));
         self.sessions.lock().insert(id, session.clone());
         Ok(session)
     }
@@ -207,9 +212,9 @@ impl Server {
     }
 
     fn set_option(&self, request: &SetSessionConfigOptionRequest) -> Result<Value, Error> {
-        let conversation = &self.session(&request.session_id)?.conversation;
-        settings::set(conversation, request)?;
-        Ok(json!({"configOptions": settings::options(conversation)}))
+        let session = self.session(&request.session_id)?;
+        settings::set(&session.conversation, request)?;
+        Ok(json!({"configOptions": settings::options(&session)}))
     }
 
     async fn close(&self, id: &SessionId) {

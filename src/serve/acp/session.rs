@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::{
-    AvailableCommandsUpdate, ContentBlock, PromptResponse, SessionUpdate, StopReason,
+    AvailableCommandsUpdate, ConfigOptionUpdate, PromptRequest, PromptResponse, SessionUpdate,
+    StopReason,
 };
 use deputize::event::{Decision, EventKind, MAIN};
 use deputize::receipt::Status;
@@ -19,10 +20,12 @@ use tokio_util::sync::CancellationToken;
 use super::commands::{self, Done};
 use super::feed::{Feed, Outlet};
 use super::question::Answer;
-use super::{input, meta, question};
+use super::{input, meta, question, settings};
 
 pub struct Session {
     pub conversation: Arc<Conversation>,
+    /// Those on offer, each with what it is for.
+    pub models: Vec<(String, String)>,
     outlet: Outlet,
     /// Held for the length of a turn.
     stream: Arc<tokio::sync::Mutex<(Events, Feed)>>,
@@ -31,8 +34,9 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(conversation: Conversation, feed: Feed) -> Self {
+    pub fn new(conversation: Conversation, feed: Feed, models: Vec<(String, String)>) -> Self {
         Self {
+            models,
             outlet: feed.outlet.clone(),
             stream: Arc::new((conversation.events(), feed).into()),
             conversation: Arc::new(conversation),
@@ -55,14 +59,14 @@ impl Session {
 
     /// Claims the turn at once, so that a cancellation right behind the prompt finds it.
     pub fn prompt(
-        &self,
-        blocks: Vec<ContentBlock>,
+        self: Arc<Self>,
+        request: PromptRequest,
     ) -> Result<impl Future<Output = Result<PromptResponse, Error>> + use<>, Error> {
-        let (blocks, withheld) = input::withhold(blocks, &self.conversation);
-        let input = input::from_blocks(blocks)?;
+        let (blocks, withheld) = input::withhold(request.prompt, &self.conversation);
+        let mut input = input::from_blocks(blocks)?;
+        input.best_of = input::best_of(request.meta.as_ref())?;
         let busy = |_| Error::Usage("a run is under way; wait for it or cancel it".into());
         let mut stream = self.stream.clone().try_lock_owned().map_err(busy)?;
-        let conversation = self.conversation.clone();
         let cancelled = CancellationToken::new();
         *self.cancelled.lock() = cancelled.clone();
         Ok(async move {
@@ -70,8 +74,14 @@ impl Session {
             for path in withheld {
                 feed.warn(&format!("{} is not attached: a deny rule covers it.", path.display()));
             }
-            let work = commands::perform(&conversation, input);
-            let done = follow(&conversation, work, events, feed, &cancelled).await;
+            let conversation = &self.conversation;
+            let model = conversation.model().ok();
+            let work = commands::perform(conversation, input);
+            let done = follow(conversation, work, events, feed, &cancelled).await;
+            if conversation.model().ok() != model {
+                let options = ConfigOptionUpdate::new(settings::options(&self));
+                self.outlet.send(SessionUpdate::ConfigOptionUpdate(options), json!({}));
+            }
             match done {
                 _ if cancelled.is_cancelled() => Ok(PromptResponse::new(StopReason::Cancelled)),
                 Ok(Done::Ran(outcome)) => response(&outcome),

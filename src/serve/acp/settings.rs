@@ -1,12 +1,17 @@
 //! What an editor lets the user choose for a session: its mode and its model.
 
+use std::collections::HashSet;
+
 use agent_client_protocol::v1::schema::{
     SessionConfigOption, SessionConfigOptionCategory as Category, SessionConfigSelectOption,
     SessionMode, SessionModeState, SetSessionConfigOptionRequest,
 };
+use deputize::project::Project;
 use deputize::{Conversation, Error, Mode};
 
-use crate::shared::models;
+use super::session::Session;
+use super::sign_in::CHATGPT;
+use crate::shared::models::{self, ABOUT_PROGRAM};
 
 const MODES: [(Mode, &str, &str); 5] = [
     (Mode::Default, "Ask first", "Edits and most commands need approval"),
@@ -23,8 +28,31 @@ pub fn modes(conversation: &Conversation) -> SessionModeState {
     SessionModeState::new(conversation.mode().to_string(), modes.into())
 }
 
+/// The name and purpose of each model that can be had without more setting up.
+pub fn models(project: &Project, conversation: &Conversation) -> Vec<(String, String)> {
+    let first = conversation.model().ok();
+    let mut all =
+        Vec::from_iter(first.map(|name| (name, "What this conversation opened on".into())));
+    for provider in project.providers().into_iter().filter(|provider| provider.has_key) {
+        let usual = provider.default_model.map(|id| format!("{}/{id}", provider.name));
+        match &*provider.name {
+            "anthropic" => {
+                all.extend(models::TIERS.map(|(tier, about)| (tier.into(), about.into())))
+            }
+            _ => all.extend(usual.map(|name| (name, "With your key".into()))),
+        }
+    }
+    if project.logins().iter().any(|name| name == CHATGPT) {
+        all.push((CHATGPT.into(), "On your ChatGPT plan".into()));
+    }
+    all.extend(models::programs(project).into_iter().map(|name| (name, ABOUT_PROGRAM.into())));
+    let local = |bytes| ("local".to_owned(), models::about_local(bytes));
+    all.extend(project.local_model_download().map(local));
+    all
+}
+
 /// The mode is here too, since an editor that knows these options ignores [`modes`].
-pub fn options(conversation: &Conversation) -> Vec<SessionConfigOption> {
+pub fn options(Session { conversation, models, .. }: &Session) -> Vec<SessionConfigOption> {
     let modes = MODES.map(|(mode, name, meaning)| {
         SessionConfigSelectOption::new(mode.to_string(), name).description(meaning.to_owned())
     });
@@ -32,10 +60,13 @@ pub fn options(conversation: &Conversation) -> Vec<SessionConfigOption> {
     let mode = SessionConfigOption::select("mode", "Mode", current, Vec::from(modes));
     let mut options = vec![mode.category(Category::Mode)];
     if let Ok(current) = conversation.model() {
-        let entry = |(name, about): (String, String)| {
-            SessionConfigSelectOption::new(name.clone(), name).description(about)
+        let mut seen = HashSet::new();
+        let in_use = (current.clone(), "In use".to_owned());
+        let models = [&in_use].into_iter().chain(models).filter(|(name, _)| seen.insert(name));
+        let entry = |(name, about): &(String, String)| {
+            SessionConfigSelectOption::new(name.clone(), name).description(about.clone())
         };
-        let models: Vec<_> = models::choices(&current, None).into_iter().map(entry).collect();
+        let models: Vec<_> = models.map(entry).collect();
         let model = SessionConfigOption::select("model", "Model", current, models);
         options.push(model.category(Category::Model));
     }

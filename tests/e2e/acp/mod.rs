@@ -104,6 +104,21 @@ fn the_model_and_the_mode_are_options_of_a_session() {
     assert_has(options[1]["options"].to_string(), "opus");
     editor.prompt("Go");
     assert_has(model.last().body["model"].to_string(), "claude-haiku");
+    editor.prompt("/model opus");
+    let changed = &editor.updates("config_option_update")[0]["configOptions"][1];
+    assert_has(changed["currentValue"].to_string(), "claude-opus");
+}
+
+#[test]
+fn every_model_that_is_set_up_is_offered() {
+    let (project, model) = (Project::new(), Server::script([]));
+    project.config("providers.codex.command = ['sh']");
+    let program = project.deputize(&model).env("OPENAI_API_KEY", "dummy-key-of-another");
+    let mut editor = Editor::start(&project, program, json!({}));
+    let opened = editor.call("session/new", json!({"cwd": project.root, "mcpServers": []}));
+    let offered = opened["result"]["configOptions"][1]["options"].to_string();
+    ["haiku", "openai/", "codex"].iter().for_each(|name| assert_has(&offered, name));
+    assert_lacks(&offered, "gemini");
 }
 
 #[test]
@@ -113,6 +128,8 @@ fn an_editor_with_a_terminal_is_told_how_to_sign_in() {
     let keyless = || project.offline().env("ANTHROPIC_BASE_URL", &model.url);
     let mut editor = Editor::start(&project, keyless(), json!({"auth": {"terminal": true}}));
     let way = editor.response(1)["result"]["authMethods"][0].clone();
+    assert_eq!(editor.response(1)["result"]["authMethods"][1]["id"], "chatgpt");
+    assert_has(error(&editor.call("authenticate", json!({"methodId": "x"}))), "deputize login");
     let new = json!({"cwd": project.root, "mcpServers": []});
     assert_eq!(editor.call("session/new", new)["error"]["code"], -32000);
 
@@ -231,6 +248,11 @@ fn mistakes_get_errors_that_name_the_cause() {
     assert_has(error(&editor.prompt(" ")), "empty");
     assert_has(error(&editor.prompt("Go")), "not today");
     assert_eq!(editor.call("_deputize/nothing", json!({}))["error"]["code"], -32601);
+    for (attempts, check, cause) in [("0", "true", "whole number"), ("2", " ", "give a check")] {
+        let meta = json!({"deputize": {"bestOf": {"attempts": attempts, "check": check}}});
+        let prompt = json!({"prompt": [{"type": "text", "text": "Go"}], "_meta": meta});
+        assert_has(error(&editor.call("session/prompt", prompt)), cause);
+    }
     assert_has(error(&editor.call("_deputize/stop", json!({}))), "agentId");
     let relative = json!({"cwd": "here", "mcpServers": []});
     assert_has(error(&editor.call("session/new", relative)), "absolute");

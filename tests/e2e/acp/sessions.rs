@@ -58,6 +58,30 @@ fn a_run_cut_off_with_the_editor_is_carried_on() {
 }
 
 #[test]
+fn a_stopped_answer_and_what_went_with_its_prompt_are_replayed() {
+    let project = Project::new();
+    let replies = [Reply::text("Void").cut(), Reply::text("Half").stall(), Reply::text("Whole")];
+    let model = Server::script(replies);
+    let mut editor = Editor::plain(&project, &model);
+    let link = json!({"type": "resource_link", "uri": "file:///a/b.rs", "name": "b.rs"});
+    let turn =
+        editor.send("session/prompt", json!({"prompt": [{"type": "text", "text": "Go"}, link]}));
+    wait_until("a part has come", || editor.answer().contains("Half"));
+    editor.cancel();
+    editor.response(turn);
+    editor.call("session/close", json!({}));
+
+    let mut second = Editor::connect(&project, &model);
+    second.load(&editor.session);
+    assert_eq!(second.answer(), "Half");
+    assert_eq!(second.updates("user_message_chunk")[1]["content"], link);
+    second.prompt("/continue");
+    assert_lacks(model.last().all_text(), "Half");
+    let exported = second.call("_deputize/export", json!({"name": "run.json"}));
+    assert_has(exported["result"]["text"].as_str().unwrap(), "That answer broke off.");
+}
+
+#[test]
 fn a_prompt_that_was_carried_on_is_replayed_once() {
     let (project, model) = (Project::new(), Server::script([Reply::never(), Reply::text("Done.")]));
     let mut editor = Editor::plain(&project, &model);

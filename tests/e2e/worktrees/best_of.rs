@@ -46,7 +46,11 @@ fn the_attempt_that_passes_and_leaves_the_tests_alone_wins_with_no_judge() {
     let result = best_of(&project, &model, "wrong cheat plain").ask("Fix it").success().json();
 
     let attempts = ["agent-1", "agent-2", "agent-3"];
-    assert_eq!(result["best_of"], json!({"winner": "agent-3", "attempts": attempts}));
+    let reason = "It is the only one that passed and left the existing tests alone.";
+    assert_eq!(
+        result["best_of"],
+        json!({"winner": "agent-3", "reason": reason, "attempts": attempts})
+    );
     for part in
         ["Report of plain", "left the existing tests alone", "check_failed", "changed tests"]
     {

@@ -1,16 +1,28 @@
 // What the user can ask for, from a page, the tree or the command palette.
 
 import * as vscode from "vscode";
+import { help } from "../shared/commands.ts";
 import { titleOf } from "../shared/format.ts";
 import type { FromPage } from "../shared/state.ts";
 import { attachments } from "./attachments.ts";
+import { exportRun } from "./export.ts";
 import { openFile } from "./files.ts";
 import { inert } from "./messages.ts";
 import { newAgent } from "./new-agent.ts";
 import type { Pages } from "./pages.ts";
+import { pluginCommand } from "./plugins.ts";
 import type { Reviews } from "./review.ts";
+import { pickServer, signIn } from "./servers.ts";
 import type { Session } from "./session.ts";
-import { pasteKey, trustProject, useOllama, useProgram } from "./setup.ts";
+import {
+  pasteKey,
+  pickModel,
+  pickSignIn,
+  trustProject,
+  useChatGpt,
+  useOllama,
+  useProgram,
+} from "./setup.ts";
 
 export interface Parts {
   session: Session;
@@ -18,18 +30,49 @@ export interface Parts {
   reviews: Reviews;
 }
 
-export function perform(action: FromPage, { session, pages, reviews }: Parts): unknown {
+/** What a prompt does, if it is a command that is not the program's. */
+function ownCommand(text: string, parts: Parts): (() => unknown) | undefined {
+  const { session, pages, reviews } = parts;
+  const [, name, rest = ""] = /^\/(\S+)\s*([^]*)$/.exec(text) ?? [];
+  const bare = (run: () => unknown) => {
+    if (rest) throw new Error(`/${name ?? ""} takes nothing after it.`);
+    return run;
+  };
+  switch (name) {
+    case "best-of":
+      return () => pages.offerBestOf(rest);
+    case "clear":
+      return bare(() => switchConversation(session));
+    case "export":
+      return () => exportRun(session, rest);
+    case "help":
+      return bare(() =>
+        session.transcript.add({ kind: "answer", text: help(session.status.commands) }),
+      );
+    case "login":
+      return bare(() => pickSignIn(session));
+    case "mcp":
+      return bare(() => pickServer(session));
+    case "merge":
+      return rest ? () => reviews.merge(rest) : undefined;
+    case "model":
+      return rest ? undefined : () => pickModel(session);
+    case "plugin":
+      return () => pluginCommand(session, rest);
+    default:
+      return undefined;
+  }
+}
+
+export function perform(action: FromPage, parts: Parts): unknown {
+  const { session, pages, reviews } = parts;
   switch (action.type) {
     case "prompt": {
-      if (action.text === "/clear") return switchConversation(session);
-      if (action.text === "/help") {
-        session.help();
-        return;
-      }
-      if (action.text.startsWith("/merge ")) return reviews.merge(action.text.slice(7).trim());
+      const own = ownCommand(action.text, parts);
+      if (own) return own();
       // Only what the user saw, and left in place, is sent.
       const kept = attachments().filter(({ id }) => action.attachments.includes(id));
-      return session.prompt(action.text, kept);
+      return session.prompt(action.text, kept, action.bestOf);
     }
     case "cancel":
       return session.cancel();
@@ -38,7 +81,7 @@ export function perform(action: FromPage, { session, pages, reviews }: Parts): u
     case "mode":
       return session.setMode(action.mode);
     case "answer":
-      return session.answer(action.question, action.option, action.text);
+      return session.questions.answer(action.question, action.option, action.text);
     case "listAgents":
       return session.status.trouble ?? session.listAgents();
     case "newAgent":
@@ -63,6 +106,15 @@ export function perform(action: FromPage, { session, pages, reviews }: Parts): u
       return reviews.discard(action.branch);
     case "key":
       return pasteKey(session);
+    case "chatgpt":
+      return useChatGpt(session);
+    case "model":
+      return pickModel(session);
+    case "signIn":
+      return signIn(session, action.server);
+    case "compare":
+      pages.compare(action.contest);
+      return;
     case "ollama":
       return useOllama();
     case "program":

@@ -56,6 +56,7 @@ export function watchAgentFiles(session: Session, log: vscode.OutputChannel): vs
       // A change that leaves it saved came from outside the editor.
       if (!document.isDirty) noticed(document);
     }),
+    vscode.workspace.onDidChangeWorkspaceFolders(checkSoon),
     vscode.workspace.onDidDeleteFiles(moved),
     vscode.workspace.onDidRenameFiles(moved),
     vscode.workspace.onDidGrantWorkspaceTrust(() =>

@@ -3,7 +3,7 @@
 import { basename } from "node:path";
 import type * as acp from "@agentclientprotocol/sdk";
 import * as vscode from "vscode";
-import { count } from "../shared/format.ts";
+import { count, labelOf } from "../shared/format.ts";
 import type { Attachment } from "../shared/state.ts";
 
 const MOST_PROBLEMS = 50;
@@ -49,7 +49,7 @@ function selected(document: vscode.TextDocument, range: vscode.Range): Attached 
   const first = range.start.line + 1;
   const last = range.end.character === 0 ? range.end.line : range.end.line + 1;
   const id = `${document.uri.toString()}#L${first}-${last}`;
-  const label = first === last ? `Line ${first}` : `Lines ${first}–${last}`;
+  const label = labelOf(id);
   return { id, icon: "selection", label, block: () => embedded(id, document.getText(range)) };
 }
 

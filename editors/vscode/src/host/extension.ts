@@ -19,6 +19,12 @@ export function activate(context: vscode.ExtensionContext): void {
   const pages = new Pages(session, vscode.Uri.joinPath(context.extensionUri, "dist"), act);
   shutDown = () => session.shutDown();
 
+  // The palette can be used before the view has opened a conversation.
+  const typing = (text: string) => async () => {
+    await session.resume();
+    if (session.status.trouble) throw new Error(session.status.trouble.text);
+    return act({ type: "prompt", text, attachments: [] });
+  };
   const commands: Record<string, (row: Row) => unknown> = {
     newConversation: () => act({ type: "newConversation" }),
     openConversation: () => pickConversation(session),
@@ -32,10 +38,15 @@ export function activate(context: vscode.ExtensionContext): void {
     merge: ({ branch }) => act({ type: "merge", branch }),
     discard: ({ branch }) => act({ type: "discard", branch }),
     setKey: () => act({ type: "key" }),
+    signIn: typing("/login"),
+    chooseModel: typing("/model"),
+    servers: typing("/mcp"),
+    plugins: typing("/plugin"),
+    export: typing("/export"),
   };
   const retry = () => {
     if (session.status.trouble) void session.resume();
-    else if (session.status.setup?.noModel) session.reload();
+    else if (session.status.setup?.noModel) void session.reload();
   };
   context.subscriptions.push(
     log,
@@ -47,6 +58,9 @@ export function activate(context: vscode.ExtensionContext): void {
     }),
     vscode.workspace.registerTextDocumentContentProvider(REVIEW_SCHEME, reviews),
     vscode.workspace.onDidGrantWorkspaceTrust(retry),
+    vscode.workspace.onDidChangeWorkspaceFolders(() => {
+      if (session.status.phase !== "closed") void session.reload();
+    }),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("deputize")) retry();
     }),

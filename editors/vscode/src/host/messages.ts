@@ -16,3 +16,26 @@ export async function attempt(work: () => unknown): Promise<void> {
     void vscode.window.showErrorMessage(inert(messageOf(error)));
   }
 }
+
+export const tell = (text: string) => void vscode.window.showInformationMessage(inert(text));
+
+export const showing = <T>(title: string, work: () => Promise<T>) =>
+  vscode.window.withProgress(
+    { location: vscode.ProgressLocation.Notification, title: inert(title) },
+    work,
+  );
+
+/** An entry of a list, with what choosing it does. */
+export interface Deed extends vscode.QuickPickItem {
+  run?: () => unknown;
+}
+
+export const heading = (label: string): Deed => ({
+  label,
+  kind: vscode.QuickPickItemKind.Separator,
+});
+
+export async function offer(title: string, placeHolder: string, deeds: Deed[]): Promise<void> {
+  const options = { title, placeHolder, matchOnDescription: true, matchOnDetail: true };
+  await (await vscode.window.showQuickPick(deeds, options))?.run?.();
+}

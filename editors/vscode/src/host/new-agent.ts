@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 import type { AgentChoice } from "../shared/state.ts";
-import { inert, messageOf } from "./messages.ts";
+import { inert, messageOf, showing } from "./messages.ts";
 import type { Session } from "./session.ts";
 
 interface Draft {
@@ -83,7 +83,6 @@ const steps = (agents: AgentChoice[]): Step[] => [
 ];
 
 export async function newAgent(session: Session, draft: Draft = {}): Promise<void> {
-  const { program } = session;
   await session.listAgents();
   const all = steps(session.status.agents);
   for (const [place, step] of all.entries()) {
@@ -92,9 +91,8 @@ export async function newAgent(session: Session, draft: Draft = {}): Promise<voi
     Object.assign(draft, answer);
   }
   try {
-    const { path } = await vscode.window.withProgress(
-      { location: vscode.ProgressLocation.Notification, title: "Writing the subagent" },
-      () => program.ask<{ path: string }>("create", { agent: draft }),
+    const { path } = await showing("Writing the subagent", () =>
+      session.program.ask<{ path: string }>("create", { agent: draft }),
     );
     await vscode.window.showTextDocument(vscode.Uri.file(path));
     await session.listAgents();

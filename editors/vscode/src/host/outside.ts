@@ -1,7 +1,8 @@
-// Follows what is done in a terminal: a key that is saved, and a worktree that is removed.
+// Follows what is done in a terminal: a key that is saved, a first sign-in, and a worktree that is removed.
 
 import { existsSync, statSync } from "node:fs";
 import * as vscode from "vscode";
+import type { Setup } from "../shared/state.ts";
 import type { Session } from "./session.ts";
 
 /** These files lie outside the workspace, and may not exist yet. */
@@ -15,10 +16,17 @@ export function watchOutside(session: Session): vscode.Disposable {
     if (status.setup !== setup) keys = stamp(status.setup?.keysFile);
     ({ setup } = status);
   });
+  const followLogins = async (known: Setup) => {
+    const { logins } = await session.program.ask<{ logins: string[] }>("logins");
+    const isCurrent = known === setup && session.status.phase === "idle";
+    if (isCurrent && logins.join() !== known.logins.join()) await session.reload();
+  };
   let missing = "";
   const timer = setInterval(() => {
     const now = stamp(setup?.keysFile);
-    if (now !== keys) session.reload();
+    if (now !== keys) void session.reload();
+    else if (setup?.noModel && session.status.phase === "idle")
+      followLogins(setup).catch(() => undefined);
     keys = now;
     const { phase, worktrees } = session.status;
     const gone = worktrees.map(({ path }) => path).filter((path) => !existsSync(path));

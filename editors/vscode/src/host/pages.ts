@@ -1,9 +1,16 @@
-// The webviews: the chat, and a tab for each subagent that the user opens.
+// The webviews: the chat, and a tab for each subagent or comparison that the user opens.
 
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import { titleOf } from "../shared/format.ts";
-import { type Entry, type FromPage, MAIN, type Question, type ToPage } from "../shared/state.ts";
+import {
+  type Change,
+  type Entry,
+  type FromPage,
+  MAIN,
+  type Question,
+  type ToPage,
+} from "../shared/state.ts";
 import { attachments, onAttachmentsChanged } from "./attachments.ts";
 import { coalesced } from "./coalesced.ts";
 import { attempt, inert } from "./messages.ts";
@@ -21,7 +28,7 @@ export class Pages implements vscode.WebviewViewProvider {
     private readonly assets: vscode.Uri,
     private readonly perform: (message: FromPage) => unknown,
   ) {
-    session.onQuestion((question) => void this.call(question));
+    session.questions.onAsked((question) => void this.call(question));
     session.onStatus(({ questions: { length: value } }) => {
       if (this.chat) this.chat.badge = { value, tooltip: "Waiting for your answer" };
     });
@@ -39,10 +46,26 @@ export class Pages implements vscode.WebviewViewProvider {
   }
 
   showAgent(id: string): void {
-    const [open, subagent] = [this.tabs.get(id), this.session.transcript.subagents.get(id)];
+    const subagent = this.session.transcript.subagents.get(id);
+    if (subagent) this.showTab(id, titleOf(subagent));
+  }
+
+  compare(id: string): void {
+    const contest = this.session.transcript.entries.get(id);
+    if (contest?.kind === "contest") this.showTab(id, `Best of ${contest.attempts.length}`);
+  }
+
+  /** Opens the fields for several attempts, with this task in the input. */
+  offerBestOf(text: string): void {
+    const messages: ToPage[] = [{ type: "bestOf" }, { type: "unsent", text }];
+    for (const message of messages) void this.chat?.webview.postMessage(message);
+  }
+
+  /** `id` is an agent's, or a contest's. */
+  private showTab(id: string, title: string): void {
+    const open = this.tabs.get(id);
     open?.reveal();
-    if (open || !subagent) return;
-    const title = titleOf(subagent);
+    if (open) return;
     const tab = vscode.window.createWebviewPanel(
       "deputize.agent",
       title,
@@ -70,7 +93,8 @@ export class Pages implements vscode.WebviewViewProvider {
     const { session } = this;
     const { webview } = host;
     const post = (message: ToPage) => void webview.postMessage(message);
-    const concerns = (entry: Entry) => entry.agent === agent || entry.kind === "delegation";
+    const concerns = (entry: Entry) =>
+      entry.agent === agent || entry.id === agent || entry.kind === "delegation";
 
     const changed = new Map<string, Entry>();
     const sendChanged = coalesced(FRAME_MS, () => {
@@ -104,6 +128,12 @@ export class Pages implements vscode.WebviewViewProvider {
           sendAll();
           sendAttachments();
           post({ type: "status", status: session.status });
+        } else if (message.type === "changes") {
+          const { branch } = message;
+          void attempt(async () => {
+            const { files } = await session.request<{ files: Change[] }>("changes", { branch });
+            post({ type: "changes", branch, files });
+          });
         } else {
           void attempt(() => this.perform(message));
         }

@@ -4,6 +4,8 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { Readable, Writable } from "node:stream";
 import * as acp from "@agentclientprotocol/sdk";
 import * as vscode from "vscode";
+import type { Status } from "../shared/state.ts";
+import { confirmInstall, consent } from "./consent.ts";
 
 const LAST_WORDS = 1000;
 const PATIENCE_MS = 5000;
@@ -53,6 +55,14 @@ export class Program {
       .client({ name: "deputize-vscode" })
       .onNotification("session/update", ({ params }) => listener.update(params))
       .onRequest("session/request_permission", ({ params, signal }) => listener.ask(params, signal))
+      .onRequest("_deputize/consent", asSent<{ url: string }>, ({ params, signal }) =>
+        consent(params.url, signal),
+      )
+      .onRequest(
+        "_deputize/confirmInstall",
+        asSent<{ plugins: { id: string; preview: string }[] }>,
+        ({ params }) => confirmInstall(params.plugins),
+      )
       .connect(acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout)));
     // A process that nobody listens to must not go on working.
     this.connection.signal.addEventListener("abort", () => void this.stop());
@@ -95,6 +105,16 @@ export class Program {
       clientCapabilities: { _meta: { deputize: { tree: true } } },
     });
   }
+}
+
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters
+const asSent = <T>(params: unknown) => params as T;
+
+export function modelIn(options?: acp.SessionConfigOption[] | null): Status["model"] {
+  const option = options?.find(({ category }) => category === "model");
+  if (option?.type !== "select") return undefined;
+  const offered = option.options.flatMap((it) => ("group" in it ? it.options : it));
+  return { current: option.currentValue, offered };
 }
 
 /** Our part of a `_meta` field. */

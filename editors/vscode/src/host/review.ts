@@ -2,19 +2,12 @@
 
 import * as vscode from "vscode";
 import { count } from "../shared/format.ts";
+import type { Change, Side } from "../shared/state.ts";
 import { inert, messageOf } from "./messages.ts";
 import type { Session } from "./session.ts";
 import { saveForMerge } from "./unsaved.ts";
 
 export const REVIEW_SCHEME = "deputize-review";
-
-type Side = "before" | "after";
-
-interface Change extends Record<Side, string | null> {
-  path: string;
-  /** Git's file modes, if they differ. */
-  modes?: Record<Side, string>;
-}
 
 /** An address says all that its text comes from, so that a tab outlasts a reload. */
 const address = (branch: string, path: string, side: Side) =>

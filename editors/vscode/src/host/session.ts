@@ -2,74 +2,53 @@
 
 import type * as acp from "@agentclientprotocol/sdk";
 import * as vscode from "vscode";
+import { withOwn } from "../shared/commands.ts";
 import { isRunning } from "../shared/format.ts";
-import type {
-  AgentChoice,
-  Entry,
-  Question,
-  Remedy,
-  Setup,
-  Status,
-  Worktree,
-} from "../shared/state.ts";
-import { MAIN } from "../shared/state.ts";
+import type * as state from "../shared/state.ts";
+import { type Entry, MAIN, type Status } from "../shared/state.ts";
 import type { Attached } from "./attachments.ts";
 import { coalesced } from "./coalesced.ts";
+import { type Choices, Memory } from "./memory.ts";
 import { messageOf } from "./messages.ts";
-import { detailsOf, isRefusal, type Listener, Program } from "./program.ts";
+import { detailsOf, isRefusal, type Listener, modelIn, Program } from "./program.ts";
+import { Questions } from "./questions.ts";
 import { type Details, Transcript } from "./transcript.ts";
-import { nameOf, repeatEdit, save, touchedBy } from "./unsaved.ts";
+import { repeatEdit } from "./unsaved.ts";
 
-/** The keys under which a workspace remembers its conversation, and the mode chosen for it. */
-const [LAST, MODE] = ["conversation", "mode"];
-const CANCELLED: acp.RequestPermissionResponse = { outcome: { outcome: "cancelled" } };
 const BLANK: Status = {
   phase: "closed",
   canContinue: false,
   commands: [],
   agents: [],
   worktrees: [],
+  servers: [],
   questions: [],
   queued: [],
 };
-/** The commands that need no program. */
-const OWN_COMMANDS: acp.AvailableCommand[] = [
-  { name: "clear", description: "Start a new conversation" },
-  { name: "help", description: "List the commands and keys" },
-];
-const KEYS =
-  "Enter sends, or queues during a run. Shift+Enter starts a line, Esc interrupts, " +
-  "Up recalls the last prompt, and `@` names a subagent.";
 
 interface Prompt {
   text: string;
   labels: string[];
   blocks: acp.ContentBlock[];
-}
-
-interface Open {
-  request: acp.RequestPermissionRequest;
-  reply: (response: acp.RequestPermissionResponse) => void;
+  bestOf?: state.BestOf;
 }
 
 export class Session implements Listener {
   private readonly entryChanged = new vscode.EventEmitter<Entry | "all">();
   private readonly statusChanged = new vscode.EventEmitter<Status>();
-  private readonly asked = new vscode.EventEmitter<Question>();
   private readonly gaveBack = new vscode.EventEmitter<string>();
   readonly onEntry = this.entryChanged.event;
   readonly onStatus = this.statusChanged.event;
-  readonly onQuestion = this.asked.event;
   /** Queued prompts that will not be sent. */
   readonly onUnsent = this.gaveBack.event;
 
+  readonly questions = new Questions((questions) => this.set({ questions }));
   status = BLANK;
   transcript = this.blankTranscript();
   private process?: Program;
   private id?: string;
-  private readonly questions = new Map<number, Open>();
+  private readonly memory: Memory;
   private readonly queue: Prompt[] = [];
-  private serial = 0;
   private readonly listWorktreesSoon = coalesced(300, () => void this.listWorktrees());
   /** Conversations are opened one after the other. */
   private opening = Promise.resolve();
@@ -77,9 +56,11 @@ export class Session implements Listener {
   private isStale = false;
 
   constructor(
-    private readonly memory: vscode.Memento,
+    store: vscode.Memento,
     private readonly log: vscode.OutputChannel,
-  ) {}
+  ) {
+    this.memory = new Memory(store);
+  }
 
   /** Starts the process at first need. After a crash, only `restart` starts another. */
   get program(): Program {
@@ -105,25 +86,29 @@ export class Session implements Listener {
     return this.switchTo(async () => {
       await this.shutDown();
       // A conversation is stored from its first prompt on.
-      const last = this.memory.get<string>(LAST);
-      return (await this.stored()).find((it) => it.sessionId === last)?.sessionId;
+      const { last } = this.memory;
+      const stored = (await this.stored()).find((it) => it.sessionId === last)?.sessionId;
+      return [stored, this.memory.choicesFor(last)];
     });
   }
 
-  /** Has keys and settings read again, as soon as no run is under way. */
-  reload(): void {
+  /** Has keys and settings read again, as soon as no run is under way. False if that is later. */
+  async reload(): Promise<boolean> {
     this.isStale = this.status.phase === "running";
-    if (!this.isStale) void this.restart();
+    if (this.isStale) return false;
+    await this.restart();
+    return true;
   }
 
-  /** Opens a stored conversation, or a new one. */
+  /** Opens a stored conversation, or a new one on the same model. */
   open(stored?: string): Promise<void> {
     return this.switchTo(async () => {
-      const sessionId = this.id;
+      const { id: sessionId, memory } = this;
       if (!this.process?.isConnected) await this.shutDown();
       else if (sessionId)
         await this.program.call((it) => it.request("session/close", { sessionId }));
-      return stored;
+      const { model } = memory.choicesFor(memory.last);
+      return [stored, stored ? memory.choicesFor(stored) : { model }];
     });
   }
 
@@ -139,11 +124,11 @@ export class Session implements Listener {
   }
 
   /** Sends a prompt now, or when the run has ended. */
-  async prompt(text: string, attached: Attached[] = []): Promise<void> {
+  async prompt(text: string, attached: Attached[] = [], bestOf?: state.BestOf): Promise<void> {
     const labels = attached.map((it) => it.label);
-    const prompt = { text, labels, blocks: attached.map((it) => it.block()) };
+    const prompt = { text, labels, blocks: attached.map((it) => it.block()), bestOf };
     // Mentions and commands count only in a prompt of their own.
-    if (this.status.standing?.awaitsMessage && !/^\/|(^|\s)@/.test(text)) {
+    if (this.status.standing?.awaitsMessage && !bestOf && !/^\/|(^|\s)@/.test(text)) {
       await this.redirect(prompt);
       return;
     }
@@ -151,11 +136,6 @@ export class Session implements Listener {
     if (this.status.phase === "idle") await this.runQueue();
     else if (this.status.phase === "running") this.showQueue();
     else this.giveQueueBack();
-  }
-
-  help(): void {
-    const lines = this.status.commands.map((it) => `- \`/${it.name}\`: ${it.description}`);
-    this.transcript.add({ kind: "answer", text: `${lines.join("\n")}\n\n${KEYS}` });
   }
 
   async cancel(): Promise<void> {
@@ -169,11 +149,19 @@ export class Session implements Listener {
     try {
       await this.program.call((agent) => agent.request("session/set_mode", { sessionId, modeId }));
       modes &&= { ...modes, currentModeId: modeId };
-      await this.memory.update(MODE, modeId === "bypassPermissions" ? undefined : modeId);
+      await this.memory.note(sessionId, { mode: modeId });
     } finally {
       // After a refusal, this puts the menu back.
       this.set({ modes });
     }
+  }
+
+  async setModel(value: string): Promise<void> {
+    const option = { sessionId: this.sessionId, configId: "model", value };
+    const set = await this.program.call<acp.SetSessionConfigOptionResponse>((it) =>
+      it.request("session/set_config_option", option),
+    );
+    await this.modelChanged(set.configOptions);
   }
 
   /** One of the `_deputize/…` requests about the conversation. */
@@ -182,12 +170,12 @@ export class Session implements Listener {
   }
 
   async listAgents(): Promise<void> {
-    this.set(await this.program.ask<{ agents: AgentChoice[] }>("agents"));
+    this.set(await this.program.ask<{ agents: state.AgentChoice[] }>("agents"));
   }
 
   async listWorktrees(): Promise<void> {
     try {
-      const { worktrees } = await this.request<{ worktrees: Worktree[] }>("worktrees");
+      const { worktrees } = await this.request<{ worktrees: state.Worktree[] }>("worktrees");
       this.set({ worktrees: worktrees.filter((worktree) => !worktree.running) });
     } catch (error) {
       // Outside a git repository there are none.
@@ -195,15 +183,9 @@ export class Session implements Listener {
     }
   }
 
-  async answer(question: number, optionId: string, text?: string): Promise<void> {
-    const request = this.questions.get(question)?.request;
-    const allows = request?.options
-      .find((it) => it.optionId === optionId)
-      ?.kind.startsWith("allow");
-    // The agent then finds the file changed, and makes its edit on the user's text.
-    if (request && allows) await save(touchedBy(request.toolCall));
-    const outcome = { outcome: "selected" as const, optionId };
-    this.settle(question, { outcome, _meta: { deputize: { text } } });
+  /** With `connect`, those that are not running are started. */
+  async listServers(connect = false): Promise<void> {
+    this.set(await this.request<{ servers: state.McpServer[] }>("servers", { connect }));
   }
 
   update(notification: acp.SessionNotification): void {
@@ -212,11 +194,10 @@ export class Session implements Listener {
     if (details.standing) this.set({ standing: details.standing });
     if (update.sessionUpdate === "usage_update") this.set({ usage: update });
     if (update.sessionUpdate === "available_commands_update") {
-      const others = update.availableCommands.filter(
-        ({ name }) => !OWN_COMMANDS.some((own) => own.name === name),
-      );
-      this.set({ commands: [...others, ...OWN_COMMANDS] });
+      this.set({ commands: withOwn(update.availableCommands) });
     }
+    if (update.sessionUpdate === "config_option_update")
+      void this.modelChanged(update.configOptions);
     // While a conversation is loaded, its edits are old ones.
     if (update.sessionUpdate === "tool_call_update" && update.content && this.id) {
       void repeatEdit(update.content).then((text) => {
@@ -229,30 +210,18 @@ export class Session implements Listener {
   }
 
   ask(request: acp.RequestPermissionRequest, withdrawn: AbortSignal) {
-    const details: Details & Partial<Question> = detailsOf(request);
-    const question: Question = {
-      id: ++this.serial,
-      agent: details.agentId ?? MAIN,
-      agentName: details.agentName ?? MAIN,
-      title: request.toolCall.title ?? "",
-      isCommand: request.toolCall.kind === "execute",
-      content: request.toolCall.content ?? [],
-      options: request.options,
-      unsaved: touchedBy(request.toolCall).map(nameOf),
-      choice: details.choice,
-    };
-    if (withdrawn.aborted) return Promise.resolve(CANCELLED);
-    return new Promise<acp.RequestPermissionResponse>((resolve) => {
-      this.questions.set(question.id, { request, reply: resolve });
-      withdrawn.addEventListener("abort", () => this.settle(question.id, CANCELLED));
-      this.set({ questions: [...this.status.questions, question] });
-      this.asked.fire(question);
-    });
+    return this.questions.ask(request, withdrawn);
   }
 
-  private get sessionId(): string {
+  get sessionId(): string {
     if (!this.id) throw new Error("No conversation is open. Run Deputize: Restart.");
     return this.id;
+  }
+
+  private async modelChanged(options: acp.SessionConfigOption[]): Promise<void> {
+    const [model, { setup }] = [modelIn(options), this.status];
+    this.set({ model, setup: setup && { ...setup, noModel: null } });
+    await this.memory.note(this.sessionId, { model: model?.current });
   }
 
   private async runQueue(): Promise<void> {
@@ -267,16 +236,22 @@ export class Session implements Listener {
       if (ending !== "ended") this.giveQueueBack();
     }
     this.set({ phase: "idle", canContinue });
-    if (this.isStale) this.reload();
-    else await this.listWorktrees();
+    if (this.isStale) await this.reload();
+    else await Promise.allSettled([this.listWorktrees(), this.listServers()]);
   }
 
-  private async run({ text, labels, blocks }: Prompt): Promise<"ended" | "unfinished" | "refused"> {
+  private async run({
+    text,
+    labels,
+    blocks,
+    bestOf,
+  }: Prompt): Promise<"ended" | "unfinished" | "refused"> {
     const { program, sessionId, transcript } = this;
     const prompt = [{ type: "text" as const, text }, ...blocks];
+    const request = { sessionId, prompt, _meta: { deputize: { bestOf } } };
     transcript.add({ kind: "prompt", text, attachments: labels });
     try {
-      const end = await program.call((it) => it.request("session/prompt", { sessionId, prompt }));
+      const end = await program.call((it) => it.request("session/prompt", request));
       if (end.stopReason !== "cancelled") return "ended";
       transcript.add({ kind: "notice", level: "info", text: "Stopped." });
       return "unfinished";
@@ -311,15 +286,15 @@ export class Session implements Listener {
     this.showQueue();
   }
 
-  /** `leave` ends what is open, and names the conversation to load, if any. */
-  private switchTo(leave: () => Promise<string | undefined>): Promise<void> {
+  /** `leave` ends what is open, and names the conversation to load, if any, and its choices. */
+  private switchTo(leave: () => Promise<[string | undefined, Choices]>): Promise<void> {
     const next = async () => {
       this.set({ phase: "opening", trouble: undefined });
       this.giveQueueBack();
       try {
         const leaving = leave();
         this.id = undefined;
-        await this.enter(await leaving);
+        await this.enter(...(await leaving));
       } catch (error) {
         this.fail(messageOf(error));
       } finally {
@@ -330,7 +305,7 @@ export class Session implements Listener {
     return (this.opening = this.opening.then(next));
   }
 
-  private async enter(stored?: string): Promise<void> {
+  private async enter(stored: string | undefined, { mode, model }: Choices): Promise<void> {
     const { program } = this;
     const others = vscode.workspace.workspaceFolders?.slice(1) ?? [];
     const additionalDirectories = others.map((folder) => folder.uri.fsPath);
@@ -348,13 +323,18 @@ export class Session implements Listener {
       return { ...loaded, sessionId: stored };
     });
     this.id = opened.sessionId;
-    const mode = this.id === this.memory.get(LAST) ? this.memory.get<string>(MODE) : undefined;
-    await Promise.all([this.memory.update(LAST, this.id), this.memory.update(MODE, mode)]);
-    this.set({ modes: opened.modes ?? undefined });
+    await this.memory.note(this.id, { model: undefined });
+    this.set({ modes: opened.modes ?? undefined, model: modelIn(opened.configOptions) });
     // A run that was read-only must not go on with more rights.
     if (mode) await this.setMode(mode);
+    if (model) {
+      await this.setModel(model).catch((error: unknown) => {
+        const text = `${model} can no longer be used: ${messageOf(error)}`;
+        this.transcript.add({ kind: "notice", level: "warning", text });
+      });
+    }
     const { interrupted = false }: { interrupted?: boolean } = detailsOf(opened);
-    const needs = await this.request<Setup>("setup");
+    const needs = await this.request<state.Setup>("setup");
     this.set({ phase: "idle", canContinue: interrupted, setup: needs });
     await Promise.all([this.listAgents(), this.listWorktrees()]);
   }
@@ -362,7 +342,7 @@ export class Session implements Listener {
   private fail(text: string): void {
     this.id = undefined;
     this.giveQueueBack();
-    for (const question of this.questions.keys()) this.settle(question, CANCELLED);
+    this.questions.cancelAll();
     this.transcript.interrupt();
     this.set({
       phase: "closed",
@@ -372,16 +352,10 @@ export class Session implements Listener {
     });
   }
 
-  private remedies(): Remedy[] {
+  private remedies(): state.Remedy[] {
     if (!vscode.workspace.workspaceFolders?.length) return ["folder"];
     if (!vscode.workspace.isTrusted) return ["trust"];
     return ["restart", this.process?.isConnected ? "newConversation" : "settings"];
-  }
-
-  private settle(question: number, response: acp.RequestPermissionResponse): void {
-    this.questions.get(question)?.reply(response);
-    if (!this.questions.delete(question)) return;
-    this.set({ questions: this.status.questions.filter((it) => it.id !== question) });
   }
 
   private set(change: Partial<Status>): void {

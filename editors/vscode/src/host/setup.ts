@@ -1,7 +1,79 @@
-// Setting a model up, and trusting the project's own settings.
+// Signing in, choosing a model, and trusting the project's own settings.
 
 import * as vscode from "vscode";
+import { type Deed, heading, offer, showing, tell } from "./messages.ts";
 import type { Session } from "./session.ts";
+
+const CHATGPT = "chatgpt";
+
+/** Has a change of the settings count, and tells of it. */
+export async function apply(session: Session, news: string): Promise<void> {
+  tell((await session.reload()) ? news : `${news} That counts once this run has ended.`);
+}
+
+export function pickModel(session: Session): Promise<void> {
+  const { current, offered = [] } = session.status.model ?? {};
+  const another = async () => {
+    const prompt = "As `--model` takes it, such as openai/ID, ollama/NAME or claude-code/opus";
+    const name = await vscode.window.showInputBox({ title: "Which model?", prompt });
+    if (name?.trim()) await session.setModel(name.trim());
+  };
+  return offer("The main agent's model", "It counts from the next prompt on", [
+    ...offered.map(({ value, name, description }) => ({
+      label: `$(${value === current ? "check" : "blank"}) ${name}`,
+      description: description ?? "",
+      run: () => session.setModel(value),
+    })),
+    heading(""),
+    { label: "$(edit) Another model…", run: another },
+    { label: "$(account) Sign in…", run: () => pickSignIn(session) },
+  ]);
+}
+
+export function pickSignIn(session: Session): Promise<void> {
+  const { logins = [], programs = [], noModel } = session.status.setup ?? {};
+  const program = (name: string): Deed => ({
+    label: `$(terminal) Use ${name}`,
+    description: "Under its own sign-in",
+    run: () => (noModel ? runOn(name) : session.setModel(name)),
+  });
+  const saved = (name: string): Deed => ({
+    label: `$(sign-out) ${name === CHATGPT ? "Sign out of ChatGPT" : `Forget the key for ${name}`}`,
+    run: () => signOut(session, name),
+  });
+  return offer("Sign in", "How should Deputize reach a model?", [
+    {
+      label: "$(key) Paste an API key",
+      description: "Anthropic, OpenAI, Gemini or OpenRouter",
+      run: () => pasteKey(session),
+    },
+    {
+      label: "$(account) Continue with ChatGPT",
+      description: "Your Plus or Pro plan",
+      run: () => useChatGpt(session),
+    },
+    heading("installed"),
+    ...programs.map(program),
+    heading("signed in"),
+    ...logins.map(saved),
+  ]);
+}
+
+export async function useChatGpt(session: Session): Promise<void> {
+  if (!(await session.program.ask<{ signedIn: boolean }>("signIn")).signedIn) return;
+  const news = "You are signed in with ChatGPT.";
+  if (!(await session.reload()) || session.status.model?.current.startsWith(`${CHATGPT}/`)) {
+    tell(news);
+  } else if (await vscode.window.showInformationMessage(news, "Use My Plan")) {
+    await session.setModel(CHATGPT);
+  }
+}
+
+async function signOut(session: Session, provider: string): Promise<void> {
+  const { revoked } = await session.program.ask<{ revoked: boolean }>("signOut", { provider });
+  const rest = revoked ? "" : " OpenAI could not be told: disconnect deputize in ChatGPT.";
+  await apply(session, `What was saved for ${provider} is forgotten.${rest}`);
+}
 
 /** The program tests the key and saves it. The session then finds it, as after `deputize login`. */
 export async function pasteKey(session: Session): Promise<void> {
@@ -14,10 +86,14 @@ export async function pasteKey(session: Session): Promise<void> {
   if (!key?.trim()) return;
   const providers = session.status.setup?.providers ?? [];
   const logIn = (provider?: string) =>
-    vscode.window.withProgress(
-      { location: vscode.ProgressLocation.Notification, title: "Testing the key" },
-      () => session.program.ask<{ provider: string | null }>("login", { key, provider }),
-    );
+    showing("Testing the key", async () => {
+      const saved = await session.program.ask<{ provider: string | null }>("login", {
+        key,
+        provider,
+      });
+      if (saved.provider) tell(`The key works for ${saved.provider}, and is saved.`);
+      return saved;
+    });
   if ((await logIn()).provider) return;
   const provider = await vscode.window.showQuickPick(providers, { title: "Whose key is it?" });
   if (provider) await logIn(provider);
@@ -26,7 +102,10 @@ export async function pasteKey(session: Session): Promise<void> {
 /** Runs on a model that needs no key, by a flag in the user's settings. */
 async function runOn(model: string): Promise<void> {
   const settings = vscode.workspace.getConfiguration("deputize");
-  const flags = [...settings.get<string[]>("arguments", []), "--model", model];
+  const earlier = settings.get<string[]>("arguments", []);
+  const isModel = (flag: string, place: number) =>
+    flag.split("=")[0] === "--model" || earlier[place - 1] === "--model";
+  const flags = [...earlier.filter((flag, place) => !isModel(flag, place)), "--model", model];
   await settings.update("arguments", flags, vscode.ConfigurationTarget.Global);
 }
 
@@ -47,5 +126,5 @@ export async function trustProject(session: Session): Promise<void> {
   const detail = session.status.setup?.heldBack.join("\n");
   if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, "Trust"))) return;
   await session.program.ask("trust");
-  session.reload();
+  await session.reload();
 }

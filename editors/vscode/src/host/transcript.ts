@@ -1,8 +1,16 @@
 // Folds session updates into the entries that the chat and the tree draw.
 
 import type * as acp from "@agentclientprotocol/sdk";
-import { isRunning, summary } from "../shared/format.ts";
-import type { Content, Delegation, Entry, Level, Standing, Subagent } from "../shared/state.ts";
+import { isRunning, labelOf, summary } from "../shared/format.ts";
+import type {
+  Content,
+  Contest,
+  Delegation,
+  Entry,
+  Level,
+  Standing,
+  Subagent,
+} from "../shared/state.ts";
 import { MAIN } from "../shared/state.ts";
 
 export interface Details {
@@ -11,6 +19,7 @@ export interface Details {
   notice?: { level: Level; text: string };
   discard?: boolean;
   standing?: Standing;
+  bestOf?: Contest;
 }
 
 export class Transcript {
@@ -34,9 +43,10 @@ export class Transcript {
 
   apply(update: acp.SessionUpdate, details: Details): void {
     const agent = details.agentId ?? MAIN;
+    if (details.bestOf) this.add({ kind: "contest", ...details.bestOf });
     switch (update.sessionUpdate) {
       case "user_message_chunk":
-        this.add({ kind: "prompt", text: textOf(update), attachments: [] }, agent);
+        this.told(update, agent);
         break;
       case "agent_message_chunk":
         this.stream(update, agent, details);
@@ -67,6 +77,15 @@ export class Transcript {
         this.called({ ...entry.call, status: "failed" }, entry.agent);
       }
     }
+  }
+
+  private told(chunk: acp.ContentChunk, agent: string): void {
+    const id = chunk.messageId ?? `local-${++this.serial}`;
+    const earlier = this.entries.get(id);
+    const { text = "", attachments = [] } = earlier?.kind === "prompt" ? earlier : {};
+    const more = chunk.content.type === "resource_link" ? [labelOf(chunk.content.uri)] : [];
+    const whole = { text: text + textOf(chunk), attachments: [...attachments, ...more] };
+    this.put(id, agent, { kind: "prompt", ...whole });
   }
 
   private stream(chunk: acp.ContentChunk, agent: string, { notice, discard }: Details): void {

@@ -67,3 +67,16 @@ export function summary(subagents: Subagent[]): string {
   const ended = `${count(subagents.length, "subagent")} ended: ${tally.join(", ")}`;
   return `${ended}${changed} · ${spending(receipts)}`;
 }
+
+/** What an attachment is called, by the address that it went under. */
+export function labelOf(uri: string): string {
+  const [, first, last] = /#L(\d+)-(\d+)$/.exec(uri) ?? [];
+  if (first && last) return first === last ? `Line ${first}` : `Lines ${first}–${last}`;
+  if (uri.endsWith("#problems")) return "problems";
+  const name = uri.split("#")[0]?.split(/[/:]/).findLast(Boolean) ?? uri;
+  try {
+    return decodeURIComponent(name);
+  } catch {
+    return name;
+  }
+}

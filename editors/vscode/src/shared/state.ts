@@ -50,6 +50,28 @@ export interface Workflow {
   result: string;
 }
 
+/** What the user asks of a best of several. `attempts` is a number, or models with commas. */
+export interface BestOf {
+  attempts: string;
+  check: string;
+}
+
+/** How that came out, by the ids of its agents. */
+export interface Contest {
+  winner: string | null;
+  reason?: string;
+  attempts: string[];
+}
+
+export type Side = "before" | "after";
+
+/** A file that a worktree changes. A side is null where there is no file. */
+export interface Change extends Record<Side, string | null> {
+  path: string;
+  /** Git's file modes, if they differ. */
+  modes?: Record<Side, string>;
+}
+
 export type Level = "info" | "warning" | "error";
 
 export type Content =
@@ -58,6 +80,7 @@ export type Content =
   | { kind: "notice"; level: Level; text: string }
   | { kind: "call"; call: Omit<acp.ToolCallUpdate, "rawInput"> }
   | { kind: "plan"; steps: acp.PlanEntry[] }
+  | ({ kind: "contest" } & Contest)
   | ({ kind: "delegation" } & Subagent);
 
 /** One item in an agent's history. `within` is the delegation that the agent was serving. */
@@ -101,7 +124,15 @@ export interface Attachment {
 }
 
 export type Remedy =
-  "restart" | "settings" | "newConversation" | "trust" | "folder" | "key" | "ollama" | "program";
+  | "restart"
+  | "settings"
+  | "newConversation"
+  | "trust"
+  | "folder"
+  | "key"
+  | "chatgpt"
+  | "ollama"
+  | "program";
 
 /** What stands between the user and a first run. */
 export interface Setup {
@@ -109,8 +140,18 @@ export interface Setup {
   providers: string[];
   /** The coding agents that are installed, and can be the model. */
   programs: string[];
+  /** The providers that have a saved key or a sign-in. */
+  logins: string[];
   keysFile: string;
   heldBack: string[];
+}
+
+export interface McpServer {
+  name: string;
+  origin: string;
+  address: string;
+  state: "starting" | "connected" | "needsSignIn" | "failed" | "off";
+  text: string;
 }
 
 /** What holds a run up. */
@@ -128,6 +169,8 @@ export interface Status {
   standing?: Standing;
   canContinue: boolean;
   modes?: acp.SessionModeState;
+  model?: { current: string; offered: acp.SessionConfigSelectOption[] };
+  servers: McpServer[];
   usage?: acp.UsageUpdate;
   commands: acp.AvailableCommand[];
   agents: AgentChoice[];
@@ -142,13 +185,18 @@ export type ToPage =
   | { type: "entries"; entries: Entry[]; isWhole: boolean }
   | { type: "status"; status: Status }
   | { type: "unsent"; text: string }
+  | { type: "bestOf" }
+  | { type: "changes"; branch: string; files: Change[] }
   | { type: "attachments"; attachments: Attachment[] };
 
 export type FromPage =
   | { type: "ready" | "cancel" | "interrupt" | "listAgents" | "newAgent" | "trustProject" | Remedy }
-  | { type: "prompt"; text: string; attachments: string[] }
+  | { type: "model" }
+  | { type: "signIn"; server: string }
+  | { type: "compare"; contest: string }
+  | { type: "prompt"; text: string; attachments: string[]; bestOf?: BestOf }
   | { type: "mode"; mode: string }
   | { type: "answer"; question: number; option: string; text?: string }
   | { type: "open"; agent: string; path: string; line?: number }
   | { type: "show" | "stop" | "message"; agent: string }
-  | { type: "review" | "merge" | "discard"; branch: string };
+  | { type: "changes" | "review" | "merge" | "discard"; branch: string };

@@ -1,7 +1,7 @@
 // The input area: the prompt, what goes with it, and the menu of agents and commands.
 
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { MAIN, type Status, type ToPage } from "../shared/state.ts";
+import { type BestOf, MAIN, type Status, type ToPage } from "../shared/state.ts";
 import { Icon } from "./controls.tsx";
 import { host, send, type State } from "./host.ts";
 import {
@@ -21,6 +21,8 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
   const [menu, setMenu] = useState<MenuKind>("closed");
   const [place, setPlace] = useState(0);
   const [removed, setRemoved] = useState<string[]>([]);
+  const [isBestOf, setIsBestOf] = useState(false);
+  const [bestOf, setBestOf] = useState({ attempts: "3", check: "" });
   const input = useRef<HTMLTextAreaElement>(null);
 
   const kept = attachments.filter(({ id }) => !removed.includes(id));
@@ -41,11 +43,15 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
   const caretNow = () => ({ ...draft, caret: input.current?.selectionStart ?? draft.caret });
   const submit = () => {
     if (!canSend) return;
+    const fields = document.querySelectorAll<HTMLInputElement>(".best-of input");
+    if (!Array.from(fields).every((field) => field.reportValidity())) return;
     send({
       type: "prompt",
       text: sharingTasks(draft.text.trim(), status.agents),
       attachments: kept.map(({ id }) => id),
+      bestOf: isBestOf ? bestOf : undefined,
     });
+    setIsBestOf(false);
     edit(atEnd(""), "closed");
   };
 
@@ -69,6 +75,7 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
 
   useEffect(() => {
     const receive = ({ data }: MessageEvent<ToPage>) => {
+      if (data.type === "bestOf") setIsBestOf(true);
       if (data.type !== "unsent") return;
       edit(atEnd([data.text, host.getState()].filter(Boolean).join("\n")), "closed");
     };
@@ -101,6 +108,7 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
       {status.queued.map((text) => (
         <div class="quiet small clipped">Queued: {text}</div>
       ))}
+      {isBestOf && <BestOfFields wanted={bestOf} change={setBestOf} submit={submit} />}
       <div class="chips">
         {attachments.map(({ id, icon, label }) => {
           const isKept = !removed.includes(id);
@@ -127,7 +135,9 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
         aria-autocomplete="list"
         aria-controls="menu"
         aria-activedescendant={current && `option-${offered.indexOf(current)}`}
-        placeholder="Ask anything. @ names a subagent, / a command"
+        placeholder={
+          isBestOf ? "The task for each attempt" : "Ask anything. @ names a subagent, / a command"
+        }
         value={draft.text}
         onInput={({ currentTarget: { value, selectionStart } }) =>
           edit({ text: value, caret: selectionStart }, "typing")
@@ -155,6 +165,15 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
           Add subagent
         </button>
         <Modes modes={status.modes} />
+        <button
+          class="flat"
+          aria-label="Best of several"
+          aria-pressed={isBestOf}
+          title="Best of several: make attempts at once, and compare them"
+          onClick={() => setIsBestOf(!isBestOf)}
+        >
+          <Icon name="layers" />
+        </button>
         {status.phase === "running" ? (
           <button
             aria-label="Stop all"
@@ -175,6 +194,34 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
           </button>
         )}
       </div>
+    </div>
+  );
+}
+
+function BestOfFields(props: { wanted: BestOf; change: (to: BestOf) => void; submit: () => void }) {
+  const { wanted, change, submit } = props;
+  const field = (name: keyof BestOf, label: string, placeholder: string) => (
+    <label>
+      {label}
+      <input
+        type="text"
+        required
+        placeholder={placeholder}
+        value={wanted[name]}
+        onInput={(event) => change({ ...wanted, [name]: event.currentTarget.value })}
+        onKeyDown={({ key, isComposing }) => {
+          if (key === "Enter" && !isComposing) submit();
+        }}
+      />
+    </label>
+  );
+  return (
+    <div class="best-of small">
+      {field("attempts", "Attempts", "A number, or models: sonnet,codex")}
+      {field("check", "Check", "A command that must pass, such as npm test")}
+      <p class="quiet">
+        Each works on its own branch. Name models, as in sonnet,opus, to compare them.
+      </p>
     </div>
   );
 }

@@ -4,6 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Entry } from "../shared/state.ts";
 import { Call } from "./call.tsx";
+import { ContestCard } from "./contest.tsx";
 import { Icon } from "./controls.tsx";
 import { Card } from "./delegation.tsx";
 import { Author, type State } from "./host.ts";
@@ -79,6 +80,8 @@ function Item({ entry, state }: { entry: Entry; state: State }) {
           ))}
         </ul>
       );
+    case "contest":
+      return <ContestCard contest={entry} state={state} />;
     case "delegation":
       return <Card subagent={entry} state={state} />;
   }

@@ -2,6 +2,7 @@ import { render } from "preact";
 import { count, dollars } from "../shared/format.ts";
 import { MAIN, type Remedy, type Status } from "../shared/state.ts";
 import { Composer } from "./composer.tsx";
+import { Comparison } from "./contest.tsx";
 import { Action, Icon } from "./controls.tsx";
 import { Actions, Heading, ReceiptTable } from "./delegation.tsx";
 import { History } from "./history.tsx";
@@ -14,20 +15,23 @@ const REMEDIES: Record<Remedy, string> = {
   trust: "Manage Workspace Trust",
   folder: "Open a folder",
   key: "Paste an API key",
+  chatgpt: "Continue with ChatGPT",
   ollama: "Use Ollama",
   program: "Use an installed agent",
 };
 
-const WAYS_TO_A_MODEL: Remedy[] = ["key", "program", "ollama", "settings"];
+const WAYS_TO_A_MODEL: Remedy[] = ["key", "chatgpt", "program", "ollama", "settings"];
 
 function Page({ agent }: { agent: string }) {
   const state = useHostState();
   if (!state) return null;
+  const own = state.entries.find(({ id }) => id === agent);
+  if (own?.kind === "contest") return <Comparison contest={own} state={state} />;
   return agent === MAIN ? <Chat state={state} /> : <Output agent={agent} state={state} />;
 }
 
 function Chat({ state }: { state: State }) {
-  const { phase, setup } = state.status;
+  const { phase, setup, servers } = state.status;
   // Further lines list the flags for a terminal, which the buttons stand in for.
   const [why] = setup?.noModel?.split("\n") ?? [];
   const remedies = WAYS_TO_A_MODEL.filter((way) => way !== "program" || setup?.programs.length);
@@ -47,7 +51,18 @@ function Chat({ state }: { state: State }) {
           </Action>
         </div>
       )}
+      {servers
+        .filter((server) => server.state === "needsSignIn")
+        .map(({ name }) => (
+          <div class="progress row quiet small" key={name}>
+            <span class="clipped">The MCP server {name} needs you.</span>
+            <Action icon="account" does={{ type: "signIn", server: name }}>
+              Sign in
+            </Action>
+          </div>
+        ))}
       <Composer state={state} />
+      <Footer status={state.status} />
     </>
   );
 }
@@ -111,12 +126,15 @@ function doing({ phase, standing }: Status): string {
   if (!wait) return "Working";
   const until = wait.until ? new Date(wait.until) : undefined;
   const isToday = until?.toDateString() === new Date().toDateString();
-  const end = isToday ? until.toLocaleTimeString() : until?.toLocaleString();
-  return `Waiting for ${wait.provider}${end ? ` until ${end}` : ""}`;
+  const end = until?.toLocaleString(undefined, {
+    timeStyle: "short",
+    dateStyle: isToday ? undefined : "medium",
+  });
+  return `Waiting for ${wait.provider}${end ? ` until ${end}` : ""}. The run then goes on`;
 }
 
 function Progress({ status }: { status: Status }) {
-  const { phase, questions, canContinue, usage } = status;
+  const { phase, questions, canContinue, standing } = status;
   const toQuestion = () => document.querySelector<HTMLElement>(".question")?.focus();
   return (
     <div class="progress row quiet small">
@@ -127,8 +145,8 @@ function Progress({ status }: { status: Status }) {
         </button>
       ) : (
         phase !== "idle" && (
-          <span class="row" role="status">
-            <Icon name="loading~spin" />
+          <span class="row" role="status" title={standing?.waits[0]?.reason}>
+            <Icon name={standing?.waits.length ? "clock" : "loading~spin"} />
             {doing(status)}
           </span>
         )
@@ -138,8 +156,25 @@ function Progress({ status }: { status: Status }) {
           Continue
         </Action>
       )}
+    </div>
+  );
+}
+
+function Footer({ status: { phase, model, usage } }: { status: Status }) {
+  return (
+    <div class="footer row quiet small">
+      {phase !== "closed" && phase !== "opening" && (
+        <button
+          class="flat clipped"
+          title="Choose the model"
+          onClick={() => send({ type: "model" })}
+        >
+          <span class="clipped">{model?.current ?? "No model"}</span>
+          <Icon name="chevron-down" />
+        </button>
+      )}
       {usage && usage.size > 0 && (
-        <span class="status clipped">
+        <span class="status">
           {Math.ceil((usage.used / usage.size) * 100)}% of context
           {usage.cost && ` · ${dollars(usage.cost.amount)}`}
         </span>

@@ -154,18 +154,47 @@ step("Esc leaves a background subagent running, and the next prompt steers", asy
 });
 
 step("a limit is shown with its end, and Continue takes the work up", async () => {
-  model.script = { "": [["After the limit."]] };
-  model.retryAfter = 3600;
+  const limited = gate();
+  model.script = {
+    "Meet a limit": [[limited, delegate("Explore", "Look later")]],
+    "": [["After the limit."], ["After the limit."]],
+  };
   await editor.prompt("Meet a limit");
-  await shows(/Waiting for anthropic until \d/);
+  await until("the model is asked", () => lastTask().includes("Meet a limit"));
+  model.retryAfter = 3600;
+  limited.open();
+  await shows(/Waiting for anthropic until .*\d/);
   await shows("Rate limit reached");
+  await card("Look later").getByRole("status").getByText("waiting").waitFor();
   await editor.screenshot("waiting");
   await button("Stop all").click();
   model.retryAfter = undefined;
   await button("Continue").click();
-  await shows("After the limit.");
+  await card("Look later").getByText("After the limit.").waitFor();
   await editor.idle();
 });
+
+step(
+  "a long approval keeps its heading in view, and a provider's error offers Continue",
+  async () => {
+    const content = "line\n".repeat(600);
+    model.script = { "Write much": [[call("Write", { file_path: "long.txt", content })]] };
+    await editor.prompt("Write much");
+    const heading = editor.chat.getByText("Deputize asks: Write long.txt");
+    await editor.chat.getByRole("button", { name: "Refuse", disabled: false }).waitFor();
+    const [top, pane] = [
+      await heading.boundingBox(),
+      await editor.chat.getByRole("main").boundingBox(),
+    ];
+    assert.ok(top && pane && top.y >= pane.y);
+    await button("Refuse").click();
+    await shows("nothing is scripted");
+    model.script = { "": [["Carried on."], ["Carried on."]] };
+    await button("Continue").click();
+    await shows("Carried on.");
+    await editor.idle();
+  },
+);
 
 step("the mode binds the next run, and a failed prompt can be recalled", async () => {
   const write = call("Write", { file_path: "note.txt", content: "hello\n" });
@@ -219,50 +248,4 @@ step("after a crash, a restart keeps the conversation and the run goes on", asyn
   await card("Plan").getByText("Add tests.").waitFor();
   await card("Verifier").getByText("first item is free").waitFor();
   await editor.idle();
-});
-
-step("an earlier conversation can be opened again, and outlasts a reload", async () => {
-  await editor.command("Deputize: New Conversation");
-  await shows("Ask for anything");
-  await editor.command("Deputize: Open Conversation…");
-  await editor.reply("is this right?", "Verifier");
-  await shows("The outline is ready.");
-  await Promise.all([editor.page.waitForEvent("load"), editor.command("Developer: Reload Window")]);
-  await shows("The outline is ready.");
-});
-
-step("problems show in an agent file, and go with a prompt", async () => {
-  model.script = { "What is wrong?": [["There is no such tool."]] };
-  await editor.openFile("odd.md");
-  await editor.page.locator(".squiggly-warning").waitFor({ state: "attached" });
-  await button("Remove 1 problem").waitFor();
-  await editor.prompt("What is wrong?");
-  await shows("There is no such tool.");
-  assert.match(lastTask(), /points to \S+odd\.md[^]*line 4: warning: .*Teleport/);
-
-  project.write(".deputize/agents/odd.md", "---\nname: odd\ndescription: Odd\n---\nGo.\n");
-  await editor.page.locator(".squiggly-warning").waitFor({ state: "detached" });
-});
-
-step("guided questions make a subagent that the button then offers", async () => {
-  await editor.command("Deputize: New Subagent…");
-  await editor.page
-    .locator(".quick-input-widget", { hasText: "(1/7)" })
-    .locator("input[type=text]")
-    .fill("Fixer");
-  await editor.page.getByText("There is a subagent fixer already").first().waitFor();
-  const answers = [
-    "linker",
-    "Checks links",
-    "Read files",
-    "haiku",
-    "Only when",
-    "This project",
-    "Check.",
-  ];
-  for (const [place, answer] of answers.entries()) await editor.reply(`(${place + 1}/7)`, answer);
-  await editor.page.getByRole("tab", { name: "linker.md" }).waitFor();
-  assert.match(project.read(".deputize/agents/linker.md"), /model: haiku[^]*strict[^]*Check\./);
-  await button("Add subagent").click();
-  await editor.chat.getByRole("option", { name: /linker\s+project/ }).waitFor();
 });

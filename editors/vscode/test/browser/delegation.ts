@@ -1,15 +1,16 @@
 // From the first start to subagents at work, their worktrees and their questions.
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
 import { call, delegate, gate } from "../support/model.ts";
-import { BINARY, until } from "../support/project.ts";
+import { until } from "../support/project.ts";
 import {
   button,
   card,
   CART,
   editor,
+  firstStep,
   input,
+  install,
   inTerminal,
   lastTask,
   launcher,
@@ -20,7 +21,7 @@ import {
   step,
 } from "./stage.ts";
 
-step("an untrusted workspace waits, and a missing program is explained", async () => {
+firstStep("an untrusted workspace waits, and a missing program is explained", async () => {
   await editor.start({ "deputize.path": launcher });
   const { page } = editor;
   await page.getByRole("tab", { name: "Deputize" }).click();
@@ -34,7 +35,7 @@ step("an untrusted workspace waits, and a missing program is explained", async (
   await page.getByRole("button", { name: "Close Modal Editor" }).click();
   await editor.screenshot("missing");
 
-  writeFileSync(launcher, `#!/bin/sh\necho $$ > ../pid\nexec '${BINARY}' "$@"\n`, { mode: 0o755 });
+  install();
   await button("Restart").click();
   await shows("Ask for anything");
 });
@@ -178,20 +179,25 @@ step("a review follows its branch, and the list follows what is discarded", asyn
       [delegate("fixer", "First draft"), delegate("fixer", "Other draft")],
       ["Both drafted."],
     ],
-    " draft": [write("first"), ["Drafted."]],
+    "First draft": [write("first"), ["Drafted."]],
+    "Other draft": [write("other"), ["Drafted."]],
   };
   const reviewed = (text: string) =>
     editor.page.locator(".multiDiffEditor .view-line", { hasText: text }).first().waitFor();
   await editor.prompt("Draft twice");
   await shows("Both drafted.");
+  await card("Other draft").getByRole("button", { name: "Review" }).click();
+  await reviewed("other");
   await card("First draft").getByRole("button", { name: "Review" }).click();
   await reviewed("first");
   await card("First draft").getByRole("button", { name: "Message" }).click();
   await editor.reply("Message to fixer: First draft", "Draft again");
   await reviewed("second");
   await editor.idle();
-  await Promise.all([editor.page.waitForEvent("load"), editor.command("Developer: Reload Window")]);
+  await editor.reload();
   await reviewed("second");
+  await editor.page.getByRole("tab", { name: "other-draft" }).click();
+  await reviewed("other");
   await editor.command("View: Close All Editors");
 
   await card("First draft").getByRole("button", { name: "Discard" }).click();

@@ -4,7 +4,13 @@ import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { type Browser, chromium, type FrameLocator, type Page } from "playwright-core";
+import {
+  type Browser,
+  chromium,
+  type FrameLocator,
+  type Locator,
+  type Page,
+} from "playwright-core";
 import { PATIENCE_MS, type Project, until } from "./project.ts";
 
 const QUIET = {
@@ -16,6 +22,8 @@ const QUIET = {
   "editor.minimap.enabled": false,
   "extensions.ignoreRecommendations": true,
   "git.enabled": false,
+  "workbench.reduceMotion": "on",
+  "editor.cursorBlinking": "solid",
   "files.autoSave": "off",
   "window.autoDetectColorScheme": true,
 };
@@ -40,7 +48,7 @@ export class Editor {
     return this.webview(":not([src*='purpose=webviewView'])");
   }
 
-  async start(settings: object): Promise<void> {
+  async start(settings: object, moreFlags: string[] = []): Promise<void> {
     const { env, root, scratch } = this.project;
     const data = join(scratch, "editor");
     // Only here is a setting of machine scope read.
@@ -48,6 +56,8 @@ export class Editor {
       mkdirSync(join(data, folder), { recursive: true });
       writeFileSync(join(data, folder, "settings.json"), JSON.stringify(values));
     }
+    const workspace = join(scratch, "shop.code-workspace");
+    writeFileSync(workspace, JSON.stringify({ folders: [{ path: root }, { path: "second" }] }));
     const common = ["--user-data-dir", data];
     execFileSync("code-server", [...common, "--install-extension", resolve("deputize.vsix")], {
       env,
@@ -58,7 +68,10 @@ export class Editor {
       "--disable-telemetry",
       "--disable-update-check",
     ];
-    const server = spawn("code-server", [...common, ...flags], { env, detached: true });
+    const server = spawn("code-server", [...common, ...flags, ...moreFlags], {
+      env,
+      detached: true,
+    });
     this.server = server;
     let said = "";
     for (const stream of [server.stdout, server.stderr]) {
@@ -70,9 +83,13 @@ export class Editor {
     const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
     this.browser = await chromium.launch({ executablePath, env });
     const viewport = { width: 1280, height: 960 };
-    this.page = await this.browser.newPage({ viewport, colorScheme: "dark" });
+    this.page = await this.browser.newPage({
+      viewport,
+      colorScheme: "dark",
+      reducedMotion: "reduce",
+    });
     this.page.setDefaultTimeout(PATIENCE_MS);
-    await this.page.goto(`${address() ?? ""}?folder=${root}`);
+    await this.page.goto(`${address() ?? ""}?workspace=${workspace}`);
     await this.page.getByRole("treeitem", { name: "README.md" }).waitFor();
     await this.widenSideBar();
   }
@@ -82,6 +99,26 @@ export class Editor {
     if (!this.server?.pid) return;
     process.kill(-this.server.pid, "SIGKILL");
     await once(this.server, "exit");
+  }
+
+  get isStarted(): boolean {
+    return this.server !== undefined;
+  }
+
+  async reload(): Promise<void> {
+    await Promise.all([this.page.waitForEvent("load"), this.command("Developer: Reload Window")]);
+  }
+
+  /** An entry of the list that is open. */
+  entry(text: string | RegExp): Locator {
+    return this.page.locator(".quick-input-list .monaco-list-row:visible", { hasText: text });
+  }
+
+  /** Waits for a notification. */
+  async tells(text: string): Promise<Locator> {
+    const toast = this.page.locator(".notification-toast", { hasText: text });
+    await toast.waitFor();
+    return toast;
   }
 
   /** Runs a command by its name in the palette. */

@@ -10,6 +10,7 @@ export interface Request {
   task: string;
   /** How many answers the model has given since. */
   turn: number;
+  model: string;
   body: string;
 }
 
@@ -34,7 +35,7 @@ export function gate() {
 
 export class Model {
   readonly requests: Request[] = [];
-  /** By a phrase in the task, the answer for each turn. The first phrase that is found wins. */
+  /** By a phrase in the task or the model's name, the answer for each turn. The first phrase that is found wins. */
   script: Record<string, Part[][]> = {};
   /** The key of the latest request. */
   key: unknown;
@@ -69,10 +70,11 @@ export class Model {
         .end(JSON.stringify({ error }));
       return;
     }
-    const turns = Object.entries(this.script).find(([phrase]) => request.task.includes(phrase));
+    const words = `${request.task} ${request.model}`;
+    const turns = Object.entries(this.script).find(([phrase]) => words.includes(phrase));
     const parts = turns?.[1][request.turn];
     if (!parts) {
-      const message = `nothing is scripted for ${JSON.stringify(request)}`;
+      const message = `nothing is scripted for ${JSON.stringify(request.task)}`;
       response.writeHead(400).end(JSON.stringify({ error: { message } }));
       return;
     }
@@ -105,11 +107,11 @@ export class Model {
 }
 
 function read(body: string): Request {
-  const { messages } = JSON.parse(body) as { messages: Message[] };
+  const { messages, model } = JSON.parse(body) as { messages: Message[]; model: string };
   const words = ({ content }: Message) =>
     typeof content === "string" ? content : content.map((block) => block.text ?? "").join("");
   const place = messages.findLastIndex((it) => it.role === "user" && words(it) !== "");
   const [task, ...since] = messages.slice(place);
   const turn = since.filter((it) => it.role === "assistant").length;
-  return { task: task ? words(task) : "", turn, body };
+  return { task: task ? words(task) : "", turn, model, body };
 }

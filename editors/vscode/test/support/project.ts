@@ -9,6 +9,9 @@ import { setTimeout } from "node:timers/promises";
 export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 90_000);
 export const BINARY = resolve(process.env.DEPUTIZE ?? "../../target/debug/deputize");
 
+/** The user's settings, from the project's root. */
+export const CONFIG = "../home/.config/deputize/config.toml";
+
 export class Project {
   readonly scratch = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "deputize-editor-")));
   readonly root = join(this.scratch, "shop");
@@ -18,7 +21,7 @@ export class Project {
   constructor(modelUrl: string, files: Record<string, string>) {
     const HOME = join(this.scratch, "home");
     fs.mkdirSync(HOME);
-    const { PATH } = process.env;
+    const PATH = `${join(this.scratch, "bin")}:${process.env.PATH ?? ""}`;
     this.env = { PATH, HOME, ANTHROPIC_BASE_URL: modelUrl, ANTHROPIC_API_KEY: "dummy-key" };
     for (const [path, text] of Object.entries(files)) this.write(path, text);
     this.git("init", "-q", "-b", "main");
@@ -26,9 +29,9 @@ export class Project {
     this.git("-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-m", "Start");
   }
 
-  write(path: string, text: string): void {
+  write(path: string, text: string, mode?: number): void {
     fs.mkdirSync(dirname(join(this.root, path)), { recursive: true });
-    fs.writeFileSync(join(this.root, path), text);
+    fs.writeFileSync(join(this.root, path), text, { mode });
   }
 
   read = (path: string) => fs.readFileSync(join(this.root, path), "utf8");

@@ -107,10 +107,13 @@ impl Feed {
         }
         self.send_standing();
         match kind {
-            EventKind::RunStarted(run) if self.replaying => self.told(id, &run.prompt),
+            EventKind::RunStarted(run) if self.replaying => {
+                self.told(id, &run.prompt, &run.sources)
+            }
+            EventKind::BrokeOff(text) if self.replaying => self.conclude(id, text),
             EventKind::Started(start) => self.started(id, start),
             EventKind::Mail(mail) if !is_main && mail.footer.is_none() => {
-                self.told(id, &mail.prompt.text);
+                self.told(id, &mail.prompt.text, &[]);
             }
             EventKind::Text(text) => self.stream(id, text),
             EventKind::Activity(activity) => self.busy(id, activity),
@@ -256,8 +259,11 @@ impl Feed {
         if id != MAIN {
             return;
         }
-        // A lone subagent's report is the answer. The tree shows it under that agent's name.
-        if receipt.turns == 0 && !self.wants_tree {
+        if let Some(choice) = receipt.best_of.as_ref().filter(|_| self.wants_tree) {
+            let update = SessionUpdate::SessionInfoUpdate(SessionInfoUpdate::new());
+            self.outlet.send(update, json!({"bestOf": choice}));
+        } else if receipt.turns == 0 && !self.wants_tree {
+            // A lone subagent's report is the answer. The tree shows it under that agent's name.
             let workflow = self.tree.latest_subagents().next().filter(|it| it.start.is_workflow());
             self.conclude(id, &workflow.map_or_else(|| receipt.report.clone(), subagent::report));
         }
@@ -267,6 +273,7 @@ impl Feed {
             (Status::Cancelled, _) if self.replaying && self.wants_tree => {
                 self.notice(id, Level::Info, "Stopped.")
             }
+            (Status::CheckFailed, _) if receipt.best_of.is_some() && self.wants_tree => {}
             (Status::Completed | Status::Cancelled, _) | (_, None) => {}
             (status, Some(error)) => self.notice(id, Level::Error, &format!("{status}: {error}")),
         }

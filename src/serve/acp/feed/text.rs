@@ -1,6 +1,8 @@
 //! Messages: streamed answers, what an agent was told, and notices from the runtime.
 
-use agent_client_protocol::v1::schema::{ContentChunk, MessageId, SessionUpdate};
+use agent_client_protocol::v1::schema::{
+    ContentBlock, ContentChunk, MessageId, ResourceLink, SessionUpdate,
+};
 use deputize::event::MAIN;
 use serde::Serialize;
 use serde_json::json;
@@ -29,9 +31,18 @@ impl Feed {
         self.notice(MAIN, Level::Warning, text);
     }
 
-    pub(super) fn told(&mut self, agent: &str, text: &str) {
-        if self.follows(agent) {
-            let chunk = chunk(self.next_id("message"), text);
+    /// `sources` are the addresses of what came with the text.
+    pub(super) fn told(&mut self, agent: &str, text: &str, sources: &[String]) {
+        if !self.follows(agent) {
+            return;
+        }
+        let message = MessageId::new(self.next_id("message"));
+        let link = |uri: &String| {
+            let name = uri.rsplit('/').next().unwrap_or(uri);
+            ContentBlock::ResourceLink(ResourceLink::new(name, uri))
+        };
+        for content in [text.into()].into_iter().chain(sources.iter().map(link)) {
+            let chunk = ContentChunk::new(content).message_id(message.clone());
             self.send(agent, SessionUpdate::UserMessageChunk(chunk));
         }
     }

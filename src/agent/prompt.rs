@@ -11,7 +11,7 @@ const DELEGATION: &str = include_str!("../../agents/prompts/delegation.md");
 pub struct Surroundings<'a> {
     /// The subagents that it may start.
     pub listing: &'a str,
-    /// The text of its preloaded skills.
+    /// The text of its preloaded skills, and its MCP servers' instructions.
     pub preloaded: &'a str,
     pub appended: Option<&'a str>,
 }

@@ -189,7 +189,11 @@ fn open(
         Order::CarryOn => launch.builder().with_last_options(),
         _ => launch.builder(),
     };
-    Ok((builder.open()?, order, piped))
+    let conversation = builder.open()?;
+    if let Order::Prompt(input) = &order {
+        conversation.check_command(&input.text)?;
+    }
+    Ok((conversation, order, piped))
 }
 
 /// Makes the run and shows its events. Also says whether a signal interrupted it.

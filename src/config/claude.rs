@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use jsonc_parser::ast;
-use jsonc_parser::cst::CstRootNode;
+use jsonc_parser::cst::{CstObject, CstRootNode};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -148,22 +148,50 @@ pub(super) struct ServerList {
     pub disabled_mcp_servers: Vec<String>,
 }
 
-/// Adds allow rules to the project's `.claude/settings.local.json`, keeping all else in it.
+/// Adds allow rules to the project's `.claude/settings.local.json`.
 pub fn save_allow_rules(root: &Path, rules: &[String]) -> Result<(), Error> {
-    let path = root.join(".claude/settings.local.json");
-    let text = super::read_optional(&path)?.unwrap_or_default();
-    let file = CstRootNode::parse(&text, &json::options()).map_err(|why| unreadable(&path, why))?;
-    let permissions =
-        file.object_value_or_create().and_then(|top| top.object_value_or_create("permissions"));
-    let allow = permissions.and_then(|permissions| permissions.array_value_or_create("allow"));
-    let allow = allow.ok_or_else(|| unreadable(&path, "`permissions.allow` is no list"))?;
-    for rule in rules {
-        let mut saved = allow.elements().into_iter().filter_map(|entry| entry.as_string_lit());
-        if !saved.any(|saved| saved.decoded_value().is_ok_and(|saved| saved == *rule)) {
-            allow.append(rule.as_str().into());
+    edit_settings(&root.join(".claude/settings.local.json"), "permissions", |permissions| {
+        let allow = permissions.array_value_or_create("allow");
+        let allow = allow.ok_or("`permissions.allow` is no list")?;
+        for rule in rules {
+            let mut saved = allow.elements().into_iter().filter_map(|entry| entry.as_string_lit());
+            if !saved.any(|saved| saved.decoded_value().is_ok_and(|saved| saved == *rule)) {
+                allow.append(rule.as_str().into());
+            }
         }
+        Ok(())
+    })
+}
+
+/// Switches a plugin in a project's settings file, or with `None` takes its entry out.
+pub fn save_plugin_choice(path: &Path, id: &str, choice: Option<bool>) -> Result<(), Error> {
+    edit_settings(path, "enabledPlugins", |choices| {
+        match (choices.get(id), choice) {
+            (Some(entry), Some(choice)) => entry.set_value(choice.into()),
+            (Some(entry), None) => entry.remove(),
+            (None, Some(choice)) => _ = choices.append(id, choice.into()),
+            (None, None) => {}
+        }
+        Ok(())
+    })
+}
+
+/// Changes the object under `key` in a settings file, and keeps all else as it was written.
+fn edit_settings(
+    path: &Path,
+    key: &str,
+    edit: impl FnOnce(&CstObject) -> Result<(), &'static str>,
+) -> Result<(), Error> {
+    let text = super::read_optional(path)?.unwrap_or_default();
+    let file = CstRootNode::parse(text.trim_start_matches('\u{feff}'), &json::options());
+    let file = file.map_err(|why| unreadable(path, why))?;
+    let object = file.object_value_or_create().and_then(|top| top.object_value_or_create(key));
+    let object = object.ok_or_else(|| unreadable(path, format!("`{key}` is no object")))?;
+    edit(&object).map_err(|why| unreadable(path, why))?;
+    match path.ends_with("settings.local.json") {
+        true => super::write_private(path, &file.to_string()),
+        false => super::write_shared(path, &file.to_string()),
     }
-    super::write_private(&path, &file.to_string())
 }
 
 #[cfg(test)]

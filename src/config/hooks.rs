@@ -65,7 +65,7 @@ impl HookEvent {
         )
     }
 
-    fn is_about_a_call(self) -> bool {
+    pub fn is_about_a_call(self) -> bool {
         matches!(
             self,
             Self::PreToolUse
@@ -82,6 +82,10 @@ pub struct Hook {
     pub event: HookEvent,
     /// What the event's subject (a tool, an agent) must match. `None` matches all.
     pub matcher: Option<fancy_regex::Regex>,
+    /// The matcher as it was written.
+    pub written_matcher: String,
+    /// The settings file that it is in, if it is in one.
+    pub origin: Option<String>,
     pub handler: Handler,
     /// A permission rule that the tool call must match.
     pub only_if: Option<String>,
@@ -234,6 +238,8 @@ fn hook(event: HookEvent, matcher: &Value, written: Written) -> Result<Hook, Hoo
     Ok(Hook {
         event,
         matcher: parse_matcher(matcher.trim(), event)?,
+        written_matcher: matcher.trim().to_owned(),
+        origin: None,
         only_if,
         timeout: timeout(&written.timeout, event, &handler).ok_or(HookError::Timeout)?,
         handler,

@@ -161,7 +161,7 @@ impl Merge<'_> {
         if managed.is_on("allowManagedMcpServersOnly") {
             config.mcp_policy.allowed = None;
         }
-        let origin = managed.folder.join("managed-settings.json");
+        let origin = managed.file();
         let settings = Settings::parse(&origin, &managed.settings.to_string())?;
         let disables_hooks = settings.disable_all_hooks;
         self.apply(settings, &Layer { is_managed: true, ..Layer::of(&origin, root, true) })?;
@@ -201,9 +201,9 @@ impl Merge<'_> {
             let folder =
                 self.base(layer.anchor).strip_prefix(&self.places.root).unwrap_or("".as_ref());
             let folder = folder.to_owned();
-            self.config
-                .hooks
-                .extend(hooks?.into_iter().map(|hook| Hook { folder: folder.clone(), ..hook }));
+            let origin = Some(layer.origin.clone());
+            let placed = |hook| Hook { folder: folder.clone(), origin: origin.clone(), ..hook };
+            self.config.hooks.extend(hooks?.into_iter().map(placed));
         }
         Ok(())
     }

@@ -70,6 +70,11 @@ impl Managed {
         Ok(managed)
     }
 
+    /// The main file of the settings.
+    pub fn file(&self) -> PathBuf {
+        self.folder.join("managed-settings.json")
+    }
+
     fn files(&self) -> Result<Vec<PathBuf>, Error> {
         let parts = self.folder.join("managed-settings.d");
         let mut files: Vec<PathBuf> = match parts.read_dir() {
@@ -82,7 +87,7 @@ impl Managed {
             name.ends_with(".json") && !name.starts_with('.')
         });
         files.sort();
-        files.insert(0, self.folder.join("managed-settings.json"));
+        files.insert(0, self.file());
         Ok(files)
     }
 

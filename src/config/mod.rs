@@ -19,10 +19,10 @@ mod user;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-pub use claude::save_allow_rules;
+pub use claude::{save_allow_rules, save_plugin_choice};
 pub use file::{ModelSettings, Protocol, ProviderProtocol, ProviderSettings, Tier};
 pub use hook_handler::Handler;
 pub use hooks::{Hook, HookError, HookEvent, Rewake, parse_hooks};
@@ -150,4 +150,11 @@ pub fn write_private(path: &Path, text: &str) -> Result<(), Error> {
     write()
         .map(drop)
         .map_err(|error| Error::failed(format!("cannot write {}: {error}", path.display())))
+}
+
+/// Replaces a file of the project's in one step, and keeps its mode.
+fn write_shared(path: &Path, text: &str) -> Result<(), Error> {
+    let mode = path.metadata().map_or(0o644, |found| found.permissions().mode());
+    write_private(path, text)?;
+    std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).map_err(Error::failed)
 }

@@ -1,13 +1,12 @@
 //! Adding MCP servers to their files, and taking them out, with all else kept as it was written.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
 use super::json::{self, unreadable};
-use super::{Places, read_optional, write_private};
+use super::{Places, read_optional, write_private, write_shared};
 use crate::types::error::Error;
 
 /// Whom an MCP server is set up for.
@@ -69,9 +68,7 @@ impl ServerFile {
         if self.scope != McpScope::Project {
             return write_private(&crate::util::path::resolve(&self.path), &self.whole.to_string());
         }
-        let mode = self.path.metadata().map_or(0o644, |found| found.permissions().mode());
-        write_private(&self.path, &self.whole.to_string())?;
-        std::fs::set_permissions(&self.path, PermissionsExt::from_mode(mode)).map_err(Error::failed)
+        write_shared(&self.path, &self.whole.to_string())
     }
 }
 

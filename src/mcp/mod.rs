@@ -43,6 +43,7 @@ const MOST_PAGES: usize = 100;
 /// Leaves room in a tool's name, so that a rule on the whole server still matches it.
 pub const LONGEST_SERVER_NAME: usize = 48;
 const LONGEST_DESCRIPTION: usize = 4096;
+const LONGEST_INSTRUCTIONS: usize = 2048;
 
 /// What went wrong, in words for the user or the model, with secrets masked.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -116,6 +117,7 @@ pub struct Connection {
     tools: Vec<RemoteTool>,
     prompts: Vec<Prompt>,
     has_resources: bool,
+    instructions: String,
     warnings: Vec<String>,
 }
 
@@ -212,7 +214,10 @@ impl Connection {
         if tools.is_empty() && prompts.is_empty() && !has_resources {
             notes.push("it offers no tools".to_owned());
         }
+        let instructions = client.peer_info().and_then(|it| it.instructions.clone());
+        let instructions = instructions.unwrap_or_default();
         Ok(Self {
+            instructions: content::cut(secrets.mask(&instructions).trim(), LONGEST_INSTRUCTIONS),
             client,
             process,
             timeout: limits.call,
@@ -228,6 +233,11 @@ impl Connection {
     /// The tools that the server had when it started.
     pub fn tools(&self) -> &[RemoteTool] {
         &self.tools
+    }
+
+    /// How the server wants its tools to be used. It may be empty.
+    pub fn instructions(&self) -> &str {
+        &self.instructions
     }
 
     pub fn warnings(&self) -> &[String] {
@@ -276,13 +286,14 @@ impl Connection {
     }
 }
 
-/// `problem`, and the last that the server wrote to its standard error.
+/// `problem`, how the server ended, and the last that the server wrote to its standard error.
 async fn explain(problem: &str, process: Option<&Process>, secrets: &Secrets) -> McpError {
     let problem = content::cut(&secrets.mask(problem), LONGEST_DESCRIPTION);
     let last_words = match process {
         Some(process) => process.last_words(secrets).await,
         None => String::new(),
     };
+    let problem = problem + &process.map(Process::ending).unwrap_or_default();
     tracing::debug!(problem, last_words, "MCP failure");
     McpError::Server(if last_words.is_empty() {
         problem

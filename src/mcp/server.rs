@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Connection, Host, Launch, McpError};
+use super::{Connection, Host, Launch, McpError, Process};
 use crate::config::{McpServer, McpTransport, write_private};
 use crate::permission::valid_tool_name;
 use crate::util::http::without_secrets;
@@ -131,7 +131,10 @@ impl Server {
     fn state(&self) -> McpState {
         match self.now() {
             None => McpState::Starting,
-            Some(Ok(_)) if self.is_dead() => McpState::Failed("it closed the connection".into()),
+            Some(Ok(connection)) if self.is_dead() => {
+                let ending = connection.process.as_ref().map(Process::ending).unwrap_or_default();
+                McpState::Failed(format!("it closed the connection{ending}"))
+            }
             Some(Ok(connection)) => McpState::Connected {
                 tools: connection.tools().len(),
                 prompts: connection.prompts(),
@@ -165,6 +168,12 @@ impl Servers {
         let command = |launch: Launch| launch.in_folder(&host.places.cwd, host.secrets);
         let is_on = !host.config.mcp_policy.is_switched_off(name);
         is_on.then(|| self.get(name, || Server::start(name, settings, host, &command)))
+    }
+
+    /// Waits until the start of each has ended.
+    pub async fn settled(&self) {
+        let all: Vec<_> = self.0.lock().values().cloned().collect();
+        futures::future::join_all(all.iter().map(|server| server.started())).await;
     }
 
     /// Has those that failed start anew when they are next needed.

@@ -12,6 +12,7 @@ use rmcp::service::{ClientInitializeError, RunningService};
 use rmcp::transport::IntoTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::{RoleClient, ServiceError, ServiceExt};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, Command};
 use tokio::sync::watch;
@@ -128,10 +129,28 @@ impl Process {
         handshake(child.stdout.take().zip(child.stdin.take()).ok_or(StartError::Closed)?).await
     }
 
+    /// Such as ` (exit code 3)`, or nothing while it runs.
+    pub fn ending(&self) -> String {
+        // It is not reaped, so that its group's id stays ours.
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let id = self.group.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let status = id.and_then(|id| waitid(WaitId::Pid(id), options).ok()?);
+        let code = status.and_then(|it| it.exit_status()).map(|it| format!(" (exit code {it})"));
+        let signal = status.and_then(|it| it.terminating_signal());
+        code.or(signal.map(|it| format!(" (ended by signal {it})"))).unwrap_or_default()
+    }
+
     /// The last that the server wrote to its standard error, fit to show in a terminal.
     pub async fn last_words(&self, secrets: &Secrets) -> String {
         let mut stderr = self.stderr.clone();
-        let _ = tokio::time::timeout(LAST_WORDS_WAIT, stderr.wait_for(|_| false)).await;
+        let ended = async {
+            let _ = stderr.wait_for(|_| false).await;
+            // Its pipes close a moment before it has an exit code.
+            while self.ending().is_empty() {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        let _ = tokio::time::timeout(LAST_WORDS_WAIT, ended).await;
         let mut text = secrets.mask(&String::from_utf8_lossy(&stderr.borrow())).into_owned();
         text.retain(|c| c == '\n' || c == '\t' || !c.is_control());
         text[text.ceil_char_boundary(text.len().saturating_sub(QUOTED_BYTES))..].trim().to_owned()

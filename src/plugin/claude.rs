@@ -50,6 +50,7 @@ pub(super) fn installed(places: &Places, warnings: &mut Vec<String>) -> Vec<Inst
             origin: Origin::Claude,
             source: Source::of_marketplace(&known[market]["source"], &places.root).ok(),
             is_for_project: record["projectPath"].is_string(),
+            ..Installed::default()
         });
     }
     found

@@ -7,10 +7,14 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::ledger::{self, Ledger, Record};
+use super::settings::Settings;
 use super::source::{Dead, Fetched, Source, within};
 use super::store::{Market, Progress, Store, in_source};
-use super::{Catalogue, Manifest, Origin, copy, is_name, is_plugin, manifest, policy, survey};
-use crate::config::Places;
+use super::{
+    Catalogue, Installed, Manifest, Origin, PluginScope, copy, is_name, is_plugin, manifest,
+    policy, survey,
+};
+use crate::config::{Places, save_plugin_choice};
 use crate::types::error::Error;
 use crate::util::disk::blocking;
 
@@ -22,6 +26,8 @@ pub struct Staged {
     pub plugins: Vec<Prepared>,
     /// The ids of those that are installed already, with the same files.
     pub unchanged: Vec<String>,
+    /// The ids of those that only a project wants.
+    for_project: HashSet<String>,
     places: Places,
     is_update: bool,
 }
@@ -106,18 +112,26 @@ impl Store {
 
     async fn stage(
         &self,
-        mut wanted: VecDeque<Wanted>,
+        wanted: VecDeque<Wanted>,
         is_update: bool,
         progress: Progress<'_>,
     ) -> Result<Staged, Error> {
         let ledger = self.ledger()?;
-        let places = self.places.clone();
-        let mut staged = Staged { plugins: Vec::new(), unchanged: Vec::new(), places, is_update };
-        let present = survey(&self.places, self.trusted).found;
-        let present = present.into_iter().filter(|(it, _)| it.origin != Origin::Flag);
-        let mut known: HashSet<String> = present.map(|(it, _)| it.id).collect();
+        let settings = Settings::read(&self.places).map_err(Error::usage)?;
+        let mut staged = Staged {
+            plugins: Vec::new(),
+            unchanged: Vec::new(),
+            for_project: HashSet::new(),
+            places: self.places.clone(),
+            is_update,
+        };
+        let present = survey(&self.places, self.trusted).found.into_iter().map(|(it, _)| it);
+        let present: Vec<_> = present.filter(|it| it.origin != Origin::Flag).collect();
+        let mut known: HashSet<String> = present.iter().map(|it| it.id.clone()).collect();
         let mut done = HashSet::new();
-        while let Some(next) = wanted.pop_front() {
+        // With each, whether it is needed by one that is for the project.
+        let mut wanted: VecDeque<_> = wanted.into_iter().map(|it| (it, false)).collect();
+        while let Some((next, serves_project)) = wanted.pop_front() {
             let prepared = match next {
                 Wanted::Listed { name, market } => {
                     self.prepare_listed(&name, &market, progress).await?
@@ -128,6 +142,18 @@ impl Store {
             if !done.insert(id.clone()) {
                 continue;
             }
+            if let Some(forced) = present.iter().find(|it| prepared.would_displace(it)) {
+                return Err(Error::usage(format!(
+                    "{id} is not installed: it would replace {}, which {} switches on",
+                    forced.id,
+                    self.places.managed.file().display()
+                )));
+            }
+            let for_project = match ledger.installed.get(&id) {
+                Some(record) if is_update => record.for_projects,
+                _ => serves_project || settings.only_project_wants(&id),
+            };
+            staged.for_project.extend(for_project.then(|| id.clone()));
             known.insert(id.clone());
             let (_, own_market) = id.rsplit_once('@').unwrap_or_default();
             for needed in prepared.manifest.dependencies() {
@@ -135,9 +161,10 @@ impl Store {
                 let is_there = known.iter().any(|id| id.split('@').next() == Some(name));
                 if !is_there && market == DIRECT {
                     let why = |why| Error::usage(format!("{id} needs {name}: {why}"));
-                    wanted.push_back(self.interpret(name).map_err(why)?);
+                    wanted.push_back((self.interpret(name).map_err(why)?, for_project));
                 } else if !is_there {
-                    wanted.push_back(Wanted::Listed { name: name.into(), market: market.into() });
+                    let listed = Wanted::Listed { name: name.into(), market: market.into() };
+                    wanted.push_back((listed, for_project));
                 }
             }
             let is_same = |it: &Record| {
@@ -286,21 +313,52 @@ fn not_listed(name: &str, market: &str, catalogue: &Catalogue) -> String {
     format!("the marketplace {market} has no plugin `{name}`; {cure}")
 }
 
+impl Prepared {
+    /// Whether it has the name of a plugin that the administrator switches on, and is another.
+    fn would_displace(&self, other: &Installed) -> bool {
+        let is_itself = other.id == self.id
+            && other.source.as_ref().is_some_and(|it| policy::is_same_place(it, &self.origin));
+        let is_namesake = || other.manifest().is_ok_and(|it| it.name == self.manifest.name);
+        other.is_forced && !is_itself && (other.id == self.id || is_namesake())
+    }
+}
+
 impl Staged {
-    /// Puts them all into force, in one step.
-    pub fn commit(self) -> Result<(), Error> {
-        let Self { plugins, places, is_update, .. } = self;
+    /// Puts them all into force, in one step. With no `scope`, a plugin that only the project asks
+    /// for is the project's, and any other the user's.
+    pub fn commit(self, scope: Option<PluginScope>) -> Result<(), Error> {
+        let Self { plugins, unchanged, for_project, places, is_update } = self;
+        let scope_of = |id: &String| match for_project.contains(id) {
+            true => scope.unwrap_or(PluginScope::Local),
+            false => scope.unwrap_or(PluginScope::User),
+        };
+        let settings = Settings::read(&places).map_err(Error::usage)?;
+        // An update switches on only what it newly needs.
+        let mut wanted = if is_update { Vec::new() } else { unchanged };
         Ledger::change(&places, |ledger| {
             for Prepared { id, manifest, commit, digest, entry, origin, _folder, .. } in plugins {
                 let folder = ledger::keep(&places, &manifest.root, &id)?;
-                let previous = ledger.installed.get(&id).map(|record| record.folder.clone());
+                let earlier = ledger.installed.get(&id);
+                let previous = earlier.map(|record| record.folder.clone());
+                let for_projects = earlier.is_none_or(|record| record.for_projects);
+                let is_users = scope_of(&id) == PluginScope::User;
                 // To install a plugin is to want it, whatever was said of Claude Code's copy.
-                if !is_update && previous.is_none() && manifest.is_on_by_default() {
+                if is_users && !is_update && previous.is_none() && manifest.is_on_by_default() {
                     ledger.enabled.insert(id.clone(), true);
                 }
-                ledger
-                    .installed
-                    .insert(id, Record { folder, previous, commit, digest, entry, origin });
+                wanted.extend((!is_update || previous.is_none()).then(|| id.clone()));
+                let record =
+                    Record { folder, previous, commit, digest, entry, origin, for_projects };
+                ledger.installed.insert(id, record);
+            }
+            for id in &wanted {
+                if scope_of(id) == PluginScope::User {
+                    ledger.widen(id);
+                } else if (scope.is_some() || settings.projects_choice(id).is_none())
+                    && let Some(file) = scope_of(id).file(&places)?
+                {
+                    save_plugin_choice(&file, id, Some(true))?;
+                }
             }
             Ok(())
         })

@@ -7,28 +7,35 @@ use serde_json::Value;
 
 use super::ledger::{self, Ledger};
 use super::options::Answers;
-use super::settings::Settings;
+use super::settings::{SHARED, Settings};
 use super::source::Source;
 use super::{BadFile, Manifest, claude, is_plugin, policy};
 use crate::config::Places;
 
 /// A plugin whose files are on this machine.
+#[derive(Default)]
 pub struct Installed {
     /// `name@marketplace`.
     pub id: String,
     pub root: PathBuf,
     pub commit: Option<String>,
     pub origin: Origin,
+    /// It was installed for a project, and not for the user.
+    pub is_for_project: bool,
+    /// The administrator switches it on.
+    pub is_forced: bool,
+    /// The settings file whose choice overrules the user's.
+    pub decided_by: Option<PathBuf>,
     /// Its marketplace's entry.
     pub(super) entry: Value,
-    pub(super) is_for_project: bool,
     /// Its marketplace's source, or else its own.
     pub(super) source: Option<Source>,
 }
 
 /// Who put a plugin there.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Origin {
+    #[default]
     Flag,
     Deputize,
     Claude,
@@ -46,6 +53,8 @@ pub enum State {
 pub struct Survey {
     /// The strongest first.
     pub found: Vec<(Installed, State)>,
+    /// The ids of those that the project would switch off, if it were trusted.
+    pub spared: Vec<String>,
     pub answers: Answers,
     pub warnings: Vec<String>,
 }
@@ -60,7 +69,7 @@ impl Installed {
     }
 }
 
-/// Those of `--plugin-dir`, then ours, then Claude Code's.
+/// Those that the administrator switches on, those of `--plugin-dir`, then ours, then Claude Code's.
 pub fn survey(places: &Places, trusted: bool) -> Survey {
     let mut survey = Survey::default();
     let warnings = &mut survey.warnings;
@@ -83,11 +92,21 @@ pub fn survey(places: &Places, trusted: bool) -> Survey {
         origin: Origin::Deputize,
         entry: record.entry.clone(),
         source: Some(record.origin.clone()),
-        is_for_project: false,
+        is_for_project: record.for_projects,
+        ..Installed::default()
     }));
     all.extend(claude::installed(places, warnings));
     let mut ids = HashSet::new();
     all.retain(|installed| ids.insert(installed.id.clone()));
+
+    for installed in all.iter_mut().filter(|it| it.origin != Origin::Flag) {
+        let managed = settings.managed_choice(&installed.id);
+        installed.is_forced = managed == Some(true);
+        let projects = settings.projects_say(&installed.id).filter(|_| trusted);
+        let managed = managed.map(|_| places.managed.file());
+        installed.decided_by = managed.or(projects.map(|(file, _)| file.to_owned()));
+    }
+    all.sort_by_key(|installed| !installed.is_forced);
 
     let mut missing = settings.wanted();
     missing.retain(|id| !ids.contains(*id) && ledger.enabled.get(*id) != Some(&false));
@@ -113,6 +132,11 @@ pub fn survey(places: &Places, trusted: bool) -> Survey {
                     warnings.push(format!("the plugin {} is not loaded: {why}", installed.id));
                 }
                 state = State::Off(why);
+            } else if installed.origin != Origin::Flag
+                && !installed.is_forced
+                && settings.projects_choice(&installed.id) == Some(false)
+            {
+                survey.spared.push(installed.id.clone());
             }
         }
         survey.found.push((installed, state));
@@ -143,31 +167,48 @@ fn state_of(
     if installed.entry["source"]["source"] == "command" && places.managed.bars_command_sources() {
         return State::Off("the managed settings forbid plugins that a command installs".into());
     }
+    let switched_off = || {
+        let file = installed.decided_by.clone().unwrap_or_else(|| places.home.join(SHARED));
+        State::Off(format!("{} switches it off", file.display()))
+    };
     match settings.managed_choice(&installed.id) {
         Some(true) => return installed.manifest().map_or_else(State::Broken, State::On),
-        Some(false) => return State::Off("the managed settings switch it off".into()),
+        Some(false) => return switched_off(),
         None => {}
     }
+    // To switch a plugin off is no narrowing: it may hold the user's guards.
+    let projects_choice = settings.projects_choice(&installed.id).filter(|&on| on || trusted);
+    let is_own_choice = users_choice.is_some();
     let users_choice = users_choice.or(settings.users_choice(&installed.id));
-    let projects_choice = settings.projects_choice(&installed.id);
     match (projects_choice, users_choice) {
-        (Some(false), _) => return State::Off("the project's settings switch it off".into()),
-        (None, Some(false)) => return State::Off("you have switched it off".into()),
+        (None, Some(false)) if is_own_choice => {
+            return State::Off("you have switched it off".into());
+        }
+        (Some(false), _) | (None, Some(false)) => return switched_off(),
         _ => {}
     }
     let manifest = match installed.manifest() {
         Ok(manifest) => manifest,
         Err(error) => return State::Broken(error),
     };
-    let is_on_for_user = users_choice.unwrap_or(manifest.is_on_by_default());
-    if !projects_choice.unwrap_or(is_on_for_user) {
-        return State::Off("it is off by default".into());
+    let is_ours = installed.origin == Origin::Deputize;
+    let awaits_project = is_ours && installed.is_for_project;
+    let is_on_for_user = users_choice.unwrap_or(manifest.is_on_by_default() && !awaits_project);
+    match projects_choice.unwrap_or(is_on_for_user) {
+        false if awaits_project => {
+            return State::Off("it is installed for the projects that ask for it".into());
+        }
+        false => {
+            let cure = format!("`deputize plugin enable {}` switches it on", installed.id);
+            return State::Off(format!("it is off by default; {cure}"));
+        }
+        true => {}
     }
     // In the home folder, what lies below is the user's own.
     let lies_in_project = installed.origin == Origin::Claude
         && manifest.root.starts_with(&places.root)
         && !places.home.starts_with(&places.root);
-    let is_projects = !is_on_for_user || lies_in_project || installed.is_for_project;
+    let is_projects = !is_on_for_user || lies_in_project || (installed.is_for_project && !is_ours);
     if is_projects && !trusted { State::Held(manifest) } else { State::On(manifest) }
 }
 
@@ -188,11 +229,8 @@ fn given(folder: &Path, warnings: &mut Vec<String>) -> Vec<Installed> {
         Installed {
             id: format!("{name}@inline"),
             root,
-            commit: None,
             origin: Origin::Flag,
-            entry: Value::Null,
-            source: None,
-            is_for_project: false,
+            ..Installed::default()
         }
     };
     roots.into_iter().map(installed).collect()

@@ -40,6 +40,9 @@ pub(super) struct Added {
     /// `None` if it is read where it lies.
     pub folder: Option<PathBuf>,
     pub commit: Option<String>,
+    /// It was fetched for a project that names it, and counts only in those that do.
+    #[serde(default)]
+    pub for_projects: bool,
 }
 
 /// A plugin.
@@ -55,10 +58,17 @@ pub(super) struct Record {
     pub entry: Value,
     /// Its marketplace's source, or its own if it has no entry.
     pub origin: Source,
+    /// It is on only where a project's settings switch it on.
+    #[serde(default)]
+    pub for_projects: bool,
 }
 
 pub(super) fn folder(places: &Places) -> PathBuf {
     places.data.join("plugins")
+}
+
+pub(super) fn file(places: &Places) -> PathBuf {
+    folder(places).join(FILE)
 }
 
 fn unwritable(places: &Places, error: io::Error) -> Error {
@@ -84,7 +94,7 @@ pub(super) fn keep(places: &Places, staged: &Path, id: &str) -> Result<PathBuf, 
 
 impl Ledger {
     pub fn read(places: &Places) -> Result<Self, BadFile> {
-        let path = folder(places).join(FILE);
+        let path = file(places);
         let read = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
             read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
@@ -107,6 +117,16 @@ impl Ledger {
         write_private(&top.join(FILE), &text)?;
         ledger.sweep(&top);
         Ok(())
+    }
+
+    /// Makes a plugin the user's, and its marketplace too, since updates come from there.
+    pub fn widen(&mut self, id: &str) {
+        if let Some(record) = self.installed.get_mut(id) {
+            record.for_projects = false;
+        }
+        if let Some(market) = id.rsplit_once('@').and_then(|it| self.marketplaces.get_mut(it.1)) {
+            market.for_projects = false;
+        }
     }
 
     /// Deletes the folders that nothing names. One that stays is tried again at the next change.

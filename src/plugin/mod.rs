@@ -12,6 +12,7 @@ mod marketplace;
 mod options;
 mod parts;
 mod policy;
+mod scope;
 mod settings;
 mod source;
 mod store;
@@ -24,6 +25,7 @@ pub use installed::{Installed, Origin, State, survey};
 pub use manifest::{Manifest, is_plugin};
 pub use marketplace::Catalogue;
 pub use options::Declared;
+pub use scope::PluginScope;
 use serde_json::Value;
 pub use store::{Market, Progress, Store};
 
@@ -38,6 +40,8 @@ pub struct Plugins {
     pub held_back: Vec<String>,
     pub warnings: Vec<String>,
     hooks_held_back: bool,
+    /// The ids of those that stay on until the project that switches them off is trusted.
+    spared: Vec<String>,
     /// Only the administrator's hooks run.
     keeps_to_managed_hooks: bool,
 }
@@ -95,7 +99,8 @@ impl Plugins {
     /// A plugin that cannot be read is a warning, and hides no other.
     pub fn load(places: &Places, trusted: bool) -> Self {
         let survey = survey(places, trusted);
-        let mut plugins = Self { warnings: survey.warnings, ..Self::default() };
+        let mut plugins =
+            Self { warnings: survey.warnings, spared: survey.spared, ..Self::default() };
         let managed = &places.managed;
         plugins.keeps_to_managed_hooks =
             managed.is_on("allowManagedHooksOnly") && !managed.is_on("disableAllHooks");
@@ -116,7 +121,7 @@ impl Plugins {
                     tracing::debug!(plugin = id, root = ?manifest.root, "loaded");
                     needs.extend(manifest.dependencies().into_iter().map(|it| (id.clone(), it)));
                     let mut plugin = manifest.plugin();
-                    plugin.is_managed = places.managed.settings["enabledPlugins"][id] == true;
+                    plugin.is_managed = installed.is_forced;
                     plugin.configure(&installed, places, &survey.answers);
                     let said = |it: &Remark| format!("the plugin {}: {}", plugin.name, it.message);
                     plugins.warnings.extend(plugin.remarks.iter().map(said));
@@ -144,6 +149,8 @@ impl Plugins {
     /// Adds their hooks and MCP servers to those of the settings.
     pub fn join(&self, config: &mut Config) {
         config.hooks_held_back |= self.hooks_held_back;
+        let spared = self.spared.iter().map(|id| format!("switching off the plugin {id}"));
+        config.held_back.extend(spared);
         for plugin in &self.enabled {
             if plugin.is_managed && self.keeps_to_managed_hooks {
                 config.managed_hooks.extend_from_slice(&plugin.hooks);

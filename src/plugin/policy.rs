@@ -23,6 +23,14 @@ pub(super) fn objection(managed: &Managed, source: Option<&Source>) -> Option<St
     Some(format!("the managed settings forbid its source ({key})"))
 }
 
+/// Whether the administrator has given this name to a marketplace with another source.
+pub(super) fn reserves(managed: &Managed, name: &str, source: &Source, root: &Path) -> bool {
+    let named = &managed.settings["extraKnownMarketplaces"][name]["source"];
+    !named.is_null()
+        && !covers(named, source, true)
+        && !Source::of_marketplace(named, root).is_ok_and(|it| it == *source)
+}
+
 /// An entry with no `ref` or `path` blocks them all, but allows only the repository's default.
 fn covers(entry: &Value, source: &Source, is_exact: bool) -> bool {
     let has = |key: &str, text: &str| {
@@ -53,6 +61,16 @@ fn covers(entry: &Value, source: &Source, is_exact: bool) -> bool {
         (Source::Git { url, .. } | Source::Url { url }, _) => {
             has("hostPattern", address(url).split(['/', ':']).next().unwrap_or_default())
         }
+    }
+}
+
+/// Whether two sources are one folder or repository, however its address is written.
+pub(super) fn is_same_place(one: &Source, other: &Source) -> bool {
+    match (one, other) {
+        (Source::Git { url: one, .. }, Source::Git { url: other, .. }) => {
+            address(one) == address(other)
+        }
+        _ => one == other,
     }
 }
 

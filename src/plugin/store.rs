@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::ledger::{self, Added, Ledger};
 use super::options::key_name;
-use super::settings::Settings;
+use super::settings::{LOCAL, Settings};
 use super::source::{Dead, Source};
-use super::{Catalogue, Installed, Origin, claude, policy, survey};
-use crate::config::{Places, write_private};
+use super::{Catalogue, Installed, Origin, PluginScope, claude, policy, survey};
+use crate::config::{Places, save_plugin_choice, write_private};
 use crate::types::error::Error;
 use crate::util::secrets::Secrets;
 
@@ -55,7 +55,11 @@ impl Store {
     pub fn marketplaces(&self) -> Result<Vec<Market>, Error> {
         let Self { places, trusted, .. } = self;
         let mut all = Vec::new();
-        for (name, Added { source, folder, commit }) in self.ledger()?.marketplaces {
+        let settings = Settings::read(places).map_err(Error::usage)?;
+        for (name, Added { source, folder, commit, for_projects }) in self.ledger()?.marketplaces {
+            if for_projects && !self.names(&settings, *trusted, &name, &source) {
+                continue;
+            }
             let location = match (&source, folder) {
                 (Source::Directory { path }, _) => Some(path.clone()),
                 (_, folder) => folder.map(|folder| ledger::folder(places).join(folder)),
@@ -78,7 +82,6 @@ impl Store {
             let location = about["installLocation"].as_str().map(PathBuf::from);
             (name, &about["source"], location.filter(|location| location.exists()))
         });
-        let settings = Settings::read(places).map_err(Error::usage)?;
         let named = settings.marketplaces(*trusted).map(|(name, source)| (name, source, None));
         for (name, source, location) in claudes.chain(named) {
             if all.iter().all(|market| market.name != *name) {
@@ -88,6 +91,14 @@ impl Store {
             }
         }
         Ok(all)
+    }
+
+    /// Whether the settings name this marketplace, with this source.
+    fn names(&self, settings: &Settings, with_projects: bool, name: &str, source: &Source) -> bool {
+        settings.marketplaces(with_projects).any(|(named, its)| {
+            named == name
+                && Source::of_marketplace(its, &self.places.root).is_ok_and(|its| its == *source)
+        })
     }
 
     pub(super) fn marketplace(&self, name: &str) -> Result<Market, Error> {
@@ -151,8 +162,17 @@ impl Store {
             Catalogue::read(&fetched.location).and_then(|it| it.name().map(str::to_owned));
         let own_name = own_name.map_err(|why| failed(in_source(&why, &fetched.top, &source)))?;
         let name = known_as.map_or(own_name, str::to_owned);
+        if policy::reserves(&places.managed, &name, &source, &places.root) {
+            return Err(failed(format!("the managed settings give `{name}` another source")));
+        }
+        let settings = Settings::read(places).map_err(Error::usage)?;
+        let is_projects = known_as.is_some()
+            && self.names(&settings, true, &name, &source)
+            && !self.names(&settings, false, &name, &source);
         Ledger::change(places, |ledger| {
-            if let Some(other) = ledger.marketplaces.get(&name).filter(|it| it.source != source) {
+            let users = ledger.marketplaces.get(&name).filter(|it| !it.for_projects);
+            let for_projects = is_projects && users.is_none();
+            if let Some(other) = users.filter(|it| it.source != source) {
                 let other = &other.source;
                 return Err(failed(format!(
                     "`{name}` is the name of {other} already; remove that first"
@@ -160,9 +180,10 @@ impl Store {
             }
             let folder =
                 (!is_local).then(|| ledger::keep(places, staged.path(), &name)).transpose()?;
-            ledger
-                .marketplaces
-                .insert(name.clone(), Added { source, folder, commit: fetched.commit });
+            ledger.marketplaces.insert(
+                name.clone(),
+                Added { source, folder, commit: fetched.commit, for_projects },
+            );
             Ok(())
         })?;
         Ok(name)
@@ -182,6 +203,10 @@ impl Store {
             ids.extend(
                 ledger.installed.keys().filter(|id| id.ends_with(&format!("@{name}"))).cloned(),
             );
+            let is_forced =
+                |id: &String| self.places.managed.settings["enabledPlugins"][id] == true;
+            // A refusal must come before any other plugin has lost its keys.
+            ids.sort_by_key(|id| !is_forced(id));
             ids.iter().try_for_each(|id| self.forget(ledger, id))
         })?;
         Ok(ids)
@@ -219,10 +244,24 @@ impl Store {
     pub fn uninstall(&self, wanted: &str) -> Result<String, Error> {
         let id = self.find_own(wanted)?;
         Ledger::change(&self.places, |ledger| self.forget(ledger, &id))?;
+        // The shared file is for others too, so only the user's own stops asking for it.
+        let local = self.places.root.join(LOCAL);
+        let settings = Settings::read(&self.places).map_err(Error::usage)?;
+        if self.places.root != self.places.home
+            && settings.projects_say(&id) == Some((&local, true))
+        {
+            save_plugin_choice(&local, &id, None)?;
+        }
         Ok(id)
     }
 
     fn forget(&self, ledger: &mut Ledger, id: &str) -> Result<(), Error> {
+        let managed = &self.places.managed;
+        if managed.settings["enabledPlugins"][id] == true {
+            let file = managed.file();
+            let why = format!("{id} cannot be uninstalled: {} switches it on", file.display());
+            return Err(Error::usage(why));
+        }
         ledger.installed.remove(id);
         ledger.enabled.remove(id);
         ledger.options.remove(id);
@@ -235,14 +274,23 @@ impl Store {
         write_private(&self.places.keys_file(), &format!("{:#}\n", serde_json::json!(keys)))
     }
 
-    /// Gives its id.
-    pub fn set_enabled(&self, wanted: &str, enabled: bool) -> Result<String, Error> {
+    /// Gives its id, and the file that holds the choice.
+    pub fn set_enabled(
+        &self,
+        wanted: &str,
+        enabled: bool,
+        scope: PluginScope,
+    ) -> Result<(String, PathBuf), Error> {
         let id = self.find(wanted)?.id;
+        if let Some(file) = scope.file(&self.places)? {
+            save_plugin_choice(&file, &id, Some(enabled))?;
+            return Ok((id, file));
+        }
         Ledger::change(&self.places, |ledger| {
             ledger.enabled.insert(id.clone(), enabled);
             Ok(())
         })?;
-        Ok(id)
+        Ok((id, ledger::file(&self.places)))
     }
 
     /// Sets one of its options. A sensitive value is kept with the keys.

@@ -18,7 +18,7 @@ use crate::types::message::ToolCall;
 use crate::types::mode::Mode;
 use crate::types::receipt::Denial;
 use crate::util::path::resolve;
-use crate::util::text::{clip, one_line};
+use crate::util::text::{clip, one_line, sentence};
 
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
 pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> Output {
@@ -65,7 +65,7 @@ pub fn record(cx: &Context, call: &ToolCall, fault: Fault) -> String {
         Fault::Refused(reason) | Fault::Unapproved(reason) => reason,
     };
     tracing::debug!(tool = call.name, call = call.summary(), reason, "a call is refused");
-    let text = format!("Refused: {reason}.");
+    let text = format!("Refused: {}", sentence(&reason));
     let ToolCall { id: tool_use_id, name: tool_name, input: tool_input } = call.clone();
     let denial = Denial { tool_name, tool_use_id, tool_input, reason, lacked_approval };
     cx.emit(EventKind::Denied(denial));
@@ -237,7 +237,10 @@ pub(super) async fn clear(
     match before.permission.take() {
         Some(Permission::Allow) => drop(permit.approval.take_if(|approval| !approval.firm)),
         Some(Permission::Ask(why)) => {
-            permit.approval = Some(Approval { reason: format!("a hook asks: {why}"), firm: true })
+            permit.approval = Some(Approval {
+                reason: format!("a hook asks: {}", why.trim_end_matches('.')),
+                firm: true,
+            })
         }
         None => {}
     }

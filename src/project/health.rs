@@ -48,10 +48,13 @@ impl Project {
     pub fn diagnose(options: &Options) -> Result<Vec<Finding>, Error> {
         let places = Places::find(options)?;
         let mut findings = match Self::open(options) {
-            Ok(project) => {
-                [project.providers_found(), project.files_found()?, project.mcp_servers_found()]
-                    .concat()
-            }
+            Ok(project) => [
+                project.providers_found(),
+                project.files_found()?,
+                project.idle_found()?,
+                project.mcp_servers_found(),
+            ]
+            .concat(),
             Err(why) => vec![finding("settings", Health::Broken, why)],
         };
         findings.extend([confinement(), git(&places.root), store(&places.data)]);

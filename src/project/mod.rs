@@ -4,7 +4,9 @@ mod agents;
 mod archive;
 mod export;
 mod health;
+mod idle;
 mod mcp;
+mod plugin_info;
 mod plugins;
 mod probe;
 mod sign_in;
@@ -17,12 +19,14 @@ pub use agents::AgentList;
 pub use archive::{Archive, StoredRun, TranscriptEntry};
 pub use export::ExportFormat;
 pub use health::{Finding, Health};
-pub use plugins::{Installation, Marketplace, Offer, PluginInfo, PluginOption, PluginStore};
+pub use plugin_info::{PluginInfo, PluginOption};
+pub use plugins::{Installation, Marketplace, Offer, PluginStore};
 
 pub use crate::config::McpScope;
 pub use crate::definition::{Level, Problem};
 pub use crate::mcp::{McpLogin, McpServerInfo, McpState};
 pub use crate::oauth::chatgpt::ChatGptLogin;
+pub use crate::plugin::PluginScope;
 pub use crate::store::ConversationInfo;
 
 use crate::config::{Config, Places};

@@ -6,61 +6,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Project;
-use crate::config::Places;
-use crate::definition::{Catalog, Level, Problem, Skills};
-use crate::plugin::{self, Catalogue, Manifest, Origin, Progress, Remark, Staged, State, Store};
+use super::plugin_info::{PluginInfo, describe, problem, unreadable};
+use crate::definition::Problem;
+use crate::plugin::{
+    self, Catalogue, Manifest, Origin, PluginScope, Progress, Staged, State, Store,
+};
 use crate::types::error::Error;
 use crate::util::text::one_line;
-
-/// A plugin, and what it brings.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct PluginInfo {
-    /// `name@marketplace`.
-    pub id: String,
-    /// What comes before the colon in the names of its parts.
-    pub name: String,
-    /// What its manifest or its marketplace's entry says.
-    pub version: Option<String>,
-    /// The commit that its files are from.
-    pub commit: Option<String>,
-    /// What it is for.
-    pub description: String,
-    /// Its folder.
-    pub path: String,
-    /// `deputize`, `claude` or `flag`.
-    pub installed_by: &'static str,
-    /// Whether it loads here.
-    pub enabled: bool,
-    /// Why it does not.
-    pub why_off: Option<String>,
-    /// The names of its agents.
-    pub agents: Vec<String>,
-    /// The names of its skills and commands.
-    pub skills: Vec<String>,
-    /// The file names of its workflows.
-    pub workflows: Vec<String>,
-    /// Each hook, MCP server and program that it runs outside the sandbox.
-    pub runs: Vec<String>,
-    /// What its `userConfig` asks for.
-    pub options: Vec<PluginOption>,
-    /// What is wrong in its files, or has no effect.
-    pub problems: Vec<Problem>,
-}
-
-/// Something that a plugin asks its user for.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct PluginOption {
-    /// Its name.
-    pub key: String,
-    /// What it is for.
-    pub description: String,
-    /// Its value is kept like a key.
-    pub sensitive: bool,
-    /// It is required, and has no value yet.
-    pub missing: bool,
-}
 
 /// A list of plugins to install from.
 #[derive(Clone, Debug, Serialize)]
@@ -101,9 +53,15 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// Installs them all, or none.
+    /// Installs them all, or none. One that only the project asks for is on only where a trusted
+    /// project does so.
     pub fn commit(self) -> Result<(), Error> {
-        self.staged.commit()
+        self.staged.commit(None)
+    }
+
+    /// Installs them all for `scope`, or none.
+    pub fn commit_for(self, scope: PluginScope) -> Result<(), Error> {
+        self.staged.commit(Some(scope))
     }
 }
 
@@ -145,6 +103,8 @@ impl PluginStore {
             info.id = one_line(&installed.id, 300);
             info.commit.clone_from(&installed.commit);
             info.installed_by = name_of(installed.origin);
+            info.for_project = installed.is_for_project;
+            info.decided_by = installed.decided_by.as_ref().map(|it| it.display().to_string());
             info.why_off = match state {
                 State::On(_) => None,
                 State::Held(_) => Some("it waits for `deputize trust`".into()),
@@ -249,7 +209,18 @@ impl PluginStore {
 
     /// Records the user's choice, which a project's settings can overrule. Gives what came of it.
     pub fn set_enabled(&self, name: &str, enabled: bool) -> Result<PluginInfo, Error> {
-        self.get(&self.0.set_enabled(name, enabled)?)
+        self.set_enabled_for(name, enabled, PluginScope::User).map(|(plugin, _)| plugin)
+    }
+
+    /// The same for any scope. Also gives the file that holds the choice.
+    pub fn set_enabled_for(
+        &self,
+        name: &str,
+        enabled: bool,
+        scope: PluginScope,
+    ) -> Result<(PluginInfo, PathBuf), Error> {
+        let (id, file) = self.0.set_enabled(name, enabled, scope)?;
+        Ok((self.get(&id)?, file))
     }
 
     /// Sets one of a plugin's options.
@@ -307,67 +278,5 @@ fn name_of(origin: Origin) -> &'static str {
         Origin::Flag => "flag",
         Origin::Deputize => "deputize",
         Origin::Claude => "claude",
-    }
-}
-
-fn problem(remark: &Remark) -> Problem {
-    let level = if remark.is_error { Level::Error } else { Level::Warning };
-    Problem { level, ..Problem::warning(&remark.path, &remark.message) }
-}
-
-fn unreadable(name: &str, root: &Path, error: plugin::BadFile) -> PluginInfo {
-    PluginInfo {
-        name: name.to_owned(),
-        path: root.display().to_string(),
-        problems: vec![Problem::error(error.path, error.why)],
-        ..PluginInfo::default()
-    }
-}
-
-fn describe(
-    manifest: &Manifest,
-    places: &Places,
-    has_value: impl Fn(&plugin::Declared) -> bool,
-) -> PluginInfo {
-    let plugin = manifest.plugin();
-    let (agents, mut problems) = Catalog::of_plugin(places, &plugin);
-    let (skills, of_skills) = Skills::of_plugin(places, &plugin);
-    problems.splice(..0, manifest.lint().iter().chain(&plugin.remarks).map(problem));
-    problems.extend(of_skills);
-    let unused = plugin.unused.iter().map(|what| format!("deputize does not use its {what}"));
-    problems.extend(unused.map(|message| Problem::warning(&plugin.root, message)));
-
-    let of_skills = skills.iter().flat_map(|skill| skill.programs());
-    let mut runs = Vec::new();
-    for line in plugin
-        .programs()
-        .into_iter()
-        .chain(of_skills)
-        .map(|line| one_line(&line.trim().replace('\n', " ↵ "), usize::MAX))
-    {
-        if !runs.contains(&line) {
-            runs.push(line);
-        }
-    }
-    let option = |it: &plugin::Declared| PluginOption {
-        key: it.key.clone(),
-        description: it.description.clone(),
-        sensitive: it.is_sensitive,
-        missing: it.is_required && !it.has_default() && !has_value(it),
-    };
-    let file_name = |file: &PathBuf| file.file_name().unwrap_or_default().display().to_string();
-    PluginInfo {
-        name: plugin.name.clone(),
-        version: manifest.label("version"),
-        description: manifest.label("description").unwrap_or_default(),
-        path: plugin.root.display().to_string(),
-        enabled: manifest.is_on_by_default(),
-        agents,
-        skills: skills.iter().map(|skill| skill.name.clone()).collect(),
-        workflows: plugin.workflow_files().iter().map(file_name).collect(),
-        runs,
-        options: plugin.options.iter().map(option).collect(),
-        problems,
-        ..PluginInfo::default()
     }
 }

@@ -196,7 +196,7 @@ fn warn_of_unused_fields(cx: &Context) {
 
 async fn first_setup(cx: &Arc<Context>, toolbox: &mut Toolbox) -> Arc<Setup> {
     toolbox.offer_remote(cx).await;
-    let preloaded = preloaded_skills(cx).await;
+    let preloaded = preloaded_skills(cx).await + &toolbox.instructions();
     // What an agent in a worktree or with write paths is told is its own.
     let is_shared = !cx.is_main()
         && cx.bounds.worktree.is_none()

@@ -11,6 +11,7 @@ use crate::permission::{self, Action, Call, Scope};
 use crate::session::{Run, Session};
 use crate::types::error::Error;
 use crate::types::receipt::Receipt;
+use crate::util::text::sentence;
 
 /// The call that a task stands for.
 pub(super) struct McpCall {
@@ -25,7 +26,7 @@ impl McpCall {
     /// Takes the task through the hooks, which may rewrite it, and the rules. Nobody can be asked.
     pub async fn admit(run: &Arc<Run>, task: &mut Task) -> Result<Self, Error> {
         let session = &run.session;
-        let refused = |why: String| Error::usage(format!("Refused: {why}."));
+        let refused = |why: String| Error::usage(format!("Refused: {}", sentence(&why)));
         let mut call = Self::of(run, task).await?;
         let mut fired = call.fire(session, HookEvent::PreToolUse, json!({})).await;
         if let Some(why) = fired.block.take().or(fired.halt.take()) {
@@ -45,7 +46,9 @@ impl McpCall {
         let asks = match (permission::catches(&rules.ask, &call.judged(&scope)), &fired.permission)
         {
             (Some(rule), _) => Some(format!("the ask rule `{rule}` matches")),
-            (None, Some(Permission::Ask(why))) => Some(format!("a hook asks: {why}")),
+            (None, Some(Permission::Ask(why))) => {
+                Some(format!("a hook asks: {}", why.trim_end_matches('.')))
+            }
             (None, _) => None,
         };
         if let Some(why) = asks {

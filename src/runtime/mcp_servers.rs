@@ -19,6 +19,11 @@ impl Conversation {
         }
     }
 
+    /// Waits until each MCP server that is starting has answered or failed.
+    pub async fn wait_for_mcp_servers(&self) {
+        self.session.services.servers.started.settled().await;
+    }
+
     /// The MCP servers of the settings, as they are now.
     pub fn mcp_servers(&self) -> Vec<McpServerInfo> {
         let services = &self.session.services;

@@ -27,6 +27,7 @@ mod refusals;
 mod resume;
 mod rewind;
 mod skills;
+mod slash;
 mod spawn;
 mod start_run;
 mod status_line;

@@ -5,5 +5,6 @@ pub mod key;
 pub mod launch;
 pub mod models;
 pub mod new_agent;
+pub mod plugin_command;
 pub mod plugins;
 pub mod workflows;

@@ -1,5 +1,6 @@
 //! The MCP tools that one agent may use, as their servers come up.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures::future::join_all;
@@ -8,12 +9,14 @@ use super::Callable;
 use super::external::External;
 use crate::mcp::{McpError, Server};
 use crate::session::{Context, servers};
-use crate::util::text::fair_share;
+use crate::util::text::{clip, fair_share};
 
 /// The bytes of names, descriptions and schemas that go whole into every request.
 const USUAL_ROOM: usize = 8_000;
 /// The bytes in which the other tools are named.
 const NAMES_ROOM: usize = 6_000;
+/// The bytes that all servers' instructions share.
+const INSTRUCTIONS_ROOM: usize = 6_000;
 
 pub struct Remote(Vec<Source>);
 
@@ -21,6 +24,8 @@ pub struct Source {
     pub server: Arc<Server>,
     /// Set once its start has ended.
     tools: OnceLock<Vec<External>>,
+    /// The agent has been given its instructions.
+    is_explained: AtomicBool,
 }
 
 /// How an agent learns of its MCP tools.
@@ -57,7 +62,7 @@ impl Source {
 
 impl Remote {
     pub fn start(cx: &Context) -> Self {
-        let source = |server| Source { server, tools: OnceLock::new() };
+        let source = |server| Source { server, tools: OnceLock::new(), is_explained: false.into() };
         Self(servers::start_for(cx).into_iter().map(source).collect())
     }
 
@@ -67,6 +72,25 @@ impl Remote {
 
     pub fn tools(&self) -> impl Iterator<Item = &External> {
         self.0.iter().flat_map(Source::tools)
+    }
+
+    /// What servers with a `wanted` tool say of their use, if the agent has not been told yet.
+    pub fn instructions(&self, wanted: impl Fn(&External) -> bool) -> String {
+        let mut untold = Vec::new();
+        for source in self.0.iter().filter(|source| source.tools().iter().any(&wanted)) {
+            if let Some(Ok(connection)) = source.server.now()
+                && !connection.instructions().is_empty()
+                && !source.is_explained.swap(true, Ordering::Relaxed)
+            {
+                untold.push((&source.server.name, connection));
+            }
+        }
+        let lengths = untold.iter().map(|(_, connection)| connection.instructions().len());
+        let share = fair_share(lengths, INSTRUCTIONS_ROOM);
+        let sections = untold.iter().map(|(name, connection)| {
+            format!("# From the MCP server {name}\n{}\n\n", clip(connection.instructions(), share))
+        });
+        sections.collect()
     }
 
     /// Takes in the servers whose start has ended, and warns of what went wrong.

@@ -19,8 +19,8 @@ use crate::util::text::words;
 
 const USUAL_RESULTS: usize = 5;
 const MOST_RESULTS: usize = 25;
-/// A search waits until a server is this old, unless it names that server.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// A search that finds nothing waits until a server is this old, unless it names that server.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct ToolSearch(pub Arc<Remote>);
 
@@ -47,7 +47,8 @@ impl Builtin for ToolSearch {
         let found = match query.strip_prefix("select:") {
             Some(names) => selected(remote, names),
             None => {
-                for server in remote.servers() {
+                let must_wait = best(remote, query).is_empty();
+                for server in remote.servers().filter(|_| must_wait) {
                     let _ =
                         tokio::time::timeout_at(server.began + PATIENCE, server.started()).await;
                 }
@@ -67,12 +68,17 @@ impl Builtin for ToolSearch {
         }
         for server in remote.servers() {
             match server.now() {
-                None => lines.push(format!("MCP server `{}` is still starting.", server.name)),
+                None => lines.push(format!(
+                    "MCP server `{}` is still starting. A search for `{}` waits for it.",
+                    server.name,
+                    server.prefix()
+                )),
                 Some(Err(why)) if found.is_empty() => lines.push(why.to_string()),
                 Some(_) => {}
             }
         }
-        Ok(lines.join("\n").into())
+        lines.push(remote.instructions(|tool| found.iter().any(|it| it.name() == tool.name())));
+        Ok(lines.join("\n").trim_end().to_owned().into())
     }
 }
 

@@ -95,6 +95,11 @@ impl Toolbox {
         self.named = offer.named;
     }
 
+    /// What the MCP servers that have started say of their use. A later one's comes with a search.
+    pub fn instructions(&self) -> String {
+        self.remote.instructions(|_| true)
+    }
+
     /// Takes in the MCP servers that have started, or failed, since it last looked.
     pub fn catch_up(&self, cx: &Context) {
         self.remote.catch_up(cx);

@@ -103,6 +103,11 @@ pub fn has_word(text: &str, name: &str) -> bool {
         })
 }
 
+/// `text` with a full stop, unless it ends as a sentence does.
+pub fn sentence(text: &str) -> String {
+    if text.ends_with(['.', '!', '?']) { text.to_owned() } else { format!("{text}.") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

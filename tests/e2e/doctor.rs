@@ -123,3 +123,22 @@ fn each_step_that_a_model_fails_comes_with_its_cure() {
         assert_finds(&run, "error", "request", advice);
     }
 }
+
+#[test]
+fn rules_and_hooks_that_can_match_nothing_are_named() {
+    let hook = json!({"command": "true"});
+    let hooks = ["Terminal", "mcp__gone__.*", "Edit|Terminal", "mcp__shop__.*", "mcp__shop"];
+    let mut hooks = hooks.map(|matcher| ("PreToolUse", matcher, hook.clone())).to_vec();
+    hooks.extend([("SubagentStop", "nobody", hook.clone()), ("SessionStart", "begin", hook)]);
+    let project = crate::hooks::with_hooks(&hooks);
+    project.offline().run(&["mcp", "add", "shop", "--", "true"]).success();
+    project.config(
+        "[permissions]\nallow = ['bash(ls)', 'mcp__shop__*', 'Bash(git log *)']\n\
+         deny = ['Terminal(rm *)', 'mcp__gone', 'mcp__shop__x', 'MultiEdit(.env)']",
+    );
+    let run = project.offline().run(&["doctor"]).success();
+    let idle =
+        ["bash(ls)", "Terminal(rm *)", "mcp__gone", "Terminal", "mcp__gone__.*", "nobody", "begin"];
+    idle.iter().for_each(|it| assert_finds(&run, "warning", "settings", &format!("`{it}`")));
+    assert_eq!(run.stdout.matches("warning settings").count(), idle.len(), "{}", run.stdout);
+}

@@ -211,3 +211,15 @@ fn a_matcher_may_look_ahead() {
     let tried = attempt(project.offline(), BYPASS, &[read("a"), Reply::bash("true")]);
     assert_eq!(tried.refused(), [true, false]);
 }
+
+#[test]
+fn a_hooks_reason_keeps_its_one_full_stop() {
+    let asks = json!({"permissionDecision": "ask", "permissionDecisionReason": "Look first."});
+    let blocks = runs("echo 'Not today.' >&2; exit 2");
+    let project =
+        with_hooks(&[("PreToolUse", "Read", blocks), ("PreToolUse", "Write", specific(asks))]);
+    let results = attempt(project.offline(), &[], &[read("a"), write("b")]).results;
+    assert_eq!(results[0].text, "Refused: a hook blocked it: Not today.");
+    assert_has(&results[1].text, "Look first");
+    assert_lacks(&results[1].text, "..");
+}

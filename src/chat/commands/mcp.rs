@@ -11,13 +11,21 @@ impl Chat {
     pub(super) fn mcp(&mut self, words: &str) {
         match words.split_whitespace().collect::<Vec<_>>()[..] {
             [] => self.list_servers(),
-            ["reconnect"] => {
-                self.conversation.start_mcp_servers();
-                self.list_servers();
-            }
+            ["reconnect"] => self.reconnect(),
             ["login", name] => self.sign_in(name.to_owned()),
             _ => self.note("/mcp takes `login NAME`, `reconnect`, or nothing."),
         }
+    }
+
+    fn reconnect(&mut self) {
+        self.conversation.start_mcp_servers();
+        let mut starting = self.conversation.mcp_servers();
+        starting.retain(|server| server.state == McpState::Starting);
+        if !starting.is_empty() {
+            let names: Vec<_> = starting.into_iter().map(|server| server.name).collect();
+            self.note(format!("Connecting to {}…", names.join(", ")));
+        }
+        self.spawn(async |it| it.wait_for_mcp_servers().await, |chat, ()| chat.list_servers());
     }
 
     fn list_servers(&mut self) {
@@ -53,8 +61,8 @@ impl Chat {
                 chat.attempt(
                     async |_| login.finish(std::future::pending()).await,
                     |chat, ()| {
-                        chat.conversation.start_mcp_servers();
                         chat.note(done);
+                        chat.reconnect();
                     },
                 );
             },

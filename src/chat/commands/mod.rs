@@ -76,18 +76,20 @@ impl Chat {
         let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let rest = rest.trim();
         let is_own = name == "quit" || COMMANDS.iter().any(|(known, _)| *known == name);
-        let is_path = name.contains(['/', '.']);
-        let is_skill = || {
-            let named = workflows::callable(&self.conversation);
-            named.iter().any(|(it, _)| it == name || it.ends_with(&format!(":{name}")) && !is_own)
-                || (!is_own && self.conversation.has_skill(name))
-        };
         // Users often have skills of their own by these names.
-        let gives_way = !is_own || ["init", "memory", "context", "copy", "export"].contains(&name);
-        if gives_way && (is_path || name.starts_with("mcp__") || is_skill()) {
+        let gives_way = ["init", "memory", "context", "copy", "export"].contains(&name);
+        if gives_way && workflows::callable(&self.conversation).iter().any(|(it, _)| it == name) {
+            return false;
+        }
+        let checked = if is_own { Ok(()) } else { self.conversation.check_command(text) };
+        if !is_own && !name.is_empty() && checked.is_ok() {
             return false;
         }
         self.transcript.push(Block::prompt(text));
+        if let Err(why) = checked {
+            self.transcript.push(Block::error(format!("{why}. /help lists the commands")));
+            return true;
+        }
         match name {
             "rewind" | "compact" | "resume" | "clear" if self.is_busy() => {
                 self.note(format!("/{name} must wait for the run to end. /stop ends it."))
@@ -107,7 +109,6 @@ impl Chat {
             }
             "resume" if !rest.is_empty() => self.switch(Some(Resume::Id(rest.to_owned()))),
             _ if is_own && !rest.is_empty() => self.note(format!("/{name} takes no arguments.")),
-            "help" => self.help(),
             "context" => self.show_context(),
             "copy" => self.copy(),
             "init" => {
@@ -125,9 +126,7 @@ impl Chat {
             "resume" => self.choose_conversation(),
             "clear" => self.switch(None),
             "exit" | "quit" => self.leave(),
-            _ => self.transcript.push(Block::error(format!(
-                "there is no command, skill or workflow /{name}; /help lists the commands"
-            ))),
+            _ => self.help(),
         }
         true
     }

@@ -1,15 +1,29 @@
 //! `/plugin`: browsing, installing and switching plugins.
 
-use deputize::project::{Installation, PluginInfo, PluginStore, Project};
+use clap::Parser;
+use deputize::project::{Installation, PluginInfo, PluginScope, PluginStore, Project};
 use ratatui::style::Stylize;
 
 use crate::chat::dialog::{Answer, Dialog};
 use crate::chat::draw::{Block, row};
 use crate::chat::state::{Chat, Next};
-use crate::shared::plugins::{contents, preview, switched};
+use crate::shared::plugin_command::{Command, Marketplace, Named, Switch};
+use crate::shared::plugins::{Line, commit, contents, preview, updatable};
 
-const USAGE: &str = "/plugin takes nothing, or: install, update, uninstall, enable or disable and a \
-    name, or `marketplace add SOURCE`.";
+#[derive(Parser)]
+#[command(name = "/plugin", no_binary_name = true, term_width = 76)]
+struct Words {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+/// How fetched plugins are to be put into force.
+#[derive(Clone, Copy, Default)]
+struct Terms {
+    is_update: bool,
+    scope: Option<PluginScope>,
+    has_consent: bool,
+}
 
 enum Choice {
     Installed(Box<PluginInfo>),
@@ -18,21 +32,85 @@ enum Choice {
 }
 
 impl Chat {
-    /// Takes the words that plugins' own instructions tell users to type.
+    /// Takes the words of `deputize plugin`.
     pub(super) fn plugin(&mut self, words: &str) {
-        match words.split_whitespace().collect::<Vec<_>>()[..] {
-            [] => self.browse_plugins(),
-            ["install", ref names @ ..] if !names.is_empty() => {
-                self.fetch_plugins(names.iter().map(|name| name.to_string()).collect(), false)
+        let Ok(words) = shell_words::split(words) else {
+            return self.transcript.push(Block::error("a quote is not closed"));
+        };
+        match Words::try_parse_from(words) {
+            Ok(Words { command: Some(command) }) => self.plugin_command(command),
+            Ok(_) => self.browse_plugins(),
+            Err(help) if !help.use_stderr() => self.note(help.to_string().trim_end()),
+            Err(error) => {
+                let text = error.to_string();
+                self.transcript.push(Block::error(text.trim_start_matches("error: ").trim_end()));
             }
-            ["update", name] => self.fetch_plugins(vec![name.to_owned()], true),
-            ["uninstall", name] => self.uninstall_plugin(name),
-            ["enable", name] => self.switch_plugin(name, true),
-            ["disable", name] => self.switch_plugin(name, false),
-            ["marketplace", "add", ref source @ ..] if !source.is_empty() => {
-                self.add_marketplace(source.join(" "))
+        }
+    }
+
+    fn plugin_command(&mut self, command: Command) {
+        let Some(store) = self.plugin_store() else { return };
+        match command {
+            Command::Install { plugins, scope, consent } => self.fetch_plugins(
+                plugins,
+                Terms { is_update: false, scope, has_consent: consent.yes },
+            ),
+            Command::Update { plugins, consent } => {
+                let names = if plugins.is_empty() { updatable(&store) } else { plugins };
+                if names.is_empty() {
+                    return self.note("deputize has installed no plugins.");
+                }
+                self.fetch_plugins(
+                    names,
+                    Terms { is_update: true, scope: None, has_consent: consent.yes },
+                )
             }
-            _ => self.note(USAGE),
+            Command::Configure { named, values } if values.iter().any(|it| !it.contains('=')) => {
+                self.ask_option(&store, named, values)
+            }
+            command => {
+                let changes_plugins = command.changes_plugins();
+                self.errand = Some("Working on the plugins");
+                self.spawn(
+                    async move |_| command.perform(&store, &|_| {}).await,
+                    move |chat, said| {
+                        chat.errand = None;
+                        let Some(said) = chat.check(said) else { return chat.take_from_queue() };
+                        chat.show_lines(said.lines);
+                        if changes_plugins { chat.reload_plugins() } else { chat.take_from_queue() }
+                    },
+                );
+            }
+        }
+    }
+
+    /// Asks for the first of `values` that is a bare key, and goes on with the command.
+    fn ask_option(&mut self, store: &PluginStore, named: Named, mut values: Vec<String>) {
+        let Some(plugin) = self.check(store.get(&named.plugin)) else { return };
+        let place = values.iter().position(|it| !it.contains('=')).unwrap_or_default();
+        let key = values[place].clone();
+        let Some(option) = plugin.options.iter().find(|option| option.key == key) else {
+            return self
+                .transcript
+                .push(Block::error(format!("{} has no option `{key}`", plugin.id)));
+        };
+        let about = vec![Block::text(option.description.clone())];
+        let dialog = Dialog::text(key.clone().bold(), "Its value").about(about);
+        let dialog = if option.sensitive { dialog.secret() } else { dialog };
+        self.ask(dialog, move |chat, answer| match answer {
+            Answer::Typed(value) if !value.is_empty() => {
+                values[place] = format!("{key}={value}");
+                chat.plugin_command(Command::Configure { named, values });
+            }
+            _ => {}
+        });
+    }
+
+    fn show_lines(&mut self, lines: Vec<Line>) {
+        for (place, line) in lines.into_iter().enumerate() {
+            let (Line::Answer(text) | Line::Json(text) | Line::Aside(text)) = line;
+            let text = text.replace("deputize plugin ", "/plugin ");
+            self.transcript.push(if place == 0 { Block::note(text) } else { Block::text(text) });
         }
     }
 
@@ -68,11 +146,13 @@ impl Chat {
             }
             chat.choose("Plugins".bold(), entries, |chat, choice| match choice {
                 Choice::Installed(plugin) => chat.manage_plugin(*plugin),
-                Choice::Offered(id) => chat.fetch_plugins(vec![id], false),
+                Choice::Offered(id) => chat.fetch_plugins(vec![id], Terms::default()),
                 Choice::AddMarketplace => {
                     let dialog = Dialog::text("Where is it?".bold(), "such as obra/superpowers");
                     chat.ask(dialog, |chat, answer| match answer {
-                        Answer::Typed(source) if !source.is_empty() => chat.add_marketplace(source),
+                        Answer::Typed(source) if !source.is_empty() => {
+                            chat.plugin_command(Command::Marketplace(Marketplace::Add { source }))
+                        }
                         _ => {}
                     });
                 }
@@ -89,86 +169,57 @@ impl Chat {
         body.extend(plugin.why_off.iter().map(|why| Block::text(format!("  It is off: {why}."))));
         let dialog = Dialog::keys(plugin.name.clone().bold(), &keys).about(body);
         self.ask(dialog, move |chat, answer| match answer {
-            Answer::Key('s') => chat.switch_plugin(&plugin.id, !plugin.enabled),
-            Answer::Key('u') => chat.fetch_plugins(vec![plugin.id], true),
-            Answer::Key('r') => chat.uninstall_plugin(&plugin.id),
+            Answer::Key('s') => {
+                let switch = if plugin.enabled { Command::Disable } else { Command::Enable };
+                chat.plugin_command(switch(Switch::for_user(plugin.id)))
+            }
+            Answer::Key('u') => {
+                chat.fetch_plugins(vec![plugin.id], Terms { is_update: true, ..Terms::default() })
+            }
+            Answer::Key('r') => {
+                chat.plugin_command(Command::Uninstall(Named { plugin: plugin.id }))
+            }
             _ => {}
         });
     }
 
-    fn add_marketplace(&mut self, source: String) {
-        let Some(store) = self.plugin_store() else { return };
-        self.errand = Some("Fetching the marketplace");
-        let add = async move |_| store.add_marketplace(&source, &|_| {}).await;
-        self.spawn(add, |chat, added| {
-            chat.errand = None;
-            if let Some(name) = chat.check(added) {
-                chat.note(format!("Added the marketplace {name}. /plugin lists its plugins."));
-            }
-            chat.take_from_queue();
-        });
-    }
-
-    fn fetch_plugins(&mut self, names: Vec<String>, is_update: bool) {
+    fn fetch_plugins(&mut self, names: Vec<String>, terms: Terms) {
         let Some(store) = self.plugin_store() else { return };
         self.errand = Some("Fetching the plugin");
-        let fetch = async move |_| match is_update {
+        let fetch = async move |_| match terms.is_update {
             true => store.update(&names, &|_| {}).await,
             false => store.install(&names, &|_| {}).await,
         };
-        self.spawn(fetch, |chat, fetched| {
+        self.spawn(fetch, move |chat, fetched| {
             chat.errand = None;
             match chat.check(fetched) {
-                Some(fetched) if !fetched.plugins.is_empty() => {
-                    return chat.ask_to_install(fetched);
-                }
-                Some(fetched) => {
-                    chat.note(format!("{} is up to date.", fetched.unchanged.join(", ")))
-                }
-                None => {}
+                Some(fetched) => chat.ask_to_install(fetched, terms),
+                None => chat.take_from_queue(),
             }
-            chat.take_from_queue();
         });
     }
 
-    fn ask_to_install(&mut self, fetched: Installation) {
-        let plugins = fetched.plugins.clone();
+    fn ask_to_install(&mut self, fetched: Installation, terms: Terms) {
         // In the transcript, where a long list can be read whole.
-        self.transcript.blocks.extend(plugins.iter().flat_map(preview).map(Block::text));
-        let problems = plugins.iter().flat_map(|plugin| &plugin.problems);
+        self.transcript.blocks.extend(fetched.plugins.iter().flat_map(preview).map(Block::text));
+        let problems = fetched.plugins.iter().flat_map(|plugin| &plugin.problems);
         self.transcript.blocks.extend(problems.map(|problem| Block::warning(problem.to_string())));
+        if terms.has_consent || fetched.plugins.is_empty() {
+            return self.install(fetched, terms);
+        }
         let dialog = Dialog::keys("Install it?".bold(), &[('y', "install"), ('n', "cancel")]);
-        self.ask(dialog, move |chat, answer| {
-            if answer != Answer::Key('y') || chat.check(fetched.commit()).is_none() {
-                return chat.take_from_queue();
-            }
-            for PluginInfo { id, options, .. } in &plugins {
-                chat.note(format!("Installed {id}."));
-                for option in options.iter().filter(|option| option.missing) {
-                    chat.note(format!(
-                        "It needs a value: deputize plugin configure {id} {}",
-                        option.key
-                    ));
-                }
-            }
-            chat.reload_plugins();
+        self.ask(dialog, move |chat, answer| match answer {
+            Answer::Key('y') => chat.install(fetched, terms),
+            _ => chat.take_from_queue(),
         });
     }
 
-    fn switch_plugin(&mut self, name: &str, enabled: bool) {
-        let Some(store) = self.plugin_store() else { return };
-        if let Some(plugin) = self.check(store.set_enabled(name, enabled)) {
-            self.note(switched(&plugin, enabled));
-            self.reload_plugins();
-        }
-    }
-
-    fn uninstall_plugin(&mut self, name: &str) {
-        let Some(store) = self.plugin_store() else { return };
-        if let Some(id) = self.check(store.uninstall(name)) {
-            self.note(format!("Uninstalled {id}."));
-            self.reload_plugins();
-        }
+    fn install(&mut self, fetched: Installation, terms: Terms) {
+        let verb = if terms.is_update { "Updated" } else { "Installed" };
+        let done = self.project().and_then(|it| commit(&it.plugins(), fetched, terms.scope, verb));
+        let Some(lines) = self.check(done) else { return self.take_from_queue() };
+        self.show_lines(lines);
+        self.reload_plugins();
     }
 
     /// Opens this conversation again, since its plugins are fixed while it is open.

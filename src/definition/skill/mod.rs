@@ -192,11 +192,16 @@ impl Skills {
     /// answers to its bare name only if no other skill does.
     pub fn get(&self, name: &str) -> Option<&Skill> {
         let name = name.trim().trim_start_matches('/');
-        let mut others = self.iter().filter(|skill| skill.also_answers_to(name));
+        let mut others = self.namesakes(name);
         match (self.named(name), others.next(), others.next()) {
             (Some(skill), ..) | (None, Some(skill), None) => Some(skill),
             _ => None,
         }
+    }
+
+    /// The skills of plugins that have this for a short name.
+    pub(crate) fn namesakes<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Skill> {
+        self.iter().filter(move |skill| skill.also_answers_to(name))
     }
 
     /// The folders whose files skills and the agents of plugins refer to.

@@ -50,8 +50,14 @@ pub fn is_of_use(cx: &Context) -> bool {
         let permit = cx.rule_on(RunWorkflow::NAME, &Value::Null, &Action::Other);
         permit.is_ok_and(|permit| permit.approval.is_none())
     };
+    // The tool list never changes, so it must be there before such a skill is used.
+    let skill_allows = || {
+        let mut rules = cx.run.skills.iter().flat_map(|skill| &skill.allowed_tools);
+        rules.any(|rule| rule.split('(').next() == Some(RunWorkflow::NAME))
+    };
+    let can_ask = cx.session.questions.is_some();
     cx.is_main()
-        && (cx.session.questions.is_some() || has_word(&cx.run.typed, "workflow") || is_allowed())
+        && (can_ask || has_word(&cx.run.typed, "workflow") || is_allowed() || skill_allows())
 }
 
 /// Some models fill every optional argument, with an empty string.

@@ -50,3 +50,23 @@ fn hooks_show_their_status_and_hear_of_a_question_and_of_a_compaction() {
     wait_until("the hook hears of the compaction", || project.exists("compacted"));
     assert_has(project.read("compacted"), "THE-SUMMARY");
 }
+
+#[test]
+fn plugin_takes_the_words_of_the_command_line() {
+    let project = Project::new();
+    let options = json!({"token": {"sensitive": true, "required": true, "description": "Yours"}});
+    let entry = json!({"name": "kit", "source": "./kit", "userConfig": options});
+    let list = json!({"name": "shop", "plugins": [entry]});
+    project
+        .write("../my shop/.claude-plugin/marketplace.json", list.to_string())
+        .write("../my shop/kit/commands/greet.md", "Greet.");
+    let chat = Terminal::chat(&project, &Server::script([]));
+    chat.enter("/plugin marketplace add '../my shop'").sees("`/plugin list --available`");
+    chat.enter("/plugin install kit --yes").sees("/plugin configure kit@shop token");
+    chat.enter("/plugin configure kit token").sees("Yours").enter("SECRET-VALUE").sees("Set token");
+    chat.enter("/plugin list").sees("    on\n");
+    chat.enter("/plugin marketplace remove shop").sees("Removed the marketplace shop");
+    chat.enter("/greet").sees("no command, skill or workflow /greet");
+    chat.enter("/plugin lst").sees("unrecognized subcommand 'lst'");
+    assert_lacks(chat.raw(), "SECRET-VALUE");
+}

@@ -26,3 +26,14 @@ fn a_status_line_follows_the_conversation_and_cannot_command_the_terminal() {
     chat.sees(r#"mine "total_input_tokens":0"#).enter("hi").sees(r#"mine "total_input_tokens":2"#);
     assert_lacks(chat.raw(), "0;title");
 }
+
+#[test]
+fn a_reconnect_says_what_came_of_it() {
+    let project = Project::new();
+    let start = format!("[ -e mended ] || exit 3; exec sh {} 2", crate::mcp_setup::CATALOG);
+    project.offline().run(&["mcp", "add", "shop", "--", "sh", "-c", &start]).success();
+    let chat = Terminal::chat(&project, &Server::script([]));
+    chat.enter("/mcp reconnect").sees("tries again");
+    project.write("mended", "");
+    chat.enter("/mcp reconnect").sees("connected, 2 tools");
+}

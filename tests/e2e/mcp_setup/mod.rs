@@ -29,11 +29,19 @@ fn a_server_is_added_for_one_project_tried_used_and_removed() {
     let entry = &saved["projects"][project.root.to_str().unwrap()]["mcpServers"]["shop"];
     assert_eq!(entry["env"], json!({"A": "1", "B": "x=y"}));
     assert!(!project.exists("~/.claude.json"));
-    mcp(&project, &["add", "-s", "user", "broken", "--", "sh", "-c", "echo no licence >&2"])
-        .success();
+    mcp(
+        &project,
+        &["add", "-s", "user", "broken", "--", "sh", "-c", "echo no licence >&2; exit 7"],
+    )
+    .success();
 
     let listed = mcp(&project, &["list"]).success().stdout;
-    for part in ["shop: connected, 2 tools", "broken: failed: it did not start", "no licence"] {
+    for part in [
+        "shop: connected, 2 tools",
+        "broken: failed: it did not start",
+        "(exit code 7)",
+        "no licence",
+    ] {
         assert_has(&listed, part);
     }
     let elsewhere = project.offline().cwd("..").run(&["mcp", "list", "--json"]).success().json();

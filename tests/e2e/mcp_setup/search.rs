@@ -107,6 +107,7 @@ fn a_server_that_has_not_answered_holds_up_no_request_and_its_tools_come_later()
     assert_has(requests[0].body["tools"].to_string(), "shop: (starting)");
     assert_eq!(requests[1].result().text, "ran report_1");
     assert_has(&requests[2].result().text, "mcp__shop__refund");
+    assert_has(&requests[2].result().text, "Refund in cents.");
 
     // It is known to be slow now, so no time is spent on it, and its tools are known by name.
     project.sh("rm open");
@@ -121,4 +122,24 @@ fn a_call_to_a_server_that_never_starts_says_so() {
     let tried = attempt(program, BYPASS, &[Reply::call("mcp__shop__refund", json!({}))]);
     assert_has(&tried.results[0].text, "`shop` did not start: it did not answer");
     assert_has(tried.run.stderr, "`shop` did not start");
+}
+
+#[test]
+fn a_servers_instructions_reach_once_an_agent_that_has_its_tools() {
+    let project = shop(450, "/");
+    let tried = attempt(project.offline(), &[], &[search("money")]);
+    assert_has(&tried.request.system, "# From the MCP server shop\nRefund in cents.");
+    assert_lacks(&tried.results[0].text, "cents");
+    let tried = attempt(project.offline(), &["--disallowedTools", "mcp__shop__re*"], &[]);
+    assert_lacks(&tried.request.system, "cents");
+}
+
+#[test]
+fn a_search_goes_on_without_a_hung_server_and_says_how_to_wait_for_it() {
+    let project = shop(450, "/");
+    project.offline().run(&["mcp", "add", "hung", "--", "sleep", "600"]).success();
+    let program = project.offline().env("MCP_CONNECT_TIMEOUT_MS", "0").env("MCP_TIMEOUT", "600000");
+    let tried = attempt(program, &[], &[search("select:mcp__shop__refund"), search("money")]);
+    assert_has(&tried.results[1].text, "mcp__shop__refund");
+    assert_has(&tried.results[1].text, "A search for `mcp__hung__` waits for it.");
 }

@@ -1,6 +1,7 @@
 //! Plugins, and first those that Claude Code has installed.
 
 mod programs;
+mod scopes;
 mod store;
 
 use crate::permissions::{attempt, delegating, read};
@@ -101,8 +102,9 @@ fn settings_switch_plugins_and_a_project_needs_trust_to_switch_one_on() {
     );
     let choices = json!({"enabledPlugins": {"off@shop": true, "dropped@shop": false}});
     project.write(".claude/settings.json", choices.to_string());
-    assert_eq!(plugin_agents(&project), ["on:fixer"]);
-    assert_has(attempt(project.offline(), &[], &[]).run.stderr, "the plugin off@shop");
+    assert_eq!(plugin_agents(&project), ["on:fixer", "dropped:fixer"]);
+    let said = attempt(project.offline(), &[], &[]).run.stderr;
+    assert_has(said, "held back: switching off the plugin dropped@shop; the plugin off@shop");
     project.offline().run(&["trust"]).success();
     assert_eq!(plugin_agents(&project), ["on:fixer", "off:fixer"]);
 
@@ -204,4 +206,36 @@ fn a_skill_among_others_is_listed_by_its_folder_and_one_alone_by_its_name() {
     put(&project, "kit", "commands/d/notes.md", "Not a command.");
     let listed = project.offline().run(&["plugin", "list", "--json"]).success().json();
     assert_eq!(listed[0]["skills"], json!(["kit:a-b", "kit:c", "kit:n2", "kit:d"]));
+}
+
+#[test]
+fn a_command_that_calls_nothing_is_an_error_and_a_path_is_a_prompt() {
+    let project = Project::new();
+    install(&project, &["one", "two", "off"]);
+    for (plugin, command) in [("one", "ship"), ("two", "ship"), ("off", "rest")] {
+        put(&project, plugin, &format!("commands/{command}.md"), "Do it.");
+    }
+    let settings =
+        json!({"enabledPlugins": {"off@shop": false}, "skillOverrides": {"gone": "off"}});
+    project
+        .write("~/.claude/settings.json", settings.to_string())
+        .write("~/.claude/commands/gone.md", "Gone.")
+        .write("~/.claude/skills/inner/SKILL.md", "---\nuser-invocable: false\n---\nInner.");
+    let model = Server::new(|_| Reply::text("done"));
+    for (typed, said) in [
+        ("/nothing at all", "no command, skill or workflow /nothing; to send it as text"),
+        ("/one:shp", "the nearest is /one:ship"),
+        ("/ship it", "name one of /one:ship, /two:ship"),
+        ("/off:rest", "its plugin, off@shop, is off"),
+        ("/gone", "skillOverrides"),
+        ("/inner", "only for the model"),
+        ("/mcp__none__x", "no command"),
+    ] {
+        assert_has(project.run(&model, &["-p", typed]).exits(2).stderr, said);
+    }
+    assert!(model.requests().is_empty());
+    for typed in ["/usr is full", "/src/main.rs fails", "/notes.txt?", "/* why? */", "/api: 500"] {
+        project.deputize(&model).ask(typed).success();
+        assert!(model.last().asks(typed));
+    }
 }

@@ -6,13 +6,13 @@ use crate::support::*;
 
 const STORE: &str = "~/.local/share/deputize/plugins";
 
-fn plugin(project: &Project, arguments: &str) -> Run {
+pub fn plugin(project: &Project, arguments: &str) -> Run {
     let words: Vec<&str> = arguments.split(' ').collect();
     project.offline().args(&["plugin"]).run(&words)
 }
 
 /// The marketplace `shop`, beside the project, with the plugin `kit` and these other entries.
-fn shop(project: &Project, others: &[Value]) {
+pub fn shop(project: &Project, others: &[Value]) {
     let entries =
         [&[json!({"name": "kit", "source": "./kit", "description": "A kit"})], others].concat();
     let list = json!({"name": "shop", "owner": {"name": "o"}, "plugins": entries});
@@ -28,7 +28,7 @@ fn shop(project: &Project, others: &[Value]) {
 }
 
 /// Commits the folder of this name beside the project, and gives its URL and the commit.
-fn publish(project: &Project, name: &str) -> (String, String) {
+pub fn publish(project: &Project, name: &str) -> (String, String) {
     let commit = project.sh(&format!(
         "cd ../{name}; git init -q; git add -A; git commit -qm next; git rev-parse HEAD"
     ));

@@ -94,3 +94,14 @@ fn after_a_kill_the_call_gets_its_result() {
     assert!(project.run(&model, &["-p", "--continue"]).success().stdout.starts_with("AB\n"));
     assert_eq!(model.requests().len(), 5);
 }
+
+#[test]
+fn a_skill_that_allows_the_tool_has_it() {
+    let project = Project::new();
+    project.write("~/.claude/commands/scan.md", "---\nallowed-tools: Workflow\n---\nScan.");
+    let model = calling(vec![json!({"script": script("mine", "return agent('found')")})]);
+    project.deputize(&model).ask("/scan").success();
+    assert_has(&model.last().result().text, "FOUND");
+    project.deputize(&model).ask("go").success();
+    assert_has(&model.last().result().text, "Refused");
+}

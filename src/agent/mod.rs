@@ -238,7 +238,9 @@ impl Agent {
                 cx.handle.activity(Activity::Preparing { what: what.to_owned(), done, total });
             }
         };
-        let effort = cx.tool_state.lock().skill_effort.or(cx.definition.effort);
+        let chosen = *cx.session.effort.lock();
+        let own = chosen.filter(|_| cx.is_main()).or(cx.definition.effort).or(chosen);
+        let effort = cx.tool_state.lock().skill_effort.or(own);
         let request = Request {
             tools: &self.setup.tools,
             effort: effort.or(cx.services.config.preferences.effort),

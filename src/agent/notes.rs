@@ -31,7 +31,8 @@ pub fn plan_mode(is_on: bool) -> Prompt {
     }
     PromptKind::PlanModeOn.saying(
         "Plan mode is on: you and every subagent are read-only. Hand the research to the Plan \
-         subagent, then answer with a plan for the user to accept. Do not start on the work.",
+         subagent, then answer with a plan for the user to accept, under the heading `# Plan`. Leave \
+         that heading out of any other answer. Do not start on the work.",
     )
 }
 

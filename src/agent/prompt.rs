@@ -14,6 +14,8 @@ pub struct Surroundings<'a> {
     /// The text of its preloaded skills, and its MCP servers' instructions.
     pub preloaded: &'a str,
     pub appended: Option<&'a str>,
+    /// The branch and its state.
+    pub checkout: Option<&'a str>,
 }
 
 /// What siblings share comes first.
@@ -35,7 +37,7 @@ pub fn system(cx: &Context, toolbox: &Toolbox, around: &Surroundings) -> String 
         definition.memory.as_ref().map(|memory| memory.prompt(can_write)),
         language.filter(|_| cx.is_main()).map(|it| format!("Answer in {}.", one_line(it, 60))),
         around.appended.map(str::to_owned),
-        Some(environment(cx, has("Bash"))),
+        Some(format!("{}\n{}", environment(cx, has("Bash")), around.checkout.unwrap_or_default())),
     ];
     let mut sections: Vec<&str> = sections.iter().flatten().map(|section| section.trim()).collect();
     sections.retain(|section| !section.is_empty());

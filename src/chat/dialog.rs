@@ -74,6 +74,12 @@ impl Dialog {
         Self::new(title, Form::List(List { entries, ..List::default() }), "")
     }
 
+    /// A list of which several can be chosen.
+    pub fn ticks(title: impl Into<Row>, entries: Vec<(Row, Row)>) -> Self {
+        let ticked = Some(BTreeSet::new());
+        Self::new(title, Form::List(List { entries, ticked, ..List::default() }), "")
+    }
+
     /// A list that also takes a typed answer.
     pub fn choice(title: impl Into<Row>, entries: Vec<(Row, Row)>, multiple: bool) -> Self {
         let ticked = multiple.then(BTreeSet::new);
@@ -135,12 +141,13 @@ impl Dialog {
                 let by = if key.code == KeyCode::Up { length - 1 } else { 1 };
                 list.selected = (list.selected + by) % length;
             }
-            (
-                Form::List(List { ticked: Some(ticked), selected, entries, .. }),
-                KeyCode::Char(' '),
-            ) if typed.is_empty() => {
-                if !ticked.remove(selected) && *selected < entries.len() {
-                    ticked.insert(*selected);
+            (Form::List(list), KeyCode::Char(' '))
+                if list.ticked.is_some() && (typed.is_empty() || !list.is_open_ended) =>
+            {
+                let place = *list.places(&typed).get(list.selected)?;
+                let ticked = list.ticked.as_mut()?;
+                if !ticked.remove(&place) {
+                    ticked.insert(place);
                 }
             }
             (Form::List(list), KeyCode::Enter) if typed.is_empty() || !list.is_open_ended => {
@@ -211,8 +218,9 @@ impl Dialog {
                     let is_selected =
                         at == list.selected && (typed.is_empty() || !list.is_open_ended);
                     let mut row = row![if is_selected { "❯ " } else { "  " }.bold()];
-                    let tick =
-                        |ticked: &BTreeSet<_>| ["[ ] ", "[x] "][ticked.contains(&at) as usize];
+                    let tick = |ticked: &BTreeSet<_>| {
+                        ["[ ] ", "[x] "][ticked.contains(&places[at]) as usize]
+                    };
                     row.extend(list.ticked.as_ref().map(tick).map(Into::into));
                     row.extend(pad(label, column));
                     row.push_span("  ");

@@ -11,7 +11,7 @@ use super::draw::{BLUE, GREEN, RED, Row, YELLOW, fit, row, rule};
 use super::keys::Focus;
 use super::pager::Topic;
 use super::state::Chat;
-use super::{labels, panel};
+use super::{commands, labels, panel};
 use deputize::console;
 
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
@@ -69,6 +69,12 @@ impl Chat {
             }),
             Topic::Worktree(_) => "m merge · x discard · ",
             Topic::Definition(_) => "e edit · ",
+            Topic::Log(id) => {
+                let job =
+                    self.conversation.background_commands().into_iter().find(|it| it.id == *id);
+                state.extend(job.iter().flat_map(|job| [" · ".dim(), commands::task_state(job)]));
+                if job.is_some_and(|job| job.ending.is_none()) { "x stop · " } else { "" }
+            }
             Topic::Plain => "",
         };
         state.extend(alert.map(|alert| format!(" · {alert}").fg(YELLOW).bold()));
@@ -112,6 +118,13 @@ impl Chat {
                 format!("{} ", SPINNER[step]).fg(BLUE),
                 format!("{}{keys} · ", panel::clock(elapsed as u64)).dim(),
                 main.map_or("starting".into(), labels::doing),
+            ]);
+        }
+        let running =
+            self.conversation.background_commands().iter().filter(|it| it.ending.is_none()).count();
+        if running > 0 {
+            rows.push(row![
+                format!("  {} · /tasks", console::count(running, "background command")).dim()
             ]);
         }
         rows.extend(self.waits.iter().map(|(wait, agents)| wait_row(wait, agents)));
@@ -158,6 +171,7 @@ impl Chat {
             _ => console::cost(self.tree.spent().cost_usd),
         };
         let mut rest = row![mode, format!(" · {context}% context · {cost}").dim()];
+        rest.extend(self.effort.map(|it| format!(" · {it:?} effort").to_lowercase().dim()));
         rest.extend(self.alert().map(|alert| format!(" · {alert}").fg(YELLOW).bold()));
         let room = width.saturating_sub(rest.width() + 5);
         let model = match self.model.split_once('/') {

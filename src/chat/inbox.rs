@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::dialog::{Answer, Dialog};
 use super::draw::{Block, Row, row};
+use super::plan::Plan;
 
 /// How long a request must have been in view, with no key pressed, before a key can answer it.
 const QUIET: Duration = Duration::from_millis(500);
@@ -19,7 +20,7 @@ const QUIET: Duration = Duration::from_millis(500);
 pub enum Subject {
     Question(Arc<Question>),
     /// Whether to start on the plan that the main agent has made.
-    Plan,
+    Plan(Plan),
     /// Whether to trust the folder.
     Trust,
 }
@@ -178,7 +179,7 @@ mod tests {
         let start = Instant::now();
         for _ in 0..2 {
             let dialog = Dialog::keys("Start?", &[('y', "yes")]);
-            inbox.add(Request { subject: Subject::Plan, dialog }, start);
+            inbox.add(Request { subject: Subject::Trust, dialog }, start);
         }
         assert!(!inbox.is_open(start + QUIET / 2));
         inbox.disturb(start + QUIET / 2);

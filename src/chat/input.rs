@@ -10,6 +10,7 @@ use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 
 use super::draw::{Row, fit, row};
 use deputize::console::{count, harmless};
+use deputize::message::Image;
 
 /// A paste with more lines or bytes than this stands in the text as a label.
 const LONG_PASTE: (usize, usize) = (12, 2000);
@@ -21,6 +22,8 @@ pub struct Input {
     recalled: Option<(usize, String)>,
     /// Each long paste's label and text.
     pastes: Vec<(String, String)>,
+    /// The pasted pictures. The first stands in the text as `[image 1]`.
+    images: Vec<Image>,
 }
 
 impl Default for Input {
@@ -28,7 +31,7 @@ impl Default for Input {
         let mut area = TextArea::default();
         area.set_cursor_line_style(Style::new());
         area.set_wrap_mode(WrapMode::WordOrGlyph);
-        Self { area, history: Vec::new(), recalled: None, pastes: Vec::new() }
+        Self { area, history: Vec::new(), recalled: None, pastes: Vec::new(), images: Vec::new() }
     }
 }
 
@@ -69,6 +72,24 @@ impl Input {
         self.pastes.push((label, text));
     }
 
+    pub fn paste_image(&mut self, image: Image) {
+        self.images.push(image);
+        self.insert_word(&format!("[image {}] ", self.images.len()));
+    }
+
+    /// Inserts `text`, with a space before it if it would join a word.
+    pub fn insert_word(&mut self, text: &str) {
+        self.insert(&format!("{}{text}", if self.word().is_empty() { "" } else { " " }));
+    }
+
+    /// The pictures that `text` has labels of.
+    pub fn images_in(&self, text: &str) -> Vec<Image> {
+        let used = (1..)
+            .zip(&self.images)
+            .filter(|(number, _)| text.contains(&format!("[image {number}]")));
+        used.map(|(_, image)| image.clone()).collect()
+    }
+
     /// The long pastes that `text` has labels of, each under its label.
     pub fn pastes_in(&self, text: &str) -> Vec<String> {
         let used = self.pastes.iter().filter(|(label, _)| text.contains(label));
@@ -107,7 +128,8 @@ impl Input {
 
     /// Puts stored prompts before its own history. Those with a paste's label have lost its text.
     pub fn inherit(&mut self, mut stored: Vec<String>) {
-        stored.retain(|prompt| !prompt.contains("[paste ") && !self.history.contains(prompt));
+        let has_label = |prompt: &str| prompt.contains("[paste ") || prompt.contains("[image ");
+        stored.retain(|prompt| !has_label(prompt) && !self.history.contains(prompt));
         stored.dedup();
         self.recalled.iter_mut().for_each(|(place, _)| *place += stored.len());
         self.history.splice(..0, stored);

@@ -1,6 +1,5 @@
 //! What each key does, which depends on where the keyboard is.
 
-use std::path::Path;
 use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -13,6 +12,7 @@ use super::draw::row;
 use super::inbox::{Subject, decision};
 use super::pager::{Pager, Topic};
 use super::picker::{self, Candidate, Picker};
+use super::pictures;
 use super::state::{Chat, Menu, Next};
 use deputize::console::exit;
 
@@ -44,6 +44,9 @@ impl Chat {
         let control =
             if key.modifiers == KeyModifiers::CONTROL { key.code.as_char() } else { None };
         let focus = self.focus(now);
+        if focus == Focus::Input {
+            self.begin_writing();
+        }
         let is_wanted = self.inbox.first().is_some_and(|dialog| dialog.wants(key));
         match (control, focus) {
             (Some('c'), _) if was_leaving => self.leave(),
@@ -65,6 +68,7 @@ impl Chat {
             (Some('z'), _) => self.next = Some(Next::Pause),
             (Some('o'), Focus::Input | Focus::Inbox) => self.open_transcript(MAIN),
             (Some('g'), Focus::Input) => self.next = Some(Next::Compose),
+            (Some('v'), Focus::Input) => self.paste_picture(),
             (Some('r'), Focus::Input) => self.search_history(),
             (Some('t'), Focus::Panel) => self.selected = None,
             (Some('t'), Focus::Input | Focus::Inbox) => self.enter_panel(),
@@ -90,13 +94,26 @@ impl Chat {
             (Focus::Inbox, _, Some(dialog)) if dialog.takes_text() => return dialog.paste(text),
             (Focus::Pager, ..) => {}
             _ => {
-                self.input.paste(dropped_picture(text).as_deref().unwrap_or(text));
+                self.begin_writing();
+                match pictures::as_mentions(text) {
+                    Some(mentions) => self.input.insert_word(&mentions),
+                    // This is all that some terminals make of a picture.
+                    None if text.is_empty() => self.paste_picture(),
+                    None => self.input.paste(text),
+                }
                 self.picker = None;
                 self.selected = None;
                 self.is_in_inbox = false;
             }
         }
         self.inbox.disturb(now);
+    }
+
+    /// Git can be asked while the user types.
+    fn begin_writing(&self) {
+        if self.input.is_empty() {
+            self.conversation.look_at_checkout();
+        }
     }
 
     pub fn leave(&mut self) {
@@ -117,7 +134,7 @@ impl Chat {
         let Some((subject, answer)) = self.inbox.key(key, now) else { return };
         self.is_in_inbox &= self.inbox.len() > 0;
         match subject {
-            Subject::Plan => self.answer_plan(answer),
+            Subject::Plan(plan) => self.answer_plan(plan, answer),
             Subject::Trust => self.answer_trust(answer),
             Subject::Question(question) => {
                 let decision = decision(&question, answer);
@@ -287,6 +304,7 @@ impl Chat {
             (Topic::Agent(id), _) => self.agent_key(id, key),
             (Topic::Worktree(branch), KeyCode::Char('m')) => self.merge(branch),
             (Topic::Worktree(branch), KeyCode::Char('x')) => self.discard(branch),
+            (Topic::Log(id), KeyCode::Char('x')) => _ = self.conversation.stop_command(&id),
             (Topic::Definition(file), KeyCode::Char('e')) => {
                 self.pager = None;
                 self.next = Some(Next::Edit(file));
@@ -294,13 +312,4 @@ impl Chat {
             _ => {}
         }
     }
-}
-
-/// A picture that is dropped on a terminal arrives as its path. As a mention, it is attached.
-fn dropped_picture(pasted: &str) -> Option<String> {
-    let path = pasted.trim().trim_matches(['\'', '"']).replace("\\ ", " ");
-    let ending = path.rsplit_once('.')?.1.to_lowercase();
-    let is_picture = ["png", "jpg", "jpeg", "gif", "webp"].contains(&ending.as_str());
-    let is_there = path.starts_with('/') && !path.contains('"') && Path::new(&path).is_file();
-    (is_picture && is_there).then(|| format!(" @\"{path}\" "))
 }

@@ -41,3 +41,12 @@ pub fn doing(agent: &Agent) -> Span<'static> {
         _ => words.fg(YELLOW),
     }
 }
+
+/// A path, from `~` if it is in the home folder.
+pub fn short_path(path: &std::path::Path) -> String {
+    match std::env::home_dir().and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) if rest.as_os_str().is_empty() => "~".into(),
+        Some(rest) => format!("~/{}", rest.display()),
+        None => path.display().to_string(),
+    }
+}

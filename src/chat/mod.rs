@@ -16,6 +16,8 @@ mod labels;
 mod pager;
 mod panel;
 mod picker;
+mod pictures;
+mod plan;
 mod running;
 mod state;
 mod status_line;
@@ -72,6 +74,12 @@ pub async fn run(launch: Launch) -> Result<u8, Error> {
                 if let Some(text) = chat.check(written) {
                     chat.input.set(text.trim_end());
                 }
+            }
+            Ok(Next::EditPlan(plan)) => {
+                let written =
+                    terminal.lend(|| compose(&format!("{}\n", plan.text))).map_err(lost)?;
+                let written = chat.check(written);
+                chat.take_edited_plan(plan, written);
             }
             Ok(Next::Pause) => {
                 _ = terminal.lend(|| kill_current_process_group(Signal::TSTP)).map_err(lost)?

@@ -14,6 +14,8 @@ pub enum Topic {
     Agent(String),
     Worktree(String),
     Definition(PathBuf),
+    /// The output of the background command with this id.
+    Log(String),
 }
 
 pub struct Pager {
@@ -34,7 +36,7 @@ impl Pager {
     pub fn new(topic: Topic, title: impl Into<Row>, blocks: Vec<Block>) -> Self {
         let is_agent = matches!(topic, Topic::Agent(_));
         let title = title.into();
-        let top = (!is_agent).then_some(0);
+        let top = (!is_agent && !matches!(topic, Topic::Log(_))).then_some(0);
         let drawn = (0, Vec::new());
         Self { topic, is_stale: is_agent, is_loading: false, title, blocks, drawn, top, page: 1 }
     }

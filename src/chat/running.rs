@@ -12,14 +12,13 @@ use ratatui::style::Stylize;
 
 use super::dialog::{Answer, Dialog};
 use super::draw::{Block, row};
-use super::inbox::{Request, Subject};
+use super::inbox::Subject;
 use super::labels;
 use super::state::Chat;
 use super::transcript::Transcript;
 
 /// The end of a run that took this long rings the bell.
 const LONG_RUN: Duration = Duration::from_secs(30);
-const GO_AHEAD: &str = "The plan is accepted. Carry it out.";
 
 impl Chat {
     /// Shows what a stored conversation holds, then starts on whatever there is to do.
@@ -50,11 +49,16 @@ impl Chat {
             |chat, prompts| chat.input.inherit(prompts),
         );
         if let Some(prompt) = self.launch.prompt.take().filter(|it| !it.trim().is_empty()) {
+            self.conversation.look_at_checkout();
             self.input.remember(&prompt);
             self.submit(prompt);
         } else if self.conversation.was_interrupted() {
             self.note("Carrying on from where the work was interrupted.");
             self.carry_on();
+        } else if let Some(main) =
+            self.tree.main().filter(|it| it.receipt.status == Status::Completed)
+        {
+            self.offer_plan(&main.receipt.report.clone());
         }
         self.take_from_queue();
     }
@@ -64,9 +68,10 @@ impl Chat {
         if text.is_empty() || self.command(&text) {
             return;
         }
-        // Mentions and skills count only in a prompt of their own.
-        let needs_own_run =
-            text.starts_with('/') || text.split_whitespace().any(|word| word.starts_with('@'));
+        // Mentions, skills and pictures count only in a prompt of their own.
+        let needs_own_run = text.starts_with('/')
+            || !self.input.images_in(&text).is_empty()
+            || text.split_whitespace().any(|word| word.starts_with('@'));
         if !self.is_busy() {
             self.prompt(text);
         } else if needs_own_run || !self.tree.get(MAIN).is_some_and(|main| main.is_live()) {
@@ -83,11 +88,12 @@ impl Chat {
         self.run.is_some() || self.errand.is_some() || self.shell.is_some()
     }
 
-    fn prompt(&mut self, text: String) {
+    pub fn prompt(&mut self, text: String) {
         self.transcript.push(Block::prompt(&text));
         let mut input = deputize::Input::from(&text);
         input.attachments = self.input.pastes_in(&text);
         input.attachments.append(&mut self.shared);
+        input.images = self.input.images_in(&text);
         self.lead(async |conversation| conversation.run(input).await, Some(text));
     }
 
@@ -127,7 +133,7 @@ impl Chat {
     ) {
         let now = Instant::now();
         self.run = Some(now);
-        self.inbox.withdraw(|subject| matches!(subject, Subject::Plan), now);
+        self.inbox.withdraw(|subject| matches!(subject, Subject::Plan(_)), now);
         self.spawn(run, move |chat, outcome| {
             chat.run = None;
             if now.elapsed() >= LONG_RUN {
@@ -145,8 +151,7 @@ impl Chat {
                 None => chat.give_back(typed),
                 Some(_) if owes_turn => chat.carry_on(),
                 Some(_) if !chat.queue.is_empty() => chat.take_from_queue(),
-                Some(outcome) if outcome.main.report.is_empty() => {}
-                Some(_) => chat.offer_plan(),
+                Some(outcome) => chat.offer_plan(&outcome.main.report),
             }
         });
     }
@@ -203,30 +208,7 @@ impl Chat {
         let place = modes.iter().position(|mode| *mode == self.conversation.mode());
         let next = modes[place.map_or(0, |place| (place + 1) % modes.len())];
         self.check(self.conversation.set_mode(next));
-        self.inbox.withdraw(|subject| matches!(subject, Subject::Plan), Instant::now());
-    }
-
-    fn offer_plan(&mut self) {
-        if self.conversation.mode() == Mode::Plan {
-            let keys = [
-                ('y', "yes, asking before edits"),
-                ('a', "yes, accepting edits"),
-                ('n', "keep planning"),
-            ];
-            let dialog = Dialog::keys("Start on this plan?".bold(), &keys);
-            self.inbox.add(Request { subject: Subject::Plan, dialog }, Instant::now());
-        }
-    }
-
-    pub fn answer_plan(&mut self, answer: Answer) {
-        let mode = match answer {
-            Answer::Key('y') => Mode::Default,
-            Answer::Key('a') => Mode::AcceptEdits,
-            _ => return self.note("Still in plan mode. Say what to change."),
-        };
-        if self.check(self.conversation.set_mode(mode)).is_some() {
-            self.prompt(GO_AHEAD.to_owned());
-        }
+        self.inbox.withdraw(|subject| matches!(subject, Subject::Plan(_)), Instant::now());
     }
 }
 

@@ -7,9 +7,10 @@ use std::time::Instant;
 
 use deputize::console;
 use deputize::event::{Event, EventKind, MAIN};
+use deputize::message::Effort;
 use deputize::project::Project;
 use deputize::tree::{Tree, WaitNews, Waits};
-use deputize::{Conversation, Error, Events, Options, Resume};
+use deputize::{Conversation, Error, Events, Mode, Options, Resume};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -45,6 +46,7 @@ pub enum Next {
     Edit(PathBuf),
     /// Open the prompt in the editor.
     Compose,
+    EditPlan(super::plan::Plan),
     /// Ctrl-Z.
     Pause,
 }
@@ -56,6 +58,10 @@ pub struct Chat {
     pub tasks: FuturesUnordered<LocalBoxFuture<'static, Then>>,
     pub next: Option<Next>,
     pub model: String,
+    /// What the user has chosen with `/effort`.
+    pub effort: Option<Effort>,
+    /// The mode that the conversation was opened in.
+    first_mode: Mode,
     pub tree: Tree,
     pub waits: Waits,
     pub transcript: Transcript,
@@ -92,10 +98,13 @@ pub struct Chat {
 
 impl Chat {
     pub fn open(launch: Launch) -> Result<Self, Error> {
-        let conversation = Arc::new(launch.builder().as_left().interactive().open()?);
+        let conversation =
+            Arc::new(launch.builder().as_left().interactive().watching_commands().open()?);
         Ok(Self {
             events: conversation.events(),
             model: conversation.model().unwrap_or_default(),
+            effort: None,
+            first_mode: conversation.mode(),
             launch,
             conversation,
             tasks: FuturesUnordered::new(),
@@ -131,6 +140,8 @@ impl Chat {
         let tree = std::mem::take(&mut self.tree);
         let shared = std::mem::take(&mut self.shared);
         let mode = self.conversation.mode();
+        let is_mode_chosen = mode != self.first_mode;
+        let effort = self.effort;
         let has_run = tree.get(MAIN).is_some();
         if has_run {
             launch.resume = Some(Resume::Id(self.conversation.id().to_owned()));
@@ -139,8 +150,12 @@ impl Chat {
         drop(self);
         let mut chat = Self { input, queue, tree, shared, ..Self::open(launch)? };
         chat.transcript.blocks = blocks;
-        if has_run {
+        chat.keep_effort(effort);
+        if has_run || is_mode_chosen {
             chat.conversation.set_mode(mode)?;
+        }
+        if has_run {
+            chat.conversation.start_mcp_servers();
             chat.take_from_queue();
         } else {
             chat.find_model()?;
@@ -148,14 +163,18 @@ impl Chat {
         Ok(chat)
     }
 
-    /// Leaves this conversation for a stored one, or a new one, in the same mode.
+    /// Leaves this conversation for a stored one, or for a new one in the same mode.
     pub fn switch(&mut self, resume: Option<Resume>) {
         let launch = Launch { options: self.launch.options.clone(), prompt: None, resume };
         let opened = Self::open(launch).and_then(|other| {
             other.conversation.model()?;
-            other.conversation.set_mode(self.conversation.mode()).map(|()| other)
+            if other.launch.resume.is_none() {
+                other.conversation.set_mode(self.conversation.mode())?;
+            }
+            Ok(other)
         });
         if let Some(mut other) = self.check(opened) {
+            other.keep_effort(self.effort);
             other.input = std::mem::take(&mut self.input);
             other.transcript.blocks = std::mem::take(&mut self.transcript.blocks);
             if other.launch.resume.is_none() {
@@ -164,6 +183,10 @@ impl Chat {
             other.recall();
             self.next = Some(Next::Switch(Box::new(other)));
         }
+    }
+
+    fn keep_effort(&mut self, effort: Option<Effort>) {
+        self.effort = effort.filter(|_| self.conversation.set_effort(effort).is_ok());
     }
 
     /// Suspends any run, so that a later process can carry it on.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use jsonc_parser::ast;
-use jsonc_parser::cst::{CstObject, CstRootNode};
+use jsonc_parser::cst::{CstNode, CstObject, CstRootNode};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -148,15 +148,29 @@ pub(super) struct ServerList {
     pub disabled_mcp_servers: Vec<String>,
 }
 
-/// Adds allow rules to the project's `.claude/settings.local.json`.
+/// The project's file of the user's own settings.
+pub const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
+
+/// Adds allow rules to the project's local settings.
 pub fn save_allow_rules(root: &Path, rules: &[String]) -> Result<(), Error> {
-    edit_settings(&root.join(".claude/settings.local.json"), "permissions", |permissions| {
-        let allow = permissions.array_value_or_create("allow");
-        let allow = allow.ok_or("`permissions.allow` is no list")?;
-        for rule in rules {
-            let mut saved = allow.elements().into_iter().filter_map(|entry| entry.as_string_lit());
-            if !saved.any(|saved| saved.decoded_value().is_ok_and(|saved| saved == *rule)) {
-                allow.append(rule.as_str().into());
+    save_rules(root, "allow", rules, &[])
+}
+
+/// Adds and removes rules in one list of the project's local settings.
+pub fn save_rules(
+    root: &Path,
+    list: &str,
+    added: &[String],
+    removed: &[String],
+) -> Result<(), Error> {
+    edit_settings(&root.join(LOCAL_SETTINGS), "permissions", |permissions| {
+        let list = permissions.array_value_or_create(list).ok_or("its rules are no list")?;
+        let text = |entry: &CstNode| entry.as_string_lit()?.decoded_value().ok();
+        let is_removed = |entry: &CstNode| text(entry).is_some_and(|it| removed.contains(&it));
+        list.elements().into_iter().filter(is_removed).for_each(CstNode::remove);
+        for rule in added {
+            if list.elements().iter().all(|entry| text(entry).as_ref() != Some(rule)) {
+                list.append(rule.as_str().into());
             }
         }
         Ok(())
@@ -188,7 +202,7 @@ fn edit_settings(
     let object = file.object_value_or_create().and_then(|top| top.object_value_or_create(key));
     let object = object.ok_or_else(|| unreadable(path, format!("`{key}` is no object")))?;
     edit(&object).map_err(|why| unreadable(path, why))?;
-    match path.ends_with("settings.local.json") {
+    match path.ends_with(LOCAL_SETTINGS) {
         true => super::write_private(path, &file.to_string()),
         false => super::write_shared(path, &file.to_string()),
     }

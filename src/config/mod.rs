@@ -22,7 +22,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-pub use claude::{save_allow_rules, save_plugin_choice};
+pub use claude::{LOCAL_SETTINGS, save_allow_rules, save_plugin_choice, save_rules};
 pub use file::{ModelSettings, Protocol, ProviderProtocol, ProviderSettings, Tier};
 pub use hook_handler::Handler;
 pub use hooks::{Hook, HookError, HookEvent, Rewake, parse_hooks};

@@ -82,8 +82,16 @@ async fn run(
     if !parts.is_empty() {
         return parts::run(cx, toolbox, tool, call, parts).await;
     }
-    let (reach, notes) = admit(cx, tool, call).await?;
+    let (reach, notes, writes_unseen) = let_in(cx, tool, call).await?;
+    let observation = match call.name.as_str() {
+        "Bash" if writes_unseen => Some(cx.observe(&call.summary()).await),
+        name if writes_unseen && name.starts_with("mcp__") => Some(cx.observe(name).await),
+        _ => None,
+    };
     let mut output = execute(tool, Job { call, cx, reach, parts: &[] }).await?;
+    if let Some(observation) = observation {
+        observation.end().await;
+    }
     // A command may have put a denied file's content into another file, or into its log.
     if matches!(tool.name(), "Read" | "Grep") {
         output.text = cx.withhold(output.text).await;
@@ -176,6 +184,15 @@ pub async fn admit(
     tool: &dyn Callable,
     call: &mut ToolCall,
 ) -> Result<(Reach, Vec<String>), Fault> {
+    let_in(cx, tool, call).await.map(|(reach, notes, _)| (reach, notes))
+}
+
+/// The same, and whether the call could change files in ways that no tool records.
+async fn let_in(
+    cx: &Context,
+    tool: &dyn Callable,
+    call: &mut ToolCall,
+) -> Result<(Reach, Vec<String>, bool), Fault> {
     let Cleared { permit, action, notes } = clear(cx, Subject { tool, part: None }, call).await?;
     let changes = tool.order() == Order::Writes && !permit.harmless;
     let is_held_in = permit.reach != Reach::Free && cx.is_read_only();
@@ -185,7 +202,7 @@ pub async fn admit(
     if tool.order() != Order::Delegates {
         flush(cx, changes).await?;
     }
-    Ok((permit.reach, notes))
+    Ok((permit.reach, notes, writes_unseen))
 }
 
 pub(super) fn record_start(cx: &Context, call: &ToolCall, writes_unseen: bool) {

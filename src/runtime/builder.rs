@@ -16,7 +16,7 @@ use crate::journal::Journal;
 use crate::model::{Model, Models};
 use crate::plugin::Plugins;
 use crate::session::{
-    HookState, ModelChooser, Questions, Registry, Services, Session, StoredAgents,
+    Checkout, HookState, ModelChooser, Questions, Registry, Services, Session, StoredAgents,
 };
 use crate::shell::MergeTester;
 use crate::store::{self, ConversationInfo, Database, Log, Selection, Writer};
@@ -53,6 +53,7 @@ pub struct Builder {
     resume: Option<Resume>,
     same_run: bool,
     as_left: bool,
+    watches_commands: bool,
 }
 
 impl Builder {
@@ -89,6 +90,12 @@ impl Builder {
     /// is refused.
     pub fn interactive(self) -> Self {
         Self { interactive: true, ..self }
+    }
+
+    /// Records the files that change while a command runs, for [`Conversation::diff`] and
+    /// [`Conversation::rewind_with`]. Each command that may write then costs two walks of the project.
+    pub fn watching_commands(self) -> Self {
+        Self { watches_commands: true, ..self }
     }
 
     /// Says that its agents work for other tools or people, which a ChatGPT plan may not do.
@@ -204,6 +211,10 @@ impl Builder {
             mode: Mutex::new(services.config.mode),
             rules: RwLock::new(rules),
             hooks: HookState::new(super::hook_agent::start),
+            added_folders: Mutex::default(),
+            effort: Mutex::default(),
+            checkout: Checkout::new(self.watches_commands),
+            jobs: Default::default(),
             slots,
             last_run: Mutex::new(last_run),
             run_count: stored.run_count.into(),

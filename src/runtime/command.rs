@@ -51,7 +51,9 @@ async fn run_judged(cx: &Arc<Context>, command: &str) -> Result<Ran, Error> {
     let (reach, notes) = admitted.map_err(|fault| Error::failed(gate::record(cx, &call, fault)))?;
     // A hook may have rewritten it.
     let command = call.input["command"].as_str().unwrap_or(command);
+    let observation = cx.observe(command).await;
     let ran = shell::run_for_script(cx, command, reach).await;
+    observation.end().await;
     let ran = ran.map_err(Error::failed)?;
     // What hooks add is for people, and would spoil the output for a script that reads it.
     let mut output = Output { is_error: ran.exit_code != 0, ..ran.text.into() };

@@ -14,7 +14,7 @@ use crate::journal::Events;
 use crate::session::Session;
 use crate::store::Selection;
 use crate::types::error::Error;
-use crate::types::event::{Decision, Event, RunStart};
+use crate::types::event::{Decision, Event, EventKind, MAIN, RunStart};
 use crate::types::mode::Mode;
 use crate::types::options::Options;
 use crate::types::receipt::Status;
@@ -174,7 +174,7 @@ impl Conversation {
         Ok(outcome)
     }
 
-    /// Stops one agent, all below it and their processes; [`MAIN`](crate::types::event::MAIN) stops the
+    /// Stops one agent, all below it and their processes; [`MAIN`] stops the
     /// run. They end as cancelled. A message continues one of them, and
     /// [`carry_on`](Self::carry_on) all that a stop of the run cut off. False if it is not running.
     pub fn stop(&self, agent: &str) -> bool {
@@ -247,7 +247,15 @@ impl Conversation {
         if mode == Mode::BypassPermissions && self.session.services.config.bypass_forbidden {
             return Err(Error::usage(BYPASS_FORBIDDEN));
         }
-        *self.session.mode.lock() = mode;
+        let earlier = std::mem::replace(&mut *self.session.mode.lock(), mode);
+        // A key press that lifts every question does not outlast its process.
+        if mode != earlier
+            && mode != Mode::BypassPermissions
+            && self.session.last_run.lock().is_some()
+        {
+            let kind = EventKind::ModeSet(mode.to_string());
+            self.session.journal.store(Event { agent: MAIN.into(), kind });
+        }
         Ok(())
     }
 
@@ -301,6 +309,8 @@ impl Conversation {
     /// Runs the SessionEnd hooks, if a run was made.
     pub async fn close(&self) {
         self.session.agents.main().seat.clear();
+        // A change of mode may be the last thing recorded. Its loss fails nothing.
+        let _ = self.session.journal.flush(false).await;
         if self.unannounced.lock().is_none() {
             let own = own_hooks(&self.session);
             let details = json!({"reason": "other"});

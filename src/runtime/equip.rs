@@ -217,7 +217,12 @@ async fn first_setup(cx: &Arc<Context>, toolbox: &mut Toolbox) -> Arc<Setup> {
     let has_unlisted = listing.as_ref().is_some_and(|listing| !listing.complete);
     toolbox.retain(|name| name != "AgentSearch" || has_unlisted);
     let appended = cx.session.options.append_system_prompt.as_deref();
+    let checkout = match cx.is_main() && cx.bounds.worktree.is_none() {
+        true => cx.session.describe_checkout().await,
+        false => None,
+    };
     let around = Surroundings {
+        checkout: checkout.as_deref(),
         listing: listing.as_ref().map_or("", |listing| &listing.text),
         preloaded: &preloaded,
         appended: if cx.depth == 0 { appended } else { None },

@@ -1,4 +1,4 @@
-//! What the tree's file tools have changed: showing it, and taking it back.
+//! What the tree has changed in the user's files: showing it, and taking it back.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,12 +11,13 @@ use crate::agent::History;
 use crate::store::Selection;
 use crate::tool::files;
 use crate::types::error::Error;
-use crate::types::event::{Edit, Event, EventKind, MAIN, Restart, RunStart};
+use crate::types::event::{Edit, Event, EventKind, MAIN, Observed, Restart, RunStart};
 use crate::util::disk::swap::{Content, Place, Swap, Version};
 use crate::util::path::resolve;
 use crate::util::text::hash;
 
 const CHANGED: &str = "it has changed since";
+const NOT_KEPT: &str = "it is too large, or no copy of it was kept";
 
 /// What going back did.
 #[derive(Clone, Debug, Default)]
@@ -34,35 +35,75 @@ struct Since {
     run: u32,
     reached: bool,
     history: History,
-    /// Each file's first edit, and its last.
-    edits: BTreeMap<PathBuf, (Arc<Edit>, Arc<Edit>)>,
-    /// Files that something else changed between two edits.
-    disturbed: Vec<PathBuf>,
+    files: BTreeMap<PathBuf, Course>,
+}
+
+/// What has become of one file.
+struct Course {
+    first: Arc<Edit>,
+    last: Arc<Edit>,
+    /// Something else changed it between two edits.
+    is_disturbed: bool,
+    /// Its content was not kept at some step.
+    has_gap: bool,
+    /// The last command that was running while it changed.
+    command: Option<String>,
 }
 
 impl Since {
     fn apply(&mut self, Event { agent, kind }: Event) {
         match &kind {
             EventKind::RunStarted(run) if run.number >= self.run => self.reached = true,
-            EventKind::Edited(edit) if self.reached => {
-                let path = PathBuf::from(&edit.path);
-                if self.edits.get(&path).is_some_and(|(_, last)| last.after != edit.before) {
-                    self.disturbed.push(path.clone());
-                }
-                self.edits.entry(path).or_insert((edit.clone(), edit.clone())).1 = edit.clone();
-            }
+            EventKind::Edited(edit) if self.reached => self.add(edit, None),
+            EventKind::Observed(seen) if self.reached => self.add(&seen.edit, Some(seen)),
             _ if !self.reached && agent == MAIN => self.history.apply(&kind),
             _ => {}
         }
+    }
+
+    fn add(&mut self, edit: &Arc<Edit>, seen: Option<&Observed>) {
+        let path = PathBuf::from(&edit.path);
+        let has_gap = seen.is_some_and(|seen| !seen.is_kept);
+        let command = seen.map(|seen| seen.command.clone());
+        let Some(course) = self.files.get_mut(&path) else {
+            let (first, last) = (edit.clone(), edit.clone());
+            self.files.insert(path, Course { first, last, is_disturbed: false, has_gap, command });
+            return;
+        };
+        // A file tool made this change while another agent's command ran.
+        if seen.is_some() && !has_gap && course.last.after == edit.after {
+            return;
+        }
+        course.is_disturbed |= course.last.after != edit.before;
+        course.has_gap |= has_gap;
+        course.command = command.or(course.command.take());
+        course.last = edit.clone();
+        if course.first.before == edit.after && !course.has_gap {
+            self.files.remove(&path);
+        }
+    }
+}
+
+impl Course {
+    /// Why the file, which holds `now`, cannot be taken back.
+    fn obstacle(&self, now: Option<&[u8]>) -> Option<&'static str> {
+        let has_changed = self.is_disturbed || now.map(hash) != self.last.after;
+        self.has_gap.then_some(NOT_KEPT).or(has_changed.then_some(CHANGED))
     }
 }
 
 impl Conversation {
     async fn since(&self, run: u32) -> Result<Since, Error> {
+        if let Some(observer) = &self.session.checkout.observer {
+            observer.settled().await;
+        }
         let since = Since { run, ..Since::default() };
         let mut since = self.session.journal.replay(Selection::All, since, Since::apply).await?;
         // Worktrees are there, and their edits reach the user's files only through a merge.
-        since.edits.retain(|path, _| !path.starts_with(&self.session.services.places.data));
+        let data = &self.session.services.places.data;
+        since.files.retain(|path, course| {
+            !path.starts_with(data) && (course.has_gap || course.first.before != course.last.after)
+        });
         Ok(since)
     }
 
@@ -82,11 +123,16 @@ impl Conversation {
         }
     }
 
-    /// A unified diff of every file that any agent's file tools have changed, from before the
-    /// first change to now. What only shell commands changed is not in it.
+    /// A unified diff of every file that any agent has changed, from before the first change to
+    /// now. What commands changed is in it only with
+    /// [`watching_commands`](super::Builder::watching_commands).
     pub async fn diff(&self) -> Result<String, Error> {
         let mut diff = String::new();
-        for (path, (first, _)) in self.since(0).await?.edits {
+        for (path, Course { first, has_gap, .. }) in self.since(0).await?.files {
+            if has_gap && first.before.is_none() {
+                diff.push_str(&format!("File {} has changed; {NOT_KEPT}\n", first.shown));
+                continue;
+            }
             let now = files::content(&path).ok().flatten();
             let before = self.stored(first.before.as_ref(), now.as_deref()).await?;
             if before != now {
@@ -110,9 +156,25 @@ impl Conversation {
         self.session.journal.replay(Selection::Agent(MAIN.into()), Vec::new(), fold).await
     }
 
+    /// The files that have changed while a command ran since the run of this number began, and
+    /// that could be taken back. Each comes with that command. The user may have saved some of them.
+    pub async fn changed_by_commands(&self, run: u32) -> Result<Vec<(String, String)>, Error> {
+        let open = |(path, course): (PathBuf, Course)| {
+            let command = course.command.clone()?;
+            let now = files::content(&path).ok().flatten();
+            course.obstacle(now.as_deref()).is_none().then(|| (course.first.shown.clone(), command))
+        };
+        Ok(self.since(run).await?.files.into_iter().filter_map(open).collect())
+    }
+
     /// Takes the main history, and the edits of every agent, back to before the run of this
     /// number. A file that has changed since is left alone, and so is what shell commands did.
     pub async fn rewind(&self, run: u32) -> Result<Rewind, Error> {
+        self.rewind_with(run, &[]).await
+    }
+
+    /// The same, and also takes back these files of [`changed_by_commands`](Self::changed_by_commands).
+    pub async fn rewind_with(&self, run: u32, agreed: &[String]) -> Result<Rewind, Error> {
         let _busy = self.occupy()?;
         let main = self.session.agents.main();
         let since = self.since(run).await?;
@@ -121,16 +183,16 @@ impl Conversation {
         }
         super::resume::close_interrupted_run(&self.session).await;
         let mut rewind = Rewind::default();
-        for (path, (first, last)) in
-            since.edits.iter().filter(|(_, (first, last))| first.before != last.after)
-        {
+        for (path, course) in &since.files {
+            let first = &course.first;
             // Taken first, so that a save at any later moment is noticed.
             let seen = Place::of(path).and_then(|place| place.version()).ok().flatten();
             let now = files::content(path).ok().flatten();
             let before = self.stored(first.before.as_ref(), now.as_deref()).await?;
-            let undone = if now.as_deref().map(hash) != last.after || since.disturbed.contains(path)
-            {
-                Err(CHANGED.to_owned())
+            let undone = if let Some(why) = course.obstacle(now.as_deref()) {
+                Err(why.to_owned())
+            } else if course.command.is_some() && !agreed.contains(&first.shown) {
+                Err("it changed while a command ran".to_owned())
             } else if before.as_deref().map(hash) != first.before {
                 Err("it held a secret, which is not stored".to_owned())
             } else {

@@ -275,6 +275,7 @@ fn note_run(run: &Run) -> Arc<RunStart> {
     let session = &run.session;
     let mut options = session.options.clone();
     options.main_model = session.models.main_name();
+    options.add_dir.extend_from_slice(&session.added_folders.lock());
     let mode = *session.mode.lock();
     // A key press that lifts every question does not outlast its process.
     if mode != session.services.config.mode && mode != Mode::BypassPermissions {

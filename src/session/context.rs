@@ -222,7 +222,7 @@ impl Context {
     }
 
     pub fn scope(&self) -> Scope {
-        let Services { places, config, .. } = &*self.services;
+        let places = &self.services.places;
         let mut readable = vec![places.root.clone(), self.session.reports_folder(), self.scratch()];
         readable.extend(self.bounds.worktree.iter().map(|worktree| worktree.layer_writes()));
         readable.extend(self.run.skills.folders().map(Path::to_owned));
@@ -234,7 +234,7 @@ impl Context {
             copies: copies.into_iter().map(|worktree| (worktree, places.root.clone())).collect(),
             cwd: self.cwd(),
             home: places.home.clone(),
-            folders: [std::slice::from_ref(&self.bounds.checkout), &config.extra_folders].concat(),
+            folders: [vec![self.bounds.checkout.clone()], self.session.extra_folders()].concat(),
             readable,
             protected: vec![places.config.clone(), places.data.clone()],
             mirror: self

@@ -21,7 +21,7 @@ impl Host for Context {
 
     fn hidden_paths(&self) -> Vec<PathBuf> {
         let mut paths = self.hiding_rules().hidden_paths(&self.scope());
-        paths.extend_from_slice(&self.services.config.extra_folders);
+        paths.extend(self.session.extra_folders());
         paths
     }
 }

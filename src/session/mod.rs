@@ -7,11 +7,13 @@
 mod availability;
 mod bounds;
 mod budget;
+mod checkout;
 mod context;
 mod fallback;
 mod handle;
 mod hook_state;
 mod host;
+mod jobs;
 mod mailbox;
 mod models;
 mod questions;
@@ -32,9 +34,11 @@ mod withheld;
 
 pub use bounds::Bounds;
 pub use budget::Budget;
+pub use checkout::Checkout;
 pub use context::{Context, ToolState};
 pub use handle::AgentHandle;
 pub use hook_state::{Exports, HookState, HookTask};
+pub use jobs::{BackgroundCommand, Jobs};
 pub use models::{Chosen, ModelChooser};
 pub use questions::Questions;
 pub use registry::{Registry, StoredAgents};

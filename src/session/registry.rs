@@ -37,6 +37,12 @@ impl StoredAgents {
         state.apply(&kind, false);
         match kind {
             EventKind::RunStarted(run) | EventKind::RunResumed(run) => self.last_run = Some(run),
+            EventKind::ModeSet(mode) => {
+                let run = self.last_run.as_mut().map(Arc::make_mut);
+                if let Some(options) = run.and_then(|run| run.options.as_object_mut()) {
+                    options.insert("permission_mode".into(), mode.into());
+                }
+            }
             EventKind::Started(start) => self.run_count = self.run_count.max(start.run),
             _ => {}
         }

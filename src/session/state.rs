@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{HookState, ModelChooser, Questions, Registry, Services};
+use super::{Checkout, HookState, Jobs, ModelChooser, Questions, Registry, Services};
 use crate::acceptance::Acceptance;
 use crate::config::Places;
 use crate::definition::{Catalog, Definition};
@@ -16,6 +16,7 @@ use crate::journal::Journal;
 use crate::permission::{Rules, Scope};
 use crate::types::error::Error;
 use crate::types::event::{MAIN, RunStart};
+use crate::types::message::Effort;
 use crate::types::mode::Mode;
 use crate::types::options::Options;
 
@@ -34,7 +35,13 @@ pub struct Session {
     /// The user's mode, which binds the whole tree.
     pub mode: Mutex<Mode>,
     pub rules: RwLock<Rules>,
+    /// The folders that the user has added since it was opened.
+    pub added_folders: Mutex<Vec<PathBuf>>,
+    /// The effort that the user has chosen since then.
+    pub effort: Mutex<Option<Effort>>,
     pub hooks: HookState,
+    pub checkout: Checkout,
+    pub jobs: Jobs,
     /// One for each subagent that may run at once.
     pub slots: Arc<Semaphore>,
     pub last_run: Mutex<Option<Arc<RunStart>>>,
@@ -73,6 +80,11 @@ impl Session {
         let Places { cwd, home, root, .. } = self.services.places.clone();
         let scope = Scope { cwd, home, folders: vec![root], ..Scope::default() };
         self.rules.read().hides(path, &scope)
+    }
+
+    /// Where agents may work beside the project.
+    pub fn extra_folders(&self) -> Vec<PathBuf> {
+        [&self.services.config.extra_folders[..], &self.added_folders.lock()].concat()
     }
 
     pub fn folder(&self) -> PathBuf {

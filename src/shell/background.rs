@@ -31,6 +31,8 @@ pub fn start(
     let stop = cx.ended.child_token();
     let what = format!("`{}`", one_line(&script, 80));
     cx.handle.expect_command(&id, what.clone(), stop.clone());
+    let shown = one_line(&cx.services.secrets.mask(&script), 300);
+    cx.session.jobs.begin(&id, &cx.handle.id, shown, log.path());
     cx.emit(EventKind::JobStarted(id.clone()));
     let cx = cx.clone();
     let cwd = cx.cwd();
@@ -39,7 +41,14 @@ pub fn start(
         let judges = watch.ends_in_judge();
         let run =
             async { Running::start(&cx, watch, &cwd, reach).await?.finish(&cx, log, limit).await };
-        let ending = match stop.run_until_cancelled(run).await {
+        let ended = stop.run_until_cancelled(run).await;
+        let state = match &ended {
+            Some(Ok(ran)) => format!("exit {}", ran.exit_code),
+            Some(Err(_)) => "failed".into(),
+            None => "stopped".into(),
+        };
+        cx.session.jobs.end(&id, state);
+        let ending = match ended {
             Some(Ok(ran)) => {
                 record(&cx, &script, ran.exit_code);
                 format!("ended with exit code {}:\n{}", ran.exit_code, ran.text)

@@ -135,6 +135,12 @@ pub enum EventKind {
     Chose(Arc<Choice>),
     /// It was stopped while it wrote this. The text is for people, and no part of its history.
     BrokeOff(String),
+    /// A file changed while one of its commands ran.
+    #[doc(hidden)]
+    Observed(Arc<Observed>),
+    /// The user changed the mode to this.
+    #[doc(hidden)]
+    ModeSet(String),
 }
 
 impl EventKind {
@@ -325,6 +331,16 @@ pub struct Edit {
     /// The file's permissions before, for when it has to be made anew.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) mode: Option<u32>,
+}
+
+/// A change that a command has made, or else someone else while that ran.
+#[doc(hidden)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Observed {
+    pub(crate) command: String,
+    pub(crate) edit: Arc<Edit>,
+    /// If not, the edit has neither content.
+    pub(crate) is_kept: bool,
 }
 
 /// One entry of a to-do list.

@@ -52,11 +52,15 @@ impl Receipt {
             EventKind::Denied(denial) => self.denials.push(denial.clone()),
             EventKind::Warning(text) => push_new(&mut self.warnings, text),
             EventKind::Checked(check) => self.check = Some(check.clone()),
-            EventKind::WorktreeOpened(worktree) => self.worktree = Some(worktree.clone()),
+            EventKind::WorktreeOpened(worktree) => {
+                self.worktree = Some(worktree.clone());
+                self.left_nothing = false;
+            }
             EventKind::WorktreeClosed(files, commands) => {
                 self.worktree_commands.clone_from(commands);
                 self.files_changed.clone_from(files);
                 self.files_changed_complete = true;
+                self.left_nothing = commands.is_none();
                 if commands.is_none() {
                     self.worktree = None;
                 }
@@ -66,7 +70,9 @@ impl Receipt {
             EventKind::Finished(receipt) => {
                 let worktree_commands = self.worktree_commands.take();
                 let not_kept = std::mem::take(&mut self.not_kept);
-                *self = Self { run: self.run, worktree_commands, not_kept, ..Self::clone(receipt) };
+                let Self { run, left_nothing, .. } = *self;
+                *self =
+                    Self { run, worktree_commands, not_kept, left_nothing, ..Self::clone(receipt) };
             }
             _ => {}
         }

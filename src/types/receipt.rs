@@ -78,6 +78,9 @@ pub struct Receipt {
     /// Work that its worktree does not keep. A parent is told, since the report may count on it.
     #[serde(skip)]
     pub(crate) not_kept: Vec<String>,
+    /// Its worktree was removed, since it held no change.
+    #[serde(skip)]
+    pub(crate) left_nothing: bool,
 }
 
 impl Receipt {
@@ -141,6 +144,9 @@ impl Receipt {
                     .map(|[review, merge]| format!("review: {review}\nmerge: {merge}")),
             );
         }
+        lines.extend(
+            self.left_nothing.then(|| "worktree: none is left, since it changed nothing".into()),
+        );
         lines.extend(self.not_kept.iter().map(|work| format!("not_kept: {}", one_line(work, 600))));
         lines.join("\n")
     }

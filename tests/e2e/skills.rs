@@ -164,7 +164,7 @@ fn the_settings_can_hide_a_skill_or_its_description() {
             json!({"skillOverrides": {"audit": shown}}).to_string(),
         );
         let model = Server::script([Reply::text("done")]);
-        project.deputize(&model).ask("/audit").success();
+        project.deputize(&model).ask(if is_typed { "/audit" } else { "audit" }).success();
         let request = model.last();
         assert_has(&request.system, line);
         assert_eq!(request.system.contains("- audit"), !line.is_empty());

@@ -1,7 +1,9 @@
 //! `/diff`, `/rewind` and `/worktrees`: what agents have done to files.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use deputize::Conversation;
 use deputize::event::RunStart;
 use deputize::worktree::WorktreeInfo;
 use ratatui::style::Stylize;
@@ -17,7 +19,7 @@ impl Chat {
         self.attempt(
             async |conversation| conversation.diff().await,
             |chat, diff| {
-                let unseen = "what only shell commands changed, and unmerged /worktrees";
+                let unseen = "ignored files, background commands and unmerged /worktrees";
                 if diff.is_empty() {
                     return chat.note(format!("No file has changed. This leaves out {unseen}."));
                 }
@@ -42,26 +44,74 @@ impl Chat {
                 let entries = prompts.iter().enumerate().rev().map(entry).collect();
                 let title =
                     row!["Go back to before".bold(), " · edits since then are undone".dim()];
-                chat.choose(title, entries, Self::rewind);
+                chat.choose(title, entries, Self::ask_about_commands);
             },
         );
     }
 
-    fn rewind(&mut self, run: Arc<RunStart>) {
+    /// A file that the user saved while a command ran looks like that command's work.
+    fn ask_about_commands(&mut self, run: Arc<RunStart>) {
+        let number = run.number;
+        let read = async move |it: Arc<Conversation>| it.changed_by_commands(number).await;
+        self.attempt(read, |chat, changed| {
+            if changed.is_empty() {
+                return chat.rewind(run, Vec::new());
+            }
+            let entry = |(file, command): &(String, String)| {
+                (row![file.clone()], row![command.clone().dim()])
+            };
+            let entries: Vec<_> = changed.iter().map(entry).collect();
+            let table =
+                entries.iter().cloned().map(|(file, command)| vec![file, command]).collect();
+            let about =
+                "These changed while a command ran. If you saved one yourself then, keep it.";
+            let keys = [('y', "undo all"), ('c', "choose which to keep"), ('n', "keep all")];
+            let dialog = Dialog::keys("Undo what commands changed too?".bold(), &keys);
+            let dialog = dialog.about(vec![Block::text(about), Block::columns(table).spaced()]);
+            let files: Vec<String> = changed.into_iter().map(|(file, _)| file).collect();
+            chat.ask(dialog, move |chat, answer| match answer {
+                Answer::Key('y') => chat.rewind(run, files),
+                Answer::Key('n') => chat.rewind(run, Vec::new()),
+                Answer::Key('c') => {
+                    let dialog = Dialog::ticks("Which files stay as they are now?".bold(), entries);
+                    chat.ask(dialog, move |chat, answer| {
+                        let Answer::Chosen(kept) = answer else { return };
+                        let others =
+                            files.into_iter().enumerate().filter(|(at, _)| !kept.contains(at));
+                        chat.rewind(run, others.map(|(_, file)| file).collect());
+                    });
+                }
+                _ => {}
+            });
+        });
+    }
+
+    fn rewind(&mut self, run: Arc<RunStart>, agreed: Vec<String>) {
         let number = run.number;
         self.attempt(
-            async move |conversation| conversation.rewind(number).await,
+            async move |conversation| conversation.rewind_with(number, &agreed).await,
             move |chat, rewind| {
                 let restored = match rewind.restored.is_empty() {
                     true => "No file was restored".to_owned(),
-                    false => format!("Restored {}", rewind.restored.join(", ")),
+                    false => format!("Restored {}", some_of(&rewind.restored)),
                 };
                 chat.note(format!(
                     "The conversation is back to before that prompt. {restored}. \
-                     What shell commands did stays as it is."
+                     Commits and ignored files stay as they are."
                 ));
-                for (file, why) in &rewind.refused {
-                    chat.transcript.push(Block::warning(format!("{file} was left alone: {why}.")));
+                let mut left = BTreeMap::<_, Vec<_>>::new();
+                rewind
+                    .refused
+                    .into_iter()
+                    .for_each(|(file, why)| left.entry(why).or_default().push(file));
+                for (why, files) in left {
+                    let verb = if files.len() == 1 {
+                        "was left alone:"
+                    } else {
+                        "were left alone. For each,"
+                    };
+                    chat.transcript
+                        .push(Block::warning(format!("{} {verb} {why}.", some_of(&files))));
                 }
                 if chat.input.is_empty() {
                     chat.input.set(&run.prompt);
@@ -124,5 +174,12 @@ impl Chat {
                 );
             }
         });
+    }
+}
+
+fn some_of(files: &[String]) -> String {
+    match files.split_at_checked(8) {
+        Some((named, rest @ [_, _, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => files.join(", "),
     }
 }

@@ -5,7 +5,6 @@ use ratatui::style::Stylize;
 
 use crate::chat::draw::{Block, row};
 use crate::chat::state::Chat;
-use crate::shared::browser;
 
 impl Chat {
     pub(super) fn mcp(&mut self, words: &str) {
@@ -56,13 +55,15 @@ impl Chat {
         self.attempt(
             async move |_| project?.mcp_login(&name).await,
             |chat, login| {
-                chat.note(format!("Sign in on this page: {}", login.url()));
-                browser::open(login.url());
-                chat.attempt(
-                    async |_| login.finish(std::future::pending()).await,
-                    |chat, ()| {
-                        chat.note(done);
-                        chat.reconnect();
+                let url = login.url().to_owned();
+                chat.await_consent(
+                    &url,
+                    async |pasted| login.finish(pasted).await,
+                    |chat, is_in| {
+                        if is_in {
+                            chat.note(done);
+                            chat.reconnect();
+                        }
                     },
                 );
             },

@@ -2,11 +2,14 @@
 
 mod agents;
 mod changes;
+mod controls;
 mod mcp;
 mod plugins;
 mod record;
 mod setup;
 mod shell;
+mod sign_in;
+mod tasks;
 
 use std::path::PathBuf;
 
@@ -14,6 +17,7 @@ use deputize::Resume;
 use deputize::project::Project;
 use ratatui::style::Stylize;
 
+pub use self::tasks::state as task_state;
 use super::attribution;
 use super::dialog::{Answer, Dialog};
 use super::draw::{Block, row};
@@ -25,11 +29,16 @@ pub const COMMANDS: &[(&str, &str)] = &[
     ("agents", "List, inspect, create and edit agents"),
     ("plugin", "Browse, install and switch plugins"),
     ("model", "Change the main agent's model"),
+    ("effort", "Change how hard models think"),
+    ("permissions", "Show, add and remove permission rules"),
+    ("add-dir", "Let agents work in another folder too"),
+    ("hooks", "Show the hooks in force"),
+    ("tasks", "Show the background commands and their logs"),
     ("mcp", "Show the MCP servers, and sign in to one"),
     ("cost", "Show tokens and cost, by agent"),
     ("context", "Show what fills the main agent's context"),
     ("diff", "Show what the agents have changed"),
-    ("rewind", "Take the conversation and its edits back to an earlier prompt"),
+    ("rewind", "Take the conversation and the files back to an earlier prompt"),
     ("worktrees", "Review, merge or discard what isolated agents left"),
     ("workflows", "List the workflows; `save NAME` keeps one that the main agent wrote"),
     ("compact", "Summarise the history; add what to keep"),
@@ -44,12 +53,26 @@ pub const COMMANDS: &[(&str, &str)] = &[
     ("exit", "Leave"),
 ];
 
+/// Users often have skills of their own by these names.
+const GIVING_WAY: [&str; 10] = [
+    "init",
+    "memory",
+    "context",
+    "copy",
+    "export",
+    "effort",
+    "permissions",
+    "add-dir",
+    "hooks",
+    "tasks",
+];
+
 const INIT: &str = "Write an AGENTS.md for this project, or improve the one that is there. Have \
     Explore find how to build, lint and test it (one test too), how it is laid out, and which \
     conventions the code does not make plain. Keep it short, and leave out what any good \
     programmer would do anyway.";
 
-const KEYS: [(&str, &str); 12] = [
+const KEYS: [(&str, &str); 13] = [
     ("Ctrl-S or @", "Add a subagent or a file to the prompt"),
     ("Ctrl-T", "Enter the subagent panel: transcript, message, stop, merge"),
     ("Ctrl-O", "Read the main agent's transcript, with nothing folded"),
@@ -57,6 +80,7 @@ const KEYS: [(&str, &str); 12] = [
     ("Enter", "Send; while agents work, steer or queue"),
     ("Ctrl-J", "New line (also Alt-Enter, or \\ and Enter)"),
     ("Ctrl-G", "Write the prompt in your editor"),
+    ("Ctrl-V", "Paste a picture"),
     ("Up, Down", "Earlier prompts"),
     ("Ctrl-R", "Search the earlier prompts"),
     ("!command", "Run a shell command, and share its output"),
@@ -75,9 +99,9 @@ impl Chat {
         let Some(line) = text.strip_prefix('/') else { return false };
         let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let rest = rest.trim();
-        let is_own = name == "quit" || COMMANDS.iter().any(|(known, _)| *known == name);
-        // Users often have skills of their own by these names.
-        let gives_way = ["init", "memory", "context", "copy", "export"].contains(&name);
+        let is_own =
+            ["quit", "bashes"].contains(&name) || COMMANDS.iter().any(|(known, _)| *known == name);
+        let gives_way = GIVING_WAY.contains(&name);
         if gives_way && workflows::callable(&self.conversation).iter().any(|(it, _)| it == name) {
             return false;
         }
@@ -100,6 +124,9 @@ impl Chat {
             "export" => self.export(rest),
             "plugin" => self.plugin(rest),
             "mcp" => self.mcp(rest),
+            "effort" => self.effort(rest),
+            "permissions" => self.permissions(rest),
+            "add-dir" => self.add_folder(rest),
             "workflows" => {
                 let words = rest.to_owned();
                 self.attempt(
@@ -111,6 +138,8 @@ impl Chat {
             _ if is_own && !rest.is_empty() => self.note(format!("/{name} takes no arguments.")),
             "context" => self.show_context(),
             "copy" => self.copy(),
+            "hooks" => self.list_hooks(),
+            "tasks" | "bashes" => self.list_tasks(),
             "init" => {
                 self.queue.push_back(INIT.to_owned());
                 self.take_from_queue();

@@ -15,10 +15,8 @@ use deputize::console::exit;
 
 impl Chat {
     pub fn begin(&mut self) -> Result<(), Error> {
-        let folder = self.conversation.folder();
-        let inside = std::env::home_dir().and_then(|home| folder.strip_prefix(home).ok());
-        let folder = inside.map_or(folder.to_owned(), |rest| std::path::Path::new("~").join(rest));
-        let place = format!(" {} in {}", env!("CARGO_PKG_VERSION"), folder.display());
+        let folder = crate::chat::labels::short_path(self.conversation.folder());
+        let place = format!(" {} in {folder}", env!("CARGO_PKG_VERSION"));
         self.transcript.push(Block::single(row!["deputize".bold(), place.dim()]).lead("").spaced());
 
         let project = self.project()?;
@@ -66,9 +64,10 @@ impl Chat {
         Ok(())
     }
 
-    fn offer_providers(&mut self) {
+    pub(super) fn offer_providers(&mut self) {
         let mut entries = vec![
             (row!["Paste an API key"], row!["Anthropic, OpenAI, Gemini or OpenRouter".dim()]),
+            (row!["Sign in with ChatGPT"], row!["Use your Plus or Pro plan".dim()]),
             (row!["Use Ollama"], row!["A model that you already run".dim()]),
         ];
         let programs = self.project().map(|it| models::programs(&it)).unwrap_or_default();
@@ -78,12 +77,13 @@ impl Chat {
         let local = |bytes| (row!["Use the embedded model"], row![about_local(bytes).dim()]);
         entries.extend(download.map(local));
         let about = "deputize needs a model, and found no key. A key is tested, then kept in a file \
-            that only you can read; a chat subscription is not a key. ANTHROPIC_API_KEY, \
+            that only you can read. ANTHROPIC_API_KEY, \
             OPENAI_API_KEY, GEMINI_API_KEY and OPENROUTER_API_KEY work too.";
         let dialog = Dialog::list("Choose a model".bold(), entries).about(vec![Block::text(about)]);
         self.ask(dialog, move |chat, answer| match answer {
             Answer::Chosen(places) if places == [0] => chat.ask_key(),
-            Answer::Chosen(places) if places == [1] => {
+            Answer::Chosen(places) if places == [1] => chat.sign_in_to_chatgpt(),
+            Answer::Chosen(places) if places == [2] => {
                 let dialog =
                     Dialog::text("Which Ollama model?".bold(), "as `ollama list` names it");
                 chat.ask(dialog, |chat, answer| match answer {
@@ -94,7 +94,7 @@ impl Chat {
                 });
             }
             Answer::Chosen(places) => {
-                chat.run_on(programs.get(places[0] - 2).map_or("local", String::as_str));
+                chat.run_on(programs.get(places[0] - 3).map_or("local", String::as_str));
             }
             _ => chat.leave(),
         });

@@ -10,6 +10,7 @@ use deputize::console::count;
 enum Body {
     Wrapped(Row),
     Single(Row),
+    Unbroken(Row),
     Markdown(String),
     Diff(String),
     Columns(Vec<Vec<Row>>),
@@ -41,6 +42,11 @@ impl Block {
     /// One row, cut to fit.
     pub fn single(row: Row) -> Self {
         Self::new(Body::Single(row))
+    }
+
+    /// An address. The terminal wraps it, so that it can be clicked and copied whole.
+    pub fn link(url: &str) -> Self {
+        Self::new(Body::Unbroken(row![url.to_owned().underlined()])).lead("")
     }
 
     pub fn markdown(text: &str) -> Self {
@@ -96,6 +102,7 @@ impl Block {
         let mut rows = match &self.body {
             Body::Wrapped(row) => wrap(row, width),
             Body::Single(row) => vec![fit(row, width)],
+            Body::Unbroken(row) => vec![row.clone()],
             Body::Markdown(text) => markdown::render(text, width),
             Body::Diff(text) => diff::render(text, width),
             Body::Columns(cells) => table::columns(cells, width),

@@ -50,7 +50,7 @@ fn rewind_undoes_a_subagent_s_edits_but_not_a_file_that_changed_since() {
     assert_snapshot!("diff", chat.screen());
     project.write("b.txt", "mine\n");
     chat.press("q").sees(IDLE).enter("/rewind").sees("Go back to before").enter("");
-    chat.sees("b.txt was left alone").sees("What shell").enter(" try").ends_with("Third answer");
+    chat.sees("b.txt was left alone").sees("Commits").enter(" try").ends_with("Third answer");
     assert!(!project.exists("a.txt"));
     assert_eq!(project.read("b.txt"), "mine\n");
     assert_has(&model.last().last_user_text, "second try");

@@ -86,3 +86,23 @@ fn init_asks_for_instructions_unless_a_skill_has_that_name() {
     chat.enter("/init").ends_with("Skilled");
     assert_has(model.last().all_text(), "My own start.");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn pictures_are_pasted_from_the_clipboard_or_dropped_several_at_once() {
+    let project = Project::new();
+    let path = crate::programs::faults::install(&project, "wl-paste", "cat ~/clipboard");
+    project.write("~/clipboard", "text");
+    let model = Server::script([Reply::text("I see them")]);
+    let chat = Terminal::start(launch(&project, &model).env("PATH", path));
+    chat.sees(IDLE).press("compare\x16").sees("holds no picture");
+    for file in ["~/clipboard", "a (1).png", "b c.png"] {
+        project.write(file, b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01");
+    }
+    let root = project.root.display();
+    chat.press("\x16").sees("compare [image 1]");
+    chat.paste(&format!(r"{root}/a\ \(1\).png file://{root}/b%20c.png"))
+        .enter("")
+        .ends_with("I see them");
+    assert_eq!(model.last().body.to_string().matches(r#""media_type":"image/png""#).count(), 3);
+}

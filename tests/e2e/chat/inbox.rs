@@ -134,7 +134,7 @@ fn in_plan_mode_nothing_is_written_until_the_plan_is_accepted() {
         Reply::delegate("general-purpose", "BRIEF"),
         write("early.txt", "x"),
         Reply::text("I could not write"),
-        Reply::text("1. Write late.txt"),
+        Reply::text("## Plan\n1. Write late.txt"),
         write("late.txt", "x"),
         Reply::text("Carried out"),
     ]);

@@ -1,12 +1,14 @@
 //! The chat, in a real pseudo-terminal. To accept changed screens, run with `INSTA_UPDATE=always`.
 
+mod changes;
 mod commands;
+mod controls;
 mod habits;
 mod inbox;
 mod plugins;
 mod setup;
 mod subagents;
-mod terminal;
+pub mod terminal;
 mod waiting;
 mod workflows;
 

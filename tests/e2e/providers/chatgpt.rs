@@ -334,3 +334,20 @@ fn logging_out_forgets_one_key_and_keeps_the_others() {
     );
     project.offline().run(&["logout", "openai"]).exits(2);
 }
+
+#[test]
+fn the_chats_first_start_offers_the_plan() {
+    use crate::chat::terminal::{ESC, IDLE, Terminal};
+    let world = World::new();
+    let chat = Terminal::start(world.project.command(program()).env("BROWSER", "true"));
+    chat.sees("Sign in with ChatGPT").enter("chatgpt").sees("Waiting for your browser").press(ESC);
+    chat.sees("Choose a model").enter("chatgpt").sees("Waiting for your browser");
+    let raw = chat.raw();
+    let page = &raw[raw.rfind(&world.openai.lock().url).unwrap()..];
+    let end = world.openai.lock().consent(page.split('\x1b').next().unwrap());
+    chat.paste(&end)
+        .enter("")
+        .sees("You're using your ChatGPT plan")
+        .sees(IDLE)
+        .sees("gpt-6.1-sol");
+}

@@ -328,3 +328,12 @@ fn what_the_setup_changed_is_not_the_agents_change() {
     assert_eq!(project.git(&["status", "--short"]), "?? mine");
     assert_eq!(project.read("mine"), "?? mine\n");
 }
+
+#[test]
+fn a_parent_is_told_that_an_agent_changed_nothing() {
+    let project = Project::new();
+    project.user_agent("idler", "---\ndescription: Idles\nisolation: worktree\n---\nIdle.");
+    let model = crate::permissions::delegating("idler", &[]);
+    project.deputize(&model).ask("go").success();
+    assert_has(&model.last().result().text, "worktree: none is left, since it changed nothing");
+}

@@ -9,6 +9,7 @@ mod config;
 #[cfg(feature = "console")]
 pub mod console;
 mod definition;
+pub mod eval;
 mod hooks;
 mod journal;
 pub mod map;

@@ -16,16 +16,18 @@ pub struct Check {
     /// The user or a trusted folder wrote it, so it needs no approval.
     pub trusted: bool,
     pub network: bool,
+    /// The agent is not told of it, and gets no second try.
+    pub is_hidden: bool,
 }
 
 impl Check {
     pub fn by_user(command: String) -> Self {
-        Self { command, trusted: true, network: true }
+        Self { command, trusted: true, network: true, is_hidden: false }
     }
 
     /// It is judged like a Bash call.
     pub fn by_model(command: String) -> Self {
-        Self { command, trusted: false, network: false }
+        Self { command, trusted: false, network: false, is_hidden: false }
     }
 }
 
@@ -78,7 +80,7 @@ impl Acceptance {
 
     /// What the agent is told of them.
     pub fn announcement(&self) -> Option<String> {
-        let checks = self.checks.iter().map(|check| {
+        let checks = self.checks.iter().filter(|check| !check.is_hidden).map(|check| {
             format!("When you finish, the runtime runs `{}`, which must pass.", check.command)
         });
         let schema = (self.schema.iter()).map(|schema| {

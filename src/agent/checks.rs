@@ -87,9 +87,11 @@ impl Agent {
                 format!("It ran {files} as before the task, which does not say to change that.\n")
             });
             let output = self.cx.services.secrets.mask(&ran.text);
-            if self.history.failed_checks >= MOST_FAILURES {
+            if check.is_hidden || self.history.failed_checks >= MOST_FAILURES {
+                let times =
+                    if check.is_hidden { String::new() } else { format!(" {MOST_FAILURES} times") };
                 let output = clip(&output, 1000);
-                return Err(failed(format!("failed {MOST_FAILURES} times:\n{note}{output}")));
+                return Err(failed(format!("failed{times}:\n{note}{output}")));
             }
             return Ok(Some(format!(
                 "The check `{}` failed. Fix the cause, then report again.\n{note}{output}",

@@ -2,6 +2,7 @@
 
 mod agents;
 mod doctor;
+mod eval;
 mod follow;
 mod json;
 mod map;
@@ -13,6 +14,7 @@ mod progress;
 mod runs;
 mod setup;
 mod sign_in;
+mod table;
 mod words;
 mod workflow;
 mod worktrees;
@@ -79,8 +81,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// List, show, check and create agents
+    /// List, show, check, create and test agents
     Agents(agents::Args),
+    /// Measure how often agents get a suite of tasks done
+    Eval(Box<eval::Args>),
     /// Install, switch and check plugins
     #[command(alias = "plugins")]
     Plugin(plugin::Args),
@@ -157,6 +161,7 @@ async fn run(cli: Cli) -> Result<u8, Error> {
         }
         None => crate::chat::run(launch).await,
         Some(Command::Agents(args)) => agents::run(args).await,
+        Some(Command::Eval(args)) => eval::run(*args).await,
         Some(Command::Plugin(args)) => plugin::run(args).await,
         Some(Command::Runs(args)) => runs::run(args).await,
         Some(Command::Worktrees(args)) => worktrees::run(args).await,

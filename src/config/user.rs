@@ -15,6 +15,11 @@ impl Places {
         self.data.join("keys.json")
     }
 
+    /// The folder for the results of `deputize eval`.
+    pub fn evals(&self) -> PathBuf {
+        self.data.join("evals")
+    }
+
     /// The file that holds the servers of `deputize mcp add`.
     pub fn servers_file(&self) -> PathBuf {
         self.config.join("mcp.json")

@@ -222,11 +222,11 @@ fn fail(cx: &Context, mut start: Start, why: String) -> Result<Arc<AgentHandle>,
     Ok(child)
 }
 
-struct Search;
+pub struct Search;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SearchInput {
+pub struct SearchInput {
     query: String,
 }
 

@@ -49,7 +49,7 @@ impl Task {
 
 /// Tasks that share one budget, one time limit and the `max_parallel` queue.
 pub struct Batch {
-    run: Arc<Run>,
+    pub(super) run: Arc<Run>,
 }
 
 /// A task under way. Dropping it cancels the task.

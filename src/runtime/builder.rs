@@ -40,6 +40,17 @@ pub enum Resume {
     Id(String),
 }
 
+/// What a conversation is for.
+#[derive(Clone, Default, PartialEq)]
+pub enum Purpose {
+    #[default]
+    Work,
+    /// Asking whom the main agent would pick. No hook runs, and no server starts.
+    Picking,
+    /// Work on this commit, which a check judges that the agent is not told of.
+    Trial { commit: String, check: String },
+}
+
 /// Sets up a [`Conversation`]. Made by [`Conversation::builder`].
 #[derive(Clone, Default)]
 pub struct Builder {
@@ -54,6 +65,7 @@ pub struct Builder {
     same_run: bool,
     as_left: bool,
     watches_commands: bool,
+    purpose: Purpose,
 }
 
 impl Builder {
@@ -120,6 +132,10 @@ impl Builder {
         Self { as_left: true, ..self }
     }
 
+    pub(crate) fn purpose(self, purpose: Purpose) -> Self {
+        Self { purpose, ..self }
+    }
+
     /// Reads the settings and opens the store. No request is sent.
     pub fn open(self) -> Result<Conversation, Error> {
         let mut places = Places::find(&self.options)?;
@@ -135,8 +151,12 @@ impl Builder {
             database.scan(&id, &Selection::All, |event| stored.apply(event))?;
         }
         let is_resumed = self.resume.is_some();
+        let is_work = self.purpose == Purpose::Work;
         let mut session = self.session(id.clone(), places, stored, |services| {
-            let folder = services.places.cwd.to_string_lossy().into();
+            // `--continue` must not take up a trial.
+            let folder =
+                if is_work { services.places.cwd.clone() } else { services.places.evals() };
+            let folder = folder.to_string_lossy().into();
             Ok(Box::new(Writer::start(database, id.clone(), folder, services.secrets.clone())?))
         })?;
         if claim.is_none() {
@@ -183,7 +203,16 @@ impl Builder {
         let models = Models::new(&config, &places, self.models)?;
         let secrets = models.secrets(&config).with_settings(&places.home, &places.root);
         let models = ModelChooser::new(models, &options, &mut config)?;
-        let acceptance = acceptance(&options, &places)?;
+        let mut acceptance = acceptance(&options, &places)?;
+        let mut pinned = None;
+        match self.purpose {
+            Purpose::Work => {}
+            Purpose::Picking => (config.hooks, config.mcp_servers) = Default::default(),
+            Purpose::Trial { commit, check } => {
+                acceptance.checks.push(Check { is_hidden: true, ..Check::by_user(check) });
+                pinned = Some(commit);
+            }
+        }
         let from_flag = options.agents.as_deref().map(parse_agents_json).transpose()?;
         let slots = Arc::new(Semaphore::new(slot_count(&mut config)));
         let tester = MergeTester::new(&places, &config, &secrets);
@@ -220,6 +249,7 @@ impl Builder {
             run_count: stored.run_count.into(),
             agents: Registry::new(&journal, stored),
             suspended: CancellationToken::new(),
+            pinned,
             claim: None,
             services,
             journal,

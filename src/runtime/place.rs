@@ -10,7 +10,7 @@ use super::worktrees::{gone, owner_of, revisit};
 use crate::sandbox::{self, Level};
 use crate::session::{Bounds, Slot};
 use crate::types::error::Error;
-use crate::types::event::{Activity, EventKind};
+use crate::types::event::{Activity, EventKind, MAIN};
 use crate::types::receipt::WorktreeRef;
 use crate::worktree::{Access, Hold, Order, Worktree};
 
@@ -110,6 +110,7 @@ impl Supervisor {
             task: &self.handle.start().description,
             owner: &self.handle.full_id(),
             layered: sandbox::level() == Ok(Level::Namespaces),
+            at: session.pinned.as_deref().filter(|_| self.handle.id == MAIN),
             has_setup: services.config.worktree_setup.is_some(),
             hidden: &|path: &Path| session.hides(&services.places.root.join(path)),
         };

@@ -44,6 +44,8 @@ pub enum Job {
     Lead(Box<Orders>),
     /// Its history is summarised, with the user's wishes.
     Compact(String),
+    /// It says whom it would pick for each of these prompts.
+    Pick(Box<super::picking::Picking>),
 }
 
 /// Why an agent does not start.
@@ -169,6 +171,7 @@ impl Plan {
                 command: it.command.clone(),
                 trusted: true,
                 network: it.network,
+                is_hidden: false,
             };
             acceptance = Acceptance::default();
             acceptance.checks.extend(checks.iter().map(again));
@@ -322,6 +325,7 @@ pub fn acceptance_of(
         command,
         trusted: !definition.untrusted,
         network: matches!(definition.source, Source::Flag | Source::User),
+        is_hidden: false,
     }));
     own.pass_if.clone_from(&definition.pass_if);
     own.fail_if.clone_from(&definition.fail_if);

@@ -276,6 +276,7 @@ async fn do_job(job: &mut Job, agent: &mut Agent) -> Ending {
             evidence::vouch_for(&agent.cx, report, &agent.acceptance).await
         }
         Job::Lead(orders) => orders.lead(agent).await,
+        Job::Pick(picking) => picking.run(agent).await,
         Job::Compact(wishes) => agent.compact(Some(wishes)).await.map(|_| Report::default()),
     }
 }

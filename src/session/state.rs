@@ -48,6 +48,8 @@ pub struct Session {
     pub run_count: AtomicU32,
     /// Cancelled when the conversation is suspended or dropped.
     pub suspended: CancellationToken,
+    /// The commit that the main agent's worktree starts from, if not the working files.
+    pub pinned: Option<String>,
     /// Keeps other processes out of this conversation.
     pub claim: Option<std::fs::File>,
 }

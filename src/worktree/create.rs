@@ -14,7 +14,7 @@ use crate::util::disk;
 
 /// A new worktree. If that fails, nothing of it is left.
 pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
-    let Order { task, owner, layered, has_setup, hidden } = order;
+    let Order { task, owner, layered, has_setup, hidden, at } = order;
     let repository = &parent.repository;
     let seen = parent.snapshot_without(&[], hidden).await?;
     let (base, mut left_out, modules) = tokio::try_join!(
@@ -22,6 +22,7 @@ pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
         loans::left_out(&seen),
         submodules::find(parent, &seen, hidden)
     )?;
+    let base = at.map_or(base, str::to_owned);
     left_out.extend(modules.iter().flat_map(|found| found.left_out.clone()));
     let loans = Loans::plan(parent, &seen, left_out, layered, hidden).await?;
     let mut record = Record {
@@ -64,7 +65,8 @@ pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
         registered?;
         fill(parent, &slot, &record, &modules, loans).await?;
         record.stage = Stage::Ready;
-        private::hand_over(repository, &slot, &record, &record.base, &refs).await?;
+        let refs = if at.is_some() { "" } else { &refs };
+        private::hand_over(repository, &slot, &record, &record.base, refs).await?;
         slot.mark_ready()?;
         slot.write(&record)
     };

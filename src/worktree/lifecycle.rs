@@ -28,6 +28,8 @@ pub struct Order<'a> {
     /// A command will prepare it before its agent starts.
     pub has_setup: bool,
     pub hidden: Hidden<'a>,
+    /// The commit that it starts from in place of the parent's files. It sees no later one.
+    pub at: Option<&'a str>,
 }
 
 /// A worktree that an agent is working in. It counts as running until it is finished, or until

@@ -21,6 +21,7 @@ mod loans;
 mod merge;
 mod moved;
 mod packages;
+mod pinned;
 mod private;
 #[cfg(test)]
 mod properties;
@@ -54,6 +55,7 @@ pub(crate) use git::Git;
 use holds::Holds;
 pub(crate) use holds::{Access, Hold};
 pub(crate) use lifecycle::{Ending, Order, Worktree};
+pub(crate) use pinned::Pinned;
 pub use queue::{MergeOptions, Work};
 pub(crate) use rebase::Rebased;
 use record::{Lock, Record, Slot, Stage, Turn};

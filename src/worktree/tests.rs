@@ -26,7 +26,7 @@ pub fn sh(folder: &Path, script: &str) -> String {
 }
 
 fn order(task: &str, layered: bool) -> Order<'_> {
-    Order { task, owner: "a", layered, has_setup: false, hidden: &|_| false }
+    Order { task, owner: "a", layered, has_setup: false, hidden: &|_| false, at: None }
 }
 
 impl Fixture {

@@ -49,6 +49,7 @@ impl Worktrees {
     ) -> Result<Verdict> {
         let repository = &target.repository;
         let order = Order {
+            at: None,
             task: "merge test",
             owner: OWNER,
             layered: sandbox::level() == Ok(Level::Namespaces),

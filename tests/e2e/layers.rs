@@ -10,6 +10,7 @@ const LAYERS: &[&str] = &[
     "shared",
     // The library.
     "lib console",
+    "eval",
     "map project simulation",
     "runtime",
     "agent",

@@ -8,6 +8,7 @@ mod claude_settings;
 mod confinement;
 mod delegation;
 mod doctor;
+mod eval;
 mod gate;
 mod hook_kinds;
 mod hooks;

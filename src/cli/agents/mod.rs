@@ -2,6 +2,7 @@
 
 mod check;
 mod new;
+mod test;
 
 use std::path::{Path, PathBuf};
 
@@ -43,6 +44,8 @@ enum Command {
     },
     /// Write an agent file, from questions or flags
     New(new::Args),
+    /// Ask the model which agent it would pick for each agent's own examples
+    Test(test::Args),
 }
 
 pub async fn run(args: Args) -> Result<u8, Error> {
@@ -55,6 +58,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         Command::Show { name } => show(&project, &name),
         Command::Check { paths, json } => check::run(&project, &paths, json),
         Command::New(args) => new::run(&project, options, args).await,
+        Command::Test(args) => test::run(&project, options, args).await,
     }
 }
 

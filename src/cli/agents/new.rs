@@ -6,9 +6,9 @@ use deputize::project::Project;
 use deputize::{Error, Options};
 use dialoguer::{Confirm, Input, Select};
 
-use super::{check, short_path};
+use super::{check, short_path, test};
 use crate::shared::new_agent::{NewAgent, REACHES};
-use deputize::console::{harmless, note, say};
+use deputize::console::{exit, harmless, note, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "On a terminal, it asks for what the flags leave open, \
@@ -44,7 +44,8 @@ pub struct Args {
 
 pub async fn run(project: &Project, options: Options, mut args: Args) -> Result<u8, Error> {
     let is_complete = args.name.is_some() && (args.prompt.is_some() || args.describe.is_some());
-    if !is_complete && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+    let asks = !is_complete && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    if asks {
         ask(project, &mut args)
             .map_err(|error| Error::Failed(format!("nothing was saved: {error}")))?;
     }
@@ -73,13 +74,33 @@ pub async fn run(project: &Project, options: Options, mut args: Args) -> Result<
     agent.path(project)?;
     if let Some(wish) = &args.describe {
         note("Drafting its prompt…");
-        agent.prompt = agent.draft_prompt(options, wish).await?;
+        agent.prompt = agent.draft_prompt(options.clone(), wish).await?;
         say(&format!("{}\n", harmless(&agent.prompt)));
     }
     let (path, problems) = agent.save(project)?;
     say(&format!("Wrote {}. Try it: deputize -p \"@{} …\"", short_path(&path), agent.name));
     check::print(&problems);
-    Ok(check::status(&problems))
+    let status = check::status(&problems);
+    if status == exit::COMPLETED && !agent.strict {
+        offer_test(project, options, agent.name, asks).await;
+    }
+    Ok(status)
+}
+
+/// The agent is saved whatever comes of this.
+async fn offer_test(project: &Project, options: Options, name: String, asks: bool) {
+    if !asks {
+        return say(&format!(
+            "See whether it gets picked: deputize agents test {name} --prompt \"…\""
+        ));
+    }
+    let question =
+        "To test whether it gets picked, type a request that it should get (Enter to skip)";
+    let prompt = Input::<String>::new().with_prompt(question).allow_empty(true).interact_text();
+    let Some(prompt) = prompt.ok().filter(|prompt| !prompt.trim().is_empty()) else { return };
+    if let Err(error) = test::run(project, options, test::Args::for_prompt(name, prompt)).await {
+        note(&format!("warning: it could not be tested: {error}"));
+    }
 }
 
 fn ask(project: &Project, args: &mut Args) -> dialoguer::Result<()> {

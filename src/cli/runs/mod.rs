@@ -157,17 +157,10 @@ fn stats(archive: &Archive, format: &Format) -> Result<(), Error> {
 }
 
 fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) {
-    let rows: Vec<_> = std::iter::once(titles.map(String::from)).chain(rows).collect();
-    if rows.len() == 1 {
-        return note("No conversation is stored.");
-    }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or_default());
-    for row in &rows {
-        let padded = |(cell, width): (&String, usize)| {
-            format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()))
-        };
-        say(row.iter().zip(widths).map(padded).collect::<String>().trim_end());
+    let mut rows = rows.peekable();
+    match rows.peek() {
+        Some(_) => say(&super::table::table(titles, rows)),
+        None => note("No conversation is stored."),
     }
 }
 

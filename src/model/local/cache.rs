@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
-
-use super::network::{Context, PAGE, Page, Shape};
+use deputize_network::{Context, PAGE, Page, Shape};
 
 /// Tokens kept in memory for conversations that are waiting, at 72 KiB each.
 const TOKENS_IN_MEMORY: usize = 8192;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use deputize_network::{Context, Network, Shape};
 use llguidance::ParserFactory;
 use llguidance::toktrie::TokEnv;
 use serde_json::Value;
@@ -9,7 +10,6 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::cache::Cache;
 use super::install::Files;
-use super::network::{Context, Network, Shape};
 use super::prompt::{Calling, Part, Turn};
 use super::vocabulary::{Mark, Vocabulary};
 use super::{CONTEXT_WINDOW, failed, grammar};

@@ -1,5 +1,6 @@
 //! Reading files, and parts of files, from a model's repository on Hugging Face.
 
+use deputize_network::Tensor;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::time::Duration;
@@ -8,7 +9,6 @@ use reqwest::{StatusCode, header};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::network::Tensor;
 use crate::model::ModelError;
 use crate::util::http::{client_for, root_cause};
 

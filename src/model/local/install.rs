@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use deputize_network::{Shape, Tensor};
 use futures::StreamExt;
 use sha2::{Digest, Sha256};
 
 use super::hub::Hub;
-use super::network::{Shape, Tensor};
 use super::{blocking, vocabulary};
 use crate::model::{ModelError, Progress};
 

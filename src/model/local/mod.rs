@@ -5,7 +5,6 @@ mod engine;
 mod grammar;
 mod hub;
 mod install;
-mod network;
 mod prompt;
 #[cfg(test)]
 mod tests;

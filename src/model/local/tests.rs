@@ -6,15 +6,25 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex};
 
 use axum::http::{HeaderMap, StatusCode, Uri};
+use deputize_network::{Shape, Tensor};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::network::tests::{TINY, published};
 use super::prompt::{Calling, Part};
 use super::vocabulary::Mark;
 use super::*;
 use crate::model::Stop;
 use crate::types::message::{Answer, Message, ToolCall, ToolResult, ToolSpec};
+
+/// The smallest network of SmolLM3's kind. Its text tokens are the 256 bytes.
+const TINY: Shape = Shape { layers: 1, width: 512, hidden: 32, vocabulary: 512 };
+
+/// Random weights for a tensor, in bf16 as they would be published.
+fn published(tensor: &Tensor) -> Vec<u8> {
+    let mut rng = fastrand::Rng::with_seed(tensor.name.bytes().map(u64::from).sum());
+    let weight = |_| (((rng.f32() - rng.f32()).to_bits() >> 16) as u16).to_le_bytes();
+    (0..tensor.rows * tensor.columns).flat_map(weight).collect()
+}
 
 /// The repository's files, and the digest of what they become.
 static REPOSITORY: LazyLock<(HashMap<&str, Vec<u8>>, String)> = LazyLock::new(|| {

@@ -1,13 +1,12 @@
 //! Text to tokens and back.
 
+use deputize_network::Shape;
 use std::path::Path;
 
 use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
 use tiktoken_rs::CoreBPE;
-
-use super::network::Shape;
 
 /// How Llama 3's tokenizer, which SmolLM3 shares, cuts text before it merges bytes.
 const WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";

@@ -42,7 +42,7 @@ fn two_hundred_subagents_all_report_once_while_a_fifth_of_requests_fail() {
         }
     });
     let project = Project::new();
-    project.config("[providers.anthropic]\nstall_timeout = \"2s\"\nmax_retries = 20");
+    project.config("[providers.anthropic]\nstall_timeout = \"5s\"\nmax_retries = 20");
     let run = project
         .deputize(&model)
         .args(&["--max-parallel", "200", "--fail-on-subagent"])

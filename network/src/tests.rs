@@ -1,9 +1,6 @@
 use super::lanes::{exp, to_bf16};
 use super::*;
 
-/// The smallest network of SmolLM3's kind. Its text tokens are the 256 bytes.
-pub const TINY: Shape = Shape { layers: 1, width: 512, hidden: 32, vocabulary: 512 };
-
 fn random(count: usize, seed: u64) -> Vec<f32> {
     let mut rng = fastrand::Rng::with_seed(seed);
     (0..count).map(|_| from_bf16(to_bf16(rng.f32() - rng.f32()))).collect()
@@ -11,12 +8,6 @@ fn random(count: usize, seed: u64) -> Vec<f32> {
 
 fn bytes(values: &[f32]) -> Vec<u8> {
     values.iter().flat_map(|&value| to_bf16(value).to_le_bytes()).collect()
-}
-
-/// Random weights for a tensor, as they would be published.
-pub fn published(tensor: &Tensor) -> Vec<u8> {
-    let seed = tensor.name.bytes().map(u64::from).sum();
-    bytes(&random(tensor.rows * tensor.columns, seed))
 }
 
 fn relative_error(found: &[f32], exact: &[f32]) -> f32 {

@@ -1,4 +1,6 @@
 //! SmolLM3's forward pass on the CPU: tokens in, scores for the next token out.
+//!
+//! It is a crate of its own so that it can be optimised in a build where nothing else is.
 
 mod attention;
 mod lanes;
@@ -6,7 +8,7 @@ mod matrix;
 mod shape;
 mod simd;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
 use std::fs::File;
 use std::io;

@@ -53,6 +53,10 @@ impl Transcript {
                     last_prompt = "";
                     transcript.push(Block::note("The conversation went back to an earlier prompt."))
                 }
+                // Live, it has been shown as it was written.
+                EventKind::BrokeOff(text) if event.agent == agent => {
+                    answer(text, true).into_iter().for_each(|block| transcript.push(block))
+                }
                 kind => transcript.apply(&tree, &event.agent, kind),
             }
         }

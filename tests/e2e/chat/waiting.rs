@@ -92,3 +92,13 @@ fn continue_keeps_the_mode_unless_it_was_a_bypass() {
         Terminal::start(launch(&project, &model).arg("--continue")).sees("The answer").sees(kept);
     }
 }
+
+#[test]
+fn an_answer_that_was_interrupted_is_shown_again_after_a_break() {
+    let (project, model) = (Project::new(), Server::script([Reply::text("Half of it").stall()]));
+    let mut chat = Terminal::chat(&project, &model);
+    chat.enter("go").sees("● Half").press(ESC).ends_with("Interrupted.").enter("/exit");
+    chat.exits(0);
+    let chat = Terminal::start(launch(&project, &model).arg("--continue"));
+    assert_eq!(chat.sees("Interrupted.").history().matches("● Half").count(), 1);
+}

@@ -254,3 +254,27 @@ fn validation_fails_on_errors_and_not_on_warnings() {
     }
     assert_has(plugin(&project, "validate .").exits(1).stdout, "it has no .claude-plugin");
 }
+
+#[test]
+#[ignore = "needs a clone of obra/superpowers, which DEPUTIZE_SUPERPOWERS names"]
+fn superpowers_runs_its_start_hook_a_skill_and_the_subagent_of_that_skill() {
+    let project = Project::new();
+    let clone = std::env::var("DEPUTIZE_SUPERPOWERS").unwrap();
+    project.offline().run(&["plugin", "marketplace", "add", &clone]).success();
+    plugin(&project, "install superpowers").success();
+    let model = Server::new(|request| match request.turn {
+        0 if request.asks("{BASE_SHA}") => Reply::text("THE-REVIEW"),
+        0 => Reply::call("Skill", json!({"skill": "superpowers:requesting-code-review"})),
+        1 => {
+            let mut words = request.result().text.split_whitespace();
+            let folder = words.find(|word| word.starts_with('/')).unwrap_or_default();
+            crate::permissions::read(&format!("{}/code-reviewer.md", folder.trim_end_matches('.')))
+        }
+        2 => Reply::delegate("general-purpose", &request.result().text),
+        _ => Reply::text(&request.result().text),
+    });
+    let run = project.deputize(&model).ask("review my work").success();
+    assert_has(model.requests()[0].all_text(), "You have superpowers");
+    assert_has(run.json()["result"].as_str().unwrap(), "THE-REVIEW");
+    assert_eq!(run.json()["permission_denials"], json!([]));
+}

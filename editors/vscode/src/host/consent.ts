@@ -11,8 +11,12 @@ export async function consent(url: string, withdrawn: AbortSignal) {
   box.prompt = "If it ends on a page that does not load, paste that page's address here";
   box.ignoreFocusOut = true;
   box.busy = true;
-  box.buttons = [{ iconPath: new vscode.ThemeIcon("link-external"), tooltip: "Open It Again" }];
-  box.onDidTriggerButton(open);
+  const again = { iconPath: new vscode.ThemeIcon("link-external"), tooltip: "Open It Again" };
+  box.buttons = [again, { iconPath: new vscode.ThemeIcon("copy"), tooltip: "Copy Its Address" }];
+  box.onDidTriggerButton((button) => {
+    if (button === again) open();
+    else void vscode.env.clipboard.writeText(url);
+  });
   const address = await new Promise<string | undefined>((resolve) => {
     box.onDidAccept(() => {
       if (box.value.trim()) resolve(box.value);

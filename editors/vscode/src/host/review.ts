@@ -46,6 +46,8 @@ export class Reviews implements vscode.TextDocumentContentProvider {
       return [side("after") ?? side("before"), side("before"), side("after")];
     });
     await vscode.commands.executeCommand("vscode.changes", branch, rows);
+    // As a preview, it would give way to the next review.
+    await vscode.commands.executeCommand("workbench.action.keepEditor");
   }
 
   async merge(branch: string): Promise<void> {

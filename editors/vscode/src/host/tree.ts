@@ -1,7 +1,7 @@
 // The Subagents view: the conversation's tree, and any other worktrees that wait.
 
 import * as vscode from "vscode";
-import { count, isRunning, lookOf, statusOf } from "../shared/format.ts";
+import { count, isRunning, lookOf, statusOf, tally } from "../shared/format.ts";
 import { type Delegation, MAIN, type Worktree } from "../shared/state.ts";
 import { coalesced } from "./coalesced.ts";
 import type { Session } from "./session.ts";
@@ -30,8 +30,7 @@ export class Tree implements vscode.TreeDataProvider<Row>, vscode.Disposable {
   constructor(private readonly session: Session) {
     this.view = vscode.window.createTreeView("deputize.subagents", { treeDataProvider: this });
     const redraw = coalesced(REDRAW_MS, () => {
-      const running = this.subagents().filter(isRunning).length;
-      this.view.description = running > 0 ? `${running} running` : undefined;
+      this.view.description = tally(this.subagents().filter(isRunning));
       this.view.message = session.transcript.summary;
       this.changed.fire(undefined);
     });
@@ -84,7 +83,7 @@ export class Tree implements vscode.TreeDataProvider<Row>, vscode.Disposable {
       agent: id,
       branch: waiting?.branch,
       label: name,
-      description: `${waiting ? `${state}, not merged` : state} · ${description}`,
+      description: `${description} · ${waiting ? `${state}, not merged` : state}`,
       tooltip: `${description}\n${trigger}: ${reason}\n${model}`,
       iconPath: questions.some((question) => question.agent === id)
         ? new vscode.ThemeIcon("bell-dot", new vscode.ThemeColor("list.warningForeground"))

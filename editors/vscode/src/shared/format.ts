@@ -21,9 +21,9 @@ export function statusOf(subagent: Subagent): string {
 export function lookOf(subagent: Subagent) {
   switch (statusOf(subagent)) {
     case "queued":
-      return { icon: "clock", tone: "quiet" } as const;
+      return { icon: "watch", tone: "quiet" } as const;
     case "waiting":
-      return { icon: "clock", tone: "busy" } as const;
+      return { icon: "watch", tone: "busy" } as const;
     case "running":
       return { icon: "loading~spin", tone: "busy" } as const;
     case "completed":
@@ -51,20 +51,23 @@ export function spending(receipts: Receipt[]): string {
   const tokens = sum(receipts.flatMap((receipt) => Object.values(receipt.usage)));
   const costs = receipts.flatMap((receipt) => receipt.cost_usd ?? []);
   const cost = costs.length === receipts.length ? dollars(sum(costs)) : "price unknown";
-  return `${compact.format(tokens)} tokens · ${cost}`;
+  return `${compact.format(tokens).replace("K", "k")} tokens · ${cost}`;
+}
+
+/** How many there are of each status. */
+export function tally(subagents: Subagent[]): string {
+  const statuses = subagents.map(statusOf);
+  const counted = (status: string) => `${statuses.filter((it) => it === status).length} ${status}`;
+  return [...new Set(statuses)].map(counted).join(", ");
 }
 
 /** How a group of subagents ended, on one line. */
 export function summary(subagents: Subagent[]): string {
-  const statuses = subagents.map(statusOf);
-  const tally = [...new Set(statuses)].map(
-    (status) => `${statuses.filter((it) => it === status).length} ${status}`,
-  );
   const receipts = subagents.map((subagent) => subagent.receipt);
   const files = new Set(receipts.flatMap((receipt) => receipt.files_changed)).size;
   const bound = receipts.every((receipt) => receipt.files_changed_complete) ? "" : "at least ";
   const changed = files > 0 ? ` · ${bound}${count(files, "file")} changed` : "";
-  const ended = `${count(subagents.length, "subagent")} ended: ${tally.join(", ")}`;
+  const ended = `${count(subagents.length, "subagent")} ended: ${tally(subagents)}`;
   return `${ended}${changed} · ${spending(receipts)}`;
 }
 

@@ -28,6 +28,8 @@ export interface Receipt {
   check: { command: string; exit_code: number | null; attempts: number } | null;
   worktree: { path: string; branch: string } | null;
   report: string;
+  /** The report as data, if a schema asked for that. */
+  structured_output?: unknown;
 }
 
 export interface Subagent {

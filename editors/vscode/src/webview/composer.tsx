@@ -166,13 +166,14 @@ export function Composer({ state: { status, attachments, entries } }: { state: S
         </button>
         <Modes modes={status.modes} />
         <button
-          class="flat"
+          class="flat clipped"
           aria-label="Best of several"
           aria-pressed={isBestOf}
           title="Best of several: make attempts at once, and compare them"
           onClick={() => setIsBestOf(!isBestOf)}
         >
           <Icon name="layers" />
+          <span class="clipped">Best of</span>
         </button>
         {status.phase === "running" ? (
           <button

@@ -1,14 +1,11 @@
 // A best of several: its result in the chat, and its attempts side by side in a tab.
 
-import { structuredPatch } from "diff";
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { count, dollars, duration, statusOf } from "../shared/format.ts";
 import type { Change, Contest, Delegation, ToPage } from "../shared/state.ts";
 import { Action, Icon } from "./controls.tsx";
+import { Hunks } from "./hunks.tsx";
 import { send, type State } from "./host.ts";
-
-/** A change that takes longer to compare is left to the diff editor. */
-const PATIENCE_MS = 500;
 
 interface Props {
   contest: Contest & { id: string };
@@ -151,9 +148,10 @@ function Column({ subagent, name, result, look, branch }: Attempt) {
         <Icon {...look} />
         <strong>{name}</strong>
         <span class={`small ${look.tone}`}>{result}</span>
+        <span class="status quiet small">{duration(duration_ms)}</span>
       </div>
-      <div class="quiet small">
-        {facts(subagent)} · {duration(duration_ms)}
+      <div class="quiet small clipped" title={facts(subagent)}>
+        {facts(subagent)}
       </div>
       <div class="actions">
         {branch && (
@@ -171,40 +169,6 @@ function Column({ subagent, name, result, look, branch }: Attempt) {
         </Action>
       </div>
       {worktree && !branch && <div class="quiet small">Its branch is merged or discarded.</div>}
-    </>
-  );
-}
-
-function Hunks({ before, after, modes }: Change) {
-  const options = { context: 3, timeout: PATIENCE_MS };
-  const patch = useMemo(
-    () => structuredPatch("", "", before ?? "", after ?? "", "", "", options),
-    [before, after],
-  );
-  const notes = [
-    before === null && "New file",
-    after === null && "Deleted",
-    modes && `Mode ${modes.before} → ${modes.after}`,
-    !patch && "Too large to show here. Review has it",
-  ];
-  return (
-    <>
-      {notes.map((note) => note && <p class="quiet small">{note}</p>)}
-      {patch?.hunks.map(({ lines, newStart }) => {
-        let number = newStart;
-        return (
-          <pre class="diff">
-            {lines.map((line) => (
-              <div class={line.startsWith("+") ? "added" : line.startsWith("-") ? "removed" : ""}>
-                <span class="gutter">
-                  {/^[ +]/.test(line) && number++} {line[0]}
-                </span>
-                <span>{line.slice(1)}</span>
-              </div>
-            ))}
-          </pre>
-        );
-      })}
     </>
   );
 }

@@ -9,7 +9,7 @@ import { Author, type State } from "./host.ts";
 import { Markdown } from "./markdown.tsx";
 import { Questions } from "./question.tsx";
 
-/** A longer report starts folded, unless the user chose its agent. */
+/** A longer report starts folded, unless the user chose its agent. So does one that is data. */
 const SHORT_REPORT = 600;
 
 interface Props {
@@ -25,6 +25,8 @@ export function Card({ subagent, state }: Props) {
     (it): it is Delegation => it.kind === "delegation" && it.within === subagent.id,
   );
   const running = isRunning(subagent);
+  const data = workflow ? null : (subagent.receipt.structured_output ?? null);
+  const isOpen = data === null && (trigger === "manual" || report.length < SHORT_REPORT);
   return (
     <Author.Provider value={id}>
       <article class={`card ${lookOf(subagent).tone}-edge`} aria-label={`${name}: ${description}`}>
@@ -36,9 +38,13 @@ export function Card({ subagent, state }: Props) {
             ))
           : children.map((it) => <Card key={it.id} subagent={it} state={state} />)}
         {!running && report && (
-          <details class="report" open={trigger === "manual" || report.length < SHORT_REPORT}>
+          <details class="report" open={isOpen}>
             <summary>Result from {name}</summary>
-            <Markdown text={report} />
+            {data === null ? (
+              <Markdown text={report} />
+            ) : (
+              <pre>{JSON.stringify(data, null, 2)}</pre>
+            )}
           </details>
         )}
         {!workflow && <div class="quiet small">{facts(subagent)}</div>}
@@ -100,7 +106,9 @@ export function Heading({ subagent }: { subagent: Delegation }) {
       {trigger === "manual" && !subagent.workflow && (
         <div class="quiet small">{name} took the task, as you asked</div>
       )}
-      {trigger === "auto" && reason !== description && <div class="quiet small">Why: {reason}</div>}
+      {trigger === "auto" && reason !== description && subagent.phase === null && (
+        <div class="quiet small">Why: {reason}</div>
+      )}
       {isRunning(subagent) && (
         <div class="activity clipped">{subagent.workflow?.news ?? subagent.activity}</div>
       )}

@@ -55,7 +55,7 @@ function Chat({ state }: { state: State }) {
         .filter((server) => server.state === "needsSignIn")
         .map(({ name }) => (
           <div class="progress row quiet small" key={name}>
-            <span class="clipped">The MCP server {name} needs you.</span>
+            <span class="clipped">The MCP server {name} needs a sign-in.</span>
             <Action icon="account" does={{ type: "signIn", server: name }}>
               Sign in
             </Action>
@@ -146,7 +146,7 @@ function Progress({ status }: { status: Status }) {
       ) : (
         phase !== "idle" && (
           <span class="row" role="status" title={standing?.waits[0]?.reason}>
-            <Icon name={standing?.waits.length ? "clock" : "loading~spin"} />
+            <Icon name={standing?.waits.length ? "watch" : "loading~spin"} />
             {doing(status)}
           </span>
         )
@@ -175,8 +175,12 @@ function Footer({ status: { phase, model, usage } }: { status: Status }) {
       )}
       {usage && usage.size > 0 && (
         <span class="status">
-          {Math.ceil((usage.used / usage.size) * 100)}% of context
-          {usage.cost && ` · ${dollars(usage.cost.amount)}`}
+          {[
+            usage.used > 0 && `${Math.ceil((usage.used / usage.size) * 100)}% of context`,
+            usage.cost && dollars(usage.cost.amount),
+          ]
+            .filter(Boolean)
+            .join(" · ")}
         </span>
       )}
     </div>

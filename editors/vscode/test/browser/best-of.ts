@@ -42,6 +42,7 @@ step("attempts are started from the view, compared side by side, and one is merg
   for (const [place, text] of ["1 + d", "i = 0", "reduce"].entries()) {
     await cells.nth(place).locator(".added", { hasText: text }).waitFor();
   }
+  assert.deepEqual(await cells.nth(1).locator("mark").allInnerTexts(), ["1", "0"]);
   const [left, right] = [await cells.first().boundingBox(), await cells.last().boundingBox()];
   assert.ok(left && right && left.y === right.y && left.x < right.x);
   await editor.screenshot("best-of");

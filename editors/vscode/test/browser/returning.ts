@@ -57,6 +57,7 @@ step("a stopped run is as it was left, in its conversation and after a reload", 
   await editor.reload();
   await row("Weigh the notes").waitFor();
   await chat.click({ position: { x: 9, y: 9 } });
+  await editor.heightenChat();
   await isAsLeft();
   await editor.screenshot("stopped");
 });

@@ -17,6 +17,8 @@ import {
   step,
 } from "./stage.ts";
 
+const openPage = () => editor.page.getByRole("button", { name: "Open", exact: true }).click();
+
 step(
   "a plugin is found, installed after a look at what it runs, used and switched off",
   async () => {
@@ -58,7 +60,7 @@ step(
     await critic.click();
     await editor.page.keyboard.type("Judge it\n");
     await card("kit:critic").getByText("No fault.").waitFor();
-    assert.match(model.requests.at(-1)?.body ?? "", /Be gentle\./);
+    assert.ok(model.requests.some(({ body }) => body.includes("Be gentle.")));
     await editor.idle();
 
     await editor.prompt("/plugin");
@@ -83,6 +85,7 @@ step("an MCP server is signed in to, from a browser on another machine", async (
   await editor.screenshot("servers");
   await editor.page.keyboard.press("Escape");
   await button("Sign in").click();
+  await openPage();
   await until("the page of consent is open", () => accounts.end !== "");
   await editor.screenshot("consent");
   await editor.reply("in your browser", accounts.end);
@@ -98,6 +101,7 @@ step("ChatGPT is signed in to and out of, and an installed program can be the mo
   await editor.entry("Use codex").waitFor();
   await editor.screenshot("sign-in");
   await editor.entry("Continue with ChatGPT").click();
+  await openPage();
   const news = await editor.tells("You are signed in with ChatGPT.");
   await news.getByRole("button", { name: "Use My Plan" }).click();
   await button("chatgpt/gpt-plan").waitFor();

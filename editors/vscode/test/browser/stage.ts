@@ -44,7 +44,7 @@ project.write(CONFIG, await accounts.start());
 project.write("../bin/codex", "#!/bin/sh\nexit 1\n", 0o755);
 project.write(
   "../second/.deputize/agents/far.md",
-  "---\nname: far\ndescription: Far\n\ntools: Fly\n---\nGo.\n",
+  "---\nname: far\ndescription: Far\n\ntools: Read, Fly\n---\nGo.\n",
 );
 export const editor = new Editor(project);
 after(async () => {
@@ -56,8 +56,11 @@ after(async () => {
 
 // The program is missing until the test writes this script, which also tells its process id.
 export const launcher = join(project.scratch, "deputize");
-export const install = () =>
-  project.write("../deputize", `#!/bin/sh\necho $$ > ../pid\nexec '${BINARY}' "$@"\n`, 0o755);
+export function install(): void {
+  // code-server takes its PATH from a login shell, which lacks the stand-in programs.
+  const script = `echo $$ > ../pid\nPATH='${project.env.PATH ?? ""}' exec '${BINARY}' "$@"`;
+  project.write("../deputize", `#!/bin/sh\n${script}\n`, 0o755);
+}
 export const card = (name: string) => editor.chat.getByRole("article", { name }).last();
 export const row = (name: string) =>
   editor.page.locator(".pane .monaco-list-row", { hasText: name });
@@ -107,7 +110,11 @@ export function firstStep(name: string, work: () => Promise<void>): void {
     try {
       await work();
     } catch (error) {
-      isBroken = true;
+      isBroken = !process.env.GO_ON; //TEMP
+      await editor.page.screenshot({
+        path: `/tmp/editor-shots/fail-${name.slice(0, 12).replaceAll(" ", "_")}.png`,
+      }); //TEMP
+      await editor.page.keyboard.press("Escape"); //TEMP
       await Promise.allSettled([editor.saveFailure()]);
       throw error;
     }

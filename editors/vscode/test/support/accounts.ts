@@ -25,8 +25,9 @@ export class Accounts {
 
   /** Gives the settings that point `chatgpt` here. */
   async start(): Promise<string> {
-    await once(this.server.listen(0, "127.0.0.1"), "listening");
-    this.url = `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
+    // code-server rewrites links to 127.0.0.1, as it would not those to a real service.
+    await once(this.server.listen(0, "127.0.0.2"), "listening");
+    this.url = `http://127.0.0.2:${(this.server.address() as AddressInfo).port}`;
     return `[providers.chatgpt]\nauth_url = "${this.url}"\nbase_url = "${this.url}/v1"\n`;
   }
 

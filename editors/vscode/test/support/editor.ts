@@ -171,13 +171,24 @@ export class Editor {
     await this.page.screenshot({ path: "failure.png" });
   }
 
+  /** VS Code gives a section that was collapsed at a reload its least height. */
+  async heightenChat(): Promise<void> {
+    const box = await this.page.getByRole("button", { name: "Subagents Section" }).boundingBox();
+    if (!box) throw new Error("there is no Subagents view");
+    await this.drag([200, box.y], [200, 760]);
+  }
+
   private async widenSideBar(): Promise<void> {
-    const { mouse } = this.page;
     const box = await this.page.locator(".part.sidebar").boundingBox();
     if (!box) throw new Error("there is no side bar");
-    await mouse.move(box.x + box.width, 400);
+    await this.drag([box.x + box.width, 400], [box.x + 440, 400]);
+  }
+
+  private async drag(from: [number, number], to: [number, number]): Promise<void> {
+    const { mouse } = this.page;
+    await mouse.move(...from);
     await mouse.down();
-    await mouse.move(box.x + 440, 400);
+    await mouse.move(...to);
     await mouse.up();
   }
 

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # The VS Code extension: its linters, the protocol's official client, and real VS Code in a browser.
+# It tests target/debug/deputize, or the program that DEPUTIZE names.
 set -euo pipefail
 
-if ! command -v chromium >/dev/null || ! command -v ip >/dev/null; then
+if ! command -v chromium-headless-shell >/dev/null || ! command -v ip >/dev/null; then
   sudo=$([ "$(id -u)" = 0 ] || echo sudo)
   $sudo apt-get update -qq
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-    chromium fonts-liberation iproute2 >/dev/null
+    chromium-headless-shell fonts-liberation iproute2 >/dev/null
 fi
 
 # It brings Node.js 22, which runs the tests' TypeScript as it is.
@@ -16,16 +17,14 @@ if [ ! -x "$code_server/bin/code-server" ]; then
 fi
 export PATH=$code_server/bin:$PATH
 
-# The program that the tests use. `cargo build` would compile it again, with other features.
-cargo test --locked --no-run --test e2e
-
 cd editors/vscode
 npm ci --no-audit --no-fund --prefer-offline
+PATH=$PWD/node_modules/.bin:$PATH
 
 # The program's own JavaScript borrows the extension's tools.
 lint_own_scripts() {
   local page=../../src/project/export/page script
-  npx prettier --print-width 100 --check ../../workflows/*.{js,d.ts} ../../src/workflow/*.js "$page".{js,css}
+  prettier --print-width 100 --check ../../workflows/*.{js,d.ts} ../../src/workflow/*.js "$page".{js,css}
   # A workflow is a function's body, so it is wrapped.
   for script in ../../workflows/*.js; do
     sed '0,/^};$/s//}; export async function run() {/; $s/$/ }/' "$script" >"$copies/${script##*/}"
@@ -33,11 +32,11 @@ lint_own_scripts() {
   for script in ../../src/workflow/*.js; do
     sed '0,/^(/s//export default (/' "$script" >"$copies/${script##*/}"
   done
-  local tsc=(npx tsc --noEmit --strict --checkJs --skipDefaultLibCheck --target es2024 --typeRoots "$copies")
+  local tsc=(tsc --noEmit --strict --checkJs --skipDefaultLibCheck --target es2024 --typeRoots "$copies")
   "${tsc[@]}" --lib es2024 "$copies"/*.js ../../workflows/*.d.ts
   cp "$page.js" "$copies"
   "${tsc[@]}" "$copies/page.js"
-  npx eslint --rule 'no-undef: off' "$copies"
+  eslint --rule 'no-undef: off' "$copies"
 }
 copies=$(mktemp -d scripts.XXXX)
 trap 'wait; rm -rf "$copies"' EXIT

@@ -1,21 +1,20 @@
 // The page that `deputize runs export` writes, in a real browser.
 
 import assert from "node:assert/strict";
-import { execFile, execFileSync } from "node:child_process";
+import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
-import { chromium } from "playwright-core";
+import { launch } from "./support/chromium.ts";
 import { call, delegate, Model } from "./support/model.ts";
-import { BINARY, Project } from "./support/project.ts";
+import { BINARY, PATIENCE_MS, Project } from "./support/project.ts";
 
 const MARKUP = `</script><img src="http://127.0.0.1:9/x" onerror="document.title='run'"><!--`;
 
 test("the page shows the answer, the tree and each agent, and all text stays text", async (t) => {
   const model = new Model();
   const project = new Project(await model.start(), { "cart.js": `let i = 1; // ${MARKUP}\n` });
-  const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath, env: project.env });
+  const browser = await launch(project.env);
   t.after(async () => {
     await browser.close();
     model.stop();
@@ -41,6 +40,7 @@ test("the page shows the answer, the tree and each agent, and all text stays tex
     viewport: { width: 375, height: 700 },
     colorScheme: "dark",
   });
+  page.setDefaultTimeout(PATIENCE_MS);
   const faults: string[] = [];
   page.on("request", (request) => request.url().startsWith("file:") || faults.push(request.url()));
   page.on("console", (message) => faults.push(message.text()));

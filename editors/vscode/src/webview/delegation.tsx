@@ -1,7 +1,7 @@
 // A subagent: its card in the history, and its receipt.
 
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { count, duration, isRunning, lookOf, spending, statusOf } from "../shared/format.ts";
 import type { Delegation, Receipt, Workflow } from "../shared/state.ts";
 import { Action, FileLink, Icon } from "./controls.tsx";
@@ -69,11 +69,15 @@ interface PhaseProps {
 /** A phase may have thousands of agents, so until it is opened it shows only those that ask. */
 function Phase({ phase, agents, state }: PhaseProps) {
   const [isOpen, setOpen] = useState(false);
+  const box = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (isOpen) box.current?.scrollIntoView({ block: "nearest" });
+  }, [isOpen]);
   const isAsking = ({ receipt }: Delegation) =>
     state.status.questions.some((question) => question.agent === receipt.id);
   const own = agents.filter((it) => (it.phase ?? "") === phase.title);
   return (
-    <div class="phase">
+    <div class="phase" ref={box}>
       <details onToggle={(event) => setOpen(event.currentTarget.open)}>
         <summary>{phase.text}</summary>
       </details>
@@ -104,7 +108,7 @@ export function Heading({ subagent }: { subagent: Delegation }) {
       </div>
       <div>{description}</div>
       {trigger === "manual" && !subagent.workflow && (
-        <div class="quiet small">{name} took the task, as you asked</div>
+        <div class="quiet small">{name} took the task</div>
       )}
       {trigger === "auto" && reason !== description && subagent.phase === null && (
         <div class="quiet small">Why: {reason}</div>
@@ -158,11 +162,11 @@ function facts(subagent: Delegation): string {
   const failed = commands.filter((ran) => ran.exit_code !== 0);
   return [
     duration_ms > 0 && duration(duration_ms),
-    count(tool_calls, "tool call"),
+    tool_calls > 0 && count(tool_calls, "tool call"),
     files_changed.length > 0 && `${count(files_changed.length, "file")} changed`,
     failed.length > 0 && count(failed.length, "failed command"),
     denials.length > 0 && count(denials.length, "refused call"),
-    spending([receipt]),
+    Object.values(receipt.usage).some(Boolean) && spending([receipt]),
     costsMore && "costs more than its parent",
   ]
     .filter(Boolean)

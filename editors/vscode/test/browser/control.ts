@@ -90,7 +90,7 @@ step("an approved edit is made on the unsaved text of its file", async () => {
   await shows("Spelt.");
   assert.equal(project.read("notes.txt"), `${NOTES.replace("line2\n", "two\n")}mine`);
   await editor.idle();
-  await editor.command("View: Close All Editors");
+  await editor.closeAll();
 });
 
 step("a file with an odd name opens at its line, and an ambiguous one asks", async () => {
@@ -107,7 +107,7 @@ step("a file with an odd name opens at its line, and an ambiguous one asks", asy
   await editor.page.getByText("Ln 7, Col 1").waitFor();
   assert.equal(await link("example.com").count(), 0);
   await editor.idle();
-  await editor.command("View: Close All Editors");
+  await editor.closeAll();
 });
 
 step("a prompt waits for the run, and comes back if that is stopped", async () => {

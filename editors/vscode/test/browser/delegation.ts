@@ -68,7 +68,7 @@ step("the button picks an agent, and the selection goes with the prompt", async 
   model.script = { "is this right?": [[call("Read", { file_path: "src/cart.js" })], [verdict]] };
   const { page } = editor;
   await editor.openFile("cart.js");
-  await page.locator(".view-line", { hasText: "for (let" }).click({ clickCount: 3 });
+  await editor.selectLine(3);
   await button("Remove Line 3").waitFor();
   await button("Remove cart.js").click();
   await button("Add subagent").click();
@@ -86,7 +86,7 @@ step("the button picks an agent, and the selection goes with the prompt", async 
   assert.doesNotMatch(lastTask(), /points to|let sum/);
   assert.equal(model.key, "sk-ant-dummy-second-key");
 
-  await editor.command("View: Close All Editors");
+  await editor.closeAll();
   await card("Verifier").getByRole("link", { name: "src/cart.js:3" }).click();
   await page.getByText("Ln 3, Col 1").waitFor();
 });
@@ -167,7 +167,7 @@ step("the tree opens an agent's output, and reviews and merges its worktree", as
   await shows(/Merged agent\//);
   assert.equal(project.read("src/cart.js"), `${CART.replace("i = 1", "i = 0")}// mine`);
   await button("Merge").waitFor({ state: "detached" });
-  await editor.command("View: Close All Editors");
+  await editor.closeAll();
 });
 
 step("a review follows its branch, and the list follows what is discarded", async () => {
@@ -198,7 +198,7 @@ step("a review follows its branch, and the list follows what is discarded", asyn
   await reviewed("second");
   await editor.page.getByRole("tab", { name: "other-draft" }).click();
   await reviewed("other");
-  await editor.command("View: Close All Editors");
+  await editor.closeAll();
 
   await card("First draft").getByRole("button", { name: "Discard" }).click();
   await editor.page.getByRole("button", { name: "Delete", exact: true }).click();

@@ -29,9 +29,8 @@ step("a stopped run is as it was left, in its conversation and after a reload", 
   };
   await afresh();
   await editor.openFile("notes.txt");
-  const line = (number: number) => page.locator(".view-line").nth(number - 1);
-  await line(2).dblclick({ position: { x: 9, y: 9 } });
-  await line(5).dblclick({ position: { x: 9, y: 9 }, modifiers: ["Alt"] });
+  await editor.selectLine(2);
+  await editor.selectLine(5, ["Alt"]);
   await button("Remove Line 5").waitFor();
   await editor.prompt("Weigh it");
   await shows("The first half");

@@ -77,7 +77,7 @@ export async function inTerminal(words: string[], input = ""): Promise<string> {
 
 /** Begins a conversation with nothing in it, and no editor open. */
 export async function afresh(): Promise<void> {
-  await editor.command("View: Close All Editors");
+  await editor.closeAll();
   await editor.prompt("/clear");
   await shows("Ask for anything");
   await until("the conversation is open", () => button("Add subagent").isEnabled());
@@ -110,11 +110,7 @@ export function firstStep(name: string, work: () => Promise<void>): void {
     try {
       await work();
     } catch (error) {
-      isBroken = !process.env.GO_ON; //TEMP
-      await editor.page.screenshot({
-        path: `/tmp/editor-shots/fail-${name.slice(0, 12).replaceAll(" ", "_")}.png`,
-      }); //TEMP
-      await editor.page.keyboard.press("Escape"); //TEMP
+      isBroken = true;
       await Promise.allSettled([editor.saveFailure()]);
       throw error;
     }

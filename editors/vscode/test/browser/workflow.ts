@@ -1,6 +1,5 @@
 // A workflow's card: its phases, its log, and stopping one of its agents.
 
-import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gate } from "../support/model.ts";
@@ -27,5 +26,6 @@ step("a workflow shows its phases, and one of its agents is stopped", async () =
   await editor.screenshot("workflow");
   await card("survey the page").getByRole("button", { name: "Stop" }).click();
   await workflow.locator("strong", { hasText: "completed and cancelled" }).waitFor();
-  assert.match(await workflow.innerText(), /Look: 1 of 2 completed, 1 incomplete/);
+  await workflow.getByText("Look: 1 of 2 completed, 1 incomplete").waitFor();
+  await editor.idle();
 });

@@ -2,15 +2,10 @@
 
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import {
-  type Browser,
-  chromium,
-  type FrameLocator,
-  type Locator,
-  type Page,
-} from "playwright-core";
+import type { Browser, FrameLocator, Locator, Page } from "playwright-core";
+import { launch, which } from "./chromium.ts";
 import { PATIENCE_MS, type Project, until } from "./project.ts";
 
 const QUIET = {
@@ -20,6 +15,16 @@ const QUIET = {
   "security.workspace.trust.startupPrompt": "never",
   "chat.disableAIFeatures": true,
   "editor.minimap.enabled": false,
+  "editor.lightbulb.enabled": "off",
+  "editor.stickyScroll.enabled": false,
+  "editor.colorDecorators": false,
+  "editor.links": false,
+  "editor.folding": false,
+  "editor.quickSuggestions": { other: "off" },
+  "breadcrumbs.enabled": false,
+  "remote.autoForwardPorts": false,
+  "workbench.localHistory.enabled": false,
+  "workbench.commandPalette.experimental.enableNaturalLanguageSearch": false,
   "extensions.ignoreRecommendations": true,
   "git.enabled": false,
   "workbench.reduceMotion": "on",
@@ -27,6 +32,16 @@ const QUIET = {
   "files.autoSave": "off",
   "window.autoDetectColorScheme": true,
 };
+
+/** A spinner would have the window drawn again and again. */
+const STILL = `{
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync("*, ::before { animation: none !important }");
+  if (window === top) document.adoptedStyleSheets.push(sheet);
+}`;
+
+/** The built-in extensions that are kept. The others, language servers above all, only cost time. */
+const BUILT_IN = ["theme-defaults", "theme-seti", "javascript"];
 
 export class Editor {
   page!: Page;
@@ -56,9 +71,19 @@ export class Editor {
       mkdirSync(join(data, folder), { recursive: true });
       writeFileSync(join(data, folder, "settings.json"), JSON.stringify(values));
     }
+    const keys = [{ key: "f9", command: "workbench.action.closeAllEditors" }];
+    writeFileSync(join(data, "User/keybindings.json"), JSON.stringify(keys));
     const workspace = join(scratch, "shop.code-workspace");
     writeFileSync(workspace, JSON.stringify({ folders: [{ path: root }, { path: "second" }] }));
-    const common = ["--user-data-dir", data];
+    const shipped = resolve(which("code-server"), "../../share/code-server/lib/vscode/extensions");
+    for (const name of BUILT_IN) {
+      cpSync(join(shipped, name), join(data, "built-in", name), { recursive: true });
+    }
+    const common = [
+      `--user-data-dir=${data}`,
+      `--extensions-dir=${join(data, "extensions")}`,
+      `--builtin-extensions-dir=${join(data, "built-in")}`,
+    ];
     execFileSync("code-server", [...common, "--install-extension", resolve("deputize.vsix")], {
       env,
     });
@@ -80,8 +105,7 @@ export class Editor {
     const address = () => /listening on (http:\S+)\s/.exec(said)?.[1];
     await until("code-server listens", () => address() !== undefined);
 
-    const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-    this.browser = await chromium.launch({ executablePath, env });
+    this.browser = await launch(env);
     const viewport = { width: 1280, height: 960 };
     this.page = await this.browser.newPage({
       viewport,
@@ -89,6 +113,7 @@ export class Editor {
       reducedMotion: "reduce",
     });
     this.page.setDefaultTimeout(PATIENCE_MS);
+    await this.page.addInitScript(STILL);
     await this.page.goto(`${address() ?? ""}?workspace=${workspace}`);
     await this.page.getByRole("treeitem", { name: "README.md" }).waitFor();
     await this.widenSideBar();
@@ -126,9 +151,21 @@ export class Editor {
     await this.quickOpen(`>${name}`, name);
   }
 
+  /** By a key, which costs far less than the palette. */
+  async closeAll(): Promise<void> {
+    await this.page.locator(".part.statusbar").press("F9");
+    await this.page.locator(".editor-group-container.empty").waitFor();
+  }
+
   async openFile(name: string, folder = ""): Promise<void> {
     await this.quickOpen(folder + name, name);
     await this.page.getByRole("tab", { name, selected: true }).waitFor();
+  }
+
+  /** By its number in the margin, since a busy machine takes a double click for two. */
+  async selectLine(line: number, modifiers: "Alt"[] = []): Promise<void> {
+    const numbers = this.page.locator(".editor-group-container .line-numbers");
+    await numbers.getByText(String(line), { exact: true }).click({ modifiers });
   }
 
   /** Types at the end of the open file, and leaves it unsaved. */

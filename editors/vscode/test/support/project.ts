@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 
-export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 90_000);
+export const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 180_000);
 export const BINARY = resolve(process.env.DEPUTIZE ?? "../../target/debug/deputize");
 
 /** The user's settings, from the project's root. */

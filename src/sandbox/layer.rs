@@ -33,6 +33,7 @@ pub struct Layer {
     /// Whether the caller asked for it, so that its failure is worth a warning.
     pub requested: bool,
     /// Its folder in `scratch/layers`, which has a link to each of its parts.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub name: String,
     /// Whether it leaves out some of its source, which therefore cannot stand in for it.
     pub is_partial: bool,

@@ -41,6 +41,7 @@ pub struct Policy {
     pub redacted: Mutex<Option<Vec<(PathBuf, PathBuf)>>>,
     /// False if the command only gets the view: it is then kept from nothing.
     pub restricted: bool,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub loopback: Arc<Loopback>,
 }
 

@@ -245,9 +245,22 @@ impl Agent {
             tools: &self.setup.tools,
             effort: effort.or(cx.services.config.preferences.effort),
             progress: &progress,
+            to_route: self.to_route(),
             ..Request::new(&self.setup.system, &self.history.messages, cx.model())
         };
         Ok(cx.ask(request, Some(Activity::Thinking)).await)
+    }
+
+    /// The prompt that the main agent has just read, unless it says who is to do it.
+    fn to_route(&self) -> Option<&str> {
+        let run = &self.cx.run;
+        let latest = self.history.task.parts().next_back()?;
+        let is_new = self.cx.is_main()
+            && self.history.turns == 0
+            && latest.kind == PromptKind::Plain
+            && !run.typed.is_empty()
+            && latest.text.contains(&run.typed);
+        (is_new && !run.names_an_agent()).then_some(&run.typed)
     }
 
     fn accept(&mut self, Reply { mut answer, stop, usage, .. }: Reply) -> Result<(), Halt> {

@@ -40,7 +40,7 @@ pub fn delegation(tree: &Tree, agent: &Agent) -> Block {
     };
     row.extend([verb.into(), start.description.clone().into(), why.dim()]);
     if start.costs_more {
-        row.push_span(format!(" on {}, dearer than its parent's", start.model).fg(YELLOW));
+        row.push_span(format!(" on {}, more expensive than its parent's", start.model).fg(YELLOW));
     }
     Block::wrapped(row).lead(colored(agent, "→ ")).folded(3, "")
 }

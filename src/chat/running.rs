@@ -144,7 +144,7 @@ impl Chat {
                 Some(Outcome { paused: Some(pause), .. }) => {
                     let when =
                         pause.resume_at.map(|time| format!(" from {}", console::clock_time(time)));
-                    chat.note(format!("To go on{}: /continue", when.unwrap_or_default()));
+                    chat.note(format!("To resume{}: /continue", when.unwrap_or_default()));
                     chat.give_back(None);
                 }
                 Some(outcome) if !outcome.is_completed() => chat.give_back(None),

@@ -143,7 +143,7 @@ impl Transcript {
                 self.end_answer();
                 if tree.has_background_work() {
                     self.push(Block::warning(
-                        "Interrupted. Background subagents go on; /stop stops them.",
+                        "Interrupted. Background subagents keep running; /stop stops them.",
                     ));
                 }
             }

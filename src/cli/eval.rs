@@ -30,7 +30,7 @@ pub struct Args {
     /// Trials at once [default: 4, or 1 on a model of this machine]
     #[arg(long, value_name = "N", conflicts_with_all = ["max_tokens", "max_budget_usd"])]
     jobs: Option<NonZeroUsize>,
-    /// Make every trial, even those that have a result from an earlier run
+    /// Run every trial, even those that have a result from an earlier run
     #[arg(long)]
     fresh: bool,
     /// Print the scores and every trial as one object
@@ -48,7 +48,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
     let (report, code) = follow(&eval, describe).await?;
     if report.reused > 0 {
         note(&format!(
-            "Reused {} from before; --fresh makes all anew.",
+            "Reused {} from before; --fresh runs everything again.",
             count(report.reused, "result")
         ));
     }
@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
     } else if !report.scores.is_empty() {
         let headings = ["MODEL", "VARIANT", "PASSED", "RATE (95%)", "COST", "TIME", "PEAK CONTEXT"];
         say(&table(headings, report.scores.iter().map(row)));
-        say("Cost, time and the main agent's peak context are means of a trial.");
+        say("Cost, time and the main agent's peak context are averages per trial.");
         report.never_passed.iter().for_each(|case| say(&format!("Never passed: {case}")));
     }
     Ok(code)

@@ -48,7 +48,7 @@ Exit codes: 0 completed, 1 failed or paused, 2 wrong usage, 3 stopped by a limit
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
-    /// What to do. `@name` orders a subagent, and `@path` attaches a file
+    /// What to do. `@name` asks for a subagent, and `@path` attaches a file
     prompt: Option<String>,
     /// Make one run and print its answer. Piped input is appended to the prompt
     #[arg(short, long)]
@@ -66,10 +66,10 @@ struct Cli {
     /// Merge the winner of --best-of into the working files
     #[arg(long, requires = "best_of")]
     merge: bool,
-    /// Go on with this folder's latest conversation
+    /// Resume this folder's latest conversation
     #[arg(short, long = "continue", conflicts_with = "resume")]
     continue_latest: bool,
-    /// Go on with this conversation
+    /// Resume this conversation
     #[arg(short, long, value_name = "ID")]
     resume: Option<String>,
     /// Write a log of requests, rule decisions, hooks and git calls, and say where it is

@@ -73,7 +73,7 @@ fn finish(
     let runs_something = fetched.plugins.iter().any(|plugin| !plugin.runs.is_empty());
     let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
     if runs_something && can_ask && !consent.yes {
-        let answer = dialoguer::Confirm::new().with_prompt("Go on?").default(false).interact();
+        let answer = dialoguer::Confirm::new().with_prompt("Continue?").default(false).interact();
         if !answer.unwrap_or(false) {
             return Err(Error::Failed("nothing was installed".into()));
         }

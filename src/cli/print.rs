@@ -120,7 +120,7 @@ pub async fn see_through(
         ));
     }
     if code == exit::INTERRUPTED {
-        note(&format!("Interrupted. To carry on: {resume}"));
+        note(&format!("Interrupted. To resume: {resume}"));
         return Ok(code);
     }
     if let Some(pause) = &outcome.paused {
@@ -138,7 +138,7 @@ pub async fn see_through(
     if let Some(error) = &outcome.main.error {
         note(&format!("error: {error}"));
         if is_workflow && outcome.subagents.len() > 1 {
-            note(&format!("Finished calls are kept. To go on: {resume}"));
+            note(&format!("Finished calls are kept. To resume: {resume}"));
         }
     }
     Ok(code)

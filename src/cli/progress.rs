@@ -78,10 +78,10 @@ impl Progress {
         if self.tree.get(id).is_some_and(|agent| agent.is_called_by_script) {
             return self.line(id, &format!("{verb} ({}) on {}", start.description, start.model));
         }
-        let dearer = if start.costs_more { ", which costs more than its parent's" } else { "" };
+        let pricier = if start.costs_more { ", which costs more than its parent's" } else { "" };
         self.line(
             id,
-            &format!("{verb} ({}: {}) on {}{dearer}", start.trigger, start.reason, start.model),
+            &format!("{verb} ({}: {}) on {}{pricier}", start.trigger, start.reason, start.model),
         );
     }
 

@@ -13,7 +13,7 @@ use deputize::console::say;
     `chatgpt` takes no key, and signs in to your plan in the browser. For another subscription, use \
     its own program, as with `--model claude-code`.")]
 pub struct Login {
-    /// anthropic, openai, gemini, openrouter, chatgpt or one of config.toml [default: told from the key]
+    /// anthropic, openai, gemini, openrouter, chatgpt or one of config.toml [default: guessed from the key]
     provider: Option<String>,
     #[command(flatten)]
     chatgpt: super::sign_in::ChatGpt,

@@ -65,8 +65,8 @@ pub fn explain(error: clap::Error) -> clap::Error {
             "unexpected argument '{word}'. Put quotes around a prompt of several words. A \
              subcommand comes before its flags, and a flag is repeated for each value.\n"
         ),
-        (ErrorKind::UnknownArgument, _, Some((flag, cure))) => {
-            format!("deputize has no {flag}; {cure}\n")
+        (ErrorKind::UnknownArgument, _, Some((flag, fix))) => {
+            format!("deputize has no {flag}; {fix}\n")
         }
         _ => return error,
     };

@@ -79,10 +79,10 @@ struct Run {
     /// Exit with 3 if any subagent did not complete, also one of delegate()
     #[arg(long)]
     fail_on_subagent: bool,
-    /// Go on with this workflow's latest run in this folder. Finished calls are not made again
+    /// Resume this workflow's latest run in this folder. Finished calls are not made again
     #[arg(short, long = "continue", conflicts_with = "resume")]
     continue_latest: bool,
-    /// Go on with its run in this conversation
+    /// Resume its run in this conversation
     #[arg(short, long, value_name = "ID")]
     resume: Option<String>,
     #[command(flatten)]

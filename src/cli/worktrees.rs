@@ -130,7 +130,7 @@ async fn merge(
             return Err(Error::Failed(format!(
                 "nothing was changed, since {branch} conflicts with your files: `{command}` fails \
                  on the merged result.\n{output}\n\
-                 Fix either side and merge again, or merge it all the same with --no-check."
+                 Fix either side and merge again, or merge it anyway with --no-check."
             )));
         }
         other => return Err(Error::Failed(format!("the merge ended as {other:?}"))),

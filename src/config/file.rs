@@ -170,7 +170,7 @@ impl ConfigFile {
             let start = error.span().map_or(0, |span| span.start);
             let line = crate::util::text::head(&text, start).matches('\n').count() + 1;
             Error::usage(format!(
-                "{}:{line}: {}. Mend or remove line {line}.",
+                "{}:{line}: {}. Fix or remove line {line}.",
                 path.display(),
                 error.message().trim()
             ))

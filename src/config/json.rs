@@ -26,7 +26,7 @@ pub(super) fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T,
 }
 
 pub(super) fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::usage(format!("{}: {why}. Mend the file or move it away.", path.display()))
+    Error::usage(format!("{}: {why}. Fix the file or move it away.", path.display()))
 }
 
 /// The value of a `flag` that takes JSON text or the name of a file that holds it.

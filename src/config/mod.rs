@@ -126,7 +126,7 @@ fn read_optional(path: &Path) -> Result<Option<String>, Error> {
         // A cloned repository can link its settings to a device that never ends.
         Ok(_) => Ok(None),
         Err(_) if path.is_symlink() => {
-            Err(failed("the link leads nowhere. Mend or remove it.".into()))
+            Err(failed("the link leads nowhere. Fix or remove it.".into()))
         }
         Err((io::ErrorKind::PermissionDenied, error)) => Err(failed(error.to_string())),
         Err(_) => Ok(None),

@@ -106,7 +106,7 @@ impl Reader<'_> {
             Some(tool) if tool == name => Ok(text.to_owned()),
             Some(tool) => {
                 self.warnings.push(format!(
-                    "the rule `{text}` names no tool; did you mean {tool}? It is read so"
+                    "the rule `{text}` names no tool; did you mean {tool}? It is treated as that"
                 ));
                 Ok(format!("{tool}{rest}"))
             }

@@ -47,5 +47,5 @@ pub fn wait_news(news: &WaitNews) -> String {
 /// Why a run is paused, and when to take the `step` that goes on with it.
 pub fn paused(reason: &str, resume_at: Option<SystemTime>, step: &str) -> String {
     let when = resume_at.map_or(String::new(), |time| format!(" from {}", clock_time(time)));
-    format!("Paused: {}.\nTo go on{when}: {step}", reason.trim_end_matches('.'))
+    format!("Paused: {}.\nTo resume{when}: {step}", reason.trim_end_matches('.'))
 }

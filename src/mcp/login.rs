@@ -103,8 +103,8 @@ impl McpLogin {
                 client
             }
             None => manager.register_client("deputize", &back, &scopes).await.map_err(|error| {
-                let cure = "If it takes only clients that it knows, add it with --client-id";
-                Error::failed(format!("{}. {cure}", failed(error)))
+                let fix = "If it takes only clients that it knows, add it with --client-id";
+                Error::failed(format!("{}. {fix}", failed(error)))
             })?,
         };
         let url = manager.get_authorization_url(&scopes).await.map_err(failed)?;

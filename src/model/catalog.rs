@@ -197,9 +197,9 @@ fn from_catalog(model: &Value) -> ModelSettings {
     if model["reasoning"] == false {
         entry.effort = Some(false);
     }
-    let dearer = &cost["tiers"][0];
-    if let Some(start) = size(&dearer["tier"]["size"]) {
-        let factor = |key| Some(price(&dearer[key])? / price(&cost[key])?);
+    let pricier = &cost["tiers"][0];
+    if let Some(start) = size(&pricier["tier"]["size"]) {
+        let factor = |key| Some(price(&pricier[key])? / price(&cost[key])?);
         match factor("input").zip(factor("output")) {
             Some((input, output)) if (input - output).abs() < 0.01 => {
                 entry.long_prompt_tokens = Some(start.get());

@@ -109,6 +109,7 @@ impl<'a> Request<'a> {
             max_output_tokens,
             progress: &|_| {},
             web_search: false,
+            to_route: None,
             host: None,
         }
     }

@@ -30,6 +30,9 @@ pub struct Request<'a> {
     pub progress: &'a (dyn Fn(Progress<'_>) + Sync),
     /// Offer the provider's own web search.
     pub(crate) web_search: bool,
+    /// The user's new prompt, if it is open which subagent gets it. A small model is asked that apart.
+    #[cfg_attr(not(feature = "local"), expect(dead_code))]
+    pub(crate) to_route: Option<&'a str>,
     /// The agent that asks, which keeps a program's process between its requests.
     pub(crate) host: Option<&'a dyn super::Host>,
 }
@@ -69,7 +72,7 @@ pub struct Reply {
     pub warnings: Vec<String>,
     /// A count of zero is true, and not missing.
     pub(crate) is_usage_exact: bool,
-    /// The tokens of requests that a program made on the way. They count, but fill no context.
+    /// The tokens of other requests that were made on the way. They count, but fill no context.
     pub(crate) earlier_usage: Usage,
 }
 
@@ -117,7 +120,7 @@ pub enum ModelError {
     /// The request does not fit the context window. The history is compacted.
     #[error("{0}")]
     Overflow(String),
-    /// Retrying will not help. The text names the cause and the cure.
+    /// Retrying will not help. The text names the cause and the fix.
     #[error("{0}")]
     Fatal(String),
     /// A usage limit or quota is reached. Agents wait until it resets.

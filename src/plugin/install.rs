@@ -305,12 +305,12 @@ fn not_listed(name: &str, market: &str, catalogue: &Catalogue) -> String {
     let likeness = |other: &str| (strsim::jaro_winkler(name, other) * 1000.0) as u32;
     let names = catalogue.entries().map(|(name, _)| name);
     let nearest = names.filter(|other| likeness(other) > 800).max_by_key(|other| likeness(other));
-    let cure = match (catalogue.new_name_of(name), nearest) {
+    let fix = match (catalogue.new_name_of(name), nearest) {
         (Some(new), _) => format!("it is now called {new}"),
         (None, Some(nearest)) => format!("the nearest is {nearest}"),
         (None, None) => format!("if it is new, run `deputize plugin marketplace update {market}`"),
     };
-    format!("the marketplace {market} has no plugin `{name}`; {cure}")
+    format!("the marketplace {market} has no plugin `{name}`; {fix}")
 }
 
 impl Prepared {

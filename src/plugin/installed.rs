@@ -199,8 +199,8 @@ fn state_of(
             return State::Off("it is installed for the projects that ask for it".into());
         }
         false => {
-            let cure = format!("`deputize plugin enable {}` switches it on", installed.id);
-            return State::Off(format!("it is off by default; {cure}"));
+            let fix = format!("`deputize plugin enable {}` switches it on", installed.id);
+            return State::Off(format!("it is off by default; {fix}"));
         }
         true => {}
     }

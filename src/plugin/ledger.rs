@@ -99,7 +99,7 @@ impl Ledger {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
             read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
         };
-        read.map_err(|error| BadFile { path, why: format!("{error}. Mend it or move it away") })
+        read.map_err(|error| BadFile { path, why: format!("{error}. Fix it or move it away") })
     }
 
     /// Saves what `edit` makes of the ledger, unless that fails. One process at a time does so.

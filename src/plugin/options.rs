@@ -104,8 +104,8 @@ impl Plugin {
             let value = match answers.get(id, &option) {
                 Some(value) => value,
                 None if option.is_required => {
-                    let cure = format!("deputize plugin configure {id} {key}");
-                    let message = format!("what needs the option `{key}` is off; run `{cure}`");
+                    let fix = format!("deputize plugin configure {id} {key}");
+                    let message = format!("what needs the option `{key}` is off; run `{fix}`");
                     self.remark(&self.root.join(manifest::FILE), message, false);
                     continue;
                 }

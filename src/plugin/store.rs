@@ -39,8 +39,8 @@ impl Market {
 
     pub fn catalogue(&self) -> Result<Catalogue, Error> {
         let name = &self.name;
-        let cure = format!("run `deputize plugin marketplace update {name}`");
-        let unfetched = || Error::failed(format!("the marketplace {name} is not fetched; {cure}"));
+        let fix = format!("run `deputize plugin marketplace update {name}`");
+        let unfetched = || Error::failed(format!("the marketplace {name} is not fetched; {fix}"));
         let catalogue = Catalogue::read(self.location.as_deref().ok_or_else(unfetched)?);
         catalogue.map_err(|why| Error::failed(format!("the marketplace {name}: {why}")))
     }
@@ -107,12 +107,12 @@ impl Store {
             return Ok(all.swap_remove(place));
         }
         let settings = Settings::read(&self.places).map_err(Error::usage)?;
-        let cure = if settings.marketplaces(true).any(|(named, _)| named == name) {
+        let fix = if settings.marketplaces(true).any(|(named, _)| named == name) {
             "the project names it, so run `deputize trust` first"
         } else {
             "add it with `deputize plugin marketplace add SOURCE`"
         };
-        Err(Error::usage(format!("there is no marketplace `{name}`; {cure}")))
+        Err(Error::usage(format!("there is no marketplace `{name}`; {fix}")))
     }
 
     /// Gives its name.
@@ -222,10 +222,8 @@ impl Store {
             let ids: Vec<_> = found.iter().map(|it| it.id.as_str()).collect();
             return Err(Error::usage(format!("name one of {}", ids.join(", "))));
         }
-        let cure = "`deputize plugin list` shows those that are";
-        found
-            .pop()
-            .ok_or_else(|| Error::usage(format!("no plugin `{wanted}` is installed; {cure}")))
+        let fix = "`deputize plugin list` shows those that are";
+        found.pop().ok_or_else(|| Error::usage(format!("no plugin `{wanted}` is installed; {fix}")))
     }
 
     /// The same, if deputize installed it.

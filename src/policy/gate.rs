@@ -305,7 +305,7 @@ async fn ask_user(
     let rules = if is_once_only { Vec::new() } else { permission::suggest_rules(&judged) };
     let questions = if cx.mode() == Mode::DontAsk { None } else { cx.session.questions.as_ref() };
     let Some(questions) = questions else {
-        let cure = match action {
+        let fix = match action {
             _ if rules.is_empty() => String::new(),
             Action::Edit(path) if resolve(path).starts_with(&cx.bounds.checkout) => {
                 "; the user can allow edits with --permission-mode acceptEdits".into()
@@ -316,7 +316,7 @@ async fn ask_user(
             ),
         };
         return Err(Fault::Unapproved(format!(
-            "it needs approval ({reason}), and nobody can be asked{cure}"
+            "it needs approval ({reason}), and nobody can be asked{fix}"
         )));
     };
     let diff = match subject.part {

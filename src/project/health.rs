@@ -199,8 +199,8 @@ fn git(root: &Path) -> Finding {
     };
     let [major, minor] = OLDEST_GIT;
     let install = format!("install git {major}.{minor} or later");
-    let limited = |state: &str, cure: &str| {
-        finding("git", Health::Limited, format!("{state}; for worktree agents, {cure}"))
+    let limited = |state: &str, fix: &str| {
+        finding("git", Health::Limited, format!("{state}; for worktree agents, {fix}"))
     };
     let Some(version) = ask(&["--version"]) else { return limited("not found", &install) };
     let numbers: Vec<u32> =

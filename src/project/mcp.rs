@@ -19,12 +19,12 @@ impl Project {
     fn mcp_server(&self, name: &str) -> Result<&McpServer, Error> {
         self.config.mcp_servers.get(name).ok_or_else(|| {
             let waits = self.config.held_back.iter().any(|held| held == "MCP servers");
-            let cure = if waits {
+            let fix = if waits {
                 "this project's wait for `deputize trust`"
             } else {
                 "`deputize mcp list` shows all"
             };
-            Error::usage(format!("there is no MCP server `{name}`; {cure}"))
+            Error::usage(format!("there is no MCP server `{name}`; {fix}"))
         })
     }
 

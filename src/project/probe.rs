@@ -309,7 +309,7 @@ impl Probe {
         let trouble = outcome.receipts().find(|receipt| receipt.status != Status::Completed);
         let said = one_line(&outcome.main.report, 120);
         let advice =
-            "Choose a larger model for the main agent, or order subagents yourself with @name";
+            "Choose a larger model for the main agent, or pick subagents yourself with @name";
         let (health, text) = if let Some(receipt) = trouble {
             let why = receipt.error.as_deref().unwrap_or_default();
             (Health::Broken, format!("the agent `{}` did not complete: {why}", receipt.name))

@@ -35,7 +35,7 @@ impl Project {
             }
         }
         Err(Error::usage(format!(
-            "{name} has no run to go on with in this folder; leave out --continue"
+            "{name} has no run to resume in this folder; leave out --continue"
         )))
     }
 }

@@ -103,7 +103,7 @@ impl Conversation {
         let session = &self.session;
         let main = session.agents.main();
         let (Some(last), true) = (last, main.has_started()) else {
-            return Err(Error::usage("there is nothing to carry on; give a prompt"));
+            return Err(Error::usage("there is nothing to resume; give a prompt"));
         };
         let ending = carry_on::ending_of(session, &last).await?;
         let new_demands = carry_on::new_demands(session, &last).await?;
@@ -149,7 +149,7 @@ impl Conversation {
 
     pub(crate) fn occupy(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Error> {
         if self.session.suspended.is_cancelled() {
-            return Err(Error::usage("this conversation is suspended; open it again to go on"));
+            return Err(Error::usage("this conversation is suspended; open it again to resume"));
         }
         match self.busy.try_lock() {
             Ok(busy) if !self.session.agents.main().is_running() => Ok(busy),
@@ -181,7 +181,7 @@ impl Conversation {
         self.session.agents.get(agent).is_some_and(|agent| agent.stop())
     }
 
-    /// Has the main agent drop what it is doing, while its background subagents go on. It goes on
+    /// Has the main agent drop what it is doing, while its background subagents keep running. It goes on
     /// with the next message that it is [sent](Self::send). If they all end first, or there are
     /// none, the run ends as cancelled. False if no run is under way.
     pub fn interrupt(&self) -> bool {

@@ -212,7 +212,7 @@ impl<'a> Merger<'a> {
         let Some(files) = listed(files.into_iter()) else { return Ok(()) };
         Err(Error::failed(format!(
             "nothing was changed, since a repair of the work also changed {files}, which the rules \
-             must judge anew. Merge it again"
+             must judge again. Merge it again"
         )))
     }
 

@@ -143,7 +143,7 @@ pub fn announcement(run: &Run, mentions: &Mentions) -> Vec<String> {
         ));
     } else if run.direct == 0 && !names.is_empty() {
         texts.push(format!(
-            "The user has ordered these subagents: {names}. Start each with the Agent tool, with a brief that stands alone."
+            "The user has asked for these subagents: {names}. Start each with the Agent tool, with a brief that stands alone."
         ));
     }
     let is_named = |agent: &Definition| {

@@ -100,10 +100,12 @@ async fn pick(agent: &Agent, prompt: &str) -> Result<Pick, Halt> {
             tools: &agent.setup.tools,
             effort: cx.definition.effort.or(cx.services.config.preferences.effort),
             progress: &progress,
+            to_route: (messages.len() == 1).then_some(prompt),
             ..Request::new(&agent.setup.system, &messages, cx.model())
         };
         let mut reply = cx.ask(request, None).await?;
         pick.usage += reply.usage;
+        pick.usage += reply.earlier_usage;
         pick.cost_usd = pick.cost_usd.zip(reply.cost_usd).map(|(sum, cost)| sum + cost);
         pick.peak_context = reply.usage.input();
         agent.history.make_ids_unique(&mut reply.answer);

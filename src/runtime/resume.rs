@@ -91,7 +91,7 @@ pub async fn take_up_children(agent: &mut Agent) -> Result<(), Halt> {
     }
     match relays {
         Some(status) if status != Status::Completed && !cx.handle.has_message() => {
-            Err(Halt::new(status, "it had ended so before, and only passed a message on"))
+            Err(Halt::new(status, "it had already ended, and only forwarded a message"))
         }
         _ => Ok(()),
     }

@@ -117,7 +117,7 @@ impl Conversation {
             self.session.services.custom_tools.iter().map(|it| it.spec().name).collect();
         let mut read = config.rules(places, &tools)?;
         if let Some(mistake) = config.warnings.pop() {
-            return Err(Error::usage(mistake.trim_end_matches(" It is read so")));
+            return Err(Error::usage(mistake.trim_end_matches(" It is treated as that")));
         }
         let read = effect.read(&mut read);
         let mut texts: Vec<_> = read.iter().map(Rule::to_string).collect();

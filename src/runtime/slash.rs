@@ -34,11 +34,11 @@ impl Conversation {
             Some(why) => Err(Error::usage(format!("/{name} cannot be used: {why}"))),
             None if Path::new(first).exists() => Ok(()),
             None => {
-                let cure = match nearest(&callable(services, &skills), name) {
+                let fix = match nearest(&callable(services, &skills), name) {
                     Some(nearest) => format!("the nearest is /{nearest}"),
                     None => "to send it as text, put a word before it".into(),
                 };
-                Err(Error::usage(format!("there is no command, skill or workflow /{name}; {cure}")))
+                Err(Error::usage(format!("there is no command, skill or workflow /{name}; {fix}")))
             }
         }
     }

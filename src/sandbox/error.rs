@@ -11,8 +11,8 @@ pub enum Unavailable {
     #[error("DEPUTIZE_SANDBOX is `{0}`; unset it, or use landlock or none")]
     UnknownLevel(String),
     /// The trial of each level failed, for these reasons.
-    #[error("the kernel cannot confine commands ({reasons}); {cure}")]
-    Unsupported { reasons: String, cure: &'static str },
+    #[error("the kernel cannot confine commands ({reasons}); {fix}")]
+    Unsupported { reasons: String, fix: &'static str },
 }
 
 /// Why a sandbox could not be made.

@@ -289,7 +289,7 @@ impl Sandbox {
         let offline = " The network was off; if it is needed, call Bash with `network: true`.";
         let mut advice = format!(
             "This command was confined: it could write only to {}{project}, and could not reach \
-             protected paths, secrets, the home (less toolchains; the user's `sandbox.readable` \
+             protected paths, secrets, your home (except toolchains; the user's `sandbox.readable` \
              adds more), local sockets or other processes.",
             places.join(", "),
         );
@@ -297,7 +297,7 @@ impl Sandbox {
             advice += &format!(
                 " Nor could it read the user's checkout, {}: a tool that remembers that path, such \
                  as an editable install from outside the project, would not run this worktree's \
-                 code. `worktree.setup` can install it anew.",
+                 code. `worktree.setup` can install it again.",
                 checkout.display()
             );
         }

@@ -48,7 +48,7 @@ impl Kernel {
         };
         Err(super::Unavailable::Unsupported {
             reasons: format!("{SANDBOX_EXEC}: {why}"),
-            cure: "run outside other sandboxes, or on Linux",
+            fix: "run outside other sandboxes, or on Linux",
         })
     }
 

@@ -151,6 +151,13 @@ impl Run {
         definition.is_delegable() && (definition.invocation != Invocation::Strict || is_named())
     }
 
+    /// Whether the user has mentioned an agent, or named a strict one.
+    pub fn names_an_agent(&self) -> bool {
+        let is_named =
+            |it: &Arc<Definition>| it.invocation == Invocation::Strict && self.admits(it);
+        !self.mentioned.is_empty() || self.catalog.known().iter().any(is_named)
+    }
+
     /// The agent of this name. Waits for the search of subfolders only if it must.
     pub async fn find(self: &Arc<Self>, name: &str) -> Result<Arc<Definition>, Error> {
         if let Some(found) = self.catalog.get(name) {

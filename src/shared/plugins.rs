@@ -94,8 +94,8 @@ pub fn commit(
         }
         lines.extend(why_off.map(|why| Line::Aside(format!("It does not load here: {why}."))));
         for option in options.iter().filter(|option| option.missing) {
-            let cure = format!("deputize plugin configure {id} {}", option.key);
-            lines.push(Line::Aside(format!("It needs a value: {cure}")));
+            let fix = format!("deputize plugin configure {id} {}", option.key);
+            lines.push(Line::Aside(format!("It needs a value: {fix}")));
         }
     }
     Ok(lines)

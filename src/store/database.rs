@@ -290,9 +290,9 @@ impl Rows<'_> {
 
 fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let unreadable = matches!(error, rusqlite::Error::FromSqlConversionFailure(..));
-    let cure = match error.sqlite_error_code() {
+    let fix = match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-            "The disk may be full: make room, then go on with --continue. Earlier steps are kept."
+            "The disk may be full: make room, then resume with --continue. Earlier steps are kept."
         }
         Some(ErrorCode::DatabaseBusy) => "Another process holds it; try again when that has ended.",
         code if unreadable
@@ -302,5 +302,5 @@ fn explain(path: &Path, error: &rusqlite::Error) -> Error {
         }
         _ => "Check the folder's permissions, or set DEPUTIZE_HOME to another folder.",
     };
-    Error::failed(format!("cannot use the store {}: {error}. {cure}", path.display()))
+    Error::failed(format!("cannot use the store {}: {error}. {fix}", path.display()))
 }

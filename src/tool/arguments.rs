@@ -8,7 +8,7 @@ use crate::util::text::words;
 /// A schema's references may go round in a circle.
 const MOST_HOPS: usize = 8;
 
-/// Words in a key that say where or how to act. To go on without it could do harm.
+/// Words in a key that say where or how to act. To resume without it could do harm.
 const WEIGHTY: &str = "cwd workdir dir directory folder path env environment shell stdin append \
     mode insert overwrite encoding line lines occurrence dry dryrun preview readonly only tools \
     sandbox isolation worktree";

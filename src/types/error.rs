@@ -1,6 +1,6 @@
 //! The library's error. A failed agent is not one: that is in its receipt.
 
-/// Why something could not be done. The text names the cause and the cure.
+/// Why something could not be done. The text names the cause and the fix.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -82,8 +82,9 @@ pub fn step(root: &Path, staged: &Path, step: &Difference, seen: Option<&Version
         Err(error) if matches!(error.kind(), NotFound | NotADirectory | DirectoryNotEmpty) => {
             Ok(Swap::Changed)
         }
-        _ => done
-            .with_context(|| format!("cannot change {}; mend that and merge again", step.name())),
+        _ => {
+            done.with_context(|| format!("cannot change {}; fix that and merge again", step.name()))
+        }
     }
 }
 

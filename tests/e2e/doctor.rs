@@ -24,7 +24,7 @@ fn a_sound_setup_is_described_with_no_request_and_no_key_shown() {
 }
 
 #[test]
-fn each_gap_comes_with_its_cure() {
+fn each_gap_comes_with_its_fix() {
     let project = Project::without_git();
     let lab = Server::script([]);
     project.config(&(lab.provider("lab", Protocol::Chat) + "api_key_env = 'LAB_KEY'"));
@@ -94,7 +94,7 @@ fn a_model_is_proved_step_by_step_with_nothing_of_the_project() {
 }
 
 #[test]
-fn each_step_that_a_model_fails_comes_with_its_cure() {
+fn each_step_that_a_model_fails_comes_with_its_fix() {
     let doctor = |model: Server| {
         let project = Project::new();
         project

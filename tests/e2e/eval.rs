@@ -117,11 +117,11 @@ fn what_says_nothing_of_the_agent_is_no_result() {
     assert_eq!(run.json()["trials"], json!([]));
 
     let model = worker();
-    let flags = ["eval", "suite.toml", "--trials", "50", "--max-tokens", "20000", "--json"];
+    let flags = ["eval", "suite.toml", "--trials", "50", "--max-tokens", "12000", "--json"];
     let report = project.run(&model, &flags).exits(1).json();
     let trials = report["trials"].as_array().unwrap();
     assert!(
-        (1..=14).contains(&trials.len()) && trials.iter().all(|it| it["passed"] == true),
+        (1..=8).contains(&trials.len()) && trials.iter().all(|it| it["passed"] == true),
         "{report}"
     );
     assert_nothing_left(&project);
@@ -194,4 +194,24 @@ fn agents_test_shows_who_takes_whose_work_and_runs_nothing() {
         json!(["auditor"])
     );
     assert_has(project.run(&model, &["agents", "test", "Plan"]).exits(2).stderr, "nothing to test");
+}
+
+#[test]
+fn each_check_of_the_example_fails_until_its_fault_is_fixed() {
+    let project = Project::new();
+    project.sh(&format!("cp -R '{}/examples/eval/.' .", env!("CARGO_MANIFEST_DIR")));
+    project.commit("The library");
+    let fixes = "sed -i.old -e 's/= 14/= 21/; s/word in title/word.lower() in title.lower()/' \
+        -e 's|results // PAGE_SIZE|-(-results // PAGE_SIZE)|' library/*.py";
+    let fine = "sed -i.old 's/days_late \\*/max(days_late, 0) */' library/fines.py";
+    let model = Server::new(move |request| match request.turn {
+        0 if request.has_tool("Agent") && request.asks("early") => Reply::bash(fine),
+        0 if request.has_tool("Agent") => Reply::bash(fixes),
+        _ => Reply::text("Done"),
+    });
+
+    let report = project.run(&model, &["eval", "suite.toml", "--json"]).success().json();
+
+    let passed = |variant: usize| &report["scores"][variant]["passed"];
+    assert_eq!(json!([passed(0), passed(1)]), json!([4, 0]), "{report}");
 }

@@ -32,5 +32,6 @@ mod skills;
 mod supervision;
 mod support;
 mod tools;
+mod tutorial;
 mod workflows;
 mod worktrees;

@@ -45,19 +45,19 @@ fn rules_may_follow_their_flag_as_separate_words() {
 }
 
 #[test]
-fn a_wrong_flag_or_value_is_named_with_the_cure() {
-    for (flags, cure) in [
+fn a_wrong_flag_or_value_is_named_with_the_fix() {
+    for (flags, fix) in [
         (&["--verbose"][..], "leave it out"),
         (&["--dangerously-skip-permissions"], "--permission-mode bypassPermissions"),
         (&["--max-turns", "0"], "a whole number above 0"),
         (&["--timeout", "soon"], "such as 90s"),
     ] {
-        assert_has(Project::new().offline().args(&["-p", "x"]).run(flags).exits(2).stderr, cure);
+        assert_has(Project::new().offline().args(&["-p", "x"]).run(flags).exits(2).stderr, fix);
     }
 }
 
 #[test]
-fn a_word_outside_the_quotes_is_named_with_the_cure() {
+fn a_word_outside_the_quotes_is_named_with_the_fix() {
     for flags in [&["-p", "fix", "Edit"][..], &["-p", "x", "--model", "m", "Edit"]] {
         let stderr = Project::new().offline().run(flags).exits(2).stderr;
         assert_has(stderr, "unexpected argument 'Edit'. Put quotes around");
@@ -263,7 +263,7 @@ fn a_pause_exits_1_and_says_how_to_go_on_with_the_same_flags() {
     let hours = (resume_at.as_second() - jiff::Timestamp::now().as_second() + 1800) / 3600;
     assert_eq!(hours, 24);
     assert_has(result["paused"].to_string(), "Rate limit reached");
-    assert_has(&paused.stderr, "To go on from ");
+    assert_has(&paused.stderr, "To resume from ");
     assert_has(paused.stderr, &format!("--resume {}", result["session_id"].as_str().unwrap()));
 
     project.run(&model, &["-p", "--continue"]).exits(3);

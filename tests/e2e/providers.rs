@@ -87,6 +87,27 @@ fn thinking_goes_back_unchanged_and_each_request_extends_the_last() {
 }
 
 #[test]
+fn a_long_history_is_sent_whole_and_as_a_new_process_would_send_it() {
+    for protocol in Protocol::ALL {
+        let model = Server::new(|request| match request.turn {
+            turn @ ..30 => Reply::call("Read", json!({"file_path": format!("\"é{turn}")})),
+            _ => Reply::text("done"),
+        });
+        let project = lab(&model, protocol, "");
+        project.offline().ask("go").success();
+        project.offline().args(&["--continue"]).ask("more").success();
+
+        let requests = model.requests();
+        assert_eq!((requests.len(), requests[30].all_results().len()), (32, 30));
+        assert_eq!(requests[30].system, requests[0].system);
+        for pair in requests.windows(2) {
+            let open_ended = pair[0].raw.strip_suffix(b"]}").unwrap();
+            assert!(pair[1].raw.starts_with(open_ended), "{protocol:?} rewrote its prefix");
+        }
+    }
+}
+
+#[test]
 fn thinking_is_not_sent_to_another_model() {
     let model =
         Server::script([Reply::text("one").thinking("private", "SIGNED"), Reply::text("two")]);
@@ -220,7 +241,7 @@ fn each_provider_is_set_up_by_its_own_variables() {
 }
 
 #[test]
-fn a_wrong_setup_gets_one_message_with_the_cure() {
+fn a_wrong_setup_gets_one_message_with_the_fix() {
     let project = Project::new();
     let one_error = |run: Run, code: i32, parts: &[&str]| {
         let run = run.exits(code);

@@ -28,17 +28,17 @@ pub struct Repository {
 impl Repository {
     pub async fn open(args: &Args) -> Result<Self, Error> {
         let git = Git::at(".");
-        let ask = async |question: &[&str], cure: &str| {
-            git.run(question).await.map_err(|error| Error::Usage(format!("{cure} ({error})")))
+        let ask = async |question: &[&str], fix: &str| {
+            git.run(question).await.map_err(|error| Error::Usage(format!("{fix} ({error})")))
         };
-        let cure = "run this in a clone of the workers' repository";
-        let folder = ask(&["rev-parse", "--show-prefix"], cure).await?;
+        let fix = "run this in a clone of the workers' repository";
+        let folder = ask(&["rev-parse", "--show-prefix"], fix).await?;
         let name = format!("{}^{{commit}}", args.commit);
-        let cure = format!("--commit {} names no commit", args.commit);
-        let commit = ask(&["rev-parse", "--verify", "--end-of-options", &name], &cure).await?;
+        let fix = format!("--commit {} names no commit", args.commit);
+        let commit = ask(&["rev-parse", "--verify", "--end-of-options", &name], &fix).await?;
         if args.map.merge {
-            let cure = "--merge needs a --remote that can be read";
-            ask(&["ls-remote", "--", &args.remote, "HEAD"], cure).await?;
+            let fix = "--merge needs a --remote that can be read";
+            ask(&["ls-remote", "--", &args.remote, "HEAD"], fix).await?;
         }
         let changes = git.run(&["status", "--porcelain", "--untracked-files=no"]).await;
         if changes.is_ok_and(|changes| !changes.is_empty()) {

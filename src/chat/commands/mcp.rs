@@ -35,13 +35,13 @@ impl Chat {
         for server in servers {
             let title = row![server.name.clone().bold(), format!(" · {}", server.address).dim()];
             self.transcript.push(Block::single(title).lead("  "));
-            let cure = match server.state {
+            let fix = match server.state {
                 McpState::NeedsSignIn => format!(": /mcp login {}", server.name),
                 McpState::Failed(_) => "\n/mcp reconnect tries again".into(),
                 _ => String::new(),
             };
             let mut lines: Vec<String> =
-                format!("{}{cure}", server.state).lines().map(str::to_owned).collect();
+                format!("{}{fix}", server.state).lines().map(str::to_owned).collect();
             if let McpState::Connected { prompts, .. } = server.state {
                 lines.extend(prompts.iter().map(|(name, about)| format!("/{name} {about}")));
             }

@@ -47,7 +47,7 @@ pub const COMMANDS: &[(&str, &str)] = &[
     ("copy", "Copy the last answer"),
     ("export", "Write the conversation as a page, or to a .md or .json file"),
     ("stop", "Stop the main agent and all subagents"),
-    ("continue", "Carry on a run that was stopped or paused"),
+    ("continue", "Resume a run that was stopped or paused"),
     ("resume", "Go back to an earlier conversation"),
     ("clear", "Start a new conversation"),
     ("exit", "Leave"),
@@ -84,7 +84,7 @@ const KEYS: [(&str, &str); 13] = [
     ("Up, Down", "Earlier prompts"),
     ("Ctrl-R", "Search the earlier prompts"),
     ("!command", "Run a shell command, and share its output"),
-    ("Esc", "Interrupt the main agent; background subagents go on"),
+    ("Esc", "Interrupt the main agent; background subagents keep running"),
     ("Ctrl-C twice", "Leave; unfinished work can be carried on"),
 ];
 

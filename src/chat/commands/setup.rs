@@ -27,7 +27,7 @@ impl Chat {
         let root = project.root().display();
         let mut body = vec![Block::text(format!("{root} sets these, which can run its code:"))];
         body.extend(waiting.into_iter().map(|item| Block::text(item).lead("  - ")));
-        let keys = [('y', "trust it"), ('n', "go on without them")];
+        let keys = [('y', "trust it"), ('n', "continue without them")];
         let dialog = Dialog::keys("Trust this folder?".bold(), &keys).about(body);
         self.inbox.add(Request { subject: Subject::Trust, dialog }, Instant::now());
         self.errand = Some("Waiting for your answer");

@@ -58,7 +58,7 @@ pub async fn run(project: &Project, options: Options, mut args: Args) -> Result<
     let has_prompt = args.prompt.is_some() || args.describe.is_some();
     let (Some(name), Some(description), true) = (name, description, has_prompt) else {
         return Err(Error::Usage(
-            "it takes all of NAME, --description and --prompt, or else --describe TEXT".into(),
+            "give NAME, --description and --prompt, or else --describe TEXT".into(),
         ));
     };
     let mut agent = NewAgent {

@@ -42,7 +42,8 @@ pub async fn run(project: &Project, mut options: Options, args: Args) -> Result<
     options.model = args.model;
     let line = |trial: &Trial| match &trial.error {
         Some(why) => format!("MISS {} ({why})", trial.case),
-        None => format!("ok   {}", trial.case),
+        None if trial.agents.is_empty() => format!("ok   {} (it picked no subagent)", trial.case),
+        None => format!("ok   {} (it picked {})", trial.case, trial.agents.join(", ")),
     };
     let (report, code) = follow(&Eval::new(Suite::new(cases.clone()), options), line).await?;
 

@@ -51,7 +51,7 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
-    /// Show how often each agent ran, how it fared and what it cost
+    /// Show how often each agent ran, how often it completed and what it cost
     Stats(Format),
     /// Delete conversations. Their unmerged worktrees stay
     #[group(required = true, multiple = false)]

@@ -246,8 +246,8 @@ fn set_role(agent: &mut Definition, text: &str) {
         "primary" => agent.file.primary = true,
         "subagent" | "all" => {}
         _ => {
-            let cure = "use primary, subagent or all, or did you mean `model` or `permissionMode`?";
-            agent.warn(Key::Mode, format!("`mode: {text}` has no effect; {cure}"));
+            let fix = "use primary, subagent or all, or did you mean `model` or `permissionMode`?";
+            agent.warn(Key::Mode, format!("`mode: {text}` has no effect; {fix}"));
         }
     }
 }
@@ -262,10 +262,10 @@ fn set_sandbox(agent: &mut Definition, text: &str) {
         ),
         _ => {
             agent.read_only = true;
-            let cure = "write read-only or workspace-write";
+            let fix = "write read-only or workspace-write";
             agent.warn(
                 Key::SandboxMode,
-                format!("`{text}` is not a sandbox mode, so the agent is read-only; {cure}"),
+                format!("`{text}` is not a sandbox mode, so the agent is read-only; {fix}"),
             );
         }
     }

@@ -97,10 +97,10 @@ pub fn read_text(
         ..Definition::default()
     };
     if let Some((line, cause)) = &document.recovered {
-        let cure = "put the value in quotes, or indent it under `>`";
+        let fix = "put the value in quotes, or indent it under `>`";
         agent.warn_at(
             *line,
-            format!("the frontmatter is not valid YAML ({cause}) and was read key by key; {cure}"),
+            format!("the frontmatter is not valid YAML ({cause}) and was read key by key; {fix}"),
         );
     }
     fields::apply(&mut agent, &document.fields)?;
@@ -119,7 +119,7 @@ pub fn read_agents_md(text: &str, path: &Path) -> (Vec<Definition>, Vec<Problem>
     for section in agents_md::sections(text) {
         let line = section.lines.start + 1;
         let body = &lines[line..section.lines.end];
-        let cure = match section.kind {
+        let fix = match section.kind {
             Kind::Other => continue,
             Kind::OneWord => {
                 "to make it one, put a hyphen in its name, or put it under a `# Subagents` title"
@@ -132,7 +132,7 @@ pub fn read_agents_md(text: &str, path: &Path) -> (Vec<Definition>, Vec<Problem>
                 continue;
             }
         };
-        let message = format!("`## {}` is not an agent: {cure}", section.heading);
+        let message = format!("`## {}` is not an agent: {fix}", section.heading);
         problems.push(Problem::warning(path, message).at(line));
     }
     (agents, problems)
@@ -155,8 +155,8 @@ fn read_section(name: &str, body: &[&str], path: &Path, line: usize) -> Definiti
         let key = text.split_once(':').map_or("", |(key, _)| key.trim_matches([' ', '-', '*']));
         let known = Key::find(key, Format::AgentsMd);
         if known.is_some_and(|key| key.is_restriction() || key == Key::Model) {
-            let cure = "move the agent to a file in .deputize/agents/";
-            agent.warn_at(line, format!("`{key}` here is only prompt text; to enforce it, {cure}"));
+            let fix = "move the agent to a file in .deputize/agents/";
+            agent.warn_at(line, format!("`{key}` here is only prompt text; to enforce it, {fix}"));
         }
     }
     agent.prompt = agent.prompt.trim().to_owned();

@@ -45,14 +45,14 @@ pub fn advise(
         );
     }
     if agent.format == Format::Verdent && !agent.file.has_policy {
-        let cure = "add a line `Invocation policy (strict):` or `Invocation policy (flexible):`";
-        say(Key::Name, format!("`{name}` states no invocation policy, so it is flexible; {cure}"));
+        let fix = "add a line `Invocation policy (strict):` or `Invocation policy (flexible):`";
+        say(Key::Name, format!("`{name}` states no invocation policy, so it is flexible; {fix}"));
     }
     if can_write_only_by_shell(agent) {
-        let cure = "to make it read-only, add `disallowedTools: Edit, Write`";
+        let fix = "to make it read-only, add `disallowedTools: Edit, Write`";
         say(
             Key::Tools,
-            format!("`{name}` has no edit tools but can still write through Bash; {cure}"),
+            format!("`{name}` has no edit tools but can still write through Bash; {fix}"),
         );
     }
     if let Some(Err(error)) = agent.output_schema.as_ref().map(jsonschema::validator_for) {
@@ -69,18 +69,18 @@ pub fn advise(
             ),
             None => {
                 let near = text::misspelt(wanted, skills.iter().map(|skill| skill.name.as_str()));
-                let cure = cure(near, &format!("create .claude/skills/{wanted}/SKILL.md"));
-                say(Key::Skills, format!("there is no skill `{wanted}`; {cure}"));
+                let fix = fix(near, &format!("create .claude/skills/{wanted}/SKILL.md"));
+                say(Key::Skills, format!("there is no skill `{wanted}`; {fix}"));
             }
         }
     }
     for (key, wanted) in servers_named(agent) {
         if !servers.iter().any(|server| server == wanted) {
-            let cure = cure(
+            let fix = fix(
                 text::misspelt(wanted, servers.iter().map(String::as_str)),
                 "add it to .mcp.json",
             );
-            say(key, format!("there is no MCP server `{wanted}`; {cure}"));
+            say(key, format!("there is no MCP server `{wanted}`; {fix}"));
         }
     }
     let children = agent
@@ -96,7 +96,7 @@ pub fn advise(
     advice
 }
 
-fn cure(near: Option<&str>, otherwise: &str) -> String {
+fn fix(near: Option<&str>, otherwise: &str) -> String {
     near.map_or_else(|| otherwise.to_owned(), |near| format!("did you mean `{near}`?"))
 }
 

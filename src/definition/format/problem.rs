@@ -18,7 +18,7 @@ pub struct Problem {
     pub line: Option<usize>,
     /// Whether the agent loaded in spite of it.
     pub level: Level,
-    /// The cause and the cure.
+    /// The cause and the fix.
     pub message: String,
 }
 

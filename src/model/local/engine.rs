@@ -11,6 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::cache::Cache;
 use super::install::Files;
 use super::prompt::{Calling, Part, Turn};
+use super::routing::Question;
 use super::vocabulary::{Mark, Vocabulary};
 use super::{CONTEXT_WINDOW, failed, grammar};
 use crate::model::{ModelError, Reply, Stop};
@@ -28,6 +29,8 @@ const PROSE_REPEATS: usize = 3;
 const CALL_REPEATS: usize = 12;
 /// Added to the score of the mark that opens a call, when one is [`Calling::Favoured`].
 const FAVOUR: f32 = 3.0;
+/// The share of a name's score for a neutral prompt that is taken off its score for the real one.
+const CALIBRATION: f32 = 0.7;
 
 pub struct Engine {
     network: Network,
@@ -60,8 +63,39 @@ impl Engine {
         turn: &Turn,
         listener: &UnboundedSender<String>,
     ) -> Result<Reply, ModelError> {
-        let system = self.encode(&turn.system)?;
-        let prompt = [system.as_slice(), &self.encode(&turn.history)?].concat();
+        let ((answer, stop), usage) =
+            self.after(&turn.system, &turn.history, listener, |writer| {
+                writer.room = writer.room.min(turn.max_output_tokens as usize);
+                writer.answer(turn)
+            })?;
+        Ok(Reply { stop, usage, cost_usd: Some(0.0), ..answer.into() })
+    }
+
+    /// The one of the question's names that the model answers with.
+    pub fn choose<'a>(
+        &mut self,
+        question: &'a Question,
+        listener: &UnboundedSender<String>,
+    ) -> Result<(&'a str, Usage), ModelError> {
+        let Question { system, asked, neutral, names } = question;
+        let (liking, mut usage) =
+            self.after(system, neutral, listener, |writer| writer.scores())?;
+        let (name, more) =
+            self.after(system, asked, listener, |writer| writer.one_of(names, &liking))?;
+        usage += more;
+        Ok((name, usage))
+    }
+
+    /// Has `write` go on from a prompt, of which only what is not in the cache is read.
+    fn after<T: Send>(
+        &mut self,
+        system: &[Part],
+        history: &[Part],
+        listener: &UnboundedSender<String>,
+        write: impl FnOnce(&mut Writer) -> Result<T, ModelError> + Send,
+    ) -> Result<(T, Usage), ModelError> {
+        let system = self.encode(system)?;
+        let prompt = [system.as_slice(), &self.encode(history)?].concat();
         let room = (CONTEXT_WINDOW as usize).saturating_sub(prompt.len());
         if room < LEAST_ROOM {
             return Err(overflow());
@@ -69,7 +103,7 @@ impl Engine {
         // The last token is always read, because that gives the scores for the next.
         let context = self.cache.take(&prompt[..prompt.len() - 1]);
         let cached = context.tokens.len();
-        let room = room.min(LONGEST_ANSWER).min(turn.max_output_tokens as usize);
+        let room = room.min(LONGEST_ANSWER);
         let mut writer =
             Writer { engine: self, listener, context, unread: Vec::new(), written: 0, room };
         // On one of the pool's own threads, handing out work needs no sleeping and waking.
@@ -80,7 +114,7 @@ impl Engine {
                 writer.engine.cache.save(&writer.context, system.len() - cached);
             }
             writer.unread.extend(&prompt[writer.context.tokens.len()..]);
-            writer.answer(turn)
+            write(&mut writer)
         });
         let usage = Usage {
             input_tokens: (prompt.len() - cached) as u64,
@@ -90,7 +124,7 @@ impl Engine {
         };
         let context = writer.context;
         self.cache.put(context);
-        outcome.map(|(answer, stop)| Reply { stop, usage, cost_usd: Some(0.0), ..answer.into() })
+        Ok((outcome?, usage))
     }
 
     fn encode(&self, parts: &[Part]) -> Result<Vec<u32>, ModelError> {
@@ -185,6 +219,28 @@ impl Writer<'_> {
         let mut call: Value = serde_json::from_slice(&json).map_err(failed)?;
         let input = call["arguments"].take();
         Ok(call["name"].as_str().map(|name| ToolCall::new(name, input)))
+    }
+
+    /// Writes until one name is left. The `liking` for each first token counts against it.
+    fn one_of<'a>(&mut self, names: &'a [String], liking: &[f32]) -> Result<&'a str, ModelError> {
+        let vocabulary = &self.engine.vocabulary;
+        let spelled = |name: &'a String| {
+            let mut tokens = vocabulary.encode(&format!(" {name}"));
+            tokens.push(vocabulary.mark(Mark::TurnEnd));
+            (name.as_str(), tokens)
+        };
+        let mut left: Vec<_> = names.iter().map(spelled).collect();
+        while left.iter().any(|(name, _)| *name != left[0].0) {
+            let at = self.written;
+            let mut scores = self.scores()?;
+            if at == 0 {
+                scores.iter_mut().zip(liking).for_each(|(score, it)| *score -= CALIBRATION * it);
+            }
+            let token = likeliest(&scores, left.iter().map(|(_, tokens)| tokens[at]))?;
+            left.retain(|(_, tokens)| tokens[at] == token);
+            self.write(&[token]);
+        }
+        Ok(left[0].0)
     }
 
     fn write(&mut self, tokens: &[u32]) {

@@ -111,7 +111,7 @@ impl Hub {
     fn interrupted(&self, cause: impl std::fmt::Display) -> String {
         format!(
             "cannot download the embedded model from {}: {cause}. Check the connection, or set \
-             HF_ENDPOINT to a mirror; the download goes on from where it stopped",
+             HF_ENDPOINT to a mirror; the download resumes from where it stopped",
             self.url
         )
     }

@@ -6,6 +6,7 @@ mod grammar;
 mod hub;
 mod install;
 mod prompt;
+mod routing;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -17,9 +18,11 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, mpsc};
 
 use super::{Model, ModelError, Progress, Reply, Request};
+use crate::types::message::{Answer, Message};
 use engine::Engine;
 use install::{Files, Release};
 use prompt::Turn;
+use routing::Question;
 
 /// The most tokens in one prompt and its answer. The model knows more, but a CPU would crawl.
 pub const CONTEXT_WINDOW: u64 = 16_384;
@@ -47,6 +50,10 @@ impl Local {
 impl Model for Local {
     async fn respond(&self, request: Request<'_>) -> Result<Reply, ModelError> {
         let turn = Turn::new(&request);
+        let can_delegate = request.tools.iter().any(|tool| tool.name == "Agent");
+        let question = request.to_route.filter(|_| can_delegate);
+        let question = question.and_then(|prompt| Question::new(request.system, prompt));
+        let history = request.messages.to_vec();
         let mut engine = self.engine.clone().lock_owned().await;
         if engine.is_none() {
             install::ensure(&self.files, &self.release, request.progress).await?;
@@ -59,7 +66,10 @@ impl Model for Local {
                 Some(engine) => engine,
                 empty => empty.insert(Engine::open(&files, shape)?),
             };
-            engine.answer(&turn, &listener)
+            match question {
+                Some(question) => route(engine, &question, turn, &history, &listener),
+                None => engine.answer(&turn, &listener),
+            }
         });
         let relay = async {
             while let Some(text) = texts.recv().await {
@@ -68,6 +78,28 @@ impl Model for Local {
         };
         tokio::join!(work, relay).0
     }
+}
+
+/// Answers a new prompt of the user's, once it is settled whether a subagent gets it.
+fn route(
+    engine: &mut Engine,
+    question: &Question,
+    mut turn: Turn,
+    history: &[Arc<Message>],
+    listener: &mpsc::UnboundedSender<String>,
+) -> Result<Reply, ModelError> {
+    let (choice, usage) = engine.choose(question, listener)?;
+    let agent = routing::agent(choice);
+    let mut reply = match agent.and_then(|agent| routing::verbatim_call(agent, history)) {
+        Some(call) => Reply { cost_usd: Some(0.0), ..Answer::new("", vec![call]).into() },
+        None => {
+            turn.delegate_to(agent);
+            engine.answer(&turn, listener)?
+        }
+    };
+    reply.earlier_usage = usage;
+    reply.is_usage_exact = true;
+    Ok(reply)
 }
 
 async fn blocking<T: Send + 'static>(

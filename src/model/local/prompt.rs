@@ -25,13 +25,6 @@ const SEARCHES: [(&str, &str, &str); 4] = [
         r"(class|struct|enum|trait|interface|type|def|fn|func|function|const) Invoice\b",
     ),
 ];
-/// An agent that can delegate sees these in their place, or it would search for everything itself.
-const DELEGATIONS: [(&str, &str, &str); 4] = [
-    ("What is in this repository?", "Explore", "Survey the code"),
-    ("Which code uses send_mail?", "Explore", "Find uses"),
-    ("Look for flaws in parser.c.", "Code-reviewer", "Review the parser"),
-    ("Prove that the cache works.", "Verifier", "Test the cache"),
-];
 /// Fruitless calls for one prompt, after which the model may give up.
 const LEAST_TRIES: usize = 3;
 /// What Grep and Glob say when they find nothing.
@@ -107,6 +100,19 @@ impl Turn {
         let max_output_tokens = request.max_output_tokens;
         Self { system, history: history.0, tools, calling, max_output_tokens }
     }
+
+    /// Holds the answer to the choice that was made: a call that starts `agent`, or else none.
+    pub fn delegate_to(&mut self, agent: Option<&str>) {
+        self.tools.retain(|tool| (tool.name == "Agent") == agent.is_some());
+        match (agent, self.tools.first_mut()) {
+            (Some(agent), Some(tool)) => {
+                tool.schema["properties"]["subagent_type"] = json!({"const": agent});
+                self.calling = Calling::Required;
+            }
+            (_, None) => self.calling = Calling::Forbidden,
+            (None, Some(_)) => {}
+        }
+    }
 }
 
 /// Left alone, a small model answers without looking, and once it looks it does not stop.
@@ -148,12 +154,10 @@ fn offers(tools: &[ToolSpec], name: &str) -> bool {
     tools.iter().any(|tool| tool.name == name)
 }
 
-/// The wording around the instructions and tools is that of the model's own chat template.
+/// The wording around the tools is that of the model's own chat template.
 fn system(instructions: &str, tools: &[ToolSpec]) -> Script {
     let mut script = Script::default();
-    script.open("system").text("## Metadata\n\nKnowledge Cutoff Date: June 2025\n");
-    script.text("Reasoning Mode: /no_think\n\n## Custom Instructions\n\n");
-    script.text(instructions.trim_end()).text("\n\n");
+    script.open_system(instructions);
     if !tools.is_empty() {
         script.text(
             "### Tools\n\nYou may call one or more functions to assist with the user query.\n",
@@ -167,14 +171,7 @@ fn system(instructions: &str, tools: &[ToolSpec]) -> Script {
         script.text("\n{\"name\": <function-name>, \"arguments\": <args-json-object>}\n");
         script.mark(Mark::CallEnd).text("\n\n");
     }
-    let is_listed = |agent: &str| instructions.contains(&format!("\n- {agent}: "));
-    if offers(tools, "Agent") && is_listed("Explore") {
-        script.text("### Examples of delegating\n\n");
-        for (prompt, agent, task) in DELEGATIONS.into_iter().filter(|it| is_listed(it.1)) {
-            let input = json!({"subagent_type": agent, "description": task, "prompt": prompt});
-            script.text(prompt).text("\n").call("Agent", &input).text("\n\n");
-        }
-    } else if offers(tools, "Grep") && offers(tools, "Glob") {
+    if offers(tools, "Grep") && offers(tools, "Glob") {
         script.text("### Examples of searches\n\n");
         for (question, tool, pattern) in SEARCHES {
             script.text(question).text("\n").call(tool, &json!({"pattern": pattern})).text("\n\n");
@@ -185,10 +182,16 @@ fn system(instructions: &str, tools: &[ToolSpec]) -> Script {
 }
 
 #[derive(Default)]
-struct Script(Vec<Part>);
+pub struct Script(pub Vec<Part>);
 
 impl Script {
-    fn text(&mut self, text: &str) -> &mut Self {
+    pub fn open_system(&mut self, instructions: &str) {
+        self.open("system").text("## Metadata\n\nKnowledge Cutoff Date: June 2025\n");
+        self.text("Reasoning Mode: /no_think\n\n## Custom Instructions\n\n");
+        self.text(instructions.trim_end()).text("\n\n");
+    }
+
+    pub fn text(&mut self, text: &str) -> &mut Self {
         match self.0.last_mut() {
             Some(Part::Text(last)) => last.push_str(text),
             _ => self.0.push(Part::Text(text.into())),
@@ -201,15 +204,15 @@ impl Script {
         self
     }
 
-    fn open(&mut self, role: &str) -> &mut Self {
+    pub fn open(&mut self, role: &str) -> &mut Self {
         self.mark(Mark::Turn).text(role).text("\n")
     }
 
-    fn open_answer(&mut self) -> &mut Self {
+    pub fn open_answer(&mut self) -> &mut Self {
         self.open("assistant").mark(Mark::Think).text("\n\n").mark(Mark::ThinkEnd).text("\n")
     }
 
-    fn close(&mut self) {
+    pub fn close(&mut self) {
         self.mark(Mark::TurnEnd).text("\n");
     }
 

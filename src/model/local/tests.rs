@@ -107,6 +107,7 @@ fn request<'a>(tools: &'a [ToolSpec], messages: &'a [Arc<Message>]) -> Request<'
         max_output_tokens: 6,
         progress: &|_| {},
         web_search: false,
+        to_route: None,
         host: None,
     }
 }
@@ -309,4 +310,38 @@ fn only_built_in_tools_lose_optional_arguments() {
     };
     assert_eq!(offered("Agent"), ["subagent_type", "prompt"]);
     assert_eq!(offered("mcp__jobs__start"), ["subagent_type", "prompt", "check"]);
+}
+
+#[tokio::test]
+async fn a_new_prompt_goes_to_the_one_that_is_chosen_or_to_no_agent() {
+    let text = json!({"type": "string", "maxLength": 3});
+    let schema =
+        json!({"properties": {"subagent_type": text, "prompt": text}, "required": ["prompt"]});
+    let tools = [tool("Agent", schema)];
+    let rig = Rig::new(|_, _| {}).await;
+    let model = rig.model();
+    let mut delegations = 0;
+    for name in ["a", "k", "nonesuch", "q", "z"] {
+        let system = format!("Help.\nSubagents:\n- Bash: Runs.\n- {name}: Does.\n\n- later: No.");
+        let question = Question::new(&system, "Do it").unwrap();
+        assert_eq!(question.names, [name, "none"]);
+        let first = said("Do it").to_vec();
+        let later = [&said("Find it")[..], &step("a", "x"), &said("Do it")].concat();
+        for messages in [&first, &later] {
+            let request = Request {
+                system: &system,
+                to_route: Some("Do it"),
+                max_output_tokens: 200,
+                ..request(&tools, messages)
+            };
+            let reply = model.respond(request).await.unwrap();
+            assert!(reply.earlier_usage.total() > 0);
+            for call in &reply.answer.calls {
+                assert_eq!(call.input["subagent_type"], name);
+                assert_eq!(call.input["prompt"] == "Do it", messages.len() == 1);
+                delegations += 1;
+            }
+        }
+    }
+    assert!(delegations > 0);
 }

@@ -10,7 +10,7 @@ use super::diagnosis::{Refusal, stated_window};
 use super::draft::Draft;
 use super::fault::Failure;
 use super::remedy::Remedy;
-use super::{Remote, anthropic, chat, ollama, responses};
+use super::{Remote, anthropic, chat, ollama, prefix, responses};
 use crate::config::{ModelSettings, Protocol};
 use crate::model::endpoint::SetupError;
 use crate::model::plan::{self, PlanError};
@@ -73,9 +73,7 @@ impl Remote {
         let known = lessons.len();
         let window = self.facts.context_window();
         loop {
-            let (mut draft, body) = self.write(request, &lessons);
-            let fields: Vec<String> =
-                body.as_object().into_iter().flatten().map(|it| it.0.clone()).collect();
+            let (mut draft, fields, body) = self.write(request, &lessons);
             let said = match self.exchange(request, draft.protocol, body, key).await {
                 Ok(mut reply) => {
                     self.remember(lessons.split_off(known));
@@ -156,7 +154,12 @@ impl Remote {
         self.facts.context_window() < window
     }
 
-    fn write<'a>(&self, request: &Request<'a>, lessons: &[Lesson]) -> (Draft<'a>, Value) {
+    /// The draft, the names of its body's fields, and the body.
+    fn write<'a>(
+        &self,
+        request: &Request<'a>,
+        lessons: &[Lesson],
+    ) -> (Draft<'a>, Vec<String>, String) {
         let mut draft = Draft::new(request, self.protocol);
         draft.max_output_tokens = draft.max_output_tokens.min(self.facts.max_output_tokens());
         let mut in_effect: Vec<&Lesson> = Vec::new();
@@ -165,23 +168,27 @@ impl Remote {
         draft.drop_native(|native| !self.can_read(native, protocol));
         draft.conform();
 
+        // A remedy may change any part of the body, so it must see the whole.
+        let settled = if lessons.is_empty() { prefix::settled(&draft.messages) } else { 0 };
+        let (settled, messages) = draft.messages.split_at(settled);
         let changed = Request {
             system: draft.system,
-            messages: &draft.messages,
+            messages,
             tools: &draft.tools,
             max_output_tokens: draft.max_output_tokens,
             ..*request
         };
-        let mut body = match protocol {
-            Protocol::Anthropic => anthropic::body(self, &changed),
-            Protocol::Chat => chat::body(self, &changed),
-            Protocol::Responses => responses::body(self, &changed),
-            Protocol::Ollama => ollama::body(self, &changed),
-        };
+        let mut body = self.body(protocol, &changed);
         in_effect.extend(lessons.iter().filter(|it| it.remedy.change_body(&mut body)));
-        if self.provider.plan.is_some() {
-            plan::conform(&mut body);
-        }
+        let fields = body.as_object().into_iter().flatten().map(|it| it.0.clone()).collect();
+        let body = if settled.is_empty() {
+            body.to_string()
+        } else {
+            let key = if protocol == Protocol::Responses { "input" } else { "messages" };
+            self.prefixes.splice(body, key, settled, |messages| {
+                self.body(protocol, &Request { system: "", tools: &[], messages, ..changed })
+            })
+        };
         for Lesson { remedy, because } in in_effect {
             if let Some(loss) = remedy.loss() {
                 draft
@@ -189,7 +196,20 @@ impl Remote {
                     .push(format!("{loss}, since {} refused a request: {because}", self.name));
             }
         }
-        (draft, body)
+        (draft, fields, body)
+    }
+
+    fn body(&self, protocol: Protocol, request: &Request) -> Value {
+        let mut body = match protocol {
+            Protocol::Anthropic => anthropic::body(self, request),
+            Protocol::Chat => chat::body(self, request),
+            Protocol::Responses => responses::body(self, request),
+            Protocol::Ollama => ollama::body(self, request),
+        };
+        if self.provider.plan.is_some() {
+            plan::conform(&mut body);
+        }
+        body
     }
 
     /// Whether this very model wrote `native`, and in this protocol.
@@ -203,7 +223,7 @@ impl Remote {
         &self,
         request: &Request<'_>,
         protocol: Protocol,
-        body: Value,
+        body: String,
         key: Option<&str>,
     ) -> Result<Reply, Failure> {
         let path = match protocol {
@@ -217,18 +237,16 @@ impl Remote {
         };
         let post =
             self.provider.request(Method::POST, path, key).map_err(|why| self.unusable(why))?;
-        let bytes = body.to_string();
-        drop(body);
         tracing::debug!(
             provider = self.provider.name,
             model = self.id,
             ?protocol,
-            bytes = bytes.len(),
+            bytes = body.len(),
             messages = request.messages.len(),
             tools = request.tools.len(),
             "request"
         );
-        let post = post.header("content-type", "application/json").body(bytes);
+        let post = post.header("content-type", "application/json").body(body);
         let response = post.send().await.map_err(|error| self.transport_fault(&error))?;
         let request_id = super::request_id(response.headers());
         tracing::debug!(

@@ -9,6 +9,7 @@ mod exchange;
 mod fault;
 mod markup;
 mod ollama;
+mod prefix;
 mod remedy;
 mod reset;
 mod responses;
@@ -22,6 +23,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use self::exchange::Lesson;
+use self::prefix::Prefixes;
 use super::catalog::Catalog;
 use super::facts::Facts;
 use super::provider::Provider;
@@ -45,6 +47,7 @@ pub struct Remote {
     studied: OnceCell<()>,
     /// The changes that its requests have turned out to need.
     lessons: Mutex<Vec<Lesson>>,
+    prefixes: Prefixes,
 }
 
 impl Remote {
@@ -59,6 +62,7 @@ impl Remote {
             refreshed: Once::new(),
             studied: OnceCell::new(),
             lessons: Mutex::default(),
+            prefixes: Prefixes::default(),
         }
     }
 }

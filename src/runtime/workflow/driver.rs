@@ -1,7 +1,7 @@
 //! Running a script: its calls go out, and their results go back in one at a time.
 //!
 //! A script has no clock, so it does the same whenever it gets the same results in the same order.
-//! To go on after a crash, it is run from the top and given the recorded ones first.
+//! To resume after a crash, it is run from the top and given the recorded ones first.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

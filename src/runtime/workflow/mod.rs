@@ -45,6 +45,6 @@ async fn relay(cx: &Context, status: Status) -> Result<Report, Halt> {
     if status == Status::Completed {
         return Ok(Report { text, structured: None });
     }
-    let why = "it had ended so before, and only passed a message on";
+    let why = "it had already ended, and only forwarded a message";
     Err(Halt::new(status, why).with(Report { text, structured: None }))
 }

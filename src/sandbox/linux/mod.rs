@@ -56,7 +56,7 @@ impl Kernel {
         }
         Self { namespaces: false, ..best }.trial().map_err(|why| Unavailable::Unsupported {
             reasons: format!("{first}Landlock: {why}"),
-            cure: "allow unprivileged user namespaces, or use Linux 6.2 or later with Landlock \
+            fix: "allow unprivileged user namespaces, or use Linux 6.2 or later with Landlock \
                    turned on",
         })
     }

@@ -13,9 +13,9 @@ use deputize::console::count;
 
 /// Each command's name, what it does, and what may follow it.
 const COMMANDS: [(&str, &str, Option<&str>); 6] = [
-    ("agents", "List the subagents that @name can order", None),
+    ("agents", "List the subagents that @name can start", None),
     ("compact", "Replace the history with a summary", Some("what to keep")),
-    ("continue", "Carry on a run that was interrupted, stopped or paused", None),
+    ("continue", "Resume a run that was interrupted, stopped or paused", None),
     ("merge", "Merge a subagent's worktree, or list those that wait", Some("branch")),
     ("model", "Show or change the main agent's model", Some("model")),
     ("workflows", "List the workflows, or keep one that the main agent wrote", Some("save NAME")),

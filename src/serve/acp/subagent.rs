@@ -50,8 +50,8 @@ impl Card {
         let receipt = &agent.receipt;
         let Start { name, description, trigger, reason, costs_more, .. } = &*agent.start;
         let model = &receipt.model;
-        let dearer = if *costs_more { ", which costs more than its parent's" } else { "" };
-        let mut parts = vec![format!("{trigger}: {reason}. On {model}{dearer}.")];
+        let pricier = if *costs_more { ", which costs more than its parent's" } else { "" };
+        let mut parts = vec![format!("{trigger}: {reason}. On {model}{pricier}.")];
         if agent.start.is_workflow() {
             let phases = agent.phases.iter().map(|phase| format!("\n- {}", console::phase(phase)));
             parts = vec![format!("A workflow.\n{}", phases.collect::<String>())];

@@ -147,7 +147,7 @@ fn a_wait_and_a_pause_are_told_and_continue_goes_on() {
     editor.response(turn);
 
     let paused = editor.prompt("/continue");
-    ["credit balance", "To go on: /continue"].iter().for_each(|it| assert_has(error(&paused), it));
+    ["credit balance", "To resume: /continue"].iter().for_each(|it| assert_has(error(&paused), it));
     assert_eq!(stop_reason(&editor.prompt("/continue")), "end_turn");
     let [call] = &editor.calls()[..] else { panic!("one call") };
     assert_eq!(call["status"], "completed");

@@ -47,7 +47,7 @@ fn show_gives_the_agent_as_it_will_run() {
 }
 
 #[test]
-fn check_names_the_place_and_the_cure() {
+fn check_names_the_place_and_the_fix() {
     let project = Project::new();
     assert_eq!(agents(&project, &["check", "--json"]).success().json(), json!([]));
     project.write(".claude/skills/style/SKILL.md", "Be brief.");

@@ -22,7 +22,7 @@ fn a_paused_run_goes_on_with_its_subagent() {
         Reply::text("All done"),
     ]);
     let chat = Terminal::start(launch(&project, &model).args(["--max-wait", "1m", "go"]));
-    chat.sees("the run is paused").sees("To go on from ").enter("/continue").ends_with("All done");
+    chat.sees("the run is paused").sees("To resume from ").enter("/continue").ends_with("All done");
     assert_has(&model.last().result().text, "Seen");
 }
 
@@ -48,7 +48,7 @@ fn esc_interrupts_only_the_main_agent() {
     let report = Gate::default();
     let model = with_background_work(&report);
     let chat = Terminal::chat(&project, &model);
-    chat.enter("go").sees("Half of an").press(ESC).sees("Background subagents go on");
+    chat.enter("go").sees("Half of an").press(ESC).sees("Background subagents keep running");
     chat.enter("use tabs").sees("Tabs it is").sees("1 running");
     report.open();
     chat.ends_with("All is in");

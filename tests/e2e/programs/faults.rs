@@ -37,7 +37,7 @@ fn with_program(project: &Project, name: &str, script: &str) -> Deputize {
 }
 
 #[test]
-fn a_program_that_cannot_work_is_named_with_the_cure() {
+fn a_program_that_cannot_work_is_named_with_the_fix() {
     let project = Project::new();
     let missing = project.offline().env("PATH", ".").run(&["-p", "go", "--model", "codex/big"]);
     assert_has(missing.exits(2).stderr, "codex needs the program `codex`, which was not found");

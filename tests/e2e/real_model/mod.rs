@@ -3,7 +3,6 @@
 
 mod download;
 mod lookups;
-mod routing;
 
 use std::path::PathBuf;
 use std::time::Duration;

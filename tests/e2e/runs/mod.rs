@@ -185,7 +185,7 @@ fn an_unknown_price_is_never_counted_as_nothing() {
 fn wrong_arguments_are_usage_errors() {
     let project = Project::new();
     let id = id_of(&project.deputize(&echo()).ask("Go").success());
-    for (arguments, cure) in [
+    for (arguments, fix) in [
         (&["show", "nonesuch"][..], "runs list"),
         (&["show", &id, "--agent", "nonesuch"], "runs show"),
         (&["delete", ""], "runs list"),
@@ -194,7 +194,7 @@ fn wrong_arguments_are_usage_errors() {
         (&["delete", &id, "--older-than", "1d"], "--older-than"),
         (&["delete", "--older-than", "30"], "unit"),
     ] {
-        assert_has(runs(&project, arguments).exits(2).stderr, cure);
+        assert_has(runs(&project, arguments).exits(2).stderr, fix);
     }
     assert_eq!(listed(&project).len(), 1);
 }

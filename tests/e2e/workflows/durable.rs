@@ -129,7 +129,7 @@ fn going_on_tries_again_what_had_failed_or_met_a_limit() {
 #[test]
 fn a_broken_edit_changes_nothing_and_a_first_run_cannot_go_on() {
     let (project, model) = (with_script("return agent('a')"), echo());
-    assert_has(run(&project, &model, &["--continue"]).exits(2).stderr, "has no run to go on with");
+    assert_has(run(&project, &model, &["--continue"]).exits(2).stderr, "has no run to resume");
     run(&project, &model, &[]).success();
     project.write("flow.js", script("flow", "return agent('a'"));
     run(&project, &model, &["--continue"]).exits(2);

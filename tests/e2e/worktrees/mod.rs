@@ -135,7 +135,7 @@ fn it_works_from_a_subfolder_a_detached_head_and_a_linked_worktree() {
 
 #[test]
 fn without_a_commit_to_start_from_the_agent_does_not_run() {
-    for (setup, cure) in [("true", "git init"), ("git init --quiet", "first commit")] {
+    for (setup, fix) in [("true", "git init"), ("git init --quiet", "first commit")] {
         let project = Project::without_git();
         project.sh(setup);
         let model = delegating([fork("job", "touch made")]);
@@ -143,7 +143,7 @@ fn without_a_commit_to_start_from_the_agent_does_not_run() {
         project.deputize(&model).ask("Go").success();
 
         assert!(model.last().result().is_error);
-        assert_has(&model.last().result().text, cure);
+        assert_has(&model.last().result().text, fix);
         assert!(model.asked("RUN").is_empty());
     }
 }

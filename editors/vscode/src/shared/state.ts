@@ -159,7 +159,7 @@ export interface McpServer {
 /** What holds a run up. */
 export interface Standing {
   waits: { provider: string; reason: string; until: string | null }[];
-  /** The main agent was interrupted, and its background subagents go on. */
+  /** The main agent was interrupted, and its background subagents keep running. */
   awaitsMessage: boolean;
 }
 

@@ -237,7 +237,7 @@ impl Feed {
         if *activity == Activity::Interrupted {
             self.agent(id).draft = None;
             if self.tree.has_background_work() {
-                self.notice(id, Level::Info, "Interrupted. Background subagents go on.");
+                self.notice(id, Level::Info, "Interrupted. Background subagents keep running.");
             }
         }
         let is_news = match activity {

@@ -1,0 +1,1 @@
+"""A lending library with a few faults."""

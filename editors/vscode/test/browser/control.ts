@@ -205,14 +205,14 @@ step("the mode binds the next run, and a failed prompt can be recalled", async (
   assert.ok(project.has("note.txt"));
 
   const edit = call("Edit", {
-    file_path: "one/index.js",
+    file_path: "src/__init__.py",
     old_string: "line2\n",
     new_string: "two\n",
   });
   model.script = {
-    "Edit freely": [[call("Read", { file_path: "one/index.js" })], [edit], ["Edited."]],
+    "Edit freely": [[call("Read", { file_path: "src/__init__.py" })], [edit], ["Edited."]],
   };
-  await editor.openFile("index.js", "one/");
+  await editor.openFile("__init__.py");
   await editor.append("mine");
   await editor.prompt("Edit freely");
   await shows("The editor now has both");

@@ -41,7 +41,7 @@ const STILL = `{
 }`;
 
 /** The built-in extensions that are kept. The others, language servers above all, only cost time. */
-const BUILT_IN = ["theme-defaults", "theme-seti", "javascript"];
+const BUILT_IN = ["theme-defaults", "theme-seti", "javascript", "markdown-basics"];
 
 export class Editor {
   page!: Page;
@@ -157,8 +157,9 @@ export class Editor {
     await this.page.locator(".editor-group-container.empty").waitFor();
   }
 
-  async openFile(name: string, folder = ""): Promise<void> {
-    await this.quickOpen(folder + name, name);
+  /** No other file may have this name: the list shows recent files before it has searched. */
+  async openFile(name: string): Promise<void> {
+    await this.quickOpen(name, name);
     await this.page.getByRole("tab", { name, selected: true }).waitFor();
   }
 

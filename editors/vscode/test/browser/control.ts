@@ -235,6 +235,7 @@ step("after a crash, a restart keeps the conversation and the run goes on", asyn
   };
   await editor.prompt("Study the shop");
   await until("Plan has asked its model", () => lastTask().includes("Outline the work"));
+  await card("Plan").getByRole("status").getByText("running").waitFor();
   process.kill(Number(project.read("../pid")), "SIGKILL");
   await shows("deputize stopped (SIGKILL)");
   await card("Plan").getByRole("status").getByText("interrupted").waitFor();

@@ -31,14 +31,14 @@ COMMITS = {
     "wshobson/agents": "367cb6a4a182",
 }
 TEMPLATES = "davila7/claude-code-templates/cli-tool/components/agents"
+VOLT = "VoltAgent/awesome-claude-code-subagents/categories"
+PLUGIN = "ccplugins/awesome-claude-code-plugins/plugins/database-performance-optimizer"
 TEAMS = {
     "tuning": [
         "0xfurai/claude-code-subagents/agents/circleci-expert.md",
         "0xfurai/claude-code-subagents/agents/prometheus-expert.md",
-        "VoltAgent/awesome-claude-code-subagents/categories/06-developer-experience/"
-        "readme-generator.md",
-        "ccplugins/awesome-claude-code-plugins/plugins/database-performance-optimizer/agents/"
-        "database-performance-optimizer.md",
+        f"{VOLT}/06-developer-experience/readme-generator.md",
+        f"{PLUGIN}/agents/database-performance-optimizer.md",
         f"{TEMPLATES}/blockchain-web3/smart-contract-auditor.md",
         f"{TEMPLATES}/development-tools/unused-code-cleaner.md",
         f"{TEMPLATES}/expert-advisors/dependency-manager.md",
@@ -110,7 +110,9 @@ def main() -> None:
     for wanted in ("custom", "built-in", "no specialist", "all"):
         own = [it for it, its in zip(trials, kinds, strict=True) if wanted in (its, "all")]
         print(f"{wanted}: {sum(it['passed'] for it in own)} of {len(own)}")
-    print(f"the strict agent: picked {sum(STRICT[args.half] in it['agents'] for it in trials)} times")
+    print(
+        f"the strict agent: picked {sum(STRICT[args.half] in it['agents'] for it in trials)} times"
+    )
 
 
 if __name__ == "__main__":

@@ -5,13 +5,21 @@ use std::time::Duration;
 use deputize::console::timestamp;
 use deputize::event::{Event, EventKind, MAIN};
 use deputize::message::{Message, Usage};
-use deputize::receipt::Status;
+use deputize::receipt::{Receipt, Status};
 use deputize::tree::{Phase, Tree, WaitNews};
 use deputize::{Conversation, Outcome};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 /// The object that ends a run.
-pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: bool) -> Value {
+pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: bool) -> String {
+    /// Thousands of receipts are written as they are, since a `Value` of one is much larger.
+    #[derive(Serialize)]
+    struct Whole<'a> {
+        #[serde(flatten)]
+        object: Value,
+        agents: Vec<&'a Receipt>,
+    }
     let main = &outcome.main;
     let subtype = match main.status {
         _ if succeeded => "success",
@@ -36,14 +44,14 @@ pub fn result(conversation: &str, outcome: &Outcome, took: Duration, succeeded: 
         "total_cost_usd": outcome.cost_usd(),
         "permission_denials": outcome.receipts().flat_map(|receipt| &receipt.denials).collect::<Vec<_>>(),
         "structured_output": main.structured_output,
-        "agents": outcome.receipts().collect::<Vec<_>>(),
         "paused": outcome.paused.as_ref().map(|pause| &pause.reason),
         "resume_at": outcome.paused.as_ref().and_then(|pause| pause.resume_at).map(timestamp),
     });
     if let Some(choice) = &main.best_of {
         object["best_of"] = json!(choice);
     }
-    object
+    let whole = Whole { object, agents: outcome.receipts().collect() };
+    serde_json::to_string(&whole).expect("receipts are stored as JSON")
 }
 
 /// The same object, for a run that never began.

@@ -105,8 +105,7 @@ pub async fn see_through(
             &outcome,
             began.elapsed(),
             code == exit::COMPLETED,
-        )
-        .to_string()),
+        )),
     }
     if !outcome.subagents.is_empty() {
         let count = outcome.subagents.len() - usize::from(is_workflow);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use serde_json::{Value, json};
 
 use super::parts;
@@ -23,7 +24,7 @@ use crate::util::text::{clip, one_line, sentence};
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
 pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> Output {
     let mut dropped = Vec::new();
-    let reached = toolbox.reach(&call.name, cx).await.map_err(Fault::Failed);
+    let reached = toolbox.reach(&call.name, cx).boxed().await.map_err(Fault::Failed);
     let result = match reached.and_then(|()| find(toolbox, &call.name)) {
         Ok(tool) => {
             // Hooks and rules must see the call as the tool will, however the model wrote it.
@@ -80,23 +81,24 @@ async fn run(
 ) -> Result<Output, Fault> {
     let parts = tool.parts(&call.input)?;
     if !parts.is_empty() {
-        return parts::run(cx, toolbox, tool, call, parts).await;
+        return parts::run(cx, toolbox, tool, call, parts).boxed().await;
     }
-    let (reach, notes, writes_unseen) = let_in(cx, tool, call).await?;
+    // Each step is boxed, since thousands of Agent calls may wait in `execute`.
+    let (reach, notes, writes_unseen) = let_in(cx, tool, call).boxed().await?;
     let observation = match call.name.as_str() {
-        "Bash" if writes_unseen => Some(cx.observe(&call.summary()).await),
-        name if writes_unseen && name.starts_with("mcp__") => Some(cx.observe(name).await),
+        "Bash" if writes_unseen => Some(cx.observe(&call.summary()).boxed().await),
+        name if writes_unseen && name.starts_with("mcp__") => Some(cx.observe(name).boxed().await),
         _ => None,
     };
     let mut output = execute(tool, Job { call, cx, reach, parts: &[] }).await?;
     if let Some(observation) = observation {
-        observation.end().await;
+        observation.end().boxed().await;
     }
     // A command may have put a denied file's content into another file, or into its log.
     if matches!(tool.name(), "Read" | "Grep") {
-        output.text = cx.withhold(output.text).await;
+        output.text = cx.withhold(output.text).boxed().await;
     }
-    conclude(cx, &[(tool, call)], notes, &mut output).await;
+    conclude(cx, &[(tool, call)], notes, &mut output).boxed().await;
     Ok(output)
 }
 

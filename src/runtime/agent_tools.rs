@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -64,7 +65,8 @@ pub async fn delegate_skill(
     }
     gate::pass_with(cx, &Delegate, &mut call, |call| async move {
         let input = DelegateInput::deserialize(&call.input).map_err(|error| error.to_string())?;
-        delegate(cx, &call, input, Some(skill.to_owned())).await
+        let child = start_child(cx, &call, input, Some(skill.to_owned())).await?;
+        Ok(report::as_call_result(child).await)
     })
     .await
 }
@@ -169,16 +171,18 @@ impl Builtin for Delegate {
         input: DelegateInput,
         Job { cx, call, .. }: Job<'_>,
     ) -> Result<Output, Fault> {
-        delegate(cx, call, input, None).await
+        // Boxed, so that a call that waits for its subagent holds no plan.
+        let child = start_child(cx, call, input, None).boxed().await?;
+        Ok(report::as_call_result(child).await)
     }
 }
 
-async fn delegate(
+async fn start_child(
     cx: &Arc<Context>,
     call: &ToolCall,
     input: DelegateInput,
     skill: Option<String>,
-) -> Result<Output, Fault> {
+) -> Result<Arc<AgentHandle>, Fault> {
     let description =
         one_line(&given(Some(&input.description)).unwrap_or(input.prompt.clone()), 120);
     let host = given(input.r#in.as_ref()).map(|id| child(cx, &id)).transpose()?;
@@ -203,7 +207,7 @@ async fn delegate(
         Err(NoStart::Invalid(why)) if exists(cx, &start.name) => fail(cx, start, why.to_string()),
         Err(why) => Err(why),
     };
-    Ok(report::as_call_result(child.map_err(fault)?).await)
+    child.map_err(fault)
 }
 
 fn exists(cx: &Context, name: &str) -> bool {

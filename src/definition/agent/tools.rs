@@ -40,10 +40,9 @@ impl Translator<'_> {
     }
 
     fn nearest(&self, word: &str) -> Option<&str> {
-        text::misspelt(
-            word,
-            BUILTIN_TOOLS.iter().copied().chain(self.custom.iter().map(String::as_str)),
-        )
+        let tools = || BUILTIN_TOOLS.iter().copied().chain(self.custom.iter().map(String::as_str));
+        // Every tool of every agent passes here at each start, and nearly all are spelt right.
+        tools().find(|tool| *tool == word).or_else(|| text::misspelt(word, tools()))
     }
 }
 

@@ -4,8 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-libraries=/usr/aarch64-linux-gnu
-if ! command -v qemu-aarch64 >/dev/null || [ ! -e "$libraries/lib/libc.so.6" ]; then
+libraries=/usr/aarch64-linux-gnu/lib
+if ! command -v qemu-aarch64 >/dev/null || [ ! -e "$libraries/libc.so.6" ]; then
   sudo=$([ "$(id -u)" = 0 ] || echo sudo)
   $sudo apt-get update -qq
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
@@ -18,5 +18,6 @@ use_toolchain arm64 rust-src
 binary=$(RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std RUSTFLAGS=-Dwarnings \
   release/build.py compile aarch64-unknown-linux-gnu --profile dev)
 
-PYTHONPATH=benches python3 release/tests/main_job.py \
-  "$(command -v qemu-aarch64)" -L "$libraries" "$binary"
+# With qemu's `-L`, opening `/` would give that folder, and edits would land there.
+PYTHONPATH=benches python3 release/tests/main_job.py "$(command -v qemu-aarch64)" \
+  "$libraries/ld-linux-aarch64.so.1" --library-path "$libraries" "$binary"

@@ -12,5 +12,5 @@ if [ ! -x "$linters/bin/actionlint" ]; then
 fi
 export PATH=$linters/bin:$PATH
 actionlint .github/workflows/*.yml examples/gate/.github/workflows/*.yml
-shellcheck --external-sources release/*.sh .ci/platforms/*.sh
+shellcheck --external-sources release/*.sh .ci/jobs/*.sh
 wait $tests

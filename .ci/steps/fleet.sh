@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints the fleet, and tests it on a real Temporal server.
+# Tests the fleet on a real Temporal server.
 set -euo pipefail
 
 if ! command -v temporal >/dev/null; then
@@ -8,7 +8,4 @@ if ! command -v temporal >/dev/null; then
   PATH=$PATH:$tools/bin
 fi
 
-cargo fmt -p deputize-fleet --check
-# Clippy is the compiler of this one build, so that Temporal's crates are not compiled twice.
-RUSTC_WORKSPACE_WRAPPER=$(command -v clippy-driver) CLIPPY_ARGS=-Dwarnings \
-  cargo test --locked -p deputize-fleet -- --test-threads 4
+cargo test --locked -p deputize-fleet -- --test-threads 4

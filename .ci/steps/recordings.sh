@@ -8,6 +8,4 @@ if [ -z "${DEPUTIZE_RECORDINGS:-}" ] && [ ! -d "$recordings" ]; then
   exit 0
 fi
 
-# The program that the tests use. `cargo build` would compile it again, with other features.
-cargo test --locked --no-run --test e2e
 DEPUTIZE_BIN=${CARGO_TARGET_DIR:-target}/debug/deputize python3 -B benches/replay.py "$recordings"

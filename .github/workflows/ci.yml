@@ -14,9 +14,6 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-        with:
-          # The API is compared with that of the released commit.
-          fetch-depth: 0
       - uses: dtolnay/rust-toolchain@1.95.0
         with:
           components: rustfmt, clippy
@@ -26,23 +23,23 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
-  # Each of these compiles everything anew, so it is not part of .ci/run.
-  platform:
+  # Each of these compiles everything again, so it is not part of .ci/run.
+  job:
     strategy:
       fail-fast: false
       matrix:
-        check: [macos, arm64, git-install]
+        check: [api, macos, arm64, git-install]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
         with:
-          # Cargo cannot fetch from a shallow clone.
+          # Cargo cannot fetch from a shallow clone, and the released commit is needed.
           fetch-depth: 0
       - uses: dtolnay/rust-toolchain@1.95.0
       - uses: mamba-org/setup-micromamba@v2
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/platforms/${{ matrix.check }}.sh
+      - run: .ci/jobs/${{ matrix.check }}.sh
 
   mac:
     runs-on: macos-15

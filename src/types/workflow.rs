@@ -26,6 +26,8 @@ pub enum Origin {
     File(PathBuf),
     /// In the store under this hash, as it was when a model asked for it.
     Stored(String),
+    /// Built in, under the launch's name, even if a saved one has that too.
+    Builtin,
 }
 
 /// What a script asks of one agent, over what that agent's definition says.

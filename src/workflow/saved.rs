@@ -84,6 +84,10 @@ impl Saved {
         Ok(exact.or(only).cloned())
     }
 
+    pub(crate) fn find_builtin(name: &str) -> Result<Script, Error> {
+        Self::default().find(&format!("{OURS}{name}"))
+    }
+
     pub(crate) fn find(&self, name: &str) -> Result<Script, Error> {
         self.get(name)?.ok_or_else(|| {
             let names = listed(self.scripts.iter().map(|script| script.name.clone()));

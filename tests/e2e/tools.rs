@@ -240,8 +240,8 @@ fn bash_returns_when_its_command_does_and_kills_what_is_left() {
 
 /// Whether the process with this id runs. A zombie does not.
 pub fn is_alive(id: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/stat", id.trim()))
-        .is_ok_and(|stat| !stat.contains(") Z "))
+    let ps = std::process::Command::new("ps").args(["-o", "stat=", "-p", id.trim()]).output();
+    ps.unwrap().stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
 }
 
 #[test]

@@ -89,6 +89,10 @@ impl Conversation {
     }
 }
 
+fn is_trusted(services: &Services, script: &Script) -> bool {
+    script.source != Source::Project || services.config.trusted
+}
+
 fn by_user(
     services: &Services,
     catalog: &Catalog,
@@ -97,9 +101,10 @@ fn by_user(
 ) -> Result<Launch, Error> {
     services.config.check_workflows()?;
     script.check_agents(catalog)?;
-    let trusted = script.source != Source::Project || services.config.trusted;
+    let trusted = is_trusted(services, &script);
     let origin = match script.path {
         Some(path) if script.source == Source::Flag => Origin::File(path),
+        _ if script.source == Source::Builtin => Origin::Builtin,
         _ => Origin::Saved,
     };
     Ok(Launch { name: script.name, origin, args, trusted })
@@ -125,8 +130,17 @@ pub async fn script_of(cx: &Arc<Context>, launch: &Launch) -> Result<Script, Err
     match launch.origin.clone() {
         Origin::Saved => {
             let name = launch.name.clone();
-            blocking(move || services.workflows().find(&name)).await
+            let script = blocking(move || services.workflows().find(&name)).await?;
+            // Since the run began, a project's file may have taken the name.
+            if launch.trusted && !is_trusted(&cx.services, &script) {
+                return Err(Error::usage(format!(
+                    "`{}` is now this project's own workflow, and the folder is not trusted. Start a new run",
+                    launch.name
+                )));
+            }
+            Ok(script)
         }
+        Origin::Builtin => Saved::find_builtin(&launch.name),
         Origin::File(path) => blocking(move || Script::read(&path, Source::Flag)).await,
         Origin::Stored(hash) => {
             let text = String::from_utf8_lossy(&cx.session.journal.blob(&hash).await?).into_owned();

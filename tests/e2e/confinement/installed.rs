@@ -51,7 +51,7 @@ const PYTHON_CHANGES: [&str; 2] = ["def two(): return 1 + 2", "def two(): return
 #[test]
 #[ignore = "downloads from PyPI"]
 fn a_python_package_that_pip_installed_editable() {
-    in_every_world(|world| {
+    at_every_level(|world| {
         python_package(world);
         install(world, "/usr/bin/python3 -m venv .venv; .venv/bin/pip install pytest -e .");
         assert_judged(world, ".venv/bin/pytest", "src/calc/__init__.py", PYTHON_CHANGES);
@@ -61,7 +61,7 @@ fn a_python_package_that_pip_installed_editable() {
 #[test]
 #[ignore = "downloads from PyPI"]
 fn a_python_package_that_uv_synced() {
-    in_every_world(|world| {
+    at_every_level(|world| {
         python_package(world);
         let uv = "/usr/bin/python3 -m venv ~/tools; ~/tools/bin/pip install uv";
         install(world, &format!("{uv}; uv sync --python /usr/bin/python3"));
@@ -72,7 +72,7 @@ fn a_python_package_that_uv_synced() {
 #[test]
 #[ignore = "downloads from npm"]
 fn a_pnpm_workspace() {
-    in_every_world(|world| {
+    at_every_level(|world| {
         let project = world.project.write(".gitignore", "node_modules\n");
         project.write("package.json", r#"{"private": true, "scripts": {"test": "pnpm -r test"}}"#);
         // From version 11, pnpm makes this test by default, and installs anew if it fails.
@@ -97,7 +97,7 @@ fn a_pnpm_workspace() {
 #[test]
 #[ignore = "downloads from crates.io"]
 fn a_cargo_workspace_with_a_submodule() {
-    in_every_world(|world| {
+    at_every_level(|world| {
         lend_cargo(world);
         let project = world.project.write(".gitignore", "/target\n");
         let package =

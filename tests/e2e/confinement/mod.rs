@@ -15,7 +15,7 @@ use std::path::Path;
 
 use crate::permissions::{BYPASS, Tried, attempt, read, write};
 use crate::support::*;
-use world::{World, in_every_world};
+use world::{World, at_every_level, in_every_world};
 
 const ACCEPT_EDITS: &[&str] = &["--permission-mode", "acceptEdits"];
 

@@ -80,7 +80,7 @@ fn run_tests(world: &World, setup: &str, command: &str, report: &str) -> [String
 #[test]
 #[ignore = "downloads from crates.io"]
 fn the_test_runner_runs_cargo_test() {
-    in_every_world(|world| {
+    at_every_level(|world| {
         lend_cargo(world);
         let manifest = "[package]\nname = 'app'\nedition = '2024'\n\
                         [dependencies]\nitoa = '1'\nlibc = '0.2'\n";
@@ -100,7 +100,7 @@ fn the_test_runner_runs_cargo_test() {
 #[test]
 #[ignore = "downloads from npm"]
 fn the_test_runner_runs_npm_test_and_reads_its_coverage() {
-    in_every_world(|world| {
+    at_every_level(|world| {
         let test = "vitest run --coverage --coverage.reporter=json-summary";
         let manifest = json!({"type": "module", "scripts": {"test": test}});
         let project = world.project.write("package.json", manifest.to_string());
@@ -122,7 +122,7 @@ fn the_test_runner_runs_npm_test_and_reads_its_coverage() {
 #[test]
 #[ignore = "downloads from PyPI"]
 fn the_test_runner_runs_pytest_and_reads_its_coverage() {
-    in_every_world(|world| {
+    at_every_level(|world| {
         let project =
             world.project.write("pyproject.toml", "[project]\nname = 'app'\nversion = '1'");
         project.write(".gitignore", ".venv\n__pycache__\n.pytest_cache\n.coverage\ncoverage.xml\n");
@@ -143,7 +143,7 @@ fn the_test_runner_runs_pytest_and_reads_its_coverage() {
 #[test]
 #[ignore = "downloads from npm"]
 fn a_worktree_agent_upgrades_a_dependency_in_a_node_workspace() {
-    in_every_world(|world| {
+    at_every_level(|world| {
         let project = world.project.write(".gitignore", "node_modules\n");
         project.write("package.json", r#"{"private": true, "workspaces": ["app", "time"]}"#);
         let package =

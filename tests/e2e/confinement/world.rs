@@ -37,9 +37,22 @@ impl fmt::Display for World {
 
 /// Runs `test` in a new world for each level and, if the tests run as root, each again as nobody.
 pub fn in_every_world(test: impl Fn(&World)) {
-    let nobody = rustix::process::geteuid().is_root().then_some(Some(NOBODY));
+    let as_root = ordinary_user().map(|_| None);
+    in_worlds_of(as_root.into_iter().chain([ordinary_user()]), test);
+}
+
+/// The same, but only as an ordinary user, for tests that take long.
+pub fn at_every_level(test: impl Fn(&World)) {
+    in_worlds_of([ordinary_user()], test);
+}
+
+fn ordinary_user() -> Option<u32> {
+    rustix::process::geteuid().is_root().then_some(NOBODY)
+}
+
+fn in_worlds_of(users: impl IntoIterator<Item = Option<u32>>, test: impl Fn(&World)) {
     let mut tested = 0;
-    for user in [None].into_iter().chain(nobody) {
+    for user in users {
         for (level, name) in [("", "namespaces:"), ("landlock", "Landlock and seccomp:")] {
             let world = World::new(level, user);
             if World::new(level, user).program().run(&["doctor"]).stdout.contains(name) {

@@ -105,6 +105,7 @@ pub struct Running {
 }
 
 impl Running {
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn id(&self) -> u32 {
         self.child.id()
     }

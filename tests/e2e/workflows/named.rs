@@ -86,3 +86,19 @@ fn a_plugins_workflow_has_its_name_and_finds_its_agents() {
     }
     assert!(model.last().system.starts_with("SCOUT"));
 }
+
+#[test]
+fn a_projects_script_never_runs_in_the_place_of_a_trusted_one() {
+    let (project, model) = (Project::new(), obliging());
+    let check = "return agent('x', {check: 'touch made'})";
+    project.write(".claude/workflows/review.js", script("review", check));
+    project.run(&model, &["workflow", "run", "deputize:review"]).success();
+    assert_has(model.requests()[0].all_text(), "one thing");
+
+    project.write("~/.claude/workflows/mine.js", script("mine", "return agent('fail')"));
+    project.run(&echo(), &["workflow", "run", "mine"]).exits(3);
+    project.write(".claude/workflows/mine.js", script("mine", check));
+    project.run(&model, &["-p", "--continue"]);
+    project.run(&model, &["workflow", "run", "mine", "--continue"]);
+    assert!(!project.exists("made"));
+}

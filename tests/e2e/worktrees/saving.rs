@@ -28,6 +28,7 @@ fn append(path: &Path, line: &str) {
     file.write_all(line.as_bytes()).unwrap();
 }
 
+#[cfg(target_os = "linux")]
 fn is_kept(project: &Project) -> bool {
     !project.git(&["branch", "--list", "agent/job"]).is_empty()
 }

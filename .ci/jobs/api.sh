@@ -1,13 +1,22 @@
 #!/usr/bin/env bash
-# Fails if the library's public API would break a program that was written for the released commit.
+# Fails if the library's documentation has a fault, or if its public API would break a program that
+# was written for the released commit.
 set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+RUSTDOCFLAGS=-Dwarnings cargo doc --locked --no-deps --lib
 
 released=e25df14
 work=$PWD/target/semver
-bash .ci/semver-tool.sh
+mkdir -p "$work"
 PATH=$PATH:$work/bin
+# Its own profile optimises every dependency, which takes longer than it ever saves here.
+command -v cargo-semver-checks >/dev/null ||
+  cargo install --quiet --locked --debug --root "$work" --target-dir "$work/build" \
+    --config 'profile.dev.debug=false' --config 'profile.dev.package."*".opt-level=0' \
+    cargo-semver-checks@0.51.0
 
-# Rustdoc's JSON is unstable. Only rustdoc is told so, and so cargo reuses what clippy has checked.
+# Rustdoc's JSON is unstable. Only rustdoc is told so, and so cargo reuses what it has checked.
 printf '#!/bin/sh\nRUSTC_BOOTSTRAP=1 exec rustdoc "$@"\n' >"$work/rustdoc"
 chmod +x "$work/rustdoc"
 target=${CARGO_TARGET_DIR:-$PWD/target}

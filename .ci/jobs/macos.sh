@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-source .ci/platforms/toolchain.sh
+source .ci/jobs/toolchain.sh
 use_toolchain macos rust-std-aarch64-apple-darwin
 
 RUSTFLAGS=-Dwarnings cargo-zigbuild check --locked --all-targets --keep-going \

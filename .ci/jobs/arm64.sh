@@ -13,7 +13,7 @@ if ! command -v qemu-aarch64 >/dev/null || [ ! -e "$libraries/libc.so.6" ]; then
 fi
 
 # conda-forge has no recent standard library for this target, so Cargo compiles one.
-source .ci/platforms/toolchain.sh
+source .ci/jobs/toolchain.sh
 use_toolchain arm64 rust-src
 binary=$(RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std RUSTFLAGS=-Dwarnings \
   release/build.py compile aarch64-unknown-linux-gnu --profile dev)

@@ -30,7 +30,7 @@ use crate::types::event::{Activity, EventKind, Mail};
 use crate::types::message::{Message, Prompt, PromptKind};
 use crate::types::mode::Mode;
 use crate::types::receipt::Status;
-use crate::util::text::fair_share;
+use crate::util::text::{fair_share, hash};
 
 /// Answers in a row that may be cut off by the output limit.
 const MOST_PARTS: usize = 8;
@@ -225,6 +225,9 @@ impl Agent {
         if in_plan_mode != self.history.in_plan_mode && self.cx.is_main() {
             self.push(Message::User(notes::plan_mode(in_plan_mode)));
         }
+        if let Some(note) = self.changed_instructions() {
+            self.push(Message::User(note));
+        }
         if self.history.turns > 0 && Some(self.history.turns + 1) == self.max_turns {
             self.push(Message::User(notes::last_turn()));
         }
@@ -249,6 +252,27 @@ impl Agent {
             ..Request::new(&self.setup.system, &self.history.messages, cx.model())
         };
         Ok(cx.ask(request, Some(Activity::Thinking)).await)
+    }
+
+    /// The system prompt never changes, so an edit of `AGENTS.md` comes as a message.
+    fn changed_instructions(&self) -> Option<Prompt> {
+        let Self { cx, history, .. } = self;
+        let is_new_start = history.turns == 0 || history.messages.len() == 1;
+        if !is_new_start || !cx.is_main() || cx.definition.skips_instructions {
+            return None;
+        }
+        let text = &cx.run.instructions.text;
+        let note = notes::instructions(&cx.services.secrets.mask(text));
+        let told = history.messages.iter().rev().find_map(|message| match &**message {
+            Message::User(told) if told.kind == PromptKind::Instructions => Some(told),
+            _ => None,
+        });
+        let is_known = match (told, &self.setup.instructions) {
+            (Some(told), _) => told.text == note.text,
+            (None, Some(first)) => *first == hash(text.as_bytes()),
+            (None, None) => self.setup.system.contains(text.trim()),
+        };
+        (!is_known).then_some(note)
     }
 
     /// The prompt that the main agent has just read, unless it says who is to do it.

@@ -25,6 +25,13 @@ pub fn last_turn() -> Prompt {
     )
 }
 
+pub fn instructions(text: &str) -> Prompt {
+    let text = if text.trim().is_empty() { "There are none now." } else { text };
+    PromptKind::Instructions.saying(format!(
+        "The project's instructions have changed. These replace those that you were given.\n\n{text}"
+    ))
+}
+
 pub fn plan_mode(is_on: bool) -> Prompt {
     if !is_on {
         return PromptKind::PlanModeOff.saying("Plan mode is off: you may change files again.");

@@ -50,3 +50,17 @@ pub fn short_path(path: &std::path::Path) -> String {
         None => path.display().to_string(),
     }
 }
+
+/// What was typed, without the quotes or backslashes that a shell would need around one word.
+pub fn unquoted(typed: &str) -> String {
+    let words = shell_words::split(typed).ok().filter(|words| words.len() == 1);
+    words.map_or(typed.to_owned(), |words| words.concat())
+}
+
+/// The opposite of [`short_path`].
+pub fn full_path(typed: &str) -> std::path::PathBuf {
+    match (typed.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => typed.into(),
+    }
+}

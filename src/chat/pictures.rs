@@ -1,6 +1,5 @@
 //! Pictures that are dropped on the terminal, or pasted from the clipboard.
 
-use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use deputize::Error;
 use deputize::message::Image;
 
+use super::labels::full_path;
 use super::state::Chat;
 
 /// What providers take.
@@ -47,7 +47,7 @@ async fn from_clipboard() -> Result<Image, Error> {
 pub fn as_mentions(pasted: &str) -> Option<String> {
     let mention = |word: &str| {
         let url = url::Url::parse(word).ok().filter(|url| url.scheme() == "file");
-        let path = url.map_or(Ok(PathBuf::from(word)), |url| url.to_file_path()).ok()?;
+        let path = url.map_or(Ok(full_path(word)), |url| url.to_file_path()).ok()?;
         let ending = path.extension()?.to_str()?.to_lowercase();
         let is_picture = ["png", "jpg", "jpeg", "gif", "webp"].contains(&ending.as_str());
         let text = path.to_str().filter(|text| !text.contains('"'))?;

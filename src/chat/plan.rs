@@ -24,12 +24,11 @@ fn has_plan(answer: &str) -> bool {
         line.starts_with('#')
             || (line.starts_with("**") && line.trim_end_matches(':').ends_with("**"))
     };
-    let mut words = answer
-        .lines()
-        .map(str::trim)
-        .filter(is_heading)
-        .flat_map(|it| it.split(|c: char| !c.is_alphabetic()));
-    words.any(|word| word.eq_ignore_ascii_case("plan"))
+    let is_plan = |heading: &str| {
+        let mut words = heading.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty());
+        [words.next(), words.next_back()].iter().flatten().any(|it| it.eq_ignore_ascii_case("plan"))
+    };
+    answer.lines().map(str::trim).filter(is_heading).any(is_plan)
 }
 
 impl Chat {

@@ -228,7 +228,8 @@ async fn first_setup(cx: &Arc<Context>, toolbox: &mut Toolbox) -> Arc<Setup> {
         appended: if cx.depth == 0 { appended } else { None },
     };
     let system = prompt::system(cx, toolbox, &around);
-    let setup = Arc::new(Setup::store(&cx.session.journal, system, toolbox.specs()));
+    let instructions = &cx.run.instructions.text;
+    let setup = Arc::new(Setup::store(&cx.session.journal, system, toolbox.specs(), instructions));
     if is_shared {
         cx.run.setups.lock().insert(key, setup.clone());
     }

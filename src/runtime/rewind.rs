@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::Mode;
+use similar::TextMerge;
 
 use super::Conversation;
 use crate::agent::History;
@@ -12,6 +13,7 @@ use crate::store::Selection;
 use crate::tool::files;
 use crate::types::error::Error;
 use crate::types::event::{Edit, Event, EventKind, MAIN, Observed, Restart, RunStart};
+use crate::util::disk::blocking;
 use crate::util::disk::swap::{Content, Place, Swap, Version};
 use crate::util::path::resolve;
 use crate::util::text::hash;
@@ -33,64 +35,74 @@ pub struct Rewind {
 #[derive(Default)]
 struct Since {
     run: u32,
-    reached: bool,
+    /// The run that the events have come to.
+    current: u32,
     history: History,
-    files: BTreeMap<PathBuf, Course>,
+    /// Each file has at least one step.
+    files: BTreeMap<PathBuf, Vec<Step>>,
 }
 
-/// What has become of one file.
-struct Course {
-    first: Arc<Edit>,
-    last: Arc<Edit>,
-    /// Something else changed it between two edits.
-    is_disturbed: bool,
-    /// Its content was not kept at some step.
-    has_gap: bool,
-    /// The last command that was running while it changed.
+/// One change of a file.
+struct Step {
+    edit: Arc<Edit>,
+    run: u32,
+    /// The command that was running while it changed.
     command: Option<String>,
+    /// Whether the contents before and after were kept.
+    is_kept: bool,
 }
 
 impl Since {
+    fn is_reached(&self) -> bool {
+        self.current >= self.run.max(1)
+    }
+
     fn apply(&mut self, Event { agent, kind }: Event) {
         match &kind {
-            EventKind::RunStarted(run) if run.number >= self.run => self.reached = true,
-            EventKind::Edited(edit) if self.reached => self.add(edit, None),
-            EventKind::Observed(seen) if self.reached => self.add(&seen.edit, Some(seen)),
-            _ if !self.reached && agent == MAIN => self.history.apply(&kind),
+            EventKind::RunStarted(run) => self.current = self.current.max(run.number),
+            _ if !self.is_reached() && agent == MAIN => self.history.apply(&kind),
+            _ if !self.is_reached() => {}
+            EventKind::Edited(edit) => self.add(edit, None),
+            EventKind::Observed(seen) => self.add(&seen.edit, Some(seen)),
+            EventKind::KeptByUser(since, path) => {
+                if let Some(steps) = self.files.get_mut(Path::new(path)) {
+                    steps.retain(|step| step.run < *since);
+                }
+                self.files.retain(|_, steps| !steps.is_empty());
+            }
             _ => {}
         }
     }
 
     fn add(&mut self, edit: &Arc<Edit>, seen: Option<&Observed>) {
         let path = PathBuf::from(&edit.path);
-        let has_gap = seen.is_some_and(|seen| !seen.is_kept);
-        let command = seen.map(|seen| seen.command.clone());
-        let Some(course) = self.files.get_mut(&path) else {
-            let (first, last) = (edit.clone(), edit.clone());
-            self.files.insert(path, Course { first, last, is_disturbed: false, has_gap, command });
-            return;
-        };
+        let is_kept = seen.is_none_or(|seen| seen.is_kept);
+        let steps = self.files.entry(path.clone()).or_default();
         // A file tool made this change while another agent's command ran.
-        if seen.is_some() && !has_gap && course.last.after == edit.after {
+        if seen.is_some() && is_kept && steps.last().is_some_and(|it| it.edit.after == edit.after) {
             return;
         }
-        course.is_disturbed |= course.last.after != edit.before;
-        course.has_gap |= has_gap;
-        course.command = command.or(course.command.take());
-        course.last = edit.clone();
-        if course.first.before == edit.after && !course.has_gap {
+        let command = seen.map(|seen| seen.command.clone());
+        steps.push(Step { edit: edit.clone(), run: self.current, command, is_kept });
+        if steps[0].edit.before == edit.after && steps.iter().all(|step| step.is_kept) {
             self.files.remove(&path);
         }
     }
 }
 
-impl Course {
-    /// Why the file, which holds `now`, cannot be taken back.
-    fn obstacle(&self, now: Option<&[u8]>) -> Option<&'static str> {
-        let has_changed = self.is_disturbed || now.map(hash) != self.last.after;
-        self.has_gap.then_some(NOT_KEPT).or(has_changed.then_some(CHANGED))
-    }
+fn last_command(steps: &[Step]) -> Option<&String> {
+    steps.iter().rev().find_map(|step| step.command.as_ref())
 }
+
+/// `now` without the change from `before` to `after`, unless those lines have changed again.
+fn without_change(now: &[u8], before: &[u8], after: &[u8]) -> Option<Vec<u8>> {
+    let [now, before, after] = [now, before, after].map(|content| str::from_utf8(content).ok());
+    let merge = TextMerge::from_lines(after?, now?, before?);
+    (!merge.is_conflicted()).then(|| merge.to_string().into())
+}
+
+/// A file's content without the agents' changes, or why that cannot be had.
+type Undone = Result<Option<Vec<u8>>, &'static str>;
 
 impl Conversation {
     async fn since(&self, run: u32) -> Result<Since, Error> {
@@ -101,9 +113,7 @@ impl Conversation {
         let mut since = self.session.journal.replay(Selection::All, since, Since::apply).await?;
         // Worktrees are there, and their edits reach the user's files only through a merge.
         let data = &self.session.services.places.data;
-        since.files.retain(|path, course| {
-            !path.starts_with(data) && (course.has_gap || course.first.before != course.last.after)
-        });
+        since.files.retain(|path, _| !path.starts_with(data));
         Ok(since)
     }
 
@@ -123,18 +133,51 @@ impl Conversation {
         }
     }
 
-    /// A unified diff of every file that any agent has changed, from before the first change to
-    /// now. What commands changed is in it only with
+    /// Takes `steps` out of a file that holds `now`, and keeps what else was done to it.
+    async fn undone(&self, steps: &[Step], now: Option<&[u8]>) -> Result<Undone, Error> {
+        if steps.iter().any(|step| !step.is_kept) {
+            return Ok(Err(NOT_KEPT));
+        }
+        let mut content = now.map(<[u8]>::to_vec);
+        for unbroken in steps.chunk_by(|one, next| one.edit.after == next.edit.before).rev() {
+            let first = &unbroken[0].edit;
+            let last = &unbroken[unbroken.len() - 1].edit;
+            let before = self.stored(first.before.as_ref(), now).await?;
+            if before.as_deref().map(hash) != first.before {
+                return Ok(Err("it held a secret, which is not stored"));
+            }
+            if content.as_deref().map(hash) == last.after {
+                content = before;
+                continue;
+            }
+            // Earlier versions did not store what an edit left.
+            let after = self.stored(last.after.as_ref(), now).await.ok().flatten();
+            let (Some(changed), Some(before), Some(after)) = (content, before, after) else {
+                return Ok(Err(CHANGED));
+            };
+            let merged = blocking(move || without_change(&changed, &before, &after)).await;
+            let Some(merged) = merged else { return Ok(Err(CHANGED)) };
+            content = Some(merged);
+        }
+        Ok(Ok(content))
+    }
+
+    /// A unified diff of what any agent has changed, without the user's own edits where those can
+    /// be told apart. What commands changed is in it only with
     /// [`watching_commands`](super::Builder::watching_commands).
     pub async fn diff(&self) -> Result<String, Error> {
         let mut diff = String::new();
-        for (path, Course { first, has_gap, .. }) in self.since(0).await?.files {
-            if has_gap && first.before.is_none() {
-                diff.push_str(&format!("File {} has changed; {NOT_KEPT}\n", first.shown));
-                continue;
-            }
+        for (path, steps) in self.since(0).await?.files {
+            let first = &steps[0].edit;
             let now = files::content(&path).ok().flatten();
-            let before = self.stored(first.before.as_ref(), now.as_deref()).await?;
+            let before = match self.undone(&steps, now.as_deref()).await? {
+                Ok(before) => before,
+                Err(NOT_KEPT) if first.before.is_none() => {
+                    diff.push_str(&format!("File {} has changed; {NOT_KEPT}\n", first.shown));
+                    continue;
+                }
+                Err(_) => self.stored(first.before.as_ref(), now.as_deref()).await?,
+            };
             if before != now {
                 diff.push_str(&files::unified_diff(
                     &first.shown,
@@ -159,16 +202,20 @@ impl Conversation {
     /// The files that have changed while a command ran since the run of this number began, and
     /// that could be taken back. Each comes with that command. The user may have saved some of them.
     pub async fn changed_by_commands(&self, run: u32) -> Result<Vec<(String, String)>, Error> {
-        let open = |(path, course): (PathBuf, Course)| {
-            let command = course.command.clone()?;
+        let mut changed = Vec::new();
+        for (path, steps) in self.since(run).await?.files {
+            let Some(command) = last_command(&steps) else { continue };
             let now = files::content(&path).ok().flatten();
-            course.obstacle(now.as_deref()).is_none().then(|| (course.first.shown.clone(), command))
-        };
-        Ok(self.since(run).await?.files.into_iter().filter_map(open).collect())
+            if self.undone(&steps, now.as_deref()).await?.is_ok_and(|before| before != now) {
+                changed.push((steps[0].edit.shown.clone(), command.clone()));
+            }
+        }
+        Ok(changed)
     }
 
     /// Takes the main history, and the edits of every agent, back to before the run of this
-    /// number. A file that has changed since is left alone, and so is what shell commands did.
+    /// number. Later edits of other lines are kept. A file whose same lines have changed since is
+    /// left alone, and so is what shell commands did.
     pub async fn rewind(&self, run: u32) -> Result<Rewind, Error> {
         self.rewind_with(run, &[]).await
     }
@@ -178,28 +225,29 @@ impl Conversation {
         let _busy = self.occupy()?;
         let main = self.session.agents.main();
         let since = self.since(run).await?;
-        if !since.reached {
+        if !since.is_reached() {
             return Err(Error::usage(format!("this conversation has no run {run}")));
         }
         super::resume::close_interrupted_run(&self.session).await;
         let mut rewind = Rewind::default();
-        for (path, course) in &since.files {
-            let first = &course.first;
+        for (path, steps) in &since.files {
+            let first = &steps[0].edit;
             // Taken first, so that a save at any later moment is noticed.
             let seen = Place::of(path).and_then(|place| place.version()).ok().flatten();
             let now = files::content(path).ok().flatten();
-            let before = self.stored(first.before.as_ref(), now.as_deref()).await?;
-            let undone = if let Some(why) = course.obstacle(now.as_deref()) {
-                Err(why.to_owned())
-            } else if course.command.is_some() && !agreed.contains(&first.shown) {
-                Err("it changed while a command ran".to_owned())
-            } else if before.as_deref().map(hash) != first.before {
-                Err("it held a secret, which is not stored".to_owned())
-            } else {
-                restore(path, seen.as_ref(), before.as_deref(), first.mode)
+            let restored = match self.undone(steps, now.as_deref()).await? {
+                Err(why) => Err(why.to_owned()),
+                Ok(before) if before == now => continue,
+                Ok(_) if last_command(steps).is_some() && !agreed.contains(&first.shown) => {
+                    main.emit(EventKind::KeptByUser(run, first.path.clone()));
+                    Err("it changed while a command ran".to_owned())
+                }
+                Ok(before) => {
+                    restore(path, seen.as_ref(), before.as_deref(), first.mode).map(|()| before)
+                }
             };
-            match undone {
-                Ok(()) => {
+            match restored {
+                Ok(before) => {
                     files::record(&main, "", path, &first.shown, now, before);
                     rewind.restored.push(first.shown.clone());
                 }

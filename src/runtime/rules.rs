@@ -112,11 +112,16 @@ impl Conversation {
         let text = text.trim().to_owned();
         let mut config = Config::default();
         let (origin, anchor) = ("the rule is not added".into(), places.root.clone());
-        effect.written(&mut config).push(WrittenRule { text: text.clone(), origin, anchor });
+        let written = WrittenRule { text: text.clone(), origin, anchor };
         let tools: Vec<_> =
             self.session.services.custom_tools.iter().map(|it| it.spec().name).collect();
+        // Only a restriction is checked for naming a tool.
+        let mut strict = Config::default();
+        Effect::Deny.written(&mut strict).push(written.clone());
+        strict.rules(places, &tools)?;
+        effect.written(&mut config).push(written);
         let mut read = config.rules(places, &tools)?;
-        if let Some(mistake) = config.warnings.pop() {
+        if let Some(mistake) = strict.warnings.pop().or(config.warnings.pop()) {
             return Err(Error::usage(mistake.trim_end_matches(" It is treated as that")));
         }
         let read = effect.read(&mut read);

@@ -6,11 +6,15 @@ use serde::{Deserialize, Serialize};
 use crate::journal::Journal;
 use crate::types::error::Error;
 use crate::types::message::ToolSpec;
+use crate::util::text::hash;
 
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
     pub system: String,
     pub tools: Vec<ToolSpec>,
+    /// The hash of the project's instructions that `system` holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
     /// What finds it in the store.
     #[serde(skip)]
     pub hash: String,
@@ -20,8 +24,14 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn store(journal: &Journal, system: String, tools: Vec<ToolSpec>) -> Self {
-        let mut setup = Self { system, tools, hash: String::new(), size: 0 };
+    pub fn store(
+        journal: &Journal,
+        system: String,
+        tools: Vec<ToolSpec>,
+        instructions: &str,
+    ) -> Self {
+        let instructions = Some(hash(instructions.as_bytes()));
+        let mut setup = Self { system, tools, instructions, hash: String::new(), size: 0 };
         let stored = serde_json::json!(setup).to_string().into_bytes();
         setup.size = stored.len();
         setup.hash = journal.keep(stored);

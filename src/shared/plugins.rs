@@ -88,7 +88,8 @@ pub fn commit(
             let whom = if for_project { " for this project" } else { "" };
             lines.push(Line::Answer(format!("{verb} {id}{whom}.")));
         } else if unchanged.contains(&id) {
-            lines.push(Line::Answer(format!("{id} is up to date.")));
+            let whom = if scope.is_some() { ", and is on for that scope" } else { "" };
+            lines.push(Line::Answer(format!("{id} is up to date{whom}.")));
         } else {
             continue;
         }

@@ -58,7 +58,9 @@ pub fn start(
                 if judges {
                     record(&cx, &script, KILLED);
                 }
-                cx.handle.warn(format!("the background command {what} was stopped with it"));
+                cx.handle.warn(format!(
+                    "the background command {what} was stopped when its agent finished"
+                ));
                 // Mail would start the agent again. If it is continued, it is told then.
                 return cx.handle.forget(&id);
             }

@@ -87,7 +87,7 @@ pub fn record(
     agent.emit(EventKind::Edited(Arc::new(edit(agent, call_id, path, shown, before, after))));
 }
 
-/// The record of a change. The content before it is stored.
+/// The record of a change. The contents before and after it are stored.
 pub(super) fn edit(
     agent: &AgentHandle,
     call_id: &str,
@@ -103,7 +103,7 @@ pub(super) fn edit(
         diff: clip(&unified_diff(shown, before.as_deref(), after.as_deref()), 64 << 10)
             .into_owned(),
         before: before.map(|content| agent.journal.keep(content)),
-        after: after.map(|content| hash(&content)),
+        after: after.map(|content| agent.journal.keep(content)),
         mode: None,
     }
 }

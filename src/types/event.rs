@@ -141,6 +141,9 @@ pub enum EventKind {
     /// The user changed the mode to this.
     #[doc(hidden)]
     ModeSet(String),
+    /// At a rewind to before this run, the user kept this file as it was.
+    #[doc(hidden)]
+    KeptByUser(u32, String),
 }
 
 impl EventKind {
@@ -325,7 +328,7 @@ pub struct Edit {
     pub shown: String,
     /// The change as a unified diff.
     pub diff: String,
-    /// Hashes of the contents, of which the first is stored; `None` where there is no file.
+    /// Hashes of the stored contents; `None` where there is no file.
     pub(crate) before: Option<String>,
     pub(crate) after: Option<String>,
     /// The file's permissions before, for when it has to be made anew.

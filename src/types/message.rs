@@ -76,6 +76,8 @@ pub(crate) enum PromptKind {
     EmptyReport,
     BareVerdict,
     BadReport,
+    /// The project's instructions, where they are no longer those of the system prompt.
+    Instructions,
 }
 
 impl PromptKind {

@@ -295,3 +295,18 @@ fn compacting_leaves_a_run_as_it_ended() {
     project.run(&model, &compact).success();
     assert_eq!(project.run(&model, &CARRY_ON).success().json()["result"], "done");
 }
+
+#[test]
+fn changed_instructions_reach_the_main_agent_once_each() {
+    let (project, model) = (Project::new(), Server::new(|_| Reply::text("Done")));
+    let told_after = |instructions: &str| {
+        project.write("AGENTS.md", instructions);
+        project.run(&model, &["-p", "--continue", "more"]).success();
+        model.last().all_text().matches("instructions have changed").count()
+    };
+    project.write("AGENTS.md", "ONE\n\nTWO").run(&model, &["-p", "first"]).success();
+
+    assert_eq!(["ONE\n\nTWO", "ONE", "ONE", "THREE"].map(told_after), [0, 1, 1, 2]);
+    assert_has(model.last().all_text(), "THREE");
+    assert_eq!(model.last().system, model.requests()[0].system);
+}

@@ -8,7 +8,7 @@ use ratatui::style::Stylize;
 
 use crate::chat::dialog::{Answer, Dialog};
 use crate::chat::draw::{Block, GREEN, RED, YELLOW, row};
-use crate::chat::labels::short_path;
+use crate::chat::labels::{short_path, unquoted};
 use crate::chat::state::Chat;
 
 const EFFORTS: [(&str, Option<Effort>, &str); 6] = [
@@ -17,7 +17,7 @@ const EFFORTS: [(&str, Option<Effort>, &str); 6] = [
     ("medium", Some(Effort::Medium), "For routine work"),
     ("high", Some(Effort::High), "For hard work"),
     ("xhigh", Some(Effort::Xhigh), "For long, hard work"),
-    ("max", Some(Effort::Max), "The slowest and dearest"),
+    ("max", Some(Effort::Max), "The slowest and most expensive"),
 ];
 
 impl Chat {
@@ -84,6 +84,7 @@ impl Chat {
     }
 
     fn add_rule(&mut self, effect: Effect, rule: &str) {
+        let rule = if rule.starts_with(['"', '\'']) { &unquoted(rule) } else { rule };
         if self.check(self.conversation.add_rule(effect, rule)).is_none() {
             return;
         }
@@ -183,8 +184,7 @@ impl Chat {
             });
         }
         // A folder that is dropped on the terminal comes quoted.
-        let unquoted = shell_words::split(typed).ok().filter(|words| words.len() == 1);
-        let path = unquoted.map_or(typed.to_owned(), |words| words.concat());
+        let path = unquoted(typed);
         let Some(folder) = self.check(self.conversation.add_folder(path.as_ref())) else { return };
         self.note(format!("Agents can work in {} too, until you leave.", short_path(&folder)));
         self.shared.push(format!("The user lets you work in {} too.", folder.display()));

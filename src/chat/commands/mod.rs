@@ -91,7 +91,11 @@ const KEYS: [(&str, &str); 13] = [
 impl Chat {
     /// Carries out `text` if it is a command. If not, it is a prompt, which may name a skill.
     pub fn command(&mut self, text: &str) -> bool {
-        if let Some(command) = text.strip_prefix('!').map(str::trim).filter(|it| !it.is_empty()) {
+        if let Some(command) = text.strip_prefix('!').map(str::trim) {
+            if command.is_empty() {
+                self.note("Type a shell command after the !. Each runs in a new shell.");
+                return true;
+            }
             self.transcript.push(Block::prompt(text));
             self.run_shell(&self.input.with_pastes_in_place(command));
             return true;

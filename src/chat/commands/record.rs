@@ -1,6 +1,6 @@
 //! `/context`, `/copy` and `/export`: what the conversation holds.
 
-use std::io::Write as _;
+use std::io::{ErrorKind, Write as _};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deputize::Error;
@@ -12,6 +12,7 @@ use deputize::tree::Tree;
 use ratatui::style::Stylize;
 
 use crate::chat::draw::{BLUE, Block, GREEN, Row, YELLOW, row};
+use crate::chat::labels::{full_path, unquoted};
 use crate::chat::state::Chat;
 
 const BAR: u64 = 60;
@@ -78,7 +79,7 @@ impl Chat {
     pub(super) fn export(&mut self, name: &str) {
         let name = match name {
             "" => format!("deputize-{:.8}.html", self.conversation.id()),
-            name => name.to_owned(),
+            name => unquoted(name),
         };
         if self.tree.agents().is_empty() {
             return self.note("There is nothing to export yet.");
@@ -88,10 +89,15 @@ impl Chat {
             async move |conversation| {
                 let format = ExportFormat::of_file(name.as_ref());
                 let text = Project::open(&options)?.export(conversation.id(), format).await?;
-                let path = conversation.folder().join(&name);
+                let path = conversation.folder().join(full_path(&name));
                 let written = std::fs::File::create_new(&path)
                     .and_then(|mut file| file.write_all(text.as_bytes()));
-                written.map_err(|error| Error::Failed(format!("cannot create {name}: {error}")))?;
+                written.map_err(|error| match error.kind() {
+                    ErrorKind::AlreadyExists => {
+                        Error::Usage(format!("{name} exists; give /export another name"))
+                    }
+                    _ => Error::Failed(format!("cannot create {name}: {error}")),
+                })?;
                 Ok(name)
             },
             |chat, name| chat.note(format!("The conversation is in {name}.")),

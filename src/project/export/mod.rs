@@ -32,7 +32,7 @@ impl ExportFormat {
     /// The format that a file's name asks for.
     pub fn of_file(path: &std::path::Path) -> Self {
         match path.extension().and_then(|it| it.to_str()) {
-            Some("md" | "markdown") => Self::Md,
+            Some("md" | "markdown" | "txt") => Self::Md,
             Some("json") => Self::Json,
             _ => Self::Html,
         }

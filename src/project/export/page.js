@@ -15,7 +15,7 @@
  *   warnings: string[], check: Ran | null, worktree: {branch: string} | null}} Receipt
  * @typedef {Spent & {receipt: Receipt, depth: number, phase: string | null, spans: Span[],
  *   steps: Step[], diff: string}} Agent
- * @typedef {{prompt: string, status: string | null, error: string | null}} Run
+ * @typedef {{prompt: string, status: string | null, error: string | null, rewound: boolean}} Run
  * @typedef {Node | string | null | false | undefined} Child
  */
 
@@ -132,25 +132,29 @@ function heading() {
 /** The latest answer, after the earlier ones folded. */
 function conversation() {
   /** @type {(run: Run, place: number) => Child[]} */
-  const told = ({ prompt, error }, place) => [
+  const told = ({ prompt, error, rewound }, place) => [
+    rewound && make("p.quiet", "This was rewound."),
     prompt !== record.title && make("pre", prompt),
     error && make("p.bad", error),
     prose(answers[place]),
   ];
   const all = runs.map(told);
   const earlier = all.slice(0, -1).map((parts, place) => {
-    const summary = make("summary", runs[place].prompt);
+    const summary = make("summary", dotted([runs[place].rewound && "Rewound", runs[place].prompt]));
     return make("details.step", summary, make("div.prose", parts));
   });
   const latest = make("div.answer.prose", all.at(-1));
   Object.assign(latest, { tabIndex: 0, role: "region", ariaLabel: "Answer" });
-  return [...earlier, latest.textContent ? latest : null];
+  const fold = make("details.step", make("summary", count(earlier.length, "earlier prompt")));
+  if (earlier.length > 3) fold.append(...earlier);
+  return [...(earlier.length > 3 ? [fold] : earlier), latest.textContent ? latest : null];
 }
 
 /** @type {(agent: Agent) => HTMLElement} */
 function row(agent) {
   const { id, name, description, status, duration_ms } = agent.receipt;
   const { tone, mark } = lookOf(status);
+  const overAllRuns = agent.spans.reduce((sum, { from, to }) => sum + to - from, 0) || duration_ms;
   const task = make("span.quiet", dotted([agent.phase, description]));
   const who = make("span.who", make(`span.${tone}`, `${mark} `), make("strong", name), " ", task);
   who.style.paddingLeft = `${(agent.depth - agents[0].depth) * 16}px`;
@@ -161,7 +165,7 @@ function row(agent) {
       "span.track",
       agent.spans.map((span) => spanBar(agent, span)),
     ),
-    make("span.figure", duration(duration_ms)),
+    make("span.figure", duration(id === "main" && runs.length > 1 ? overAllRuns : duration_ms)),
     make("span.figure", dollars(agent.cost_usd)),
   );
   element.ariaLabel = `${name}: ${description}, ${worded(status)}`;

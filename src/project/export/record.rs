@@ -1,6 +1,6 @@
 //! All that an export tells, folded from stored events and their times.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -29,6 +29,8 @@ pub struct Run {
     pub status: Option<Status>,
     pub error: Option<String>,
     pub answer: String,
+    /// The conversation later went back to before it.
+    pub rewound: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -87,11 +89,16 @@ pub enum Step {
 pub struct Recorder {
     tree: Tree,
     agents: HashMap<String, Agent>,
+    rewound: HashSet<u32>,
 }
 
 impl Recorder {
     pub fn apply(&mut self, event: &Event, at: Option<i64>) {
         self.tree.apply(event);
+        if let EventKind::Rewound(first) = event.kind {
+            self.rewound
+                .extend(self.tree.prompts().map(|run| run.number).filter(|&it| it >= first));
+        }
         let Some(seen) = self.tree.get(&event.agent) else { return };
         let agent = self.agents.entry(event.agent.clone()).or_default();
         agent.note(&event.kind);
@@ -110,6 +117,7 @@ impl Recorder {
                 status: main.map(|main| main.status),
                 error: main.and_then(|main| main.error.clone()),
                 answer: main.map(Receipt::for_people).unwrap_or_default(),
+                rewound: self.rewound.contains(&start.number),
             }
         };
         let agent = |seen: &crate::tree::Agent| Agent {

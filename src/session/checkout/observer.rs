@@ -12,7 +12,7 @@ use super::snapshot::{Change, Kept, Listing, MOST_FILES, Snapshot};
 use crate::session::{AgentHandle, Context, Session};
 use crate::types::event::{Edit, EventKind, Observed};
 use crate::util::disk::blocking;
-use crate::util::text::{hash, one_line};
+use crate::util::text::one_line;
 
 /// More than this is an install or a checkout, and no edit.
 const MOST_CHANGES: usize = 5000;
@@ -168,7 +168,7 @@ impl State {
                 shown: path.strip_prefix(root).unwrap_or(path).display().to_string(),
                 diff: String::new(),
                 before: before.map(|content| session.journal.keep(content)),
-                after: after.map(|content| hash(&content)),
+                after: after.map(|content| session.journal.keep(content)),
                 mode: *mode,
             };
             let observed = Observed { command: text.clone(), edit: Arc::new(edit), is_kept };

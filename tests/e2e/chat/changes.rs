@@ -128,3 +128,31 @@ fn the_main_agent_knows_the_branch_and_no_filter_of_the_repository_runs_for_that
     chat.enter("again").ends_with("Answer 1");
     assert_eq!(model.last().system, system);
 }
+
+#[test]
+fn the_users_other_lines_stay_out_of_the_diff_and_survive_the_rewind() {
+    let project = Project::new();
+    project.write("code", "Abort\n1\n2\n3\n4\n5\n").commit("Code");
+    let (chat, _model) = running(&project, &["echo Cancel > new; sed 1d code >> new; mv new code"]);
+    chat.ends_with("All done");
+    project.write("code", project.read("code") + "MINE\n");
+
+    assert_lacks(chat.enter("/diff").sees("+ Cancel").screen(), "MINE");
+    rewind(chat.press("q").sees(IDLE)).sees(UNDO).press("y").sees("Restored code");
+    assert_eq!(project.read("code"), "Abort\n1\n2\n3\n4\n5\nMINE\n");
+}
+
+#[test]
+fn a_file_that_was_kept_is_not_offered_by_a_later_rewind() {
+    let project = Project::new();
+    let replies = [Reply::text("First"), Reply::bash("echo x > kept"), Reply::text("All done")];
+    let model = Server::script(replies);
+    let chat = Terminal::start(launch(&project, &model).args(BYPASS));
+    chat.sees(IDLE).enter("one").ends_with("First").enter("two").ends_with("All done");
+    rewind(&chat).sees(UNDO).press("n").sees("kept was left alone").press("\x15");
+
+    rewind(&chat);
+
+    wait_until("it is back again", || chat.history().matches("is back to before").count() == 2);
+    assert_eq!(project.read("kept"), "x\n");
+}

@@ -56,7 +56,7 @@ fn the_conversation_is_measured_copied_and_exported() {
     chat.enter("/export notes.md")
         .sees("is in notes.md")
         .enter("/export notes.md")
-        .sees("cannot create");
+        .sees("give /export another name");
     for part in ["## You\n\ngo", "> Found it", "status: completed", "Hello"] {
         assert_has(project.read("notes.md"), part);
     }

@@ -139,11 +139,16 @@ export class Editor {
     return this.page.locator(".quick-input-list .monaco-list-row:visible", { hasText: text });
   }
 
-  /** Waits for a notification. */
+  /** Waits for a notification. VS Code shows no toast for one that closely follows others. */
   async tells(text: string): Promise<Locator> {
-    const toast = this.page.locator(".notification-toast", { hasText: text });
-    await toast.waitFor();
-    return toast;
+    const item = this.page.locator(".notification-list-item:visible", { hasText: text }).first();
+    try {
+      await item.waitFor({ timeout: 10_000 });
+    } catch {
+      await this.command("Notifications: Show Notifications");
+      await item.waitFor();
+    }
+    return item;
   }
 
   /** Runs a command by its name in the palette. */

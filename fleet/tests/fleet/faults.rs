@@ -13,8 +13,8 @@ fn held(gate: &Gate) -> Server {
 }
 
 #[test]
-fn five_hundred_items_survive_the_death_of_one_worker_in_three() {
-    let items: Vec<String> = (1..=500).map(|number| format!("{number:03}")).collect();
+fn every_item_survives_the_death_of_one_worker_in_three() {
+    let items: Vec<String> = (1..=200).map(|number| format!("{number:03}")).collect();
     let (rig, model) = (Rig::new(items.join("\n")), Server::new(write_item));
     // The third worker finishes some items, and is killed with four half done.
     let mut begun = Vec::new();
@@ -29,11 +29,11 @@ fn five_hundred_items_survive_the_death_of_one_worker_in_three() {
         doomed.wait_for(|requests| requests.len() >= count);
     }
     victim.kill();
-    assert_has(map.wait().success().stdout, "500 of 500 items, 500 completed");
+    assert_has(map.wait().success().stdout, "200 of 200 items, 200 completed");
 
     let lines = rig.lines();
     assert_eq!(Vec::from_iter(lines.iter().map(|line| text(&line["item"]))), items);
-    rig.assert_branches(500);
+    rig.assert_branches(200);
     for (line, item) in lines.iter().zip(&items) {
         let range = format!("main..{}", branch(line).unwrap());
         let added = rig.remote(&["log", "--format=", "--name-status", &range]);

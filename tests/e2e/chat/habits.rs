@@ -35,7 +35,12 @@ fn the_editor_writes_a_prompt_or_the_instructions_and_ctrl_r_finds_a_prompt() {
 
     chat.enter("/memory").sees("Whose instructions?").enter("");
     wait_until("the file is written", || project.exists("AGENTS.md"));
-    chat.sees(IDLE).press("\x12").sees("Earlier prompts").enter("draft").loses("Earlier prompts");
+    chat.is_back()
+        .sees(IDLE)
+        .press("\x12")
+        .sees("Earlier prompts")
+        .enter("draft")
+        .loses("Earlier prompts");
     chat.enter("").ends_with("Second answer");
     assert_has(&model.last().last_user_text, "draft from the editor");
 }

@@ -124,6 +124,13 @@ impl Terminal {
         self.press(text).press(ENTER)
     }
 
+    /// Waits until the chat has the terminal back from an editor, which would eat control keys.
+    pub fn is_back(&self) -> &Self {
+        let modes = || termios::tcgetattr(&self.master).unwrap().local_modes;
+        wait_until("the terminal is raw", || !modes().contains(LocalModes::ICANON));
+        self
+    }
+
     pub fn paste(&self, text: &str) -> &Self {
         self.press(&format!("\x1b[200~{text}\x1b[201~"))
     }

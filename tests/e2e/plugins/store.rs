@@ -263,7 +263,7 @@ fn superpowers_runs_its_start_hook_a_skill_and_the_subagent_of_that_skill() {
     project.offline().run(&["plugin", "marketplace", "add", &clone]).success();
     plugin(&project, "install superpowers").success();
     let model = Server::new(|request| match request.turn {
-        0 if request.asks("{BASE_SHA}") => Reply::text("THE-REVIEW"),
+        0 if request.asks("Code Reviewer") => Reply::text("THE-REVIEW"),
         0 => Reply::call("Skill", json!({"skill": "superpowers:requesting-code-review"})),
         1 => {
             let mut words = request.result().text.split_whitespace();

@@ -59,7 +59,9 @@ def checked(result: Run) -> Run:
 def start(peer: Deputize, scratch: Scratch, tls: ssl.SSLContext | None = None) -> tuple[str, int]:
     """The median time to the first request, after a run that is not counted, and its size."""
     runs = [
-        checked(run(peer, scratch, lambda _: Reply("end"), limit=LIMIT, tls=tls))
+        checked(
+            run(peer, scratch, lambda _: Reply("end"), limit=LIMIT, tls=tls, watch_memory=False)
+        )
         for _ in range(REPEATS + 1)
     ]
     median = statistics.median(r.requests[0].arrived - r.started for r in runs[1:])

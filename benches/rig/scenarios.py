@@ -46,17 +46,20 @@ def size_of(request: Request) -> Json:
 
 def one_turn(peer: Peer, scratch: Scratch, repeats: int, limit: float) -> Json:
     """A prompt answered at once. Medians, after a run that is not counted."""
-    runs = [run(peer, scratch, lambda _: Reply("RIG-END"), limit=limit) for _ in range(repeats + 1)]
+    end = Reply("RIG-END")
+    # Sampling the memory slows a short run down, so times come from other runs.
+    watched = [True] * (repeats + 1) + [False] * repeats
+    runs = [run(peer, scratch, lambda _: end, limit=limit, watch_memory=it) for it in watched]
     for result in runs:
         if result.status != 0 or "RIG-END" not in result.stdout:
             raise RuntimeError(f"one turn failed, status {result.status}: {result.stderr[-500:]}")
-    runs = runs[1:]
+    sampled, runs = runs[1 : repeats + 1], runs[repeats + 1 :]
     return {
         "first_request_ms": 1e3
         * statistics.median(r.requests[0].arrived - r.started for r in runs),
         "wall_ms": 1e3 * statistics.median(r.wall for r in runs),
         "cpu_ms": 1e3 * statistics.median(r.cpu for r in runs),
-        "peak_mb": statistics.median(r.peak_mb for r in runs),
+        "peak_mb": statistics.median(r.peak_mb for r in sampled),
         "request": size_of(runs[0].requests[0]),
     }
 

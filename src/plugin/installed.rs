@@ -11,6 +11,7 @@ use super::settings::{SHARED, Settings};
 use super::source::Source;
 use super::{BadFile, Manifest, claude, is_plugin, policy};
 use crate::config::Places;
+use crate::util::parallel::map_in_parallel;
 
 /// A plugin whose files are on this machine.
 #[derive(Default)]
@@ -120,9 +121,11 @@ pub fn survey(places: &Places, trusted: bool) -> Survey {
     }
 
     let mut owners: HashMap<String, (String, Origin)> = HashMap::new();
-    for installed in all {
+    let states = map_in_parallel(&all, |installed| {
         let users_choice = ledger.enabled.get(&installed.id).copied();
-        let mut state = state_of(&installed, users_choice, &settings, places, trusted);
+        state_of(installed, users_choice, &settings, places, trusted)
+    });
+    for (installed, mut state) in all.into_iter().zip(states) {
         if let State::On(manifest) = &state {
             let own = (installed.id.clone(), installed.origin);
             let (owner, origin) = owners.entry(manifest.name.clone()).or_insert(own);

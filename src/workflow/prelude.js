@@ -17,7 +17,12 @@
   let spent = [0, 0];
 
   /** @type {(error: Given) => string | undefined} */
-  const placeOf = (error) => /script\d+:\d+/.exec(error?.stack)?.[0];
+  const placeOf = (error) => {
+    // Every call passes here, and a regular expression would take most of its time.
+    const stack = typeof error?.stack === "string" ? error.stack : "";
+    const start = stack.indexOf("(script");
+    return start < 0 ? undefined : stack.slice(start + 1, stack.indexOf(")", start));
+  };
 
   /** @type {(value: Given) => string} */
   const describe = (value) => {
@@ -35,7 +40,8 @@
   /** @type {(message: object) => void} */
   const send = (message) => {
     const whole = (/** @type {string} */ escape) => (escape === "\\\\" ? escape : "\\ufffd");
-    outbox.push(stringify(message).replace(/\\(?:\\|ud[89a-f]..)/g, whole));
+    const text = stringify(message);
+    outbox.push(text.includes("\\ud") ? text.replace(/\\(?:\\|ud[89a-f]..)/g, whole) : text);
   };
 
   /** @type {(what: string, error: Given) => void} */
@@ -65,17 +71,22 @@
     return { id: receipt.id, status: receipt.status };
   };
 
-  // What `work` gives, or null if it throws. The runtime has reported its own errors.
+  // A task that throws gives null. The runtime has reported its own errors.
   const fromRuntime = new WeakMap();
-  /** @type {(what: string, work: () => unknown) => Promise<unknown>} */
-  const orNull = async (what, work) => {
+  /** @type {(what: string, error: Given) => null} */
+  const dropped = (what, error) => {
+    const op = fromRuntime.get(Object(error));
+    if (!op) warn(`${what} threw, and gives null`, error);
+    else if (op !== "agent") send({ op: "dropped", text: op, at: placeOf(error) });
+    return null;
+  };
+
+  /** @type {(task: () => unknown) => Promise<unknown>} */
+  const orNull = async (task) => {
     try {
-      return (await work()) ?? null;
+      return (await task()) ?? null;
     } catch (error) {
-      const op = fromRuntime.get(Object(error));
-      if (!op) warn(`${what} threw, and gives null`, error);
-      else if (op !== "agent") send({ op: "dropped", text: op, at: placeOf(error) });
-      return null;
+      return dropped("a task of parallel()", error);
     }
   };
 
@@ -85,7 +96,7 @@
       Array.isArray(tasks) && tasks.every((task) => typeof task === "function"),
       "parallel() takes a list of functions, as in items.map(item => () => agent(item))",
     );
-    return Promise.all(tasks.map((task) => orNull("a task of parallel()", task)));
+    return Promise.all(tasks.map(orNull));
   };
 
   /** @type {(items: unknown[], ...stages: Function[]) => Promise<unknown[]>} */
@@ -97,15 +108,16 @@
     /** @type {(item: unknown, index: number) => Promise<unknown>} */
     const carry = async (item, index) => {
       let value = item;
-      for (const stage of stages) {
-        if (value === null) break;
-        value = await stage(value, item, index);
+      try {
+        for (let stage = 0; stage < stages.length && value !== null; stage++) {
+          value = await stages[stage](value, item, index);
+        }
+        return value ?? null;
+      } catch (error) {
+        return dropped("a stage of pipeline()", error);
       }
-      return value;
     };
-    return Promise.all(
-      items.map((item, index) => orNull("a stage of pipeline()", () => carry(item, index))),
-    );
+    return Promise.all(items.map(carry));
   };
 
   /** @type {(...values: Given[]) => void} */
@@ -161,8 +173,16 @@
     /** @type {string | undefined} */
     let current;
     /** @type {(op: string) => (prompt: Given, options: Given) => Promise<unknown>} */
-    const start = (op) => async (prompt, options) => {
-      options ??= {};
+    const start = (op) => (prompt, options) => {
+      // Not `async`, which would keep two more promises for each call that waits.
+      try {
+        return callAgent(op, prompt, options ?? {});
+      } catch (error) {
+        return Promise.reject(error);
+      }
+    };
+    /** @type {(op: string, prompt: Given, options: Given) => Promise<unknown>} */
+    const callAgent = (op, prompt, options) => {
       demand(typeof prompt === "string" && prompt.trim(), `${op}() takes a prompt, as text`);
       demand(isObject(options), `the options of ${op}() must be an object`);
       const { schema = null, phase = current, ...rest } = options;
@@ -234,7 +254,7 @@
       const { op, at, resolve, reject } = waiting.get(message.id);
       waiting.delete(message.id);
       if (message.error === undefined) return resolve(message.value);
-      const error = Object.assign(new Error(message.error), { stack: `at ${at}` });
+      const error = Object.assign(new Error(message.error), { stack: `(${at})` });
       fromRuntime.set(error, op);
       reject(error);
     },

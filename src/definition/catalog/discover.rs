@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use crate::definition::agent::definition::{Definition, Source};
 use crate::definition::agent::reader;
 use crate::definition::agent::resolve::{LoadOptions, resolve, resolve_in_plugin};
-use crate::definition::format::files::{Lister, is_within, map_in_parallel, project_folders};
+use crate::definition::format::files::{Lister, is_within, project_folders};
 use crate::definition::format::problem::{Level, Problem};
 use crate::definition::format::products::{FOLDERS, Format, format_of};
 use crate::definition::format::{agents_md, text};
 use crate::plugin::{Plugin, Plugins};
+use crate::util::parallel::map_in_parallel;
 
 /// What some files held.
 #[derive(Debug, Default)]

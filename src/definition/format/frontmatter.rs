@@ -167,6 +167,33 @@ fn indent_of(line: &str) -> usize {
 }
 
 fn yaml(text: &str) -> Result<Map<String, Value>, Box<YamlError>> {
+    plain_pairs(text).map_or_else(|| any_yaml(text), Ok)
+}
+
+/// Lines of `key: some words`, and nothing else. Most headers are that, every start reads them
+/// all, and the parser takes most of that time.
+pub fn plain_pairs(text: &str) -> Option<Map<String, Value>> {
+    const NOT_TEXT: [&str; 6] = ["true", "false", "null", "nan", "inf", "infinity"];
+    let is_text = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphabetic())
+            && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+            && !text.ends_with([' ', ':'])
+            && !text.contains(": ")
+            && !text.contains(" #")
+            && !NOT_TEXT.iter().any(|word| word.eq_ignore_ascii_case(text))
+    };
+    let mut map = Map::new();
+    for line in text.lines() {
+        let (key, value) = line.split_once(": ")?;
+        let is_plain = key.len() < 100 && is_text(key) && is_text(value);
+        if !is_plain || map.insert(key.to_owned(), value.into()).is_some() {
+            return None;
+        }
+    }
+    Some(map)
+}
+
+pub fn any_yaml(text: &str) -> Result<Map<String, Value>, Box<YamlError>> {
     let mut options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_depth: 32, max_nodes: 20_000, max_total_scalar_bytes: 1_000_000 },
         strict_booleans: true,

@@ -12,12 +12,11 @@ pub use file::Skill;
 pub use template::Piece;
 
 use crate::config::{Places, SkillOverride};
-use crate::definition::format::files::{
-    Lister, is_within, link_out, map_in_parallel, project_folders,
-};
+use crate::definition::format::files::{Lister, is_within, link_out, project_folders};
 use crate::definition::format::problem::Problem;
 use crate::definition::format::text;
 use crate::plugin::{Plugin, Plugins};
+use crate::util::parallel::map_in_parallel;
 
 const LISTING_BUDGET: usize = 6000;
 

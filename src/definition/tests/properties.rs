@@ -88,3 +88,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_plain_header_reads_as_yaml_has_it() {
+    use crate::definition::format::frontmatter::{any_yaml, plain_pairs};
+    const PIECES: &str =
+        "a¦a¦b c¦e¦True¦null¦no¦y¦NaN¦inf¦1¦ ¦:¦#¦-¦,¦[¦}¦\"¦'¦&¦*¦!¦|¦%¦@¦<<¦~¦\\¦\t¦é";
+    let pieces: Vec<_> = PIECES.split('¦').collect();
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut words = || -> String {
+        (0..random.usize(1..4)).map(|_| *random.choice(&pieces).unwrap()).collect()
+    };
+    let mut plain = 0;
+    for _ in 0..40_000 {
+        let header = format!("a: {}\n{}: e\n", words(), words());
+        if let Some(map) = plain_pairs(&header) {
+            assert_eq!(Some(map), any_yaml(&header).ok(), "{header}");
+            plain += 1;
+        }
+    }
+    assert!(plain > 1000);
+}

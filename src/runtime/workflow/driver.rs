@@ -3,7 +3,8 @@
 //! A script has no clock, so it does the same whenever it gets the same results in the same order.
 //! To resume after a crash, it is run from the top and given the recorded ones first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ use crate::workflow::{Script, lint};
 const MESSAGES_AN_AGENT: usize = 10;
 /// Agents that wait in the run's queue. Further calls wait here, where they take less memory.
 const MOST_QUEUED: usize = 500;
+/// Of a burst of calls, the first begin while the rest are read, this many at a time.
+const BURST: usize = 128;
 const MOST_WARNINGS: usize = 20;
 
 struct Driver<'a> {
@@ -44,6 +47,8 @@ struct Driver<'a> {
     /// Results that need no waiting: by their recorded position, and then by call.
     ready: BTreeMap<(Option<usize>, u64), Done>,
     working: FuturesUnordered<BoxFuture<'a, Done>>,
+    /// Calls that ended while the script was busy.
+    ended: VecDeque<Done>,
     timers: FuturesUnordered<BoxFuture<'a, Done>>,
     admissions: Arc<Semaphore>,
     messages: usize,
@@ -64,6 +69,7 @@ pub async fn drive(cx: &Arc<Context>, launch: &Launch, script: Script) -> Result
         schemas: Schemas::default(),
         ready: BTreeMap::new(),
         working: FuturesUnordered::new(),
+        ended: VecDeque::new(),
         timers: FuturesUnordered::new(),
         admissions: Arc::new(Semaphore::new(admitted.min(Semaphore::MAX_PERMITS))),
         messages: 0,
@@ -92,9 +98,12 @@ impl<'a> Driver<'a> {
         let args = &self.launch.args;
         let mut input = json!({"script": script, "args": args, "total": total, "spent": [0, 0]});
         loop {
-            let sent = engine.resume(input.to_string()).await;
-            for text in sent.map_err(|crash| self.halt(crash))? {
+            let sent = self.meanwhile(engine.resume(input.to_string())).await;
+            for (count, text) in (1..).zip(sent.map_err(|crash| self.halt(crash))?) {
                 self.take(&text).await?;
+                if count % BURST == 0 {
+                    self.meanwhile(tokio::task::yield_now()).await;
+                }
             }
             match self.next().await {
                 Some(done) => input = self.settle(done),
@@ -104,6 +113,20 @@ impl<'a> Driver<'a> {
                     return Err(Halt::failed(format!(
                         "{name} awaits a promise that never settles"
                     )));
+                }
+            }
+        }
+    }
+
+    /// Has the calls go on during `step`, unless recorded results are still to be replayed.
+    async fn meanwhile<T>(&mut self, step: impl Future<Output = T>) -> T {
+        let mut step = pin!(step);
+        loop {
+            tokio::select! {
+                biased;
+                output = &mut step => return output,
+                Some(done) = self.working.next(), if self.ready.is_empty() => {
+                    self.ended.push_back(done);
                 }
             }
         }
@@ -120,7 +143,8 @@ impl<'a> Driver<'a> {
 
     /// Once the script has returned, its agents are waited for and its timers are not.
     async fn next(&mut self) -> Option<Done> {
-        if let Some((_, done)) = self.ready.pop_first() {
+        let ready = self.ready.pop_first().map(|(_, done)| done);
+        if let Some(done) = ready.or_else(|| self.ended.pop_front()) {
             return Some(done);
         }
         if self.returned.is_some() && self.working.is_empty() {

@@ -10,11 +10,12 @@ use std::process::ExitCode;
 use deputize::console::{self, exit};
 
 fn main() -> ExitCode {
-    // With an arena for each thread, what one has freed is lost to the others.
+    // With an arena for each thread, what one has freed is lost to the others. With one for all,
+    // threads that parse files wait for each other.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it takes no pointer, and no other thread runs yet.
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_ARENA_MAX, 2);
     }
     // Agents mostly wait, so two threads drive any number of them. File work has its own few.
     let runtime = tokio::runtime::Builder::new_multi_thread()

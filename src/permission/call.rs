@@ -1,6 +1,7 @@
 //! What is judged, and the answer.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -40,6 +41,8 @@ pub struct Scope {
     pub folders: Vec<PathBuf>,
     /// Further folders that may be read freely.
     pub readable: Vec<PathBuf>,
+    /// So may those of skills and plugins. There can be hundreds, so all calls share one list.
+    pub skill_folders: Arc<[PathBuf]>,
     /// Paths that are protected besides the protected names.
     pub protected: Vec<PathBuf>,
     /// A worktree and its project's root. A path in the first is judged as the same in the second.
@@ -98,7 +101,9 @@ impl Scope {
     }
 
     pub(super) fn reads_in(&self, target: &Target) -> bool {
-        self.works_in(target) || self.holds(&self.readable, target)
+        self.works_in(target)
+            || self.holds(&self.readable, target)
+            || self.holds(&self.skill_folders, target)
     }
 
     fn holds(&self, folders: &[PathBuf], target: &Target) -> bool {

@@ -30,6 +30,7 @@ use serde_json::Value;
 pub use store::{Market, Progress, Store};
 
 use crate::config::{Config, Hook, McpServer, Places, parse_json, private_folder};
+use crate::util::parallel::map_in_parallel;
 use crate::util::text::one_line;
 
 /// The plugins that are switched on here.
@@ -104,6 +105,14 @@ impl Plugins {
         let managed = &places.managed;
         plugins.keeps_to_managed_hooks =
             managed.is_on("allowManagedHooksOnly") && !managed.is_on("disableAllHooks");
+        let read = |(installed, state): &(Installed, State)| {
+            let State::On(manifest) = state else { return None };
+            let mut plugin = manifest.plugin();
+            plugin.is_managed = installed.is_forced;
+            plugin.configure(installed, places, &survey.answers);
+            Some(plugin)
+        };
+        plugins.enabled.extend(map_in_parallel(&survey.found, read).into_iter().flatten());
         let mut needs = Vec::new();
         for (installed, state) in survey.found {
             let id = &installed.id;
@@ -120,14 +129,12 @@ impl Plugins {
                 State::On(manifest) => {
                     tracing::debug!(plugin = id, root = ?manifest.root, "loaded");
                     needs.extend(manifest.dependencies().into_iter().map(|it| (id.clone(), it)));
-                    let mut plugin = manifest.plugin();
-                    plugin.is_managed = installed.is_forced;
-                    plugin.configure(&installed, places, &survey.answers);
-                    let said = |it: &Remark| format!("the plugin {}: {}", plugin.name, it.message);
-                    plugins.warnings.extend(plugin.remarks.iter().map(said));
-                    plugins.enabled.push(plugin);
                 }
             }
+        }
+        for plugin in &plugins.enabled {
+            let said = |it: &Remark| format!("the plugin {}: {}", plugin.name, it.message);
+            plugins.warnings.extend(plugin.remarks.iter().map(said));
         }
         for (id, needed) in needs {
             let name = needed.split('@').next().unwrap_or_default();

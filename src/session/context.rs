@@ -225,7 +225,6 @@ impl Context {
         let places = &self.services.places;
         let mut readable = vec![places.root.clone(), self.session.reports_folder(), self.scratch()];
         readable.extend(self.bounds.worktree.iter().map(|worktree| worktree.layer_writes()));
-        readable.extend(self.run.skills.folders().map(Path::to_owned));
         if let Some(Memory::Folder(folder)) = &self.definition.memory {
             readable.push(folder.clone());
         }
@@ -236,6 +235,7 @@ impl Context {
             home: places.home.clone(),
             folders: [vec![self.bounds.checkout.clone()], self.session.extra_folders()].concat(),
             readable,
+            skill_folders: self.run.skill_folders.clone(),
             protected: vec![places.config.clone(), places.data.clone()],
             mirror: self
                 .bounds

@@ -1,7 +1,7 @@
 //! What the agents of one prompt, or one batch, share.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
@@ -46,6 +46,7 @@ pub struct Run {
     pub catalog: Catalog,
     pub instructions: Instructions,
     pub skills: Skills,
+    pub skill_folders: Arc<[PathBuf]>,
     pub setups: Mutex<HashMap<SetupKey, Arc<Setup>>>,
 
     pub main_model: Arc<ModelClient>,
@@ -90,6 +91,7 @@ impl Run {
         let places = &session.services.places;
         let config = &session.services.config;
         let limits = &config.limits;
+        let skills = session.services.skills();
         Self {
             session: session.clone(),
             number,
@@ -107,7 +109,8 @@ impl Run {
                 config.trusted,
                 &config.preferences.excluded_instructions,
             ),
-            skills: session.services.skills(),
+            skill_folders: skills.folders().map(Path::to_owned).collect(),
+            skills,
             setups: Mutex::default(),
             main_model,
             providers: Providers::default(),

@@ -146,6 +146,7 @@ impl Context {
         spec.scratch = self.scratch().join(if read_only { "ro" } else { "rw" });
         spec.loopback = self.sandboxes.loopback.clone();
         spec.readable.extend(scope.folders.iter().chain(&scope.readable).cloned());
+        spec.readable.extend_from_slice(&scope.skill_folders);
         spec.readable.extend(self.session.exported_folders());
         spec.unreadable.extend_from_slice(&denied.hidden);
         let settings = &self.services.config.command_sandbox;

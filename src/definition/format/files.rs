@@ -17,13 +17,30 @@ pub struct Lister {
 impl Lister {
     /// The files with these extensions, shallowest first and then by name.
     pub fn under(&mut self, top: &Path, extensions: &[&str], fence: Option<&Path>) -> Vec<PathBuf> {
-        let mut files = Vec::new();
-        let mut folders = VecDeque::new();
-        if top.is_dir()
-            && let Some(real) = self.follow(top, fence)
-        {
-            folders.push_back((top.to_owned(), real));
+        let real = if top.is_dir() { self.follow(top, fence) } else { None };
+        real.map_or_else(Vec::new, |real| self.walk(top, real, extensions, fence))
+    }
+
+    /// The file at `path`, or those under it. Only its last part may be a link.
+    pub fn at_or_under(&mut self, path: &Path, extensions: &[&str]) -> Vec<PathBuf> {
+        if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            return self.walk(path, path.to_owned(), extensions, None);
         }
+        if !path.is_file() {
+            return self.under(path, extensions, None);
+        }
+        if self.seen.insert(path.to_owned()) { vec![path.to_owned()] } else { Vec::new() }
+    }
+
+    fn walk(
+        &mut self,
+        top: &Path,
+        real_top: PathBuf,
+        extensions: &[&str],
+        fence: Option<&Path>,
+    ) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        let mut folders = VecDeque::from([(top.to_owned(), real_top)]);
         while let Some((folder, real_folder)) = folders.pop_front() {
             if !self.seen.insert(real_folder.clone()) {
                 continue;
@@ -65,14 +82,6 @@ impl Lister {
             }
         }
         files
-    }
-
-    /// The file at `path`, or those under it.
-    pub fn at_or_under(&mut self, path: &Path, extensions: &[&str]) -> Vec<PathBuf> {
-        if !path.is_file() {
-            return self.under(path, extensions, None);
-        }
-        if self.seen.insert(path.to_owned()) { vec![path.to_owned()] } else { Vec::new() }
     }
 
     fn follow(&mut self, path: &Path, fence: Option<&Path>) -> Option<PathBuf> {

@@ -170,13 +170,14 @@ fn yaml(text: &str) -> Result<Map<String, Value>, Box<YamlError>> {
     plain_pairs(text).map_or_else(|| any_yaml(text), Ok)
 }
 
-/// Lines of `key: some words`, and nothing else. Most headers are that, every start reads them
-/// all, and the parser takes most of that time.
+/// Lines of `key: some words` or `key: "some words"`, and nothing else. Most headers are that,
+/// every start reads them all, and the parser takes most of that time.
 pub fn plain_pairs(text: &str) -> Option<Map<String, Value>> {
     const NOT_TEXT: [&str; 6] = ["true", "false", "null", "nan", "inf", "infinity"];
+    let is_printable = |text: &str| text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
     let is_text = |text: &str| {
         text.starts_with(|c: char| c.is_ascii_alphabetic())
-            && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+            && is_printable(text)
             && !text.ends_with([' ', ':'])
             && !text.contains(": ")
             && !text.contains(" #")
@@ -185,8 +186,12 @@ pub fn plain_pairs(text: &str) -> Option<Map<String, Value>> {
     let mut map = Map::new();
     for line in text.lines() {
         let (key, value) = line.split_once(": ")?;
-        let is_plain = key.len() < 100 && is_text(key) && is_text(value);
-        if !is_plain || map.insert(key.to_owned(), value.into()).is_some() {
+        let value = match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(quoted) if is_printable(quoted) && !quoted.contains(['"', '\\']) => quoted,
+            _ if is_text(value) => value,
+            _ => return None,
+        };
+        if key.len() >= 100 || !is_text(key) || map.insert(key.to_owned(), value.into()).is_some() {
             return None;
         }
     }

@@ -100,8 +100,8 @@ fn a_plain_header_reads_as_yaml_has_it() {
         (0..random.usize(1..4)).map(|_| *random.choice(&pieces).unwrap()).collect()
     };
     let mut plain = 0;
-    for _ in 0..40_000 {
-        let header = format!("a: {}\n{}: e\n", words(), words());
+    for quote in ["", "\""].into_iter().cycle().take(40_000) {
+        let header = format!("a: {quote}{}{quote}\n{}: e\n", words(), words());
         if let Some(map) = plain_pairs(&header) {
             assert_eq!(Some(map), any_yaml(&header).ok(), "{header}");
             plain += 1;

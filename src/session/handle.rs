@@ -251,6 +251,11 @@ impl AgentHandle {
     /// Marks it as no longer running.
     pub fn end(&self) {
         self.state.send_modify(|state| state.stop = None);
+        // Even a dead link keeps the context's allocation, a kilobyte for each finished agent.
+        let mut context = self.context.lock();
+        if context.strong_count() == 0 {
+            *context = Weak::new();
+        }
     }
 
     /// Has it, and so all below it, stop for good. False if it is not running.

@@ -34,7 +34,7 @@ pub struct Agent {
     earlier: Vec<Receipt>,
     starts: u32,
     /// What it is at, while it works.
-    work: Option<Work>,
+    work: Option<Box<Work>>,
 }
 
 #[derive(Debug)]
@@ -176,7 +176,7 @@ impl Agent {
                 }
                 self.start = start.clone();
                 self.starts += 1;
-                self.work = Some(Work::new());
+                self.work = Some(Box::new(Work::new()));
             }
             EventKind::Finished(_) => self.halt(),
             EventKind::Spent(usage, cost) => {

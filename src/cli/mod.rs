@@ -45,7 +45,7 @@ Exit codes: 0 completed, 1 failed or paused, 2 wrong usage, 3 stopped by a limit
     args_override_self = true
 )]
 #[command(about = env!("CARGO_PKG_DESCRIPTION"), after_help = EXAMPLES, disable_help_subcommand = true)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     /// What to do. `@name` asks for a subagent, and `@path` attaches a file
@@ -118,7 +118,16 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-pub async fn main() -> u8 {
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+impl Cli {
+    /// Whether it may run thousands of agents.
+    pub fn is_batch(&self) -> bool {
+        matches!(self.command, Some(Command::Map(_) | Command::Workflow(_)))
+    }
+}
+
+/// The command line, or the exit code once help or an error has been printed.
+pub fn parse() -> Result<Cli, u8> {
     let mut words = words::repeat_rule_flags(std::env::args_os());
     // Any flag ahead of a subcommand would make the subcommand's name the prompt.
     if let [_, flag, name, ..] = &words[..]
@@ -127,18 +136,18 @@ pub async fn main() -> u8 {
     {
         words.swap(1, 2);
     }
-    let cli = match Cli::try_parse_from(words).map_err(words::explain) {
-        Ok(cli) => cli,
-        Err(error) => {
-            let printed = error.print();
-            if error.use_stderr() {
-                print::Format::asked_for().report_error(None, &error.to_string());
-            } else {
-                deputize::console::check_output(printed);
-            }
-            return error.exit_code() as u8;
+    Cli::try_parse_from(words).map_err(words::explain).map_err(|error| {
+        let printed = error.print();
+        if error.use_stderr() {
+            print::Format::asked_for().report_error(None, &error.to_string());
+        } else {
+            deputize::console::check_output(printed);
         }
-    };
+        error.exit_code() as u8
+    })
+}
+
+pub async fn main(cli: Cli) -> u8 {
     run(cli).await.unwrap_or_else(|error| {
         tracing::error!(%error, "the command failed");
         note(&format!("error: {error}"));

@@ -12,7 +12,6 @@ use crossterm::event::{Event, EventStream};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use futures::StreamExt;
 use ratatui::style::{Color, Modifier};
-use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
 use super::draw::{Row, clean};
 
@@ -73,12 +72,6 @@ impl Terminal {
 
     /// The next key, paste or resize. `None` if the terminal is gone.
     pub async fn event(&mut self) -> Option<Event> {
-        // Crossterm reads a kilobyte and then waits for new input, even if the rest of a paste is
-        // there. Setting the terminal's modes, unchanged, makes the kernel announce that rest.
-        if rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|unread| unread > 0) {
-            let modes = tcgetattr(io::stdin()).ok()?;
-            tcsetattr(io::stdin(), OptionalActions::Now, &modes).ok()?;
-        }
         self.events.as_mut()?.next().await?.ok()
     }
 

@@ -69,9 +69,9 @@ def start(peer: Deputize, scratch: Scratch, tls: ssl.SSLContext | None = None) -
 
 
 def trips(result: Run) -> list[float]:
-    """Milliseconds from each answer to the next request."""
+    """Milliseconds from each answer to the headers of the next request, which is encoded by then."""
     pairs = itertools.pairwise(result.requests)
-    return [1e3 * (after.arrived - before.answered) for before, after in pairs if before.answered]
+    return [1e3 * (after.began - before.answered) for before, after in pairs if before.answered]
 
 
 def https(binary: Path, scratch: Scratch) -> Rows:
@@ -139,8 +139,11 @@ def history(binary: Path, scratch: Scratch) -> Rows:
     result = checked(run(peer, scratch, policy, limit=LIMIT, watch_memory=False))
     for turn in (10, 100, 500):
         median = statistics.median(trips(result)[turn - 10 : turn + 10])
+        around = result.requests[turn - 9 : turn + 11]
+        reading = statistics.median(1e3 * (each.arrived - each.began) for each in around)
         size = result.requests[turn].size / 1e3
-        yield f"Round trip at turn {turn}", f"{median:.1f} ms, for a request of {size:,.0f} kB"
+        transfer = f"the server reads {size:,.0f} kB in {reading:.1f} ms more"
+        yield f"Round trip at turn {turn}", f"{median:.2f} ms; {transfer}"
     yield f"Connections for {len(result.requests)} requests", str(result.server.connections)
 
 

@@ -73,6 +73,7 @@ class Request:
     raw: bytes = field(repr=False)
     headers: dict[str, str] = field(repr=False)  # Names in lower case.
     arrived: float  # time.monotonic() when the body had been read.
+    began: float = 0  # time.monotonic() when the headers had been read.
     answered: float | None = None  # time.monotonic() just before the answer's first write.
     rejected: str | None = None  # Why it got a 400 without reaching the policy.
 

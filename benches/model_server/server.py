@@ -71,9 +71,10 @@ def _render(request: Request, reply: Reply) -> tuple[bytes, bytes]:
 
 async def _read_http(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> tuple[str, str, dict[str, str], bytes]:
-    """One HTTP request's method, path, headers and decoded body."""
+) -> tuple[str, str, dict[str, str], bytes, float]:
+    """One HTTP request's method, path, headers and decoded body, and when its headers came."""
     first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
+    began = time.monotonic()
     method, target, _ = first.split(" ")
     pairs = (line.partition(":") for line in lines)
     headers = {name.lower(): value.strip() for name, _, value in pairs}
@@ -90,7 +91,7 @@ async def _read_http(
         body = await reader.readexactly(int(headers.get("content-length", "0")))
     if headers.get("content-encoding") == "gzip":
         body = gzip.decompress(body)
-    return method, target.partition("?")[0], headers, body
+    return method, target.partition("?")[0], headers, body, began
 
 
 async def _pause(seconds: float | None, reader: asyncio.StreamReader) -> None:
@@ -155,9 +156,9 @@ class ModelServer:
         try:
             writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while True:
-                method, path, headers, raw = await _read_http(reader, writer)
+                method, path, headers, raw, began = await _read_http(reader, writer)
                 if method == "POST" and path in ROUTES:
-                    await self._model_call(ROUTES[path], raw, headers, reader, writer)
+                    await self._model_call(ROUTES[path], raw, headers, began, reader, writer)
                 else:
                     writer.write(self._other_call(method, path, headers, raw))
                 await writer.drain()
@@ -187,6 +188,7 @@ class ModelServer:
         protocol: Protocol,
         raw: bytes,
         headers: dict[str, str],
+        began: float,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
@@ -196,6 +198,7 @@ class ModelServer:
             self.other_requests.append(f"POST malformed {protocol} request: {error!r}")
             writer.write(_error_response(protocol, HttpError(400, f"malformed: {error!r}")))
             return
+        request.began = began
         self.requests.append(request)
         self.in_flight += 1
         self.peak_in_flight = max(self.peak_in_flight, self.in_flight)

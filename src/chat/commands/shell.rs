@@ -18,6 +18,12 @@ use crate::chat::state::Chat;
 const LONGEST_OUTPUT: usize = 30_000;
 const ROWS_SHOWN: usize = 40;
 
+enum Ending {
+    Exited(i32),
+    /// The user pressed Esc.
+    Stopped,
+}
+
 impl Chat {
     pub fn run_shell(&mut self, command: &str) {
         if self.shell.is_some() {
@@ -32,14 +38,14 @@ impl Chat {
         self.spawn(work, |chat, (ran, command)| {
             chat.shell = None;
             match ran {
-                Ok((output, code)) => chat.share(&command, &output, code),
+                Ok((output, ending)) => chat.share(&command, &output, ending),
                 Err(error) => chat.transcript.push(Block::error(format!("cannot run it: {error}"))),
             }
             chat.take_from_queue();
         });
     }
 
-    fn share(&mut self, command: &str, output: &str, code: i32) {
+    fn share(&mut self, command: &str, output: &str, ending: Ending) {
         let output = output.trim_end();
         let lines: Vec<&str> = output.lines().collect();
         let hidden = lines.len().saturating_sub(ROWS_SHOWN);
@@ -49,11 +55,13 @@ impl Chat {
                 .push(Block::text(format!("… {hidden} lines before these").dim()));
         }
         self.transcript.blocks.extend(lines[hidden..].iter().map(|it| Block::text(it.to_string())));
-        let ending = format!("exit {code} · this goes with your next message");
-        self.transcript.blocks.push(Block::text(ending.dim()).lead("  └ ".dim()));
-        self.shared.push(format!(
-            "The user ran this command, which exited with {code}:\n$ {command}\n{output}"
-        ));
+        let (shown, told) = match ending {
+            Ending::Exited(code) => (format!("exit {code}"), format!("which exited with {code}")),
+            Ending::Stopped => ("stopped".to_owned(), "and stopped it".to_owned()),
+        };
+        let footer = format!("{shown} · this goes with your next message");
+        self.transcript.blocks.push(Block::text(footer.dim()).lead("  └ ".dim()));
+        self.shared.push(format!("The user ran this command, {told}:\n$ {command}\n{output}"));
     }
 }
 
@@ -68,8 +76,12 @@ impl Drop for Group {
     }
 }
 
-/// What it printed to either stream, and its exit code.
-async fn run(command: &str, folder: &Path, stop: &CancellationToken) -> io::Result<(String, i32)> {
+/// What it printed to either stream, and how it ended.
+async fn run(
+    command: &str,
+    folder: &Path,
+    stop: &CancellationToken,
+) -> io::Result<(String, Ending)> {
     let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
     let writer = writer.into_blocking_fd()?;
     let shell = std::env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or("sh".into());
@@ -108,5 +120,10 @@ async fn run(command: &str, folder: &Path, stop: &CancellationToken) -> io::Resu
     kept.extend(&buffer[..count]);
     let cut = if is_cut { "[the start is cut]\n" } else { "" };
     let output = format!("{cut}{}", String::from_utf8_lossy(kept.make_contiguous()));
-    Ok((output, status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)))
+    let ending = match status.signal() {
+        Some(_) if stop.is_cancelled() => Ending::Stopped,
+        Some(signal) => Ending::Exited(128 + signal),
+        None => Ending::Exited(status.code().unwrap_or(1)),
+    };
+    Ok((output, ending))
 }

@@ -12,12 +12,13 @@ fn a_shell_commands_output_is_shown_and_goes_with_the_next_prompt_only() {
         .sees("exit 3 ·");
     chat.enter("!echo $$ > pid; sleep 1000").sees("Running your command");
     wait_until("it runs", || project.exists("pid"));
-    chat.press(ESC).sees("exit 137");
+    chat.press(ESC).sees("stopped ·");
     assert!(model.requests().is_empty());
 
     chat.enter("why?").ends_with("Seen it").enter("and?").ends_with("Again");
     let told = model.last().all_text();
     assert_eq!(told.matches("42 [masked key]\nwrong").count(), 1, "{told}");
+    assert_has(&told, "The user ran this command, and stopped it:");
 }
 
 #[test]

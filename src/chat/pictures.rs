@@ -1,12 +1,16 @@
-//! Pictures that are dropped on the terminal, or pasted from the clipboard.
+//! Pictures that are dropped on the terminal, pasted from the clipboard, or named with `@`.
 
+use std::path::Path;
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deputize::Error;
 use deputize::message::Image;
+use regex::Regex;
 
+use super::draw::Block;
 use super::labels::full_path;
 use super::state::Chat;
 
@@ -19,10 +23,28 @@ const READ_CLIPBOARD: &str = if cfg!(target_os = "macos") {
 } else {
     "wl-paste --type image/png || exec xclip -selection clipboard -target image/png -out"
 };
+/// `@word` or `@"some words"`.
+static MENTION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?:^|[\s(,])@(?:"([^"]+)"|([^\s,]+))"#).expect("the pattern is fixed")
+});
 
 impl Chat {
     pub fn paste_picture(&mut self) {
         self.attempt(async |_| from_clipboard().await, |chat, image| chat.input.paste_image(image));
+    }
+
+    /// A mention of no file is plain text, as `@types/node` must be. One of a picture is a typo.
+    pub fn warn_of_missing_pictures(&mut self, prompt: &str) {
+        for found in MENTION.captures_iter(prompt) {
+            let (_, [word]) = found.extract();
+            let name = word.trim_end_matches(|c: char| !c.is_alphanumeric());
+            let path = self.conversation.folder().join(full_path(name));
+            // With a colon, it may be a resource of an MCP server.
+            if is_picture(&path) && !path.exists() && !name.contains(':') {
+                let text = format!("@{name} is not attached: there is no such file");
+                self.transcript.push(Block::warning(text));
+            }
+        }
     }
 }
 
@@ -48,10 +70,8 @@ pub fn as_mentions(pasted: &str) -> Option<String> {
     let mention = |word: &str| {
         let url = url::Url::parse(word).ok().filter(|url| url.scheme() == "file");
         let path = url.map_or(Ok(full_path(word)), |url| url.to_file_path()).ok()?;
-        let ending = path.extension()?.to_str()?.to_lowercase();
-        let is_picture = ["png", "jpg", "jpeg", "gif", "webp"].contains(&ending.as_str());
         let text = path.to_str().filter(|text| !text.contains('"'))?;
-        (is_picture && path.is_absolute() && path.is_file()).then(|| format!("@\"{text}\" "))
+        (is_picture(&path) && path.is_absolute() && path.is_file()).then(|| format!("@\"{text}\" "))
     };
     let quoted = || {
         shell_words::split(&pasted.replace('\r', "\n"))
@@ -61,4 +81,9 @@ pub fn as_mentions(pasted: &str) -> Option<String> {
             .collect()
     };
     mention(pasted.trim()).or_else(quoted).filter(|mentions: &String| !mentions.is_empty())
+}
+
+fn is_picture(path: &Path) -> bool {
+    let ending = path.extension().unwrap_or_default();
+    ["png", "jpg", "jpeg", "gif", "webp"].iter().any(|known| ending.eq_ignore_ascii_case(known))
 }

@@ -82,6 +82,19 @@ fn a_dropped_picture_is_attached_and_an_approval_rings_the_bell() {
 }
 
 #[test]
+fn a_mistyped_picture_gets_a_warning_and_the_prompt_is_still_sent() {
+    let project = Project::new();
+    project.write("shot.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01");
+    let model = Server::script([Reply::text("I see one")]);
+    let chat = Terminal::chat(&project, &model);
+    chat.enter("compare @shot.png with @shto.png, not @types/node please")
+        .sees("@shto.png is not attached: there is no such file")
+        .ends_with("I see one");
+    assert_lacks(chat.raw(), "@shot.png is not attached");
+    assert_lacks(chat.raw(), "@types/node is not attached");
+}
+
+#[test]
 fn init_asks_for_instructions_unless_a_skill_has_that_name() {
     let project = Project::new();
     let model = Server::script([Reply::text("Written"), Reply::text("Skilled")]);

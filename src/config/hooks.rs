@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::hook_handler::{Handler, Written};
 use crate::permission::{is_slip_of, plain, tool_meant};
+use crate::util::json::one_or_many;
 
 /// A moment at which hooks run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,9 +177,9 @@ pub fn parse_hooks(value: &Value, warnings: &mut Vec<String>) -> Result<Vec<Hook
             warnings.push(format!("a `{name}` hook is not run: deputize has no such event"));
             continue;
         };
-        for group in as_list(groups) {
+        for group in one_or_many(groups) {
             // A handler is often written in its group's place.
-            for handler in group.get("hooks").map_or(std::slice::from_ref(group), as_list) {
+            for handler in group.get("hooks").map_or(std::slice::from_ref(group), one_or_many) {
                 let written = Written::deserialize(handler);
                 if let Some(why) = written.as_ref().ok().and_then(Written::unsupported) {
                     warnings.push(format!("a `{name}` hook is not run: {why}"));
@@ -206,21 +207,13 @@ fn names_a_guard(value: &Value) -> bool {
     HookEvent::ALL.iter().any(|event| event.guards() && text.contains(&format!("{event:?}")))
 }
 
-fn as_list(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null => &[],
-        one => std::slice::from_ref(one),
-    }
-}
-
 fn hook(event: HookEvent, matcher: &Value, written: Written) -> Result<Hook, HookError> {
     let handler = written.handler()?;
     let is_heeded = event.guards() && !written.detached && !written.async_rewake;
     if matches!(handler, Handler::Judge { .. }) && !is_heeded {
         return Err(HookError::NothingToJudge);
     }
-    let names: Option<Vec<&str>> = as_list(matcher).iter().map(Value::as_str).collect();
+    let names: Option<Vec<&str>> = one_or_many(matcher).iter().map(Value::as_str).collect();
     let mut matcher = plain(&names.ok_or(HookError::MatcherNotText)?.join("|"));
     let mut only_if = written.only_if;
     if only_if.is_some() && !event.is_about_a_call() {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::source::Source;
-use super::{BadFile, Catalogue, Installed, Origin, as_list, read_object};
+use super::{BadFile, Catalogue, Installed, Origin, read_object};
 use crate::config::Places;
+use crate::util::json::one_or_many;
 
 fn folder(places: &Places) -> PathBuf {
     places.home.join(".claude/plugins")
@@ -64,6 +65,6 @@ fn record_for<'a>(records: &'a Value, places: &Places) -> Option<&'a Value> {
         project.is_some_and(|it| it.starts_with(&places.root) && places.cwd.starts_with(it))
     };
     let is_users = |record: &&Value| !record["projectPath"].is_string();
-    let records = as_list(records);
+    let records = one_or_many(records);
     records.iter().find(is_here).or_else(|| records.iter().find(is_users))
 }

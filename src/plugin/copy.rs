@@ -8,6 +8,8 @@ use std::path::{Component, Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+use crate::util::text::hex;
+
 /// Links can make a small repository a copy without end.
 const MOST_FILES: usize = 200_000;
 const MOST_BYTES: u64 = 4 << 30;
@@ -45,7 +47,7 @@ pub(super) fn copy(plugin: &Path, top: &Path, store: &Path, to: &Path) -> io::Re
         open: Vec::new(),
     };
     copier.folder(copier.plugin, to, Path::new(""))?;
-    let digest = copier.hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest = hex(&copier.hash.finalize());
     Ok(Copied { digest, left_out: copier.left_out })
 }
 

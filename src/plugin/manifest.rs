@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{BadFile, Declared, Plugin, Remark, as_list, is_name, read_object};
+use super::{BadFile, Declared, Plugin, Remark, is_name, read_object};
+use crate::util::json::one_or_many;
 use crate::util::text::one_line;
 
 pub(super) const FILE: &str = ".claude-plugin/plugin.json";
@@ -74,7 +75,7 @@ impl Manifest {
             let market = needed["marketplace"].as_str().map(|market| format!("@{market}"));
             Some(format!("{name}{}", market.unwrap_or_default()))
         };
-        self.values("dependencies").flat_map(as_list).filter_map(id).collect()
+        self.values("dependencies").flat_map(one_or_many).filter_map(id).collect()
     }
 
     /// Its parts as they are written, with no variable filled in.
@@ -112,7 +113,7 @@ impl Manifest {
             key != "skills" && self.own.get(key).is_some()
         };
         let mut places = Vec::from_iter((has_usual && !replaces).then(|| self.root.join(key)));
-        for written in self.values(key).flat_map(as_list) {
+        for written in self.values(key).flat_map(one_or_many) {
             places.extend(self.locate(key, written, plugin));
         }
         places
@@ -164,7 +165,7 @@ impl Manifest {
                 remark(format!("`{key}` cannot be here: {why}"), true);
             }
         }
-        if self.values("dependencies").flat_map(as_list).any(|it| it.get("version").is_some()) {
+        if self.values("dependencies").flat_map(one_or_many).any(|it| it.get("version").is_some()) {
             remark("the `version` of a dependency is not checked".into(), false);
         }
         remarks

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::source::Source;
-use super::{BadFile, Remark, as_list, is_name, read_object};
+use super::{BadFile, Remark, is_name, read_object};
+use crate::util::json::one_or_many;
 
 pub(super) const FILE: &str = ".claude-plugin/marketplace.json";
 
@@ -47,13 +48,13 @@ impl Catalogue {
 
     /// Each plugin's name and entry.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let named = as_list(&self.list["plugins"]).iter();
+        let named = one_or_many(&self.list["plugins"]).iter();
         let named = named.filter_map(|entry| Some((entry["name"].as_str()?, entry)));
         named.filter(|(name, _)| is_name(name))
     }
 
     pub fn entry(&self, name: &str) -> Option<&Value> {
-        as_list(&self.list["plugins"]).iter().find(|entry| entry["name"] == name)
+        one_or_many(&self.list["plugins"]).iter().find(|entry| entry["name"] == name)
     }
 
     /// What the plugin that had this name is called now.
@@ -71,7 +72,7 @@ impl Catalogue {
     /// What is wrong with the list itself.
     pub fn lint(&self) -> Vec<Remark> {
         let mut faults = Vec::from_iter(self.name().err().map(|error| (error.why, true)));
-        let entries = as_list(&self.list["plugins"]);
+        let entries = one_or_many(&self.list["plugins"]);
         for (number, entry) in entries.iter().enumerate() {
             let Some(name) = entry["name"].as_str().filter(|name| is_name(name)) else {
                 let rule = "a `name` of letters, digits, `-`, `_` and `.`";

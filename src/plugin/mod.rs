@@ -264,15 +264,6 @@ fn read_object(path: &Path) -> Result<Value, BadFile> {
     }
 }
 
-/// The items of a key that takes one value or a list.
-fn as_list(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null => &[],
-        one => std::slice::from_ref(one),
-    }
-}
-
 /// Whether a plugin or a marketplace may be called this. `@` and `:` join names.
 fn is_name(name: &str) -> bool {
     let is_allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);

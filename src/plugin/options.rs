@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Installed, Plugin, as_list, folder_name, ledger, manifest};
+use super::{Installed, Plugin, folder_name, ledger, manifest};
 use crate::config::Places;
+use crate::util::json::one_or_many;
 use crate::util::text::one_line;
 
 /// An option that a plugin asks for.
@@ -41,7 +42,7 @@ impl Answers {
         let own = self.own.get(id).and_then(|own| own.get(key));
         let value = own.or(self.claudes[id]["options"].get(key)).or(option.about.get("default"));
         let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
-        let joined = |value| as_list(value).iter().map(text).collect::<Vec<_>>().join(",");
+        let joined = |value| one_or_many(value).iter().map(text).collect::<Vec<_>>().join(",");
         saved.cloned().or(value.map(joined))
     }
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::manifest::{FILE, Manifest};
-use super::{Plugin, as_list, fill, read_object};
+use super::{Plugin, fill, read_object};
 use crate::config::{Handler, Hook, McpServer, parse_hooks};
+use crate::util::json::one_or_many;
 
 const OPTION: &str = "${user_config.";
 
@@ -21,7 +22,7 @@ impl Manifest {
         let usual = usual.and_then(|usual| self.root.join(usual).canonicalize().ok());
         let mut files = Vec::from_iter(usual);
         let mut inline = Vec::new();
-        for written in self.values(key).flat_map(as_list) {
+        for written in self.values(key).flat_map(one_or_many) {
             if written.is_object() {
                 inline.push((self.root.join(FILE), written.clone()));
             } else if let Some(file) = self.locate(key, written, plugin)
@@ -73,22 +74,11 @@ impl Manifest {
             for (name, entry) in
                 entries.into_iter().flatten().filter(|(name, _)| *name != "$schema")
             {
-                match McpServer::parse(entry) {
-                    _ if entry["headersHelper"].as_str().is_some_and(|it| it.contains(OPTION)) => {
-                        let why = "an option cannot be in the shell text of `headersHelper`";
-                        plugin.remark(
-                            &file,
-                            format!("MCP server `{name}` is not used: {why}"),
-                            true,
-                        );
-                    }
-                    Ok(_) => _ = plugin.servers.insert(name.clone(), entry.clone()),
+                match check_server(entry) {
+                    Ok(()) => _ = plugin.servers.insert(name.clone(), entry.clone()),
                     Err(why) => {
-                        plugin.remark(
-                            &file,
-                            format!("MCP server `{name}` is not used: {why}"),
-                            true,
-                        );
+                        let message = format!("MCP server `{name}` is not used: {why}");
+                        plugin.remark(&file, message, true);
                     }
                 }
             }
@@ -154,7 +144,7 @@ impl Plugin {
             let variables = entry["env"].as_object().into_iter().flatten();
             words.extend(variables.map(|(name, value)| format!("{name}={value}")));
             let command =
-                [&entry["command"], &entry["url"]].into_iter().chain(as_list(&entry["args"]));
+                [&entry["command"], &entry["url"]].into_iter().chain(one_or_many(&entry["args"]));
             words.extend(command.filter_map(Value::as_str).map(str::to_owned));
             words.extend(
                 entry["headersHelper"].as_str().map(|it| format!("with headers from {it}")),
@@ -165,6 +155,13 @@ impl Plugin {
         let programs = files.map(|file| format!("program on PATH: {}", file.file_name().display()));
         hooks.chain(servers).chain(programs).collect()
     }
+}
+
+fn check_server(entry: &Value) -> Result<(), String> {
+    if entry["headersHelper"].as_str().is_some_and(|it| it.contains(OPTION)) {
+        return Err("an option cannot be in the shell text of `headersHelper`".into());
+    }
+    McpServer::parse(entry).map(drop).map_err(|why| why.to_string())
 }
 
 fn fill_json(value: &mut Value, values: &[(String, String)]) {

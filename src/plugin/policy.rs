@@ -5,9 +5,9 @@ use std::path::Path;
 use regex::Regex;
 use serde_json::Value;
 
-use super::as_list;
 use super::source::Source;
 use crate::config::Managed;
+use crate::util::json::one_or_many;
 
 const ALLOWING: [&str; 2] = ["strictKnownMarketplaces", "allowedMarketplaces"];
 const BLOCKING: &str = "blockedMarketplaces";
@@ -15,7 +15,7 @@ const BLOCKING: &str = "blockedMarketplaces";
 /// Why plugins may not come from `source`, if they may not. One that is not known is on no list.
 pub(super) fn objection(managed: &Managed, source: Option<&Source>) -> Option<String> {
     let is_on = |key: &str, is_exact| {
-        let mut entries = as_list(&managed.settings[key]).iter();
+        let mut entries = one_or_many(&managed.settings[key]).iter();
         source.is_some_and(|source| entries.any(|entry| covers(entry, source, is_exact)))
     };
     let unmet = ALLOWING.into_iter().find(|key| managed.is_on(key) && !is_on(key, true));

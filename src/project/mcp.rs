@@ -29,7 +29,7 @@ impl Project {
     }
 
     fn sign_in_of(&self, server: &McpServer) -> Option<SignInFile> {
-        match self.host(&self.models.secrets(&self.config)).filled_in(server) {
+        match self.host(&self.secrets()).filled_in(server) {
             McpTransport::Http { url, .. } => Some(self.places.sign_in(&url)),
             McpTransport::Stdio { .. } => None,
         }
@@ -38,7 +38,7 @@ impl Project {
     /// Tries the MCP server of this name, or each, and says how it is.
     pub async fn mcp_servers(&self, only: Option<&str>) -> Result<Vec<McpServerInfo>, Error> {
         only.map(|name| self.mcp_server(name)).transpose()?;
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         let servers = Servers::default();
         let is_wanted = |name: &String| only.is_none_or(|only| only == name);
         let names = self.config.mcp_servers.keys().filter(|name| is_wanted(name));
@@ -76,7 +76,7 @@ impl Project {
         let refused =
             |why: &dyn std::fmt::Display| Error::usage(format!("`{name}` is not added: {why}"));
         let server = McpServer::parse(entry).map_err(|why| refused(&why))?;
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         let only_plugins = self.places.managed.keeps_to_plugins("mcp");
         let only_plugins = only_plugins.then_some("only the servers of plugins may run");
         if let Some(why) = self.host(&secrets).objection(name, &server).or(only_plugins) {
@@ -133,7 +133,7 @@ impl Project {
     /// Finds a server's authorization server, and registers there.
     pub async fn mcp_login(&self, name: &str) -> Result<McpLogin, Error> {
         let server = self.mcp_server(name)?;
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         if let Some(why) = self.host(&secrets).objection(name, server) {
             return Err(Error::usage(format!("MCP server `{name}` is blocked: {why}")));
         }
@@ -152,7 +152,7 @@ impl Project {
     }
 
     pub(super) fn mcp_servers_found(&self) -> Vec<Finding> {
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         let describe = |server: McpServerInfo| match &server.state {
             McpState::Off(_) => {
                 finding("mcp", Health::Limited, format!("{} is {}", server.name, server.state))

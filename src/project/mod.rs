@@ -36,7 +36,7 @@ use crate::plugin::Plugins;
 use crate::shell::MergeTester;
 use crate::types::error::Error;
 use crate::types::options::Options;
-use crate::util::secrets::logged;
+use crate::util::secrets::{Secrets, logged};
 use crate::worktree::Worktrees;
 
 /// A working folder and the settings in force there.
@@ -127,8 +127,12 @@ impl Project {
 
     /// The worktrees that agents have left in this repository.
     pub fn worktrees(&self) -> Worktrees {
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         let tester = MergeTester::new(&self.places, &self.config, &secrets);
         Worktrees::new(&self.places, &secrets).tested_by(tester)
+    }
+
+    fn secrets(&self) -> Secrets {
+        self.models.secrets(&self.config)
     }
 }

@@ -71,7 +71,7 @@ pub struct PluginStore(Store);
 impl Project {
     /// The user's plugins, as this folder sees them.
     pub fn plugins(&self) -> PluginStore {
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         PluginStore(Store { places: self.places.clone(), trusted: self.config.trusted, secrets })
     }
 }

@@ -30,7 +30,7 @@ impl Project {
     /// tells `found` how each step went. It sends nothing of the project, and stores no run.
     pub async fn probe(&self, name: &str, mut found: impl FnMut(Finding)) -> Result<(), Error> {
         let client = self.models.resolve(name, None).map_err(Error::usage)?;
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         let mut tell = |mut finding: Finding| {
             finding.text = secrets.mask(&finding.text).into_owned();
             found(finding);

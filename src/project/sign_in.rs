@@ -14,7 +14,7 @@ impl Project {
 
     /// Begins to sign in with ChatGPT, to the account of the last time or to another.
     pub async fn chatgpt_login(&self, another_account: bool) -> Result<ChatGptLogin, Error> {
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         self.chatgpt()?.begin(&self.places.data, another_account, secrets).await
     }
 
@@ -50,6 +50,6 @@ impl Project {
         if !self.logins().iter().any(|name| name == provider) {
             return Err(Error::usage(format!("no key or sign-in is saved for `{provider}`")));
         }
-        self.chatgpt()?.sign_out(&self.models.secrets(&self.config)).await
+        self.chatgpt()?.sign_out(&self.secrets()).await
     }
 }

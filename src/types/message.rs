@@ -204,6 +204,10 @@ impl Image {
     pub fn new(media_type: impl Into<String>, data: impl Into<String>) -> Self {
         Self { media_type: media_type.into(), data: data.into() }
     }
+
+    pub(crate) fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.data)
+    }
 }
 
 /// A tool as a model sees it.

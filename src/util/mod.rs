@@ -3,6 +3,7 @@
 pub mod disk;
 pub mod environment;
 pub mod http;
+pub mod json;
 pub mod parallel;
 pub mod path;
 pub mod process;

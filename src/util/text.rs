@@ -57,7 +57,11 @@ pub fn fair_share(sizes: impl Iterator<Item = usize>, mut room: usize) -> usize 
 
 /// A name for `content` that no other content has.
 pub fn hash(content: &[u8]) -> String {
-    sha2::Sha256::digest(content)[..16].iter().fold(String::new(), |mut hex, byte| {
+    hex(&sha2::Sha256::digest(content)[..16])
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
         hex
     })

@@ -17,6 +17,7 @@ use super::files;
 use super::git::Git;
 use super::record::{Module, Slot};
 use crate::util::disk;
+use crate::util::text::hex;
 
 const MOST_BRANCHES: usize = 100;
 const MOST_STASHES: usize = 1000;
@@ -223,8 +224,7 @@ fn copy_large_file(file: &Path, id: &str, folder: &Path) -> io::Result<()> {
         hash.update(&chunk[..length]);
         draft.write_all(&chunk[..length])?;
     }
-    let found: String = hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-    if found == id {
+    if hex(&hash.finalize()) == id {
         draft.as_file().set_permissions(file.metadata()?.permissions())?;
         draft.persist(folder.join(id))?;
     }

@@ -19,10 +19,11 @@ use super::history::News;
 use super::lending::{self, SERVER};
 use super::process::{Heard, Process, is_answer, result_of};
 use super::setup::Launch;
-use super::{Driver, OnProgress, list, opencode, text};
+use super::{Driver, OnProgress, opencode};
 use crate::model::{LONGEST_PAUSE, Progress, Reply, Stop};
 use crate::sandbox::Sandbox;
 use crate::types::message::{Effort, Prompt, Usage};
+use crate::util::json::{list, string};
 use crate::util::path::tidy;
 
 /// How long it may take to list our tools. Some agents do that only once they have a prompt.
@@ -158,7 +159,7 @@ impl Acp {
         }
         if let Some(effort) = effort.map(|effort| json!(effort)) {
             let choice = option(&session, "thought_level");
-            match choose(choice, text(&effort)) {
+            match choose(choice, string(&effort)) {
                 Some(value) => drop(self.set(choice, value).await?),
                 None => self.desk.warnings.push(format!("its program has no effort {effort}")),
             }
@@ -205,20 +206,20 @@ impl Acp {
     fn on_call(&mut self, call: &Value) {
         let params = &call["params"];
         let id = &call["id"];
-        self.desk.ask(&id.to_string(), text(&params["name"]), &params["arguments"], id);
+        self.desk.ask(&id.to_string(), string(&params["name"]), &params["arguments"], id);
         self.unannounced += usize::from(self.announced.pop_front().is_none());
     }
 
     /// Agents word a call's title freely, but it names the server and the tool.
     fn is_lent(&self, call: &Value) -> bool {
-        let title = text(&call["title"]);
-        matches!(text(&call["kind"]), "" | "other")
+        let title = string(&call["title"]);
+        matches!(string(&call["kind"]), "" | "other")
             && title.contains(SERVER)
             && self.desk.lent.names().any(|name| title.contains(name))
     }
 
     fn on_announcement(&mut self, call: &Value) -> Result<(), Fault> {
-        let id = text(&call["toolCallId"]).to_owned();
+        let id = string(&call["toolCallId"]).to_owned();
         let is_lent = self.is_lent(call);
         // A report is what follows its last call.
         if (!is_lent || self.unannounced > 0) && !self.desk.is_blocked() {
@@ -236,7 +237,7 @@ impl Acp {
     }
 
     fn on_call_update(&mut self, update: &Value) -> Result<(), Fault> {
-        let id = text(&update["toolCallId"]);
+        let id = string(&update["toolCallId"]);
         if update["status"] == "completed" || update["status"] == "failed" {
             self.announced.retain(|announced| announced != id);
         }
@@ -247,7 +248,7 @@ impl Acp {
             }
         }
         if update["status"] == "completed" && !is_harmless(call, &self.folder) {
-            return Err(Fault::OwnTool(text(&call["title"]).to_owned()));
+            return Err(Fault::OwnTool(string(&call["title"]).to_owned()));
         }
         Ok(())
     }
@@ -263,16 +264,16 @@ impl Acp {
             None => json!({"outcome": "cancelled"}),
         };
         if !is_allowed {
-            let title = crate::util::text::one_line(text(&call["title"]), 100);
+            let title = crate::util::text::one_line(string(&call["title"]), 100);
             self.desk.warnings.push(format!("its program was refused a tool of its own: {title}"));
         }
         self.process.answer(id, json!({"outcome": outcome}));
     }
 
     fn on_update(&mut self, update: &Value, progress: OnProgress) -> Result<(), Fault> {
-        match text(&update["sessionUpdate"]) {
+        match string(&update["sessionUpdate"]) {
             "agent_message_chunk" => {
-                let piece = text(&update["content"]["text"]);
+                let piece = string(&update["content"]["text"]);
                 self.desk.text.push_str(piece);
                 progress(Progress::Text(piece));
             }
@@ -317,7 +318,7 @@ impl Acp {
             Flavour::Unknown { .. } => Usage::default(),
         };
         self.desk.note_usage(usage);
-        let stop = match text(&end["stopReason"]) {
+        let stop = match string(&end["stopReason"]) {
             "end_turn" if usage.output_tokens >= opencode::MOST_OUTPUT_TOKENS => Stop::OutputLimit,
             "end_turn" => Stop::Finished,
             "max_tokens" | "max_turn_requests" => Stop::OutputLimit,
@@ -360,7 +361,7 @@ impl Driver for Acp {
                     self.trouble = None;
                     return self.end_turn(&result_of(answer)?);
                 }
-                Heard::Message(message) => match (text(&message["method"]), &message["id"]) {
+                Heard::Message(message) => match (string(&message["method"]), &message["id"]) {
                     ("session/update", _) => {
                         self.on_update(&message["params"]["update"], progress)?
                     }
@@ -383,8 +384,8 @@ impl Driver for Acp {
 
 /// Whether a call of the agent's own has at most looked into its empty `folder`.
 fn is_harmless(call: &Value, folder: &Path) -> bool {
-    let is_inside = |place: &Value| tidy(&folder.join(text(&place["path"]))).starts_with(folder);
-    match text(&call["kind"]) {
+    let is_inside = |place: &Value| tidy(&folder.join(string(&place["path"]))).starts_with(folder);
+    match string(&call["kind"]) {
         "read" | "search" => list(&call["locations"]).iter().all(is_inside),
         "edit" | "delete" | "move" | "execute" | "fetch" => false,
         _ => true,

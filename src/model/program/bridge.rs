@@ -21,8 +21,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::lending::{self, Lent, SERVER};
 use super::process::{Heard, Process, read_line, write_lines};
-use super::text;
 use crate::types::message::ToolResult;
+use crate::util::json::string;
 
 const SCRIPT: &str = r#"cat <"$1" & exec cat >"$0""#;
 /// A client gives up on a call that shows no progress, commonly after a minute.
@@ -78,7 +78,7 @@ impl Bridge {
         while let Some(line) = read_line(&mut pipe).await {
             let Ok(message) = serde_json::from_slice::<Value>(&line) else { continue };
             let params = &message["params"];
-            match text(&message["method"]) {
+            match string(&message["method"]) {
                 "tools/call" => {
                     let token = params["_meta"]["progressToken"].clone();
                     self.open_calls.lock().insert(message["id"].to_string(), token);

@@ -10,9 +10,10 @@ use super::history::News;
 use super::lending::{self, LARGEST_RESULT, SERVER};
 use super::process::{Heard, Process};
 use super::setup::Launch;
-use super::{Driver, OnProgress, count, list, text};
+use super::{Driver, OnProgress};
 use crate::model::{LONGEST_PAUSE, Progress, Reply, Stop};
 use crate::types::message::{Prompt, Usage};
+use crate::util::json::{count, list, string};
 
 const PREFIX: &str = "mcp__host__";
 
@@ -57,7 +58,7 @@ impl Claude {
         command.args(FLAGS.concat()).arg("--mcp-config").arg(servers.to_string());
         command.arg("--system-prompt-file").arg(launch.write("system.md", &launch.system())?);
         command.args(launch.model.map(|model| format!("--model={model}")));
-        command.args(launch.request.effort.map(|it| format!("--effort={}", text(&json!(it)))));
+        command.args(launch.request.effort.map(|it| format!("--effort={}", string(&json!(it)))));
         command.envs(VARIABLES).env("MAX_MCP_OUTPUT_TOKENS", LARGEST_RESULT.to_string());
         // These come from a Claude Code that started us. With the second it ignores its plan.
         command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_SIMPLE");
@@ -100,8 +101,9 @@ impl Claude {
             return self.answer_mcp(request, self.desk.lent.serve(message));
         }
         let call = &message["params"];
-        let key = text(&call["_meta"]["claudecode/toolUseId"]);
-        if let Some(result) = self.desk.ask(key, text(&call["name"]), &call["arguments"], request) {
+        let key = string(&call["_meta"]["claudecode/toolUseId"]);
+        if let Some(result) = self.desk.ask(key, string(&call["name"]), &call["arguments"], request)
+        {
             self.answer_mcp(request, lending::answer(&message["id"], &result));
         }
     }
@@ -110,14 +112,14 @@ impl Claude {
         if notice["subtype"] == "api_retry" && notice["error_status"] == 429 {
             let pause = Duration::from_millis(count(&notice["retry_delay_ms"]));
             if pause >= LONGEST_PAUSE {
-                return Err(Fault::RateLimited(text(&notice["error"]).to_owned(), Some(pause)));
+                return Err(Fault::RateLimited(string(&notice["error"]).to_owned(), Some(pause)));
             }
         }
         if notice["subtype"] != "init" {
             return Ok(());
         }
         let tools = list(&notice["tools"]);
-        if let Some(own) = tools.iter().find(|tool| !text(tool).starts_with(PREFIX)) {
+        if let Some(own) = tools.iter().find(|tool| !string(tool).starts_with(PREFIX)) {
             return Err(Fault::Unfit(format!("its own tool {own} stays on")));
         }
         if tools.is_empty() && !self.desk.lent.is_empty() {
@@ -129,16 +131,16 @@ impl Claude {
 
     fn on_stream(&mut self, event: &Value, progress: OnProgress) -> Result<(), Fault> {
         let (id, usage) = &mut self.streamed;
-        match text(&event["type"]) {
+        match string(&event["type"]) {
             "message_start" => {
                 self.desk.note_usage(*usage);
-                *id = text(&event["message"]["id"]).to_owned();
+                *id = string(&event["message"]["id"]).to_owned();
                 *usage = updated(Usage::default(), &event["message"]["usage"]);
                 progress(Progress::Used(*usage));
                 self.begin_message(&event["message"])?;
             }
             "content_block_delta" if event["delta"]["type"] == "text_delta" => {
-                progress(Progress::Text(text(&event["delta"]["text"])));
+                progress(Progress::Text(string(&event["delta"]["text"])));
             }
             "message_delta" => {
                 *usage = updated(*usage, &event["usage"]);
@@ -155,7 +157,7 @@ impl Claude {
     }
 
     fn begin_message(&mut self, message: &Value) -> Result<(), Fault> {
-        if self.message.replace(text(&message["id"]).to_owned()).is_some() {
+        if self.message.replace(string(&message["id"]).to_owned()).is_some() {
             self.desk.text.clear();
         }
         self.desk.begin_answer();
@@ -163,7 +165,7 @@ impl Claude {
     }
 
     fn on_blocks(&mut self, message: &Value) -> Result<(), Fault> {
-        let id = text(&message["id"]);
+        let id = string(&message["id"]);
         // Its own notices of errors come as messages too.
         if message["model"] == "<synthetic>" {
             return Ok(());
@@ -176,18 +178,18 @@ impl Claude {
         }
         for block in list(&message["content"]) {
             if block["type"] == "text" {
-                self.desk.text.push_str(text(&block["text"]));
-            } else if let Some(name) = text(&block["name"]).strip_prefix(PREFIX)
+                self.desk.text.push_str(string(&block["text"]));
+            } else if let Some(name) = string(&block["name"]).strip_prefix(PREFIX)
                 && self.desk.lent.our_name(name).is_some()
             {
-                self.desk.note_written(text(&block["id"]), name, &block["input"]);
+                self.desk.note_written(string(&block["id"]), name, &block["input"]);
             }
         }
         Ok(())
     }
 
     fn on_result(&mut self, result: &Value) -> Result<Reply, Fault> {
-        let errors: Vec<&str> = list(&result["errors"]).iter().map(text).collect();
+        let errors: Vec<&str> = list(&result["errors"]).iter().map(string).collect();
         let said = result["result"].as_str().map_or_else(|| errors.join("; "), str::to_owned);
         if result["stop_reason"] == "refusal" {
             return Ok(Reply { stop: Stop::Refused(said), ..self.desk.last_reply() });
@@ -225,7 +227,7 @@ impl Driver for Claude {
         while !self.desk.has_whole_calls() {
             let Some(heard) = self.process.next(self.desk.deadline()).await? else { break };
             let Heard::Message(line) = heard else { continue };
-            match text(&line["type"]) {
+            match string(&line["type"]) {
                 "control_request" => self.on_request(&line),
                 "system" => self.on_system(&line)?,
                 "stream_event" => self.on_stream(&line["event"], progress)?,

@@ -14,9 +14,10 @@ use super::history::News;
 use super::lending::{LARGEST_RESULT, SERVER};
 use super::process::{Heard, Process};
 use super::setup::Launch;
-use super::{Driver, OnProgress, count, text};
+use super::{Driver, OnProgress};
 use crate::model::{Progress, Reply, Stop};
 use crate::types::message::{Effort, Image, Prompt, ToolResult, Usage};
+use crate::util::json::{count, string};
 
 /// Each of these would act outside our gate, or keep a fault from us.
 const FEATURES_OFF: &str = "\
@@ -71,11 +72,7 @@ fn settings(theirs: &Value) -> Value {
 
 /// It can always list the resources of its MCP servers, and has none.
 fn is_own_work(item: &Value) -> bool {
-    OWN_WORK.contains(&text(&item["type"])) && !text(&item["tool"]).contains("_mcp_resource")
-}
-
-fn data_url(image: &Image) -> String {
-    format!("data:{};base64,{}", image.media_type, image.data)
+    OWN_WORK.contains(&string(&item["type"])) && !string(&item["tool"]).contains("_mcp_resource")
 }
 
 impl Codex {
@@ -127,7 +124,7 @@ impl Codex {
     /// Starts a turn, or adds to the one that is under way.
     async fn say(&mut self, prompt: &Prompt) -> Result<(), Fault> {
         let mut input = vec![json!({"type": "text", "text": prompt.text})];
-        input.extend(prompt.images.iter().map(|it| json!({"type": "image", "url": data_url(it)})));
+        input.extend(prompt.images.iter().map(|it| json!({"type": "image", "url": it.data_url()})));
         let turn = json!({"threadId": self.thread, "input": input, "effort": self.effort});
         self.process.call("turn/start", turn).await.map(drop)
     }
@@ -137,20 +134,20 @@ impl Codex {
         let lead = if result.is_error { "Error: " } else { "" };
         let mut items =
             vec![json!({"type": "inputText", "text": format!("{lead}{}", result.text)})];
-        let image = |image| json!({"type": "inputImage", "imageUrl": data_url(image)});
+        let image = |image: &Image| json!({"type": "inputImage", "imageUrl": image.data_url()});
         items.extend(result.images.iter().map(image));
         self.process.answer(id, json!({"success": !result.is_error, "contentItems": items}));
     }
 
     fn on_call(&mut self, id: &Value, call: &Value) {
-        let key = text(&call["callId"]);
-        if let Some(result) = self.desk.ask(key, text(&call["tool"]), &call["arguments"], id) {
+        let key = string(&call["callId"]);
+        if let Some(result) = self.desk.ask(key, string(&call["tool"]), &call["arguments"], id) {
             self.answer(id, &result);
         }
     }
 
     fn on_written(&mut self, item: &Value) {
-        let name = text(&item["name"]);
+        let name = string(&item["name"]);
         if item["namespace"] != SERVER || self.desk.lent.our_name(name).is_none() {
             return;
         }
@@ -158,8 +155,8 @@ impl Codex {
             self.desk.begin_answer();
         }
         // It answers a call that is not JSON by itself.
-        if let Ok(input) = serde_json::from_str(text(&item["arguments"])) {
-            self.desk.note_written(text(&item["call_id"]), name, &input);
+        if let Ok(input) = serde_json::from_str(string(&item["arguments"])) {
+            self.desk.note_written(string(&item["call_id"]), name, &input);
         }
     }
 
@@ -186,7 +183,7 @@ impl Codex {
     fn end_turn(&mut self, turn: &Value) -> Result<Reply, Fault> {
         if turn["status"] == "completed" {
             Ok(self.desk.last_reply())
-        } else if text(&turn["error"]["message"]).contains("reason: max_output_tokens") {
+        } else if string(&turn["error"]["message"]).contains("reason: max_output_tokens") {
             Ok(Reply { stop: Stop::OutputLimit, ..self.desk.last_reply() })
         } else {
             Err(self.failure(&turn["error"]))
@@ -194,9 +191,9 @@ impl Codex {
     }
 
     fn failure(&self, error: &Value) -> Fault {
-        let said = text(&error["message"]).to_owned();
+        let said = string(&error["message"]).to_owned();
         let info = &error["codexErrorInfo"];
-        match text(info) {
+        match string(info) {
             "usageLimitExceeded" => {
                 let in_prose = || reset_in_prose(&said, Timestamp::now(), &TimeZone::system());
                 let resets_at = self.resets_at.or_else(in_prose);
@@ -233,16 +230,16 @@ impl Driver for Codex {
             let Heard::Message(message) = heard else { continue };
             let params = &message["params"];
             let item = &params["item"];
-            let kind = text(&item["type"]);
-            match text(&message["method"]) {
+            let kind = string(&item["type"]);
+            match string(&message["method"]) {
                 "item/tool/call" => self.on_call(&message["id"], params),
                 _ if !message["id"].is_null() => self.process.decline(&message["id"]),
-                "item/agentMessage/delta" => progress(Progress::Text(text(&params["delta"]))),
+                "item/agentMessage/delta" => progress(Progress::Text(string(&params["delta"]))),
                 "item/started" if is_own_work(item) => {
                     return Err(Fault::Unfit(format!("a tool of its own stays on ({kind})")));
                 }
                 "item/completed" if kind == "agentMessage" => {
-                    self.desk.text = text(&item["text"]).to_owned();
+                    self.desk.text = string(&item["text"]).to_owned();
                 }
                 "rawResponseItem/completed" if kind == "function_call" => self.on_written(item),
                 "rawResponse/completed" => self.on_answered(&params["usage"])?,

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::process::unknown_method;
-use super::text;
 use crate::types::message::{Image, ToolResult, ToolSpec};
+use crate::util::json::string;
 use crate::util::text::{hash, head};
 
 /// What the program calls the source of the tools.
@@ -59,9 +59,9 @@ impl Lent {
 
     /// The answer to any MCP request but a call.
     pub fn serve(&self, request: &Value) -> Value {
-        let result = match text(&request["method"]) {
+        let result = match string(&request["method"]) {
             "initialize" => {
-                let asked = text(&request["params"]["protocolVersion"]);
+                let asked = string(&request["params"]["protocolVersion"]);
                 json!({
                     "protocolVersion": if MCP_VERSIONS.contains(&asked) { asked } else { MCP_VERSIONS[0] },
                     "capabilities": {"tools": {}},

@@ -120,15 +120,3 @@ impl Model for Driven {
         self.step(&request).await.map_err(|fault| fault.explain(&self.program))
     }
 }
-
-fn text(value: &serde_json::Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn list(value: &serde_json::Value) -> &[serde_json::Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn count(value: &serde_json::Value) -> u64 {
-    value.as_u64().unwrap_or_default()
-}

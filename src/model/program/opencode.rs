@@ -3,11 +3,11 @@
 use serde_json::{Map, Value, json};
 
 use super::acp::{Acp, Flavour};
-use super::count;
 use super::fault::Fault;
 use super::lending::{LARGEST_RESULT, SERVER};
 use super::setup::Launch;
 use crate::types::message::Usage;
+use crate::util::json::count;
 
 /// It asks for no more than this, and does not say when an answer was cut.
 pub const MOST_OUTPUT_TOKENS: u64 = 32_000;

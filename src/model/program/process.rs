@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::fault::Fault;
 use crate::config::private_folder;
 use crate::util::disk::remove_folder;
+use crate::util::json::string;
 use crate::util::process::{Ending, Group};
 
 const LONGEST_LINE: u64 = 64 << 20;
@@ -254,7 +255,7 @@ pub fn result_of(mut answer: Value) -> Result<Value, Fault> {
     if error.is_null() {
         return Ok(answer["result"].take());
     }
-    let message = super::text(&error["message"]);
+    let message = string(&error["message"]);
     Err(match &error["data"] {
         Value::Null => Fault::from_words(message),
         data => Fault::from_words(&format!("{message} {data}")),

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::stream::{Decoder, Unfinished};
-use super::{
-    Remote, arguments, count, extend, list, object, own_parts, parse_arguments, spoken, string,
-};
+use super::{Remote, arguments, extend, object, own_parts, parse_arguments, spoken};
 use crate::model::{Reply, Request, Stop};
 use crate::types::message::{Answer, Image, Message, ToolCall, Usage};
+use crate::util::json::{count, list, string};
 
 pub fn body(remote: &Remote, request: &Request) -> Value {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();

@@ -3,12 +3,10 @@
 use serde_json::{Value, json};
 
 use super::stream::{Decoder, Unfinished};
-use super::{
-    Remote, arguments, count, data_url, extend, list, object, own_parts, parse_arguments, spoken,
-    string,
-};
+use super::{Remote, arguments, extend, object, own_parts, parse_arguments, spoken};
 use crate::model::{Reply, Request, Stop};
 use crate::types::message::{Answer, Image, Message, ToolCall, Usage};
+use crate::util::json::{count, list, string};
 
 pub fn body(remote: &Remote, request: &Request) -> Value {
     let mut messages = vec![json!({"role": "system", "content": request.system})];
@@ -72,7 +70,7 @@ fn user(texts: Vec<&str>, images: Vec<&Image>) -> Option<Value> {
     } else {
         let images = images
             .iter()
-            .map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+            .map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
         text.map(|text| json!({"type": "text", "text": text})).into_iter().chain(images).collect()
     };
     Some(object([("role", "user".into()), ("content", content)]))

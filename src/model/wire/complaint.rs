@@ -8,7 +8,8 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::reset::{self, Period};
-use super::{header, request_id, string};
+use super::{header, request_id};
+use crate::util::json::string;
 use crate::util::text::one_line;
 
 /// A longer pause than this is a limit to wait for, and no longer a retry.

@@ -28,7 +28,7 @@ use super::catalog::Catalog;
 use super::facts::Facts;
 use super::provider::Provider;
 use crate::config::Protocol;
-use crate::types::message::{Answer, Image, ToolCall};
+use crate::types::message::{Answer, ToolCall};
 
 /// Stands for an empty turn, which providers refuse to be sent.
 const NO_REPLY: &str = "(no reply)";
@@ -91,10 +91,6 @@ fn arguments(call: &ToolCall) -> Value {
     if call.input.is_object() { call.input.clone() } else { Value::Object(Default::default()) }
 }
 
-fn data_url(image: &Image) -> String {
-    format!("data:{};base64,{}", image.media_type, image.data)
-}
-
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
@@ -103,18 +99,6 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 fn request_id(headers: &HeaderMap) -> Option<&str> {
     let names = ["request-id", "x-request-id", "x-amzn-requestid", "apim-request-id"];
     names.into_iter().find_map(|name| header(headers, name))
-}
-
-fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
 }
 
 /// Adds `more` to the string at `key` of an object.

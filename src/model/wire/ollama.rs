@@ -6,10 +6,11 @@ use std::num::NonZeroU64;
 use serde_json::{Value, json};
 
 use super::stream::{Decoder, Unfinished};
-use super::{Remote, arguments, chat, count, list, object, parse_arguments, spoken, string};
+use super::{Remote, arguments, chat, object, parse_arguments, spoken};
 use crate::config::ModelSettings;
 use crate::model::{Reply, Request, Stop};
 use crate::types::message::{Answer, Effort, Image, Message, ToolCall, Usage};
+use crate::util::json::{count, list, string};
 
 /// Finds the model's abilities, and the context to ask for: what is assumed or, if more, what the
 /// model is set up or loaded with, and at most what it was trained for.

@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::list;
 use crate::types::message::Message;
+use crate::util::json::list;
 
 /// A shorter history is encoded as fast as it is looked up.
 const LEAST_MESSAGES: usize = 24;

@@ -4,10 +4,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Value, json};
 
+use super::NO_REPLY;
 use super::draft::{Draft, is_remote};
-use super::{NO_REPLY, list};
 use crate::config::Protocol;
 use crate::types::message::{Answer, Image, Message, Native};
+use crate::util::json::list;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remedy {

@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::{header, list, string};
+use super::header;
+use crate::util::json::{list, string};
 
 /// How long the provider asks to be left alone.
 pub fn pause(headers: &HeaderMap, error: &Value, now: Timestamp) -> Option<Duration> {

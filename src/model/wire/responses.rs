@@ -3,12 +3,10 @@
 use serde_json::{Value, json};
 
 use super::stream::{Decoder, Unfinished};
-use super::{
-    Remote, arguments, chat, count, data_url, list, object, own_parts, parse_arguments, spoken,
-    string,
-};
+use super::{Remote, arguments, chat, object, own_parts, parse_arguments, spoken};
 use crate::model::{Reply, Request, Stop};
 use crate::types::message::{Answer, Image, Message, ToolCall};
+use crate::util::json::{count, list, string};
 
 pub fn body(remote: &Remote, request: &Request) -> Value {
     let mut tools: Vec<Value> = (request.tools.iter())
@@ -41,8 +39,9 @@ fn items(message: &Message) -> Vec<Value> {
         if images.is_empty() {
             return text.into();
         }
-        let images =
-            images.iter().map(|image| json!({"type": "input_image", "image_url": data_url(image)}));
+        let images = images
+            .iter()
+            .map(|image| json!({"type": "input_image", "image_url": image.data_url()}));
         [json!({"type": "input_text", "text": text})].into_iter().chain(images).collect()
     };
     match message {

@@ -42,7 +42,7 @@ impl ExportFormat {
 impl Project {
     /// The conversation whose id is, or starts with, `id`. Secrets are masked.
     pub async fn export(&self, id: &str, format: ExportFormat) -> Result<String, Error> {
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         let secrets = secrets.with_settings(&self.places.home, &self.places.root);
         let text = match format {
             ExportFormat::Md => {

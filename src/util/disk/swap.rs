@@ -17,7 +17,7 @@ use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
-use crate::util::text::hash;
+use crate::util::text::{hash, hex};
 
 /// A new file is written under this name. One that a kill left is used up by the next.
 const DRAFT: &str = ".deputize-merge";
@@ -261,7 +261,7 @@ impl Place {
                 }
             }
         }
-        Ok(Some(Version(hasher.finalize()[..10].iter().map(|it| format!("{it:02x}")).collect())))
+        Ok(Some(Version(hex(&hasher.finalize()[..10]))))
     }
 }
 

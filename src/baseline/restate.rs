@@ -212,7 +212,7 @@ impl<'a> Walk<'a> {
         !is_assigned
     }
 
-    /// Orders a file with `content` beside `path`, and returns its name.
+    /// Plans a file with `content` beside `path`, and returns its name.
     pub fn copy(&mut self, path: &Path, content: Script) -> String {
         let name = names::copy_of(path, &self.site.owner);
         self.copies.insert(path.with_file_name(&name), content);

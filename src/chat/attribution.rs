@@ -55,7 +55,7 @@ pub fn report(tree: &Tree, agent: &Agent) -> Vec<Block> {
         return workflow_report(agent, blocks);
     }
 
-    // The report of a lone agent that the user ordered is the answer itself.
+    // The report of a lone agent that the user asked for is the answer itself.
     let is_the_answer = agent.start.call_id.is_none()
         && tree.main().is_some_and(|main| main.receipt.turns == 0)
         && tree.latest_subagents().filter(|agent| agent.depth == 1).count() == 1;

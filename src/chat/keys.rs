@@ -28,14 +28,16 @@ pub enum Focus {
 impl Chat {
     /// A request never takes the keyboard from a half-written prompt, nor as soon as it appears.
     pub fn focus(&self, now: Instant) -> Focus {
-        match () {
-            () if self.menu.is_some() => Focus::Menu,
-            () if self.pager.is_some() => Focus::Pager,
-            () if self.selected.is_some() => Focus::Panel,
-            () if self.inbox.is_open(now) && (self.input.is_empty() || self.is_in_inbox) => {
-                Focus::Inbox
-            }
-            () => Focus::Input,
+        if self.menu.is_some() {
+            Focus::Menu
+        } else if self.pager.is_some() {
+            Focus::Pager
+        } else if self.selected.is_some() {
+            Focus::Panel
+        } else if self.inbox.is_open(now) && (self.input.is_empty() || self.is_in_inbox) {
+            Focus::Inbox
+        } else {
+            Focus::Input
         }
     }
 

@@ -22,7 +22,7 @@ const LATE_INPUT: &str = "input came on stdin after the run had begun without it
     does not cover it. Write it at once, or to a file that is then given with <";
 
 /// What the command line asks for.
-pub enum Order {
+pub enum Request {
     Prompt(Input),
     CarryOn,
     /// `/compact`, with the user's wishes.
@@ -60,22 +60,22 @@ impl Format {
 pub async fn run(launch: Launch, best_of: Option<BestOf>, format: Format) -> Result<u8, Error> {
     let opened =
         open(launch, best_of).inspect_err(|error| format.report_error(None, &error.to_string()));
-    let (conversation, order, piped) = opened?;
+    let (conversation, request, piped) = opened?;
     let resume = format!("deputize -p --resume {}", conversation.id());
-    see_through(&conversation, order, Some(piped), format, &resume).await
+    see_through(&conversation, request, Some(piped), format, &resume).await
 }
 
 /// Makes the run and prints its result. `resume` is the command that would have it go on.
 pub async fn see_through(
     conversation: &Conversation,
-    order: Order,
+    request: Request,
     piped: Option<Piped>,
     format: Format,
     resume: &str,
 ) -> Result<u8, Error> {
     let began = Instant::now();
-    let is_workflow = matches!(order, Order::Workflow(_) | Order::ContinueWorkflow(_));
-    let followed = make_run(conversation, order, format).await;
+    let is_workflow = matches!(request, Request::Workflow(_) | Request::ContinueWorkflow(_));
+    let followed = make_run(conversation, request, format).await;
     conversation.close().await;
     let (mut outcome, interrupted) = followed
         .inspect_err(|error| format.report_error(Some(conversation.id()), &error.to_string()))?;
@@ -146,7 +146,7 @@ pub async fn see_through(
 fn open(
     mut launch: Launch,
     best_of: Option<BestOf>,
-) -> Result<(Conversation, Order, Piped), Error> {
+) -> Result<(Conversation, Request, Piped), Error> {
     let options = &mut launch.options;
     if let Some(best_of) = &best_of {
         // The judge sees the code too, so it gets no model that the user has not named for that.
@@ -165,40 +165,40 @@ fn open(
         input.attachments.push(text.clone());
     }
     let (first, rest) = typed.trim().split_once(char::is_whitespace).unwrap_or((typed.trim(), ""));
-    let order = if best_of.is_some() {
+    let request = if best_of.is_some() {
         if typed.trim().is_empty() && input.attachments.is_empty() {
             return Err(Error::Usage(
                 "--best-of needs a prompt; --continue alone carries an earlier one on".into(),
             ));
         }
         input.best_of = best_of;
-        Order::Prompt(input)
+        Request::Prompt(input)
     } else if first == "/compact" {
-        Order::Compact([rest.to_owned(), input.attachments.concat()].join("\n").trim().to_owned())
+        Request::Compact([rest.to_owned(), input.attachments.concat()].join("\n").trim().to_owned())
     } else if launch.prompt.is_some() || !input.attachments.is_empty() {
-        Order::Prompt(input)
+        Request::Prompt(input)
     } else if launch.resume.is_some() {
-        Order::CarryOn
+        Request::CarryOn
     } else {
         return Err(Error::Usage(
             "-p needs a prompt, as an argument or on stdin, or --continue".into(),
         ));
     };
-    let builder = match order {
-        Order::CarryOn => launch.builder().with_last_options(),
+    let builder = match request {
+        Request::CarryOn => launch.builder().with_last_options(),
         _ => launch.builder(),
     };
     let conversation = builder.open()?;
-    if let Order::Prompt(input) = &order {
+    if let Request::Prompt(input) = &request {
         conversation.check_command(&input.text)?;
     }
-    Ok((conversation, order, piped))
+    Ok((conversation, request, piped))
 }
 
 /// Makes the run and shows its events. Also says whether a signal interrupted it.
 async fn make_run(
     conversation: &Conversation,
-    order: Order,
+    request: Request,
     format: Format,
 ) -> Result<(Outcome, bool), Error> {
     let mut progress = Progress::default();
@@ -214,12 +214,12 @@ async fn make_run(
         }
     };
     let run = async {
-        match order {
-            Order::Prompt(input) => conversation.run(input).await,
-            Order::CarryOn => conversation.carry_on().await,
-            Order::Compact(wishes) => conversation.compact(&wishes).await,
-            Order::Workflow(workflow) => conversation.run_workflow(workflow).await,
-            Order::ContinueWorkflow(workflow) => conversation.continue_workflow(workflow).await,
+        match request {
+            Request::Prompt(input) => conversation.run(input).await,
+            Request::CarryOn => conversation.carry_on().await,
+            Request::Compact(wishes) => conversation.compact(&wishes).await,
+            Request::Workflow(workflow) => conversation.run_workflow(workflow).await,
+            Request::ContinueWorkflow(workflow) => conversation.continue_workflow(workflow).await,
         }
     };
     let (outcome, interrupted) = follow(conversation, run, show).await;

@@ -6,7 +6,7 @@ use deputize::workflow::{TYPES, Workflow};
 use deputize::{Conversation, Error, Options, Resume};
 use serde_json::{Value, json};
 
-use super::print::{self, Format, Order};
+use super::print::{self, Format, Request};
 use crate::shared::launch::Launch;
 
 #[derive(clap::Args)]
@@ -94,8 +94,8 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         Command::Run(run) => {
             let format = run.output_format;
             let opened = run.open().inspect_err(|why| format.report_error(None, &why.to_string()));
-            let (conversation, order, resume) = opened?;
-            return print::see_through(&conversation, order, None, format, &resume).await;
+            let (conversation, request, resume) = opened?;
+            return print::see_through(&conversation, request, None, format, &resume).await;
         }
         Command::List { json, scope } => list(&scope.project()?, json),
         Command::Check { workflow, scope } => {
@@ -125,7 +125,7 @@ impl Scope {
 
 impl Run {
     /// Also gives the command that would have it go on.
-    fn open(mut self) -> Result<(Conversation, Order, String), Error> {
+    fn open(mut self) -> Result<(Conversation, Request, String), Error> {
         self.options.fail_on_subagent = self.fail_on_subagent;
         let mut workflow = Workflow::new(&self.workflow);
         if let Some(given) = &self.args {
@@ -140,13 +140,13 @@ impl Run {
         let resume = self.resume.map(Resume::Id);
         let launch = Launch { options: self.options, prompt: None, resume };
         let conversation = launch.builder().with_last_options().open()?;
-        let order = match launch.resume {
-            Some(_) => Order::ContinueWorkflow(workflow),
-            None => Order::Workflow(workflow),
+        let request = match launch.resume {
+            Some(_) => Request::ContinueWorkflow(workflow),
+            None => Request::Workflow(workflow),
         };
         let name = console::shell_word(&self.workflow);
         let command = format!("deputize workflow run {name} --resume {}", conversation.id());
-        Ok((conversation, order, command))
+        Ok((conversation, request, command))
     }
 }
 

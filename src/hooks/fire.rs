@@ -131,9 +131,9 @@ impl<'a> Moment<'a> {
         match &hook.rewake {
             Some(rewake) if blocks => {
                 fired.warnings.extend(rewake.summary.clone());
-                fired.object(Some(&finding(rewake, &exit)));
+                fired.add_objection(Some(&finding(rewake, &exit)));
             }
-            None if blocks => fired.object(Some(&exit.stderr)),
+            None if blocks => fired.add_objection(Some(&exit.stderr)),
             _ => {}
         }
         let read = fired.read(self.event, &exit, services);

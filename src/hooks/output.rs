@@ -34,7 +34,7 @@ pub enum Permission {
 
 impl Fired {
     /// Adds one hook's objection to those of the others.
-    pub(super) fn object(&mut self, why: Option<&str>) {
+    pub(super) fn add_objection(&mut self, why: Option<&str>) {
         let why = reason(why);
         self.block =
             Some(self.block.take().map_or(why.clone(), |others| format!("{others}\n{why}")));
@@ -76,7 +76,7 @@ impl Fired {
         ];
         for (opinion, why) in opinions {
             match opinion.as_str().map(str::to_lowercase).as_deref() {
-                Some("block" | "deny") => self.object(why.as_str()),
+                Some("block" | "deny") => self.add_objection(why.as_str()),
                 Some("ask" | "defer") => {
                     self.permission = Some(Permission::Ask(reason(why.as_str())))
                 }

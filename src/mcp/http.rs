@@ -87,7 +87,7 @@ impl Authorized {
             let printed = helper.headers(refused.map(|it| &it.printed), &self.secrets);
             fresh.printed = printed.await.map_err(said)?;
         }
-        if let Some(file) = self.sign_in.as_ref().filter(|_| !authorize(&fresh.printed)) {
+        if let Some(file) = self.sign_in.as_ref().filter(|_| !has_authorization(&fresh.printed)) {
             let refused = refused.and_then(|it| it.token.as_deref());
             fresh.token = oauth::access_token(file, refused, &self.secrets).await.map_err(said)?;
         }
@@ -126,7 +126,7 @@ impl Authorized {
 }
 
 /// Whether these headers leave no room for a sign-in.
-pub fn authorize(headers: &BTreeMap<String, String>) -> bool {
+pub fn has_authorization(headers: &BTreeMap<String, String>) -> bool {
     headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
 }
 

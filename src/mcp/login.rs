@@ -42,7 +42,7 @@ impl McpLogin {
         let McpTransport::Http { url: address, headers } = host.filled_in(server) else {
             return Err(Error::usage(format!("`{name}` is a program; only a URL has a sign-in")));
         };
-        if super::http::authorize(&headers) {
+        if super::http::has_authorization(&headers) {
             return Err(Error::usage(format!(
                 "`{name}` has an Authorization header in its settings; remove that to sign in"
             )));

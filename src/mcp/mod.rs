@@ -155,7 +155,8 @@ impl Connection {
                     url: url.clone(),
                     latest: Default::default(),
                 });
-                let sign_in = (!http::authorize(&headers)).then(|| host.places.sign_in(&url));
+                let sign_in =
+                    (!http::has_authorization(&headers)).then(|| host.places.sign_in(&url));
                 Way::Url {
                     url,
                     headers,

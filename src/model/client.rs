@@ -14,7 +14,7 @@ use super::{Model, ModelError, Reply, Request};
 use crate::types::message::Message;
 
 /// A provider that asks for a pause of this length has a limit, which the whole run waits for.
-pub const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+pub const LONG_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct ModelClient {
     /// `provider/id`.
@@ -131,7 +131,7 @@ impl Turn<'_> {
         match &result {
             Ok(_) => self.pass.succeeded(),
             Err(ModelError::RateLimited(_, pause)) => {
-                self.pass.refused(pause.filter(|pause| *pause < LONGEST_PAUSE));
+                self.pass.refused(pause.filter(|pause| *pause < LONG_PAUSE));
             }
             Err(_) => {}
         }

@@ -16,7 +16,7 @@ mod registry;
 mod throttle;
 mod wire;
 
-pub(crate) use client::{LONGEST_PAUSE, ModelClient, Retries};
+pub(crate) use client::{LONG_PAUSE, ModelClient, Retries};
 pub use contract::{Model, ModelError, Progress, Reply, Request, Stop};
 pub(crate) use estimate::{BYTES_A_TOKEN, tokens_in};
 pub use program::ProgramInfo;

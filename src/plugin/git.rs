@@ -11,7 +11,7 @@ use crate::util::process::{self, Group};
 use crate::util::secrets::Secrets;
 use crate::util::text::one_line;
 
-const LONGEST: Duration = Duration::from_mins(15);
+const TIMEOUT: Duration = Duration::from_mins(15);
 
 /// Puts the files of `revision` in the empty folder `into`, and gives its commit.
 pub(super) async fn check_out(
@@ -77,7 +77,7 @@ async fn run(arguments: &[&str], folder: &Path, secrets: &Secrets) -> Result<Str
         let (stdout, stderr) = tokio::join!(read(child.stdout.take()), read(child.stderr.take()));
         (child.wait().await, stdout, stderr)
     };
-    let ended = tokio::time::timeout(LONGEST, outputs).await;
+    let ended = tokio::time::timeout(TIMEOUT, outputs).await;
     let (status, stdout, stderr) = ended.map_err(|_| "git took over 15 minutes")?;
     tracing::debug!(command = arguments[0], ?status, "git has run for a plugin");
     if status.is_ok_and(|status| status.success()) {

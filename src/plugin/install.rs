@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::ledger::{self, Ledger, Record};
 use super::settings::Settings;
-use super::source::{Dead, Fetched, Source, within};
+use super::source::{Fetched, Source, SourceError, within};
 use super::store::{Market, Progress, Store, in_source};
 use super::{
     Catalogue, Installed, Manifest, Origin, PluginScope, copy, is_name, is_plugin, manifest,
@@ -279,7 +279,7 @@ impl Store {
         fetched: Fetched,
         entry: Value,
         origin: Source,
-    ) -> Result<Prepared, Dead> {
+    ) -> Result<Prepared, SourceError> {
         let folder = ledger::stage(&self.places).map_err(std::io::Error::other)?;
         let store = ledger::folder(&self.places);
         let root = folder.path().canonicalize()?.join("plugin");
@@ -287,7 +287,7 @@ impl Store {
         let to = root.clone();
         let copied = blocking(move || copy::copy(&location, &top, &store, &to)).await?;
         let manifest = Manifest::read(name, &root, entry.clone());
-        let manifest = manifest.map_err(|why| Dead::Fetch(in_source(&why, &root, &name)))?;
+        let manifest = manifest.map_err(|why| SourceError::Fetch(in_source(&why, &root, &name)))?;
         Ok(Prepared {
             id: name.to_owned(),
             manifest,

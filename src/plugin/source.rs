@@ -26,7 +26,7 @@ pub(super) enum Source {
 
 /// Why a source gave nothing.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Dead {
+pub(super) enum SourceError {
     #[error(
         "its source is of the kind `{0}`, which deputize cannot fetch. Get its files yourself, and give their folder"
     )]
@@ -45,7 +45,7 @@ pub(super) enum Dead {
     Io(#[from] io::Error),
 }
 
-impl Dead {
+impl SourceError {
     pub fn is_unsupported(&self) -> bool {
         matches!(self, Self::Unsupported(_))
     }
@@ -62,7 +62,7 @@ pub(super) struct Fetched {
 impl Source {
     /// A folder or file, a git URL with an optional `#ref`, GitHub's `owner/repo`, or the URL of a
     /// `.json` file.
-    pub fn typed(text: &str, cwd: &Path) -> Result<Self, Dead> {
+    pub fn typed(text: &str, cwd: &Path) -> Result<Self, SourceError> {
         let text = text.trim();
         let is_bare_repository =
             |path: &Path| path.join("HEAD").is_file() && path.join("objects").is_dir();
@@ -93,18 +93,19 @@ impl Source {
             {
                 git(github(repo), revision)
             }
-            _ => Err(Dead::Missing(text.into())),
+            _ => Err(SourceError::Missing(text.into())),
         }
     }
 
     /// The `source` of an entry, if that is not a path.
-    pub fn of_plugin(written: &Value) -> Result<Self, Dead> {
-        let text =
-            |key: &'static str| written[key].as_str().map(str::to_owned).ok_or(Dead::Lacks(key));
+    pub fn of_plugin(written: &Value) -> Result<Self, SourceError> {
+        let text = |key: &'static str| {
+            written[key].as_str().map(str::to_owned).ok_or(SourceError::Lacks(key))
+        };
         let url = match text("source")?.as_str() {
             "github" => github(&text("repo")?),
             "url" | "git" | "git-subdir" => text("url")?,
-            other => return Err(Dead::Unsupported(other.into())),
+            other => return Err(SourceError::Unsupported(other.into())),
         };
         let is_short = !url.contains(':') && !url.starts_with(['/', '.']);
         let url = if is_short { github(&url) } else { url };
@@ -112,8 +113,8 @@ impl Source {
     }
 
     /// A marketplace's `source` in Claude Code's settings.
-    pub fn of_marketplace(written: &Value, root: &Path) -> Result<Self, Dead> {
-        let text = |key: &'static str| written[key].as_str().ok_or(Dead::Lacks(key));
+    pub fn of_marketplace(written: &Value, root: &Path) -> Result<Self, SourceError> {
+        let text = |key: &'static str| written[key].as_str().ok_or(SourceError::Lacks(key));
         match text("source")? {
             "directory" | "file" => Ok(Self::Directory { path: root.join(text("path")?) }),
             "url" => Ok(Self::Url { url: text("url")?.into() }),
@@ -122,22 +123,22 @@ impl Source {
     }
 
     /// Gets its files into the empty folder `into`, unless they are on the disk already.
-    pub async fn fetch(&self, into: &Path, secrets: &Secrets) -> Result<Fetched, Dead> {
+    pub async fn fetch(&self, into: &Path, secrets: &Secrets) -> Result<Fetched, SourceError> {
         let whole = |top: &Path| Fetched { top: top.into(), location: top.into(), commit: None };
         match self {
             Self::Directory { path } if path.exists() => Ok(whole(path)),
-            Self::Directory { path } => Err(Dead::Missing(path.display().to_string())),
+            Self::Directory { path } => Err(SourceError::Missing(path.display().to_string())),
             Self::Git { url, revision, path } => {
                 let commit = git::check_out(url, revision.as_deref(), into, secrets).await;
-                let commit =
-                    commit.map_err(|why| Dead::Fetch(format!("cannot fetch {self}: {why}")))?;
+                let commit = commit
+                    .map_err(|why| SourceError::Fetch(format!("cannot fetch {self}: {why}")))?;
                 let location = within(into, &into.join(path.as_deref().unwrap_or(".")))?;
                 Ok(Fetched { top: into.canonicalize()?, location, commit: Some(commit) })
             }
             Self::Url { url } => {
                 let list = download(url, secrets).await;
                 let list =
-                    list.map_err(|why| Dead::Fetch(format!("cannot fetch {self}: {why}")))?;
+                    list.map_err(|why| SourceError::Fetch(format!("cannot fetch {self}: {why}")))?;
                 fs::create_dir(into.join(".claude-plugin"))?;
                 fs::write(into.join(marketplace::FILE), list)?;
                 Ok(whole(into))
@@ -151,10 +152,14 @@ fn github(repo: &str) -> String {
 }
 
 /// The real place of `path`, which must be in `top`.
-pub(super) fn within(top: &Path, path: &Path) -> Result<PathBuf, Dead> {
+pub(super) fn within(top: &Path, path: &Path) -> Result<PathBuf, SourceError> {
     let shown = || path.strip_prefix(top).unwrap_or(path).display().to_string();
-    let real = path.canonicalize().map_err(|_| Dead::Missing(shown()))?;
-    if real.starts_with(top.canonicalize()?) { Ok(real) } else { Err(Dead::LeadsOut(shown())) }
+    let real = path.canonicalize().map_err(|_| SourceError::Missing(shown()))?;
+    if real.starts_with(top.canonicalize()?) {
+        Ok(real)
+    } else {
+        Err(SourceError::LeadsOut(shown()))
+    }
 }
 
 async fn download(url: &str, secrets: &Secrets) -> Result<Vec<u8>, String> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::ledger::{self, Added, Ledger};
 use super::options::key_name;
 use super::settings::{LOCAL, Settings};
-use super::source::{Dead, Source};
+use super::source::{Source, SourceError};
 use super::{Catalogue, Installed, Origin, PluginScope, claude, policy, survey};
 use crate::config::{Places, save_plugin_choice, write_private};
 use crate::types::error::Error;
@@ -29,7 +29,7 @@ pub struct Market {
     pub commit: Option<String>,
     /// `None` if the settings name it, and it has not been fetched yet.
     pub location: Option<PathBuf>,
-    pub(super) source: Result<Source, Dead>,
+    pub(super) source: Result<Source, SourceError>,
 }
 
 impl Market {

@@ -39,7 +39,7 @@ impl Project {
         ))
     }
 
-    pub(super) fn choice(&self) -> Result<ModelChooser, Error> {
+    pub(super) fn model_chooser(&self) -> Result<ModelChooser, Error> {
         let mut config = Config::load(&self.places, &self.options)?;
         let models = Models::new(&config, &self.places, BTreeMap::new())?;
         ModelChooser::new(models, &self.options, &mut config)
@@ -68,12 +68,12 @@ impl Project {
 
     /// The model that `agent` runs on as the main agent's child, and why, in words.
     pub fn model_of(&self, agent: &Definition) -> Result<String, Error> {
-        let choice = self.choice()?;
-        let Ok(main) = choice.for_root(&Definition::default()) else {
+        let chooser = self.model_chooser()?;
+        let Ok(main) = chooser.for_root(&Definition::default()) else {
             let written = agent.models.first().map_or("its parent's", String::as_str);
             return Ok(format!("{written} (no main model is set up; see `deputize doctor`)"));
         };
-        let chosen = match choice.for_child(agent, &main.model, &main.model) {
+        let chosen = match chooser.for_child(agent, &main.model, &main.model) {
             Ok(chosen) => chosen,
             Err(why) => return Ok(format!("none, so it cannot start: {why}")),
         };

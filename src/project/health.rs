@@ -62,7 +62,8 @@ impl Project {
     }
 
     fn providers_found(&self) -> Vec<Finding> {
-        let main = self.choice().and_then(|choice| choice.for_root(&Definition::default()));
+        let main =
+            self.model_chooser().and_then(|chooser| chooser.for_root(&Definition::default()));
         let mut findings = vec![match main {
             Ok(chosen) => finding("model", Health::Good, &chosen.model.name),
             Err(why) => finding("model", Health::Broken, why),

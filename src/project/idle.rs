@@ -45,7 +45,7 @@ impl Project {
                 );
             }
         }
-        // A plugin's hooks are not the user's to mend.
+        // A plugin's hooks are not the user's to fix.
         for hook in config.managed_hooks.iter().chain(&config.hooks) {
             if let (Some(origin), Some(why)) = (&hook.origin, subjects.why_hook_is_idle(hook)) {
                 let Hook { event, written_matcher: matcher, .. } = hook;

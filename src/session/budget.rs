@@ -57,7 +57,7 @@ impl Amount {
 }
 
 /// A limit is reached. The text says which.
-pub struct Spent(pub String);
+pub struct Exhausted(pub String);
 
 /// What a request could take.
 pub struct Forecast {
@@ -132,7 +132,10 @@ impl Budget {
     }
 
     /// Waits until the request may start, or says why it never may.
-    pub async fn reserve<'a>(&'a self, forecast: &'a Forecast) -> Result<Reservation<'a>, Spent> {
+    pub async fn reserve<'a>(
+        &'a self,
+        forecast: &'a Forecast,
+    ) -> Result<Reservation<'a>, Exhausted> {
         let mut reservation = Reservation { forecast, held: Vec::new() };
         // Always from the agent up, so no two requests wait for each other.
         let limited: Vec<&Self> = self.chain().filter(|budget| budget.has_limit()).collect();
@@ -142,14 +145,14 @@ impl Budget {
         Ok(reservation)
     }
 
-    async fn hold(&self, forecast: &Forecast) -> Result<Amount, Spent> {
+    async fn hold(&self, forecast: &Forecast) -> Result<Amount, Exhausted> {
         let _first_in_line = self.line.lock().await;
         loop {
             let amount = self.most_for(forecast);
             {
                 let mut account = self.account.lock();
                 if let Some(why) = self.reached_by(account.spent) {
-                    return Err(Spent(why));
+                    return Err(Exhausted(why));
                 }
                 let promised = account.reserved.iter().copied().fold(account.spent, Amount::plus);
                 if self.reached_by(promised).is_none() {

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::availability::Availability;
-use super::budget::{Amount, Forecast, Reservation, Spent};
+use super::budget::{Amount, Exhausted, Forecast, Reservation};
 use super::waiting::Cleared;
 use crate::model::{
-    LONGEST_PAUSE, ModelClient, ModelError, Progress, Reply, Request, Retries, tokens_in,
+    LONG_PAUSE, ModelClient, ModelError, Progress, Reply, Request, Retries, tokens_in,
 };
 use crate::types::event::{Activity, EventKind};
 use crate::types::message::{Message, Usage};
@@ -32,8 +32,8 @@ pub enum Unanswered {
     Failed(String),
 }
 
-impl From<Spent> for Unanswered {
-    fn from(Spent(why): Spent) -> Self {
+impl From<Exhausted> for Unanswered {
+    fn from(Exhausted(why): Exhausted) -> Self {
         Self::Budget(why)
     }
 }
@@ -145,8 +145,7 @@ impl Context {
         let text = self.services.secrets.mask(&error.to_string()).into_owned();
         tracing::debug!(model = model.name, is_test, error = text, "a request failed");
         let has_answered = attempt.has_answered();
-        let is_long =
-            |pause| pause >= LONGEST_PAUSE || self.max_wait().is_some_and(|it| pause > it);
+        let is_long = |pause| pause >= LONG_PAUSE || self.max_wait().is_some_and(|it| pause > it);
         match error {
             ModelError::LimitReached { resets_at, .. } => {
                 let left = |time: SystemTime| time.duration_since(SystemTime::now());
@@ -237,7 +236,7 @@ impl Context {
     async fn reserve<'a>(
         &'a self,
         forecast: Option<&'a Forecast>,
-    ) -> Result<Option<Reservation<'a>>, Spent> {
+    ) -> Result<Option<Reservation<'a>>, Exhausted> {
         let Some(forecast) = forecast else { return Ok(None) };
         let mut reserving = pin!(self.budget.reserve(forecast));
         if let Some(at_once) = reserving.as_mut().now_or_never() {

@@ -33,7 +33,7 @@ pub struct Run {
     pub attached: Prompt,
     /// Where an editor took that from.
     pub sources: Vec<String>,
-    /// The names of the agents that the user ordered with `@`.
+    /// The names of the agents that the user asked for with `@`.
     pub mentioned: Vec<String>,
     /// How many of them start at once, with no brief from the main agent.
     pub direct: usize,
@@ -138,7 +138,7 @@ impl Run {
         }
     }
 
-    /// The brief of an agent that the user ordered: its task, with what the user attached.
+    /// The brief of an agent that the user asked for: its task, with what the user attached.
     pub fn brief(&self, task: &str) -> Prompt {
         let text = format!("{task}\n\n{}", self.attached.text).trim_end().to_owned();
         Prompt { images: self.attached.images.clone(), ..text.into() }

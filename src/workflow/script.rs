@@ -10,7 +10,7 @@ use crate::definition::{Catalog, Source};
 use crate::types::error::Error;
 use crate::util::text::read_file;
 
-const LONGEST: usize = 1 << 20;
+const LARGEST_SCRIPT: usize = 1 << 20;
 
 /// A workflow's script.
 #[derive(Clone, Debug, Serialize)]
@@ -56,7 +56,7 @@ impl Script {
     pub(crate) fn read(path: &Path, source: Source) -> Result<Self, Error> {
         let failed = |why: String| Error::usage(format!("{}: {why}", shown(path)));
         let size = path.metadata().map_err(|error| failed(error.to_string()))?.len();
-        if size > LONGEST as u64 {
+        if size > LARGEST_SCRIPT as u64 {
             return Err(failed(too_long()));
         }
         let text = read_file(path).map_err(|error| failed(error.to_string()))?;
@@ -70,7 +70,7 @@ impl Script {
     ) -> Result<Self, Error> {
         let file = path.as_ref().map_or("script".into(), |path| shown(path));
         let failed = |(line, why): Remark| Error::usage(format!("{file}:{line}: {why}"));
-        if text.len() > LONGEST {
+        if text.len() > LARGEST_SCRIPT {
             return Err(Error::usage(format!("{file}: {}", too_long())));
         }
         let outline = lint::outline(&text).map_err(failed)?;
@@ -152,7 +152,7 @@ fn shown(path: &Path) -> String {
 }
 
 fn too_long() -> String {
-    format!("a script may have {} KiB at most; pass its data in `args`", LONGEST >> 10)
+    format!("a script may have {} KiB at most; pass its data in `args`", LARGEST_SCRIPT >> 10)
 }
 
 fn meta(text: &str, outline: &Outline) -> Result<Meta, Remark> {

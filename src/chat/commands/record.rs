@@ -59,7 +59,7 @@ impl Chat {
     pub(super) fn show_context(&mut self) {
         self.attempt(
             async |conversation| conversation.past_events(Some(MAIN)).await,
-            |chat, events| match picture(&chat.tree, &History::of(&events)) {
+            |chat, events| match context_chart(&chat.tree, &History::of(&events)) {
                 Some(blocks) => chat.transcript.blocks.extend(blocks),
                 None => chat.note("The context is measured by the main agent's next request."),
             },
@@ -105,7 +105,7 @@ impl Chat {
     }
 }
 
-fn picture(tree: &Tree, history: &History) -> Option<Vec<Block>> {
+fn context_chart(tree: &Tree, history: &History) -> Option<Vec<Block>> {
     let main = tree.main().filter(|main| main.context.total() > 0)?;
     let used = main.context.total();
     let window = main.start.context_window.max(used);

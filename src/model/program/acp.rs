@@ -20,7 +20,7 @@ use super::lending::{self, SERVER};
 use super::process::{Heard, Process, is_answer, result_of};
 use super::setup::Launch;
 use super::{Driver, OnProgress, opencode};
-use crate::model::{LONGEST_PAUSE, Progress, Reply, Stop};
+use crate::model::{LONG_PAUSE, Progress, Reply, Stop};
 use crate::sandbox::Sandbox;
 use crate::types::message::{Effort, Prompt, Usage};
 use crate::util::json::{list, string};
@@ -303,7 +303,7 @@ impl Acp {
         self.trouble = Some(match (self.trouble.take(), fault) {
             (Some((_, until)), Fault::Limit(said, _)) => (Fault::RateLimited(said, None), until),
             (Some((_, until)), fault) => (fault, until),
-            (None, fault) => (fault, Instant::now() + LONGEST_PAUSE),
+            (None, fault) => (fault, Instant::now() + LONG_PAUSE),
         });
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::lending::{self, LARGEST_RESULT, SERVER};
 use super::process::{Heard, Process};
 use super::setup::Launch;
 use super::{Driver, OnProgress};
-use crate::model::{LONGEST_PAUSE, Progress, Reply, Stop};
+use crate::model::{LONG_PAUSE, Progress, Reply, Stop};
 use crate::types::message::{Prompt, Usage};
 use crate::util::json::{count, list, string};
 
@@ -111,7 +111,7 @@ impl Claude {
     fn on_system(&self, notice: &Value) -> Result<(), Fault> {
         if notice["subtype"] == "api_retry" && notice["error_status"] == 429 {
             let pause = Duration::from_millis(count(&notice["retry_delay_ms"]));
-            if pause >= LONGEST_PAUSE {
+            if pause >= LONG_PAUSE {
                 return Err(Fault::RateLimited(string(&notice["error"]).to_owned(), Some(pause)));
             }
         }

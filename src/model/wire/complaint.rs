@@ -12,8 +12,8 @@ use super::{header, request_id};
 use crate::util::json::string;
 use crate::util::text::one_line;
 
-/// A longer pause than this is a limit to wait for, and no longer a retry.
-const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+/// A provider that asks for a longer pause has reached a usage limit, whatever it calls it.
+const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(600);
 
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
@@ -153,7 +153,7 @@ impl Complaint {
     fn limit(&self) -> Option<Kind> {
         let after_pause = self.pause.and_then(|pause| self.at.checked_add(pause).ok());
         let next = |period: Period| self.resets_at.or(period.next_start(self.at));
-        let is_long = self.pause.is_some_and(|pause| pause > LONGEST_PAUSE);
+        let is_long = self.pause.is_some_and(|pause| pause > LONGEST_RATE_LIMIT);
         let resets_at = if self.has(MONTHLY_LIMIT) {
             next(Period::Month)
         } else if self.has(KEY_LIMIT) {

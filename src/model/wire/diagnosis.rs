@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::complaint::{Complaint, Kind};
 use super::draft::{Draft, images_of, is_remote, native_of};
-use super::remedy::{Remedy, image_print, native_print};
+use super::remedy::{Remedy, image_fingerprint, native_fingerprint};
 use crate::config::Protocol;
 use crate::types::message::Message;
 
@@ -136,16 +136,16 @@ impl Refusal<'_> {
         let messages = &self.draft.messages;
         let mut turns = messages.rsplit(|message| matches!(**message, Message::Assistant(_)));
         [turns.next()?, &messages[..]].into_iter().find_map(|part| {
-            let prints: Vec<u64> =
-                part.iter().flat_map(|it| images_of(it)).map(image_print).collect();
-            (!prints.is_empty()).then_some(Remedy::DropImages(prints))
+            let fingerprints: Vec<u64> =
+                part.iter().flat_map(|it| images_of(it)).map(image_fingerprint).collect();
+            (!fingerprints.is_empty()).then_some(Remedy::DropImages(fingerprints))
         })
     }
 
     fn suspect_thinking(&self) -> Option<Remedy> {
         let natives = self.draft.messages.iter().filter_map(|message| native_of(message));
-        let prints: Vec<u64> = natives.map(native_print).collect();
-        (!prints.is_empty()).then_some(Remedy::DropThinking(prints))
+        let fingerprints: Vec<u64> = natives.map(native_fingerprint).collect();
+        (!fingerprints.is_empty()).then_some(Remedy::DropThinking(fingerprints))
     }
 
     fn for_fields(&self) -> Vec<Remedy> {

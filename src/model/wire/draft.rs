@@ -106,7 +106,7 @@ impl<'a> Draft<'a> {
         });
         warnings.dedup();
         self.warnings.extend(warnings);
-        // A type that the bytes belie is refused.
+        // Providers refuse an image whose bytes are not of its stated type.
         let true_type = |image: &Image| measure(image).map(|(kind, _)| kind);
         let is_wrong = |image: &Image| true_type(image).is_some_and(|it| it != image.media_type);
         for message in &mut self.messages {
@@ -138,7 +138,7 @@ impl<'a> Draft<'a> {
         is_changed
     }
 
-    /// Gives each call whose id is not `accepted` one of `length` letters and digits, and mends
+    /// Gives each call whose id is not `accepted` one of `length` letters and digits, and fixes
     /// the name of a tool that a model made up. True if any changed.
     pub fn rename_calls(&mut self, accepted: impl Fn(&str) -> bool, length: usize) -> bool {
         let new_id = |id: &str| hash(id.as_bytes())[..length].to_owned();

@@ -268,7 +268,7 @@ impl Remote {
     fn unusable(&self, why: SetupError) -> ModelError {
         let text = format!("{} {why}", self.provider.name);
         match why {
-            // A sign-in that has run out is mended as a refused key is.
+            // A sign-in that has run out is fixed as a refused key is.
             SetupError::KeyCommand(_) | SetupError::Plan(PlanError::SignedOut) => {
                 ModelError::KeyRefused(text)
             }

@@ -39,11 +39,11 @@ pub enum Remedy {
     Speak(Protocol),
 }
 
-pub fn image_print(image: &Image) -> u64 {
+pub fn image_fingerprint(image: &Image) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(&image.data)
 }
 
-pub fn native_print(native: &Native) -> u64 {
+pub fn native_fingerprint(native: &Native) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(&native.parts)
 }
 
@@ -57,12 +57,14 @@ impl Remedy {
                 is_above
             }
             Self::NoImages => draft.drop_images(|_| Some("this model takes none")),
-            Self::DropImages(prints) => draft.drop_images(|image| {
-                prints.contains(&image_print(image)).then_some("the provider refused it")
+            Self::DropImages(fingerprints) => draft.drop_images(|image| {
+                fingerprints
+                    .contains(&image_fingerprint(image))
+                    .then_some("the provider refused it")
             }),
             Self::NoThinking => draft.drop_native(|_| true),
-            Self::DropThinking(prints) => {
-                draft.drop_native(|native| prints.contains(&native_print(native)))
+            Self::DropThinking(fingerprints) => {
+                draft.drop_native(|native| fingerprints.contains(&native_fingerprint(native)))
             }
             Self::DropTool(name) => {
                 let place = draft.tools.iter().position(|tool| tool.name == *name);

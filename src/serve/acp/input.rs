@@ -47,7 +47,7 @@ fn file_of(uri: &str) -> Option<PathBuf> {
     Url::parse(uri).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
 }
 
-/// Only text blocks are what the user typed, so a mention inside a file orders nobody.
+/// Only text blocks are what the user typed, so a mention inside a file starts no agent.
 pub fn from_blocks(blocks: Vec<ContentBlock>) -> Result<Input, Error> {
     let unreadable = |what: &str| Error::Usage(format!("{what} cannot go with a prompt"));
     let mut input = Input::default();

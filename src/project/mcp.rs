@@ -20,7 +20,7 @@ impl Project {
         self.config.mcp_servers.get(name).ok_or_else(|| {
             let waits = self.config.held_back.iter().any(|held| held == "MCP servers");
             let fix = if waits {
-                "this project's wait for `deputize trust`"
+                "this project's servers wait for `deputize trust`"
             } else {
                 "`deputize mcp list` shows all"
             };

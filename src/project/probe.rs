@@ -42,7 +42,7 @@ impl Project {
             Err(_) => {
                 let text = format!(
                     "{name} has not finished a short answer in {} seconds. Unless it is loading, \
-                     look for a proxy that holds streams back. Waiting on",
+                     look for a proxy that holds streams back. Still waiting",
                     SLOW.as_secs()
                 );
                 tell(finding("request", Health::Limited, text));

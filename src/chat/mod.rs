@@ -15,6 +15,7 @@ mod keys;
 mod labels;
 mod pager;
 mod panel;
+mod paths;
 mod picker;
 mod pictures;
 mod plan;

@@ -11,7 +11,7 @@ use deputize::message::Image;
 use regex::Regex;
 
 use super::draw::Block;
-use super::labels::full_path;
+use super::paths::full_path;
 use super::state::Chat;
 
 /// What providers take.

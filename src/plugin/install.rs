@@ -7,9 +7,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::ledger::{self, Ledger, Record};
+use super::marketplace::Market;
 use super::settings::Settings;
-use super::source::{Fetched, Source, SourceError, within};
-use super::store::{Market, Progress, Store, in_source};
+use super::source::{Fetched, Source, SourceError, in_source, within};
+use super::store::{Progress, Store};
 use super::{
     Catalogue, Installed, Manifest, Origin, PluginScope, copy, is_name, is_plugin, manifest,
     policy, survey,

@@ -1,6 +1,7 @@
 //! Plugins in Claude Code's format: finding and reading them, and installing them in our own folder.
 //! What lies under `~/.claude` is only ever read.
 
+mod catalogue;
 mod claude;
 mod copy;
 mod git;
@@ -20,14 +21,15 @@ mod store;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use catalogue::Catalogue;
 pub use install::{Prepared, Staged};
 pub use installed::{Installed, Origin, State, survey};
 pub use manifest::{Manifest, is_plugin};
-pub use marketplace::Catalogue;
+pub use marketplace::Market;
 pub use options::Declared;
 pub use scope::PluginScope;
 use serde_json::Value;
-pub use store::{Market, Progress, Store};
+pub use store::{Progress, Store};
 
 use crate::config::{Config, Hook, McpServer, Places, parse_json, private_folder};
 use crate::util::parallel::map_in_parallel;

@@ -7,7 +7,7 @@ use std::{fmt, fs, io};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{BadFile, git, marketplace};
+use super::{BadFile, catalogue, git};
 use crate::util::http::{client_in, root_cause};
 use crate::util::secrets::Secrets;
 
@@ -140,7 +140,7 @@ impl Source {
                 let list =
                     list.map_err(|why| SourceError::Fetch(format!("cannot fetch {self}: {why}")))?;
                 fs::create_dir(into.join(".claude-plugin"))?;
-                fs::write(into.join(marketplace::FILE), list)?;
+                fs::write(into.join(catalogue::FILE), list)?;
                 Ok(whole(into))
             }
         }
@@ -178,6 +178,11 @@ async fn download(url: &str, secrets: &Secrets) -> Result<Vec<u8>, String> {
         }
     }
     Ok(body)
+}
+
+/// A complaint about a fetched file, which names its source and not the temporary folder `top`.
+pub(super) fn in_source(why: &impl ToString, top: &Path, source: &impl ToString) -> String {
+    why.to_string().replace(&*top.to_string_lossy(), &source.to_string())
 }
 
 /// An address less any token in it.

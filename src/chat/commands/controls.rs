@@ -8,7 +8,7 @@ use ratatui::style::Stylize;
 
 use crate::chat::dialog::{Answer, Dialog};
 use crate::chat::draw::{Block, GREEN, RED, YELLOW, row};
-use crate::chat::labels::{short_path, unquoted};
+use crate::chat::paths::{short_path, unquoted};
 use crate::chat::state::Chat;
 
 const EFFORTS: [(&str, Option<Effort>, &str); 6] = [

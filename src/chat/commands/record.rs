@@ -12,7 +12,7 @@ use deputize::tree::Tree;
 use ratatui::style::Stylize;
 
 use crate::chat::draw::{BLUE, Block, GREEN, Row, YELLOW, row};
-use crate::chat::labels::{full_path, unquoted};
+use crate::chat::paths::{full_path, unquoted};
 use crate::chat::state::Chat;
 
 const BAR: u64 = 60;

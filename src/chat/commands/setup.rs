@@ -15,7 +15,7 @@ use deputize::console::exit;
 
 impl Chat {
     pub fn begin(&mut self) -> Result<(), Error> {
-        let folder = crate::chat::labels::short_path(self.conversation.folder());
+        let folder = crate::chat::paths::short_path(self.conversation.folder());
         let place = format!(" {} in {folder}", env!("CARGO_PKG_VERSION"));
         self.transcript.push(Block::single(row!["deputize".bold(), place.dim()]).lead("").spaced());
 

@@ -1,8 +1,8 @@
 //! The chat: a view of a conversation's events, and a sender of commands to it.
 //!
-//! The library's `tree` and `transcript` fold the events; `panel`, `inbox`, `picker`, `pager` and
-//! `frame` turn state into rows; `state`, `keys` and `commands` act on the conversation. Only this
-//! file and `terminal` touch the terminal.
+//! `transcript` and the library's `tree` fold the events; `panel`, `inbox`, `picker`, `pager` and
+//! `frame` turn state into rows; `state`, `keys`, `running` and `commands` act on the conversation.
+//! Only this file and `terminal` touch the terminal.
 
 mod attribution;
 mod commands;

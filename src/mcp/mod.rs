@@ -1,4 +1,5 @@
-//! The MCP client: one connection to one server, over stdio or HTTP.
+//! The MCP client, over stdio or HTTP. A [`Connection`] talks to one server, a [`Server`] is its
+//! start in the background, and [`Servers`] holds those of one checkout.
 
 mod content;
 mod expand;

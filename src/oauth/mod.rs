@@ -1,4 +1,5 @@
 //! What every sign-in shares: the browser's way back, and tokens that are kept fresh.
+//! `chatgpt` is the sign-in to a plan; that to an MCP server is in `mcp/login.rs`.
 
 pub mod chatgpt;
 mod redirect;

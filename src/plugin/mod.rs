@@ -1,5 +1,8 @@
 //! Plugins in Claude Code's format: finding and reading them, and installing them in our own folder.
 //! What lies under `~/.claude` is only ever read.
+//!
+//! To load them, `installed` finds those that are on, and `manifest`, `parts` and `options` read
+//! each. To change them, a [`Store`] fetches from a `source` and records the result in the `ledger`.
 
 mod catalogue;
 mod claude;

@@ -1,4 +1,5 @@
-//! What can be done without a conversation: agent files, trust, keys and stored runs.
+//! What can be done without a conversation: agent files, trust, keys and sign-ins, plugins, MCP
+//! servers, workflows, stored runs, and the checks of `deputize doctor`.
 
 mod agents;
 mod archive;

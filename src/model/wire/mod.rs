@@ -1,4 +1,7 @@
 //! Models behind HTTP. Each protocol writes a request and reads its own events; the rest is shared.
+//!
+//! `exchange` makes a `draft` of a request and sends it. A refusal is parsed as a `complaint`, for
+//! which `diagnosis` picks a `remedy` to try; if there is none, `fault` words the error.
 
 mod anthropic;
 mod chat;

@@ -1,4 +1,5 @@
-//! The MCP client: one connection to one server, over stdio or HTTP.
+//! The MCP client, over stdio or HTTP. A [`Connection`] talks to one server, a [`Server`] is its
+//! start in the background, and [`Servers`] holds those of one checkout.
 
 mod content;
 mod expand;
@@ -155,7 +156,8 @@ impl Connection {
                     url: url.clone(),
                     latest: Default::default(),
                 });
-                let sign_in = (!http::authorize(&headers)).then(|| host.places.sign_in(&url));
+                let sign_in =
+                    (!http::has_authorization(&headers)).then(|| host.places.sign_in(&url));
                 Way::Url {
                     url,
                     headers,

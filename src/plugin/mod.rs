@@ -1,6 +1,10 @@
 //! Plugins in Claude Code's format: finding and reading them, and installing them in our own folder.
 //! What lies under `~/.claude` is only ever read.
+//!
+//! To load them, `installed` finds those that are on, and `manifest`, `parts` and `options` read
+//! each. To change them, a [`Store`] fetches from a `source` and records the result in the `ledger`.
 
+mod catalogue;
 mod claude;
 mod copy;
 mod git;
@@ -20,14 +24,15 @@ mod store;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use catalogue::Catalogue;
 pub use install::{Prepared, Staged};
 pub use installed::{Installed, Origin, State, survey};
 pub use manifest::{Manifest, is_plugin};
-pub use marketplace::Catalogue;
+pub use marketplace::Market;
 pub use options::Declared;
 pub use scope::PluginScope;
 use serde_json::Value;
-pub use store::{Market, Progress, Store};
+pub use store::{Progress, Store};
 
 use crate::config::{Config, Hook, McpServer, Places, parse_json, private_folder};
 use crate::util::parallel::map_in_parallel;
@@ -261,15 +266,6 @@ fn read_object(path: &Path) -> Result<Value, BadFile> {
     match parse_json(&text).map_err(|error| bad(error.to_string()))? {
         value @ (Value::Object(_) | Value::Null) => Ok(value),
         _ => Err(bad("it is not a JSON object".into())),
-    }
-}
-
-/// The items of a key that takes one value or a list.
-fn as_list(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null => &[],
-        one => std::slice::from_ref(one),
     }
 }
 

@@ -30,7 +30,7 @@ impl Project {
     /// tells `found` how each step went. It sends nothing of the project, and stores no run.
     pub async fn probe(&self, name: &str, mut found: impl FnMut(Finding)) -> Result<(), Error> {
         let client = self.models.resolve(name, None).map_err(Error::usage)?;
-        let secrets = self.models.secrets(&self.config);
+        let secrets = self.secrets();
         let mut tell = |mut finding: Finding| {
             finding.text = secrets.mask(&finding.text).into_owned();
             found(finding);
@@ -42,7 +42,7 @@ impl Project {
             Err(_) => {
                 let text = format!(
                     "{name} has not finished a short answer in {} seconds. Unless it is loading, \
-                     look for a proxy that holds streams back. Waiting on",
+                     look for a proxy that holds streams back. Still waiting",
                     SLOW.as_secs()
                 );
                 tell(finding("request", Health::Limited, text));

@@ -12,12 +12,13 @@ fn a_shell_commands_output_is_shown_and_goes_with_the_next_prompt_only() {
         .sees("exit 3 ·");
     chat.enter("!echo $$ > pid; sleep 1000").sees("Running your command");
     wait_until("it runs", || project.exists("pid"));
-    chat.press(ESC).sees("exit 137");
+    chat.press(ESC).sees("stopped ·");
     assert!(model.requests().is_empty());
 
     chat.enter("why?").ends_with("Seen it").enter("and?").ends_with("Again");
     let told = model.last().all_text();
     assert_eq!(told.matches("42 [masked key]\nwrong").count(), 1, "{told}");
+    assert_has(&told, "The user ran this command, and stopped it:");
 }
 
 #[test]
@@ -78,6 +79,19 @@ fn a_dropped_picture_is_attached_and_an_approval_rings_the_bell() {
     chat.enter("").sees(ASKING);
     assert_has(chat.raw(), "\x07");
     assert_has(model.last().body.to_string(), "image/png");
+}
+
+#[test]
+fn a_mistyped_picture_gets_a_warning_and_the_prompt_is_still_sent() {
+    let project = Project::new();
+    project.write("shot.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01");
+    let model = Server::script([Reply::text("I see one")]);
+    let chat = Terminal::chat(&project, &model);
+    chat.enter("compare @shot.png with @shto.png, not @types/node please")
+        .sees("@shto.png is not attached: there is no such file")
+        .ends_with("I see one");
+    assert_lacks(chat.raw(), "@shot.png is not attached");
+    assert_lacks(chat.raw(), "@types/node is not attached");
 }
 
 #[test]

@@ -143,7 +143,7 @@ impl Agent {
             kept.map_err(|error| error.to_string())?;
         }
         let command = restated.as_ref().map_or(command, |it| &it.command);
-        let ran = shell::run(cx, command, &cx.folder, reach.for_check(), LONGEST_CHECK).await;
+        let ran = shell::run_check(cx, command, &cx.folder, reach.for_check(), LONGEST_CHECK).await;
         Ok((ran.map_err(|error| error.to_string())?, restated))
     }
 

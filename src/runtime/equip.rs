@@ -261,7 +261,7 @@ async fn set_up_worktree(cx: &Arc<Context>) -> Result<(), Halt> {
     // The setting may have gone since a crash.
     let command = cx.services.config.worktree_setup.as_deref().unwrap_or("true");
     let reach = Reach::Confined { network: true };
-    let ran = shell::run(cx, command, &cx.bounds.checkout, reach, LONGEST_SETUP).await;
+    let ran = shell::run_check(cx, command, &cx.bounds.checkout, reach, LONGEST_SETUP).await;
     let ran = ran.map_err(|error| Halt::failed(error.to_string()))?;
     cx.services.worktrees.start_from_here(worktree).await?;
     // It may have a new git index.

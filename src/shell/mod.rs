@@ -73,6 +73,18 @@ pub async fn run(
     running.finish(cx, Log::new(cx), limit).await
 }
 
+/// Runs a check, or a worktree's setup.
+pub async fn run_check(
+    cx: &Arc<Context>,
+    script: &str,
+    cwd: &Path,
+    reach: Reach,
+    limit: Duration,
+) -> Result<Ran, Error> {
+    let running = Running::start(cx, Watch::of_check(script), cwd, reach).await?;
+    running.finish(cx, Log::new(cx), limit).await
+}
+
 /// Runs a command that the model wrote, in its working folder, and puts it on the receipt.
 pub async fn run_for_model(
     cx: &Arc<Context>,

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use super::LONGEST_REPORTS;
 use super::pipe::{self, Ends};
-use super::watch::{Author, Watch};
+use super::watch::Watch;
 use crate::config::{Config, Places};
 use crate::sandbox::{Sandbox, Spec};
 use crate::util::disk::blocking;
@@ -54,7 +54,7 @@ impl Tester for MergeTester {
         spec.layers.clone_from(&bench.layers);
         let sandbox = blocking(move || Sandbox::new(spec)).await?;
 
-        let watch = Watch::new(&check.command, Author::User);
+        let watch = Watch::of_check(&check.command);
         let mut command =
             sandbox.command(process::shell(), &folder, check.network, &self.secrets)?;
         process::make_plain(&mut command);

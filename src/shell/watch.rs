@@ -36,6 +36,8 @@ pub struct Watch<'a> {
     parts: Vec<Part<'a>>,
     /// Whether the shell stays until what it started with `&` has ended.
     waits: bool,
+    /// Whether the first command that fails ends it, as with `set -e`.
+    stops: bool,
 }
 
 struct Part<'a> {
@@ -63,11 +65,18 @@ impl<'a> Watch<'a> {
     pub fn new(script: &'a str, author: Author) -> Self {
         let is_free = |n: &u8| ["<", ">"].iter().all(|to| !script.contains(&format!("{n}{to}")));
         let descriptor = (3..=9).rev().find(is_free).unwrap_or(9);
-        let mut watch = Self { script, author, descriptor, parts: Vec::new(), waits: false };
+        let mut watch =
+            Self { script, author, descriptor, parts: Vec::new(), waits: false, stops: false };
         if script.contains(['|', ';', '\n', '(', '`']) {
             watch.find_parts();
         }
         watch
+    }
+
+    /// Each line of a check must succeed, unless the check looks at exit codes itself.
+    pub fn of_check(script: &'a str) -> Self {
+        let stops = script.trim().contains('\n') && !script.contains("$?");
+        Self { stops, ..Self::new(script, Author::User) }
     }
 
     pub fn waiting_for_children(self) -> Self {
@@ -87,8 +96,9 @@ impl<'a> Watch<'a> {
     pub fn arguments(&self) -> [String; 4] {
         let fd = self.descriptor;
         let wait = if self.waits { "wait; " } else { "" };
+        let options = if self.stops { "-e " } else { "" };
         let wrapper = format!(
-            r#"exec {fd}>&2 2>&1; trap '{wait}pwd -P >&{fd}' EXIT; {WATCH}() {{ {{ local __part=$1; shift; }} 2>/dev/null; "$@" && :; {{ set -- $?; echo "{REPORT} $__part $1" >&{fd}; return $1; }} 2>/dev/null; }}; eval "set --;$1""#
+            r#"exec {fd}>&2 2>&1; trap '{wait}pwd -P >&{fd}' EXIT; {WATCH}() {{ {{ local __part=$1; shift; }} 2>/dev/null; "$@" && :; {{ set -- $?; echo "{REPORT} $__part $1" >&{fd}; return $1; }} 2>/dev/null; }}; eval "set {options}--;$1""#
         );
         ["-c".into(), wrapper, "bash".into(), self.reporting_script()]
     }

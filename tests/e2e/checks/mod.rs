@@ -36,6 +36,24 @@ fn a_failure_goes_back_to_the_agent_which_then_passes_in_its_worktree() {
 }
 
 #[test]
+fn every_line_of_a_check_must_succeed_unless_the_check_handles_it() {
+    let (project, model) = (Project::new(), Server::new(|_| Reply::text("Done")));
+    for (check, code) in [
+        ("false\ntrue\n", 3),
+        ("test -f absent\necho tested", 3),
+        ("cd . && sh -c 'exit 4'\ntrue", 3),
+        ("true\n\n# A comment\nyes | head -1\ntrue", 0),
+        ("rm absent || true\ntrue", 0),
+        ("if test -f absent; then false; fi\ntrue", 0),
+        ("sh -c 'exit 4'\ntest $? = 4", 0),
+        ("rm absent; true\n", 0),
+    ] {
+        println!("{check:?}");
+        project.run(&model, &["-p", "--check", check, "Go"]).exits(code);
+    }
+}
+
+#[test]
 fn the_third_failure_is_final_whatever_the_agent_says() {
     let project = Project::new();
     let model = fixing_after(0, isolated("exit 7"));

@@ -16,6 +16,7 @@ pub mod report;
 mod task;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 pub use history::History;
 use repeats::Repeats;
@@ -216,6 +217,9 @@ impl Agent {
         }
         if is_overflow(&reply) && self.compact(None).await? {
             reply = self.request().await?;
+        }
+        if matches!(reply, Err(Unanswered::Failed(_))) && self.cx.is_main() {
+            self.cx.session.is_main_refused.store(true, Ordering::Relaxed);
         }
         self.accept(reply?)
     }

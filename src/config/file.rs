@@ -165,7 +165,8 @@ impl ModelSettings {
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = super::read_optional(path)?.unwrap_or_default();
+        // The parser keeps a `\r` in a string of several lines, where it would break a command.
+        let text = super::read_optional(path)?.unwrap_or_default().replace("\r\n", "\n");
         toml::from_str(&text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
             let line = crate::util::text::head(&text, start).matches('\n').count() + 1;

@@ -21,6 +21,8 @@ pub enum Line {
     Cleared(String),
     /// A trial's result, under the hash of all that it depends on.
     Ended(String, Box<Trial>),
+    /// These results are to be made again.
+    Dropped(Vec<String>),
 }
 
 /// A file of lines that one process at a time appends to. The default keeps nothing.
@@ -54,6 +56,7 @@ impl Ledger {
                 Line::Begun(id) => _ = ledger.uncleared.insert(id),
                 Line::Cleared(id) => _ = ledger.uncleared.remove(&id),
                 Line::Ended(key, trial) => _ = ledger.results.insert(key, *trial),
+                Line::Dropped(keys) => keys.iter().for_each(|key| _ = ledger.results.remove(key)),
             }
         }
         Ok(ledger)

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
@@ -18,10 +19,13 @@ use crate::runtime::{Conversation, Pick, Purpose};
 use crate::types::error::Error;
 use crate::types::event::{Event, EventKind, MAIN};
 use crate::types::options::{Limits, Options};
-use crate::types::receipt::Status;
+use crate::types::receipt::{Check, Status};
 use crate::worktree::Worktrees;
 
 const JOBS: usize = 4;
+const SPENT: &str = "the budget is spent";
+/// What a shell exits with when it does not find a command.
+const NOT_FOUND: i32 = 127;
 
 struct Runner<'a> {
     /// What all trials may spend together.
@@ -51,6 +55,7 @@ impl Eval {
         let ledger = self.suite.file.as_ref().map(|file| Ledger::open(&places.evals(), file));
         let mut ledger = ledger.transpose()?.unwrap_or_default();
         if self.fresh {
+            ledger.add(&Line::Dropped(planned.iter().map(|it| it.key.clone()).collect()))?;
             ledger.results.clear();
         }
         let budget = self.options.limits;
@@ -144,6 +149,7 @@ impl Runner<'_> {
             self.follow(&conversation, conversation.run(&case.prompt)).await;
         let duration_ms = began.elapsed().as_millis() as u64;
         let has_own_budget = conversation.options().limits == options.limits;
+        let was_refused = conversation.session.is_main_refused.load(Ordering::Relaxed);
         conversation.close().await;
         drop(conversation);
         self.clear(&id).await;
@@ -153,8 +159,8 @@ impl Runner<'_> {
         // What says nothing of the agent is no result.
         let is_void = match main.status {
             Status::Cancelled => outcome.paused.is_some() || self.stop.is_cancelled(),
-            Status::Budget => !has_own_budget,
-            Status::Failed => outcome.usage().total() == 0,
+            Status::Budget if !has_own_budget => return Err(Error::failed(SPENT)),
+            Status::Failed => was_refused || outcome.usage().total() == 0,
             _ => false,
         };
         if is_void {
@@ -163,6 +169,15 @@ impl Runner<'_> {
         let picked = outcome.subagents.iter().filter(|it| it.parent.as_deref() == Some(MAIN));
         let agents: Vec<String> = picked.map(|it| it.name.clone()).collect();
         let error = match &main.check {
+            Some(Check { exit_code: Some(code @ 1..), .. })
+                if main.status == Status::CheckFailed =>
+            {
+                let hint = if *code == NOT_FOUND { " (command not found)" } else { "" };
+                Some(format!(
+                    "its check exited {code}{hint}\n{}",
+                    main.error.as_deref().unwrap_or("")
+                ))
+            }
             _ if !outcome.is_completed() => main.error.clone().or(Some(main.status.to_string())),
             Some(check) if Some(&check.command) == case.check.as_ref() => {
                 case.objection_to(&agents)
@@ -191,7 +206,7 @@ impl Runner<'_> {
         let mut options = options.clone();
         let limits = &mut options.limits;
         let made = self.made.lock();
-        let spent = || Error::failed("the budget is spent");
+        let spent = || Error::failed(SPENT);
         if let Some(most) = self.budget.max_budget_usd {
             let left = most - made.values().filter_map(|it| it.cost_usd).sum::<f64>();
             let left = Some(left).filter(|left| *left > 0.0).ok_or_else(spent)?;

@@ -84,7 +84,16 @@ impl Suite {
     /// Reads a TOML file of `[[case]]` and `[variant.NAME]` tables.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let read = || -> anyhow::Result<Self> {
-            let File { case: mut cases, variant } = toml::from_str(&read_file(path)?)?;
+            // The parser keeps a `\r` in a string of several lines, where it would break a command.
+            let text = read_file(path)?.replace("\r\n", "\n");
+            let tables: toml::Table = toml::from_str(&text)?;
+            if tables.get("case").is_some_and(toml::Value::is_table) {
+                anyhow::bail!("start each case with [[case]], in two pairs of brackets");
+            }
+            if tables.get("variant").is_some_and(toml::Value::is_array) {
+                anyhow::bail!("start each variant with [variant.NAME]");
+            }
+            let File { case: mut cases, variant } = toml::from_str(&text)?;
             anyhow::ensure!(!cases.is_empty(), "it has no [[case]]");
             let mut names = HashSet::new();
             for case in &mut cases {

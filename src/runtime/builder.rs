@@ -248,6 +248,7 @@ impl Builder {
             last_run: Mutex::new(last_run),
             run_count: stored.run_count.into(),
             agents: Registry::new(&journal, stored),
+            is_main_refused: false.into(),
             suspended: CancellationToken::new(),
             pinned,
             claim: None,

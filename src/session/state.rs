@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
@@ -46,6 +46,8 @@ pub struct Session {
     pub slots: Arc<Semaphore>,
     pub last_run: Mutex<Option<Arc<RunStart>>>,
     pub run_count: AtomicU32,
+    /// Whether the main agent has failed because its provider gave no answer.
+    pub is_main_refused: AtomicBool,
     /// Cancelled when the conversation is suspended or dropped.
     pub suspended: CancellationToken,
     /// The commit that the main agent's worktree starts from, if not the working files.

@@ -110,10 +110,43 @@ fn after_a_kill_it_makes_only_what_is_left_and_a_changed_agent_runs_again() {
 }
 
 #[test]
+fn a_fresh_run_that_is_killed_does_not_bring_back_older_results() {
+    let (project, model) = (project(), worker());
+    project.run(&model, &["eval", "suite.toml"]).success();
+    let stuck = Server::new(|_| Reply::never());
+    let running = project.deputize(&stuck).spawn(&["eval", "suite.toml", "--fresh"]);
+    stuck.wait_for(|requests| !requests.is_empty());
+    running.kill();
+    assert_eq!(project.run(&model, &["eval", "suite.toml", "--json"]).json()["reused"], 0);
+}
+
+#[test]
+fn a_check_of_several_lines_runs_from_a_windows_file_and_a_mistyped_one_is_named() {
+    let (project, model) = (project(), worker());
+    let case = |name, check| format!("[[case]]\nprompt = '{name}'\ncheck = '''\n{check}\n'''\n");
+    let suite = case("lines", "test -f answer\ngrep -qx right answer") + &case("typo", "pytets");
+    project.write("suite.toml", suite.replace('\n', "\r\n"));
+    let run = project.run(&model, &["eval", "suite.toml", "--json"]).exits(3);
+    assert_eq!(run.json()["never_passed"], json!(["typo"]));
+    assert_has(&run.stderr, "its check exited 127 (command not found). See");
+
+    let id = run.json()["trials"][1]["conversation"].as_str().unwrap().to_owned();
+    let shown = project.run(&model, &["runs", "show", &id]).success().stdout;
+    assert_has(&shown, "(gone)");
+    assert_lacks(&shown, "deputize worktrees");
+}
+
+#[test]
 fn what_says_nothing_of_the_agent_is_no_result() {
     let project = project();
     let refusing = Server::new(|_| Reply::error(404, "no such model"));
     let run = project.run(&refusing, &["eval", "suite.toml", "--json"]).exits(1);
+    assert_eq!(run.json()["trials"], json!([]));
+    let tiring = Server::new(|request| match request.turn {
+        0 => Reply::bash("true").usage(100, 10),
+        _ => Reply::error(403, "not for you"),
+    });
+    let run = project.run(&tiring, &["eval", "suite.toml", "--json"]).exits(1);
     assert_eq!(run.json()["trials"], json!([]));
 
     let model = worker();
@@ -132,6 +165,8 @@ fn a_wrong_suite_is_refused_before_any_request() {
     let (project, model) = (project(), worker());
     for (suite, cause) in [
         ("", "no [[case]]"),
+        ("[case]\nprompt = 'a'", "two pairs of brackets"),
+        ("[[variant]]\nflags = []", "[variant.NAME]"),
         ("[[case]]\nprompt = 'a'", "needs a `check`"),
         ("[[case]]\nprompt = 'a'\nchek = 'true'", "unknown field `chek`"),
         ("[[case]]\nprompt = 'a'\nexpect_agent = 'Explor'", "Explore"),

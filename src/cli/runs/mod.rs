@@ -4,7 +4,7 @@ mod sums;
 
 use std::collections::HashMap;
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use deputize::event::Restart;
@@ -199,9 +199,17 @@ fn print_receipt(receipt: &Receipt, indent: &str) {
     say(&format!("{indent}{name} [{id}] {status}: {}", console::spending(receipt)));
     let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
     let chosen = format!("{trigger}{why} (on {model})");
+    let folder = receipt.worktree.as_ref().map(|it| &it.path).filter(|path| !path.is_empty());
+    let is_gone = folder.is_some_and(|path| !Path::new(path).exists());
     // The footer starts with the id and the status.
     for line in chosen.lines().chain(receipt.footer().lines().skip(2)) {
-        say(&format!("{indent}  {line}"));
+        match line.split_once(": ") {
+            Some(("worktree", path)) if is_gone => {
+                say(&format!("{indent}  worktree: {path} (gone)"))
+            }
+            Some(("review" | "merge", _)) if is_gone => {}
+            _ => say(&format!("{indent}  {line}")),
+        }
     }
 }
 

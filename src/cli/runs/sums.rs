@@ -46,7 +46,8 @@ pub fn summaries(archive: &Archive) -> Result<Vec<Summary>, Error> {
         let tree = archive.outline_tree(&info)?;
         let receipts = tree.agents().iter().flat_map(|agent| agent.receipts());
         let spent = receipts.map(|(_, receipt)| Spent::from(receipt)).sum();
-        Ok(Summary { info, status: status(&tree), subagents: tree.subagents().count(), spent })
+        let subagents = tree.subagents().filter(|agent| !agent.start.is_workflow()).count();
+        Ok(Summary { info, status: status(&tree), subagents, spent })
     };
     archive.conversations()?.into_iter().map(summary).collect()
 }

@@ -92,9 +92,12 @@ def failing_severities(inputs: Inputs) -> tuple[str, ...]:
 
 def shared_flags(inputs: Inputs) -> list[str]:
     try:
-        return ["--output-format=json", *shlex.split(inputs.get("arguments") or "")]
+        flags = shlex.split(inputs.get("arguments") or "")
     except ValueError as error:
         raise SetupError(f"`arguments` cannot be read: {error}.") from error
+    if any(flag.startswith("--output-format") for flag in flags):
+        raise SetupError("Take --output-format out of `arguments`: the action reads JSON.")
+    return ["--output-format=json", *flags]
 
 
 def review_arguments(inputs: Inputs, base: str) -> list[str]:
@@ -160,11 +163,15 @@ def annotate_review(review: Json, failing: tuple[str, ...]) -> None:
 def annotate_gate(report: str, level: str) -> None:
     """Marks each `path:line` in the report that names a file here."""
     workspace = Path(os.environ["GITHUB_WORKSPACE"]).resolve()
+    root = Path(subprocess.check_output(["git", "rev-parse", "--show-toplevel"], text=True).strip())
     for text in report.splitlines():
         for name, line in re.findall(r"([^\s`'\"(\[*:]+):(\d+)", text):
-            path = Path(os.path.abspath(name))
-            if path.is_relative_to(workspace) and os.path.isfile(path):
-                annotate(level, text, file=path.relative_to(workspace), line=line, title="Gate")
+            # `git diff` gives paths from the root, and the tools from the working folder.
+            for folder in (Path.cwd(), root):
+                path = Path(os.path.abspath(folder / name))
+                if path.is_relative_to(workspace) and os.path.isfile(path):
+                    annotate(level, text, file=path.relative_to(workspace), line=line, title="Gate")
+                    break
 
 
 def fenced(text: str) -> str:

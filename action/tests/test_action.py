@@ -113,8 +113,14 @@ class Action(unittest.TestCase):
         self.assertIn("HOLD", reason.message)
         self.assert_exported(step, "Judge it")
 
+    def test_a_gate_in_a_subfolder_also_marks_a_path_from_the_root(self) -> None:
+        inputs = GATE | {"working-directory": "src"}
+        step = self.act(lambda _: Reply("src/cart.py:1 is wrong\nHOLD"), inputs)
+        self.assertEqual(step.commands[0].properties["file"], "src/cart.py")
+
     def test_a_failed_check_closes_the_gate(self) -> None:
-        step = self.act(lambda _: Reply("SHIP"), GATE | {"check": "echo '##[error]check'; false"})
+        check = "echo '##[error]check'\nfalse\ntrue\n"
+        step = self.act(lambda _: Reply("SHIP"), GATE | {"check": check})
         self.assertEqual(step.code, 3, step.log)
         self.assertEqual([it.properties for it in step.commands], [{"title": "deputize exited 3"}])
 
@@ -144,6 +150,7 @@ class Action(unittest.TestCase):
         self.assert_refused({"pass-if": "SHIP"}, "needs `agent`")
         self.assert_refused(GATE | {"focus": "sums"}, "is for a review")
         self.assert_refused({"fail-on": "bad"}, "minor, major, critical or never")
+        self.assert_refused({"arguments": "--output-format text"}, "reads JSON")
         self.assert_refused({"arguments": "'open"}, "cannot be read")
         self.assert_refused({"arguments": "--no-such-flag"}, "--no-such-flag")
         self.assert_refused(GATE | {"agent": "nobody"}, "nobody")

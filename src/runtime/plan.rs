@@ -333,7 +333,7 @@ pub fn acceptance_of(
     let lacks_hooks = definition.hooks_held_back || session.services.config.hooks_held_back;
     if acceptance.is_gate() && lacks_hooks {
         return Err(Error::usage(
-            "this gate has hooks that wait for the folder to be trusted, and it does not run without them; pass --trust",
+            "this gate has hooks that wait for the folder to be trusted, and it does not run without them; if you trust whoever wrote them, pass --trust",
         ));
     }
     Ok(acceptance)

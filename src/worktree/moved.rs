@@ -46,7 +46,8 @@ impl Repository {
         }
         let moves =
             [(record.common.clone(), &self.common), (record.project.clone(), &self.project)];
-        let sources = record.layers.iter_mut().chain(&mut record.links).map(|(source, _)| source);
+        let loans = record.layers.iter_mut().chain(&mut record.links).chain(&mut record.packages);
+        let sources = loans.map(|(source, _)| source);
         for path in sources.chain(record.modules.iter_mut().map(|module| &mut module.common)) {
             if let Some(moved) = moves.iter().find_map(|(from, to)| rebase(path, from, to)) {
                 *path = moved;

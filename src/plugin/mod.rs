@@ -35,6 +35,7 @@ use serde_json::Value;
 pub use store::{Progress, Store};
 
 use crate::config::{Config, Hook, McpServer, Places, parse_json, private_folder};
+use crate::util::disk::is_visible_file;
 use crate::util::parallel::map_in_parallel;
 use crate::util::text::one_line;
 
@@ -223,7 +224,7 @@ impl Plugin {
                 Err(_) => files.push(place.clone()),
             }
         }
-        files.retain(|file| file.extension().is_some_and(|it| it == "js") && file.is_file());
+        files.retain(|file| is_visible_file(file, "js"));
         files.sort();
         files.dedup();
         files

@@ -8,7 +8,7 @@ use crate::definition::Source;
 use crate::plugin::Plugins;
 use crate::types::error::Error;
 use crate::types::receipt::listed;
-use crate::util::disk::children;
+use crate::util::disk::{children, is_visible_file};
 
 const BUILTIN: [&str; 2] =
     [include_str!("../../workflows/review.js"), include_str!("../../workflows/build.js")];
@@ -47,11 +47,7 @@ impl Saved {
 
     fn add_folder(&mut self, folder: &Path, source: Source) {
         let mut files: Vec<_> = children(&folder.join("workflows")).collect();
-        files.retain(|file| file.extension().is_some_and(|it| it == "js") && file.is_file());
-        // Editors and macOS leave hidden files beside the real ones.
-        files.retain(|file| {
-            !file.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".")
-        });
+        files.retain(|file| is_visible_file(file, "js"));
         files.sort();
         files.iter().for_each(|file| self.add(file, Script::read(file, source)));
     }

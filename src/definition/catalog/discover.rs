@@ -84,23 +84,19 @@ pub fn in_paths(paths: &[PathBuf], options: &LoadOptions) -> Found {
     found
 }
 
-fn in_plugin(plugin: &Plugin, options: &LoadOptions) -> Found {
-    // Plugins may share a folder, so each has its own lister.
-    let mut lister = Lister::default();
-    let mut agents = Vec::new();
-    for top in &plugin.agents {
-        let read = |file: &PathBuf| {
-            let read = reader::read_file(file, Format::Claude, Source::Plugin);
-            let mut agent = read.unwrap_or_else(|problem| Some(placeholder(problem)))?;
-            agent.source = Source::Plugin;
-            agent.name = text::one_line(&plugin.qualify(top, file, &agent.name));
-            resolve_in_plugin(&mut agent, plugin, options);
-            Some(agent)
-        };
-        agents
-            .extend(map_in_parallel(&lister.at_or_under(top, &["md"]), read).into_iter().flatten());
-    }
-    Found { agents, problems: lister.problems, ..Found::default() }
+/// The agent in `file`, which was found by searching `top`.
+fn read_in_plugin(
+    plugin: &Plugin,
+    top: &Path,
+    file: &Path,
+    options: &LoadOptions,
+) -> Option<Definition> {
+    let read = reader::read_file(file, Format::Claude, Source::Plugin);
+    let mut agent = read.unwrap_or_else(|problem| Some(placeholder(problem)))?;
+    agent.source = Source::Plugin;
+    agent.name = text::one_line(&plugin.qualify(top, file, &agent.name));
+    resolve_in_plugin(&mut agent, plugin, options);
+    Some(agent)
 }
 
 type Outcome = Result<Option<Definition>, Problem>;
@@ -160,10 +156,20 @@ impl Found {
     }
 
     pub fn add_plugins(&mut self, plugins: &[Plugin], options: &LoadOptions) {
-        for mut found in map_in_parallel(plugins, |plugin| in_plugin(plugin, options)) {
-            self.agents.append(&mut found.agents);
-            self.problems.append(&mut found.problems);
+        let mut files = Vec::new();
+        for plugin in plugins {
+            // Plugins may share a folder, so each has its own lister.
+            let mut lister = Lister::default();
+            for top in &plugin.agents {
+                let listed = lister.at_or_under(top, &["md"]);
+                files.extend(listed.into_iter().map(|file| (plugin, top, file)));
+            }
+            self.problems.append(&mut lister.problems);
         }
+        let agents = map_in_parallel(&files, |(plugin, top, file)| {
+            read_in_plugin(plugin, top, file, options)
+        });
+        self.agents.extend(agents.into_iter().flatten());
     }
 
     pub fn add_agents_md(&mut self, file: &Path, options: &LoadOptions) {

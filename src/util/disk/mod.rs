@@ -21,6 +21,12 @@ pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
+/// Whether it is a file with this extension, and not one that an editor or macOS hid beside it.
+pub fn is_visible_file(path: &Path, extension: &str) -> bool {
+    let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    !is_hidden && path.extension().is_some_and(|it| it == extension) && path.is_file()
+}
+
 /// Deletes a folder if it is there, whatever modes the kernel or a command left in it.
 pub fn remove_folder(folder: &Path) -> io::Result<()> {
     if fs::remove_dir_all(folder).is_ok() || folder.symlink_metadata().is_err() {

@@ -1,6 +1,6 @@
 //! Running the calls of one turn, and fitting reports into the context.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -20,6 +20,10 @@ const CUT_NOTE: usize = 250;
 
 fn result(call_id: String, Output { text, images, is_error, .. }: Output) -> EventKind {
     EventKind::Message(Message::Result(ToolResult { call_id, text, images, is_error }).into())
+}
+
+fn fingerprint(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 impl Agent {
@@ -50,6 +54,7 @@ impl Agent {
                 busy += usize::from(order != Order::Delegates);
                 writing = order == Order::Writes;
                 let was_begun = history.begun.contains(&call.id);
+                let (id, asked) = (call.id.clone(), fingerprint((&call.name, &call.input)));
                 let output = match cx.handle.child_of_call(&call.id) {
                     Some(child) => report::as_call_result(child).boxed(),
                     // A delegation that left no child had no effect, so it can be made again.
@@ -60,25 +65,23 @@ impl Agent {
                         }
                         std::future::ready(Output::error(notes::INTERRUPTED)).boxed()
                     }
-                    None => gate::pass(cx, toolbox, call.clone()).boxed(),
+                    None => gate::pass(cx, toolbox, call).boxed(),
                 };
-                running.push(output.map(move |output| (place, call, order, output)));
+                running.push(output.map(move |output| (place, id, asked, order, output)));
             }
             if busy == 0 && !running.is_empty() {
                 cx.slot.release();
             }
-            let Some((place, call, order, output)) = running.next().await else { break };
+            let Some((place, id, asked, order, output)) = running.next().await else { break };
             busy -= usize::from(order != Order::Delegates);
             writing &= order != Order::Writes;
 
-            let mut hasher = DefaultHasher::new();
-            (&call.name, &call.input, &output.text, &output.footer).hash(&mut hasher);
-            signature = signature.wrapping_add(hasher.finish());
+            signature = signature.wrapping_add(fingerprint((asked, &output.text, &output.footer)));
             if output.footer.is_some() {
                 // Its child's receipt holds it meanwhile.
-                reports.push((place, call.id, output));
+                reports.push((place, id, output));
             } else {
-                let event = result(call.id, output);
+                let event = result(id, output);
                 history.apply(&event);
                 cx.emit(event);
             }

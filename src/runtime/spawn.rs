@@ -49,7 +49,8 @@ pub fn spawn(mut plan: Plan) -> Result<Arc<AgentHandle>, NoStart> {
     take(&mut plan.history).into_iter().for_each(|event| handle.emit(event));
     take(&mut plan.warnings).into_iter().for_each(|warning| handle.warn(warning));
     take(&mut plan.mail).into_iter().for_each(|prompt| handle.tell(prompt));
-    let supervisor = Supervisor { plan, handle: handle.clone(), stop, is_fresh };
+    // A future keeps its arguments twice, and thousands of these may wait.
+    let supervisor = Box::new(Supervisor { plan, handle: handle.clone(), stop, is_fresh });
     let slot = supervisor.join_queue();
     tokio::spawn(supervisor.supervise(slot).instrument(span));
     Ok(handle)
@@ -108,7 +109,7 @@ impl Supervisor {
         Slot::of(self.plan.run.session.slots.clone())
     }
 
-    async fn supervise(mut self, mut slot: Slot) {
+    async fn supervise(mut self: Box<Self>, mut slot: Slot) {
         let handle = self.handle.clone();
         loop {
             let admitted = guard(&self.stop, self.plan.time_limit_above(), self.queue(&slot)).await;

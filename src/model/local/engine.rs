@@ -10,8 +10,10 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::cache::Cache;
 use super::install::Files;
-use super::prompt::{Calling, Part, Turn};
+use super::prompt::{Part, Turn};
 use super::routing::Question;
+use super::steering::Calling;
+use super::tools::offers;
 use super::vocabulary::{Mark, Vocabulary};
 use super::{CONTEXT_WINDOW, failed, grammar};
 use crate::model::{ModelError, Reply, Stop};
@@ -30,7 +32,7 @@ const CALL_REPEATS: usize = 12;
 /// Added to the score of the mark that opens a call, when one is [`Calling::Favoured`].
 const FAVOUR: f32 = 3.0;
 /// The share of a name's score for a neutral prompt that is taken off its score for the real one.
-const CALIBRATION: f32 = 0.7;
+const CALIBRATION: f32 = 0.4;
 
 pub struct Engine {
     network: Network,
@@ -183,6 +185,9 @@ impl Writer<'_> {
             }
             tokens.push(token);
             if token == end || in_a_rut(&tokens, PROSE_REPEATS) {
+                if let Some(call) = unmarked_call(&answer.text, turn) {
+                    answer = Answer::new("", vec![call]);
+                }
                 return Ok((answer, Stop::Finished));
             }
             bytes.extend(vocabulary.bytes(token));
@@ -263,6 +268,15 @@ impl Writer<'_> {
         }
         Ok(state)
     }
+}
+
+/// The call that `text` is, if the model left out the marks around it.
+pub fn unmarked_call(text: &str, turn: &Turn) -> Option<ToolCall> {
+    let mut call: Value = serde_json::from_str(text).ok()?;
+    let input = call.get_mut("arguments")?.take();
+    let name = call["name"].as_str()?;
+    let is_offered = turn.calling != Calling::Forbidden && offers(&turn.tools, name);
+    is_offered.then(|| ToolCall::new(name, input))
 }
 
 fn likeliest(scores: &[f32], allowed: impl Iterator<Item = u32>) -> Result<u32, ModelError> {

@@ -7,6 +7,7 @@ mod hub;
 mod install;
 mod prompt;
 mod routing;
+mod steering;
 #[cfg(test)]
 mod tests;
 mod tools;

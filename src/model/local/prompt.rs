@@ -1,18 +1,15 @@
-//! A request in SmolLM3's chat format, with the help that a small model needs.
-
-use std::sync::Arc;
+//! A request in SmolLM3's chat format, with the examples that a small model needs.
 
 use serde_json::{Value, json};
 
-use super::tools::{signature, simplified, spaced};
+use super::steering::{Calling, Steps};
+use super::tools::{offers, signature, simplified, spaced};
 use super::vocabulary::Mark;
 use crate::model::Request;
 use crate::types::message::{Message, ToolSpec};
 
 /// Bytes of a tool's result that are shown. Each thousand takes seconds to read.
 const LONGEST_RESULT: usize = 4000;
-/// Calls for one prompt, after which the model is only wandering.
-const MOST_CALLS: usize = 10;
 /// A small model copies examples where it ignores instructions. These show no results, which it
 /// would report as findings.
 const SEARCHES: [(&str, &str, &str); 4] = [
@@ -25,30 +22,16 @@ const SEARCHES: [(&str, &str, &str); 4] = [
         r"(class|struct|enum|trait|interface|type|def|fn|func|function|const) Invoice\b",
     ),
 ];
-/// Fruitless calls for one prompt, after which the model may give up.
-const LEAST_TRIES: usize = 3;
-/// What Grep and Glob say when they find nothing.
-const NO_TEXT: &str = "No matches.";
-const NO_FILES: &str = "No files match.";
-const TRY_AGAIN: &str = "\nTry again with one shorter word, or another tool.";
-const TRY_GREP: &str = "\nGlob sees only file names. Grep for the name, spelled as in the request.";
-const DO_NOT_GUESS: &str = "\nIf no result above settles the request, say that you found nothing.";
-const ANSWER_BRIEFLY: &str = "\nIf this settles the request, answer briefly.";
-const ANSWER_NOW: &str = "\nCall no more tools. Answer now, from the results above.";
+const CHANGES: [(&str, &str); 2] = [
+    ("Allow five tries in src/net.c", "src/net.c"),
+    ("Have load() in app/store.js skip empty rows", "app/store.js"),
+];
+const RELATIVE_PATHS: &str = "Write paths relative to the project, such as `src/main.c`.";
 
 #[derive(Debug, PartialEq)]
 pub enum Part {
     Text(String),
     Mark(Mark),
-}
-
-/// Whether the answer may be a tool call.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Calling {
-    Required,
-    Favoured,
-    Allowed,
-    Forbidden,
 }
 
 /// What the engine needs of a request.
@@ -63,8 +46,9 @@ pub struct Turn {
 
 impl Turn {
     pub fn new(request: &Request<'_>) -> Self {
-        let tools: Vec<_> = request.tools.iter().map(simplified).collect();
-        let calling = calling(&tools, request.messages);
+        let mut tools: Vec<_> = request.tools.iter().map(simplified).collect();
+        let steps = Steps::of(request.messages);
+        let calling = steps.calling(&tools);
         let mut history = Script::default();
         for (n, message) in request.messages.iter().enumerate() {
             let last = n + 1 == request.messages.len();
@@ -81,15 +65,7 @@ impl Turn {
                 Message::Result(result) => {
                     history.open("user").result(&result.text).unseen(result.images.len());
                     if last {
-                        history.text(match calling {
-                            Calling::Required if result.text.starts_with(NO_FILES) => TRY_GREP,
-                            Calling::Required => TRY_AGAIN,
-                            Calling::Forbidden => ANSWER_NOW,
-                            _ => ANSWER_BRIEFLY,
-                        });
-                        if calling != Calling::Required && is_empty(&result.text) {
-                            history.text(DO_NOT_GUESS);
-                        }
+                        history.text(&steps.hint(&tools, calling));
                     }
                 }
             }
@@ -97,6 +73,10 @@ impl Turn {
         }
         history.open_answer();
         let system = system(request.system, &tools).0;
+        if offers(&tools, "Read") && !steps.has_read {
+            // It would make up the text to replace.
+            tools.retain(|tool| tool.name != "Edit");
+        }
         let max_output_tokens = request.max_output_tokens;
         Self { system, history: history.0, tools, calling, max_output_tokens }
     }
@@ -115,49 +95,21 @@ impl Turn {
     }
 }
 
-/// Left alone, a small model answers without looking, and once it looks it does not stop.
-fn calling(tools: &[ToolSpec], messages: &[Arc<Message>]) -> Calling {
-    let (mut calls, mut steps) = (Vec::new(), Vec::new());
-    for message in messages {
-        match &**message {
-            Message::User(_) => steps.clear(),
-            Message::Assistant(answer) => calls.extend(&answer.calls),
-            Message::Result(result) => {
-                let call = calls.iter().rfind(|call| call.id == result.call_id);
-                let call = call.map(|call| (&call.name, &call.input));
-                steps.push((call, &result.text, result.is_error));
-            }
-        }
-    }
-    let repeated = steps.split_last().is_some_and(|(last, earlier)| earlier.contains(last));
-    if tools.is_empty() || repeated || steps.len() >= MOST_CALLS {
-        Calling::Forbidden
-    } else if !steps.is_empty() {
-        let nothing = steps.iter().all(|&(call, text, is_error)| {
-            is_empty(text)
-                || is_error && call.is_some_and(|(name, _)| ["Glob", "Grep"].contains(&&**name))
-        });
-        if nothing && steps.len() < LEAST_TRIES { Calling::Required } else { Calling::Allowed }
-    } else if calls.is_empty() && !offers(tools, "Agent") {
-        // An agent that cannot delegate is a specialist with a task, not a partner in talk.
-        Calling::Required
-    } else {
-        Calling::Favoured
-    }
-}
-
-fn is_empty(result: &str) -> bool {
-    result.starts_with(NO_TEXT) || result.starts_with(NO_FILES)
-}
-
-fn offers(tools: &[ToolSpec], name: &str) -> bool {
-    tools.iter().any(|tool| tool.name == name)
+/// A small model miscopies a long path. Without them, all worktrees also share one cached prompt.
+fn without_folders(instructions: &str) -> String {
+    let lines = instructions.lines().filter_map(|line| match line {
+        _ if line.starts_with("Working folder: ") => Some(RELATIVE_PATHS),
+        _ if line.starts_with("Project root: ") => None,
+        _ if line.starts_with("This is an isolated git worktree") => None,
+        _ => Some(line),
+    });
+    Vec::from_iter(lines).join("\n")
 }
 
 /// The wording around the tools is that of the model's own chat template.
 fn system(instructions: &str, tools: &[ToolSpec]) -> Script {
     let mut script = Script::default();
-    script.open_system(instructions);
+    script.open_system(&without_folders(instructions));
     if !tools.is_empty() {
         script.text(
             "### Tools\n\nYou may call one or more functions to assist with the user query.\n",
@@ -175,6 +127,12 @@ fn system(instructions: &str, tools: &[ToolSpec]) -> Script {
         script.text("### Examples of searches\n\n");
         for (question, tool, pattern) in SEARCHES {
             script.text(question).text("\n").call(tool, &json!({"pattern": pattern})).text("\n\n");
+        }
+    }
+    if offers(tools, "Read") && offers(tools, "Edit") {
+        script.text("### Examples of changes\n\nRead the file first, and then Edit it.\n\n");
+        for (request, file) in CHANGES {
+            script.text(request).text("\n").call("Read", &json!({"file_path": file})).text("\n\n");
         }
     }
     script.close();

@@ -11,15 +11,22 @@ use crate::util::text::{head, one_line};
 const NOBODY: &str = "none";
 /// The main agent can do what these do.
 const NOT_OFFERED: [&str; 2] = ["general-purpose", "Bash"];
-const EXAMPLES: [(&str, &str); 8] = [
+const EXAMPLES: [(&str, &str); 15] = [
     ("What uses send_mail?", "Explore"),
     ("Good morning", NOBODY),
     ("Look for flaws in parser.c.", "Code-reviewer"),
+    ("What is a mutex?", NOBODY),
     ("Prove that the cache works.", "Verifier"),
     ("Fix the typo in main.c", NOBODY),
+    ("Where do we compute the shipping cost?", "Explore"),
     ("How would we best add offline support?", "Plan"),
+    ("Stash my changes.", NOBODY),
+    ("Is this patch good enough to merge?", "Code-reviewer"),
     ("What is in this repository?", "Explore"),
-    ("Print setup.cfg", NOBODY),
+    ("Explain how floats are rounded.", NOBODY),
+    ("Test whether my fix holds for empty input.", "Verifier"),
+    ("Follow parse_order to all of its callers.", "Explore"),
+    ("Show me setup.cfg", NOBODY),
 ];
 /// A prompt that fits no agent better than another shows which names the model likes anyway.
 const NEUTRAL: &str = "Please do this task.";
@@ -91,17 +98,9 @@ impl Question {
         ));
         script.close();
         // The model seldom gives a name that it has seen no example of.
-        let mut show = |prompt: &str, name: &str| {
+        for (prompt, name) in examples(&specialists) {
             if names.iter().any(|offered| offered == name) {
-                ask(&mut script, prompt).text(" ").text(name).close();
-            }
-        };
-        for n in 0..EXAMPLES.len().max(specialists.len()) {
-            if let Some((prompt, name)) = EXAMPLES.get(n) {
-                show(prompt, name);
-            }
-            if let Some(specialist) = specialists.get(n) {
-                show(&specialist.example(), specialist.name);
+                ask(&mut script, &prompt).text(" ").text(name).close();
             }
         }
         let [asked, neutral] = [head(prompt, LONGEST_PROMPT), NEUTRAL].map(|prompt| {
@@ -111,6 +110,19 @@ impl Question {
         });
         Some(Self { system: script.0, asked, neutral, names })
     }
+}
+
+/// The specialists' examples, spread evenly among the others, since the last ones weigh most.
+fn examples<'a>(specialists: &[Entry<'a>]) -> Vec<(String, &'a str)> {
+    let mut shown = Vec::new();
+    for (n, (prompt, name)) in EXAMPLES.into_iter().enumerate() {
+        shown.push(((n as f32 + 0.5) / EXAMPLES.len() as f32, prompt.to_owned(), name));
+    }
+    for (n, entry) in specialists.iter().enumerate() {
+        shown.push(((n as f32 + 0.6) / specialists.len() as f32, entry.example(), entry.name));
+    }
+    shown.sort_by(|one, other| one.0.total_cmp(&other.0));
+    shown.into_iter().map(|(_, prompt, name)| (prompt, name)).collect()
 }
 
 fn ask<'a>(script: &'a mut Script, prompt: &str) -> &'a mut Script {

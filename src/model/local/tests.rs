@@ -10,7 +10,8 @@ use deputize_network::{Shape, Tensor};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::prompt::{Calling, Part};
+use super::prompt::Part;
+use super::steering::Calling;
 use super::vocabulary::Mark;
 use super::*;
 use crate::model::Stop;
@@ -246,14 +247,48 @@ fn a_schema_without_a_grammar_leaves_the_others_strict() {
 }
 
 fn step(pattern: &str, result: &str) -> [Arc<Message>; 2] {
-    let call = ToolCall::new("Grep", json!({"pattern": pattern}));
-    let result = ToolResult {
-        call_id: call.id.clone(),
-        text: result.into(),
-        images: vec![],
-        is_error: false,
-    };
+    called(ToolCall::new("Grep", json!({"pattern": pattern})), result, false)
+}
+
+fn called(call: ToolCall, result: &str, is_error: bool) -> [Arc<Message>; 2] {
+    let result =
+        ToolResult { call_id: call.id.clone(), text: result.into(), images: vec![], is_error };
     [Message::Assistant(Answer::new("", vec![call])), Message::Result(result)].map(Arc::new)
+}
+
+#[test]
+fn an_edit_comes_after_a_read_and_a_failed_one_is_made_again() {
+    let tools = ["Read", "Edit"].map(|name| tool(name, json!({})));
+    let turn = |steps: &[[Arc<Message>; 2]]| {
+        Turn::new(&request(&tools, &[&said("Fix it")[..], steps.as_flattened()].concat()))
+    };
+    let read = || called(ToolCall::new("Read", json!({})), "text", false);
+    let edit = |n: u8, result| called(ToolCall::new("Edit", json!(n)), result, result != "Done");
+    assert_eq!(turn(&[]).tools.len(), 1);
+    assert_eq!(turn(&[read()]).tools.len(), 2);
+    assert_eq!(turn(&[read(), edit(1, "No match")]).calling, Calling::Required);
+    assert_eq!(turn(&[read(), edit(1, "No match"), edit(2, "Done")]).calling, Calling::Allowed);
+    assert_eq!(turn(&[read(), edit(1, "Refused: no")]).calling, Calling::Allowed);
+    assert_eq!(turn(&[1, 2, 3].map(|n| edit(n, "No match"))).calling, Calling::Allowed);
+}
+
+#[test]
+fn a_call_without_its_marks_counts_if_the_tool_is_offered() {
+    let turn = Turn::new(&request(&[tool("Grep", json!({}))], &said("Find it")));
+    let name = |text| engine::unmarked_call(text, &turn).map(|call| call.name);
+    assert_eq!(name(r#"{"name": "Grep", "arguments": {}}"#).as_deref(), Some("Grep"));
+    for text in [r#"{"name": "Bash", "arguments": {}}"#, r#"{"name": "Grep"}"#, "[1]", "Grep"] {
+        assert_eq!(name(text), None);
+    }
+}
+
+#[test]
+fn worktrees_share_one_system_prompt_with_no_long_path() {
+    let system = |folder: &str| {
+        let system = &format!("Help.\n\nWorking folder: {folder}\nProject root: {folder}\nDate: 1");
+        Turn::new(&Request { system, ..request(&[], &said("Hi")) }).system
+    };
+    assert_eq!(system("/one"), system("/other"));
 }
 
 #[test]

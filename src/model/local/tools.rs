@@ -5,9 +5,10 @@ use serde_json::{Map, Value, json};
 use crate::types::message::ToolSpec;
 
 /// The optional arguments that are offered for built-in tools. Other tools keep all of theirs.
-const OPTIONAL: [(&str, &[&str]); 6] = [
+const OPTIONAL: [(&str, &[&str]); 7] = [
     ("Agent", &[]),
     ("Bash", &[]),
+    ("Edit", &[]),
     ("Glob", &[]),
     ("Grep", &[]),
     ("Read", &["offset"]),
@@ -18,6 +19,10 @@ const LEADING: &str = "subagent_type";
 /// A small model can go on adding alternatives to a search pattern for ever.
 const LONGEST_PATTERN: usize = 120;
 const LONGEST_DESCRIPTION: usize = 200;
+
+pub fn offers(tools: &[ToolSpec], name: &str) -> bool {
+    tools.iter().any(|tool| tool.name == name)
+}
 
 /// The tool with a short description and a narrower schema. What fits this fits the original.
 pub fn simplified(tool: &ToolSpec) -> ToolSpec {

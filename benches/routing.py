@@ -1,8 +1,8 @@
 """Score a model's choice of subagent, on model-labelled prompts over public agent files.
 
-    python3 -B benches/routing.py target/release/deputize DATA_FOLDER [--half tuning] [--model M]
+    python3 -B benches/routing.py target/release/deputize DATA_FOLDER [--set tuning-1] [--model M]
 
-Each half of the prompts has a team of its own: the built-in agents, those below, and a strict one
+Each set of prompts has a team of its own: the built-in agents, those below, and a strict one
 from the examples. The agent files are downloaded from GitHub, unless --agents names a folder that
 has each repository as OWNER+NAME. DATA_FOLDER keeps the embedded model between runs.
 """
@@ -34,7 +34,7 @@ TEMPLATES = "davila7/claude-code-templates/cli-tool/components/agents"
 VOLT = "VoltAgent/awesome-claude-code-subagents/categories"
 PLUGIN = "ccplugins/awesome-claude-code-plugins/plugins/database-performance-optimizer"
 TEAMS = {
-    "tuning": [
+    "tuning-1": [
         "0xfurai/claude-code-subagents/agents/circleci-expert.md",
         "0xfurai/claude-code-subagents/agents/prometheus-expert.md",
         f"{VOLT}/06-developer-experience/readme-generator.md",
@@ -44,7 +44,7 @@ TEAMS = {
         f"{TEMPLATES}/expert-advisors/dependency-manager.md",
         "vijaythecoder/awesome-claude-agents/agents/specialized/vue/vue-component-architect.md",
     ],
-    "held-out": [
+    "tuning-2": [
         "0xfurai/claude-code-subagents/agents/elixir-expert.md",
         "0xfurai/claude-code-subagents/agents/sqs-expert.md",
         f"{TEMPLATES}/development-tools/launchdarkly-flag-cleanup.md",
@@ -54,9 +54,23 @@ TEAMS = {
         "wshobson/agents/plugins/framework-migration/agents/legacy-modernizer.md",
         "wshobson/agents/plugins/ui-design/agents/design-system-architect.md",
     ],
+    "held-out": [
+        "0xfurai/claude-code-subagents/agents/cockroachdb-expert.md",
+        "0xfurai/claude-code-subagents/agents/solidjs-expert.md",
+        f"{VOLT}/02-language-specialists/dotnet-framework-4.8-expert.md",
+        f"{VOLT}/06-developer-experience/visual-asset-generator.md",
+        "ccplugins/awesome-claude-code-plugins/plugins/enterprise-integrator-architect/agents/enterprise-integrator-architect.md",
+        f"{TEMPLATES}/data-ai/prompt-engineer.md",
+        f"{TEMPLATES}/performance-testing/performance-engineer.md",
+        "wshobson/agents/plugins/social-publishing/agents/social-publishing-publisher.md",
+    ],
 }
-OWN = {"tuning": ["accessibility-auditor"], "held-out": []}
-STRICT = {"tuning": "migration-reviewer", "held-out": "api-documenter"}
+OWN = {"tuning-1": ["accessibility-auditor"], "tuning-2": [], "held-out": []}
+STRICT = {
+    "tuning-1": "migration-reviewer",
+    "tuning-2": "api-documenter",
+    "held-out": "api-documenter",
+}
 BUILT_IN = ["Explore", "Code-reviewer", "Verifier", "Plan"]
 NETWORK = ("HF_ENDPOINT", "HTTPS_PROXY", "SSL_CERT_")
 PROVIDERS = ("ANTHROPIC_", "GEMINI_", "OLLAMA_", "OPENAI_", "OPENROUTER_")
@@ -81,19 +95,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("deputize", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--half", choices=TEAMS, default="held-out")
+    parser.add_argument("--set", choices=TEAMS, default="held-out")
     parser.add_argument("--model", default="local")
     parser.add_argument("--agents", type=Path)
     args = parser.parse_args()
 
-    suite = HERE / "routing" / f"{args.half}.toml"
+    suite = HERE / "routing" / f"{args.set}.toml"
     passed_on = NETWORK if args.model == "local" else NETWORK + PROVIDERS
     with new_scratch() as scratch:
         team = scratch.repo / ".claude/agents"
         team.mkdir(parents=True)
-        for place in TEAMS[args.half]:
+        for place in TEAMS[args.set]:
             (team / Path(place).name).write_bytes(agent_file(place, args.agents))
-        for name in [*OWN[args.half], STRICT[args.half]]:
+        for name in [*OWN[args.set], STRICT[args.set]]:
             shutil.copy(EXAMPLES / f"{name}.md", team)
         environment = base_environment(scratch) | {"DEPUTIZE_HOME": str(args.data.resolve())}
         environment |= {name: it for name, it in os.environ.items() if name.startswith(passed_on)}
@@ -111,7 +125,7 @@ def main() -> None:
         own = [it for it, its in zip(trials, kinds, strict=True) if wanted in (its, "all")]
         print(f"{wanted}: {sum(it['passed'] for it in own)} of {len(own)}")
     print(
-        f"the strict agent: picked {sum(STRICT[args.half] in it['agents'] for it in trials)} times"
+        f"the strict agent: picked {sum(STRICT[args.set] in it['agents'] for it in trials)} times"
     )
 
 

@@ -1,6 +1,6 @@
 """Score a model's choice of subagent, on model-labelled prompts over public agent files.
 
-    python3 -B benches/routing.py target/release/deputize DATA_FOLDER [--set tuning-1] [--model M]
+    python3 -B benches/routing.py target/release/deputize DATA_FOLDER --set held-out-1 [--model M]
 
 Each set of prompts has a team of its own: the built-in agents, those below, and a strict one
 from the examples. The agent files are downloaded from GitHub, unless --agents names a folder that
@@ -54,7 +54,7 @@ TEAMS = {
         "wshobson/agents/plugins/framework-migration/agents/legacy-modernizer.md",
         "wshobson/agents/plugins/ui-design/agents/design-system-architect.md",
     ],
-    "held-out": [
+    "held-out-1": [
         "0xfurai/claude-code-subagents/agents/cockroachdb-expert.md",
         "0xfurai/claude-code-subagents/agents/solidjs-expert.md",
         f"{VOLT}/02-language-specialists/dotnet-framework-4.8-expert.md",
@@ -64,12 +64,23 @@ TEAMS = {
         f"{TEMPLATES}/performance-testing/performance-engineer.md",
         "wshobson/agents/plugins/social-publishing/agents/social-publishing-publisher.md",
     ],
+    "held-out-2": [
+        f"{VOLT}/02-language-specialists/node-specialist.md",
+        f"{VOLT}/04-quality-security/ad-security-reviewer.md",
+        f"{VOLT}/08-business-product/content-quality-editor.md",
+        "ccplugins/awesome-claude-code-plugins/plugins/compliance-automation-specialist/agents/compliance-automation-specialist.md",
+        f"{TEMPLATES}/blockchain-web3/web3-integration-specialist.md",
+        f"{TEMPLATES}/deep-research-team/data-analyst.md",
+        f"{TEMPLATES}/development-tools/playwright-tester.md",
+        "vijaythecoder/awesome-claude-agents/agents/universal/frontend-developer.md",
+    ],
 }
-OWN = {"tuning-1": ["accessibility-auditor"], "tuning-2": [], "held-out": []}
-STRICT = {
-    "tuning-1": "migration-reviewer",
-    "tuning-2": "api-documenter",
-    "held-out": "api-documenter",
+# From the examples. The first is strict.
+OWN = {
+    "tuning-1": ["migration-reviewer", "accessibility-auditor"],
+    "tuning-2": ["api-documenter"],
+    "held-out-1": ["api-documenter"],
+    "held-out-2": ["migration-reviewer"],
 }
 BUILT_IN = ["Explore", "Code-reviewer", "Verifier", "Plan"]
 NETWORK = ("HF_ENDPOINT", "HTTPS_PROXY", "SSL_CERT_")
@@ -95,7 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("deputize", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--set", choices=TEAMS, default="held-out")
+    parser.add_argument("--set", choices=TEAMS, required=True)
     parser.add_argument("--model", default="local")
     parser.add_argument("--agents", type=Path)
     args = parser.parse_args()
@@ -107,7 +118,7 @@ def main() -> None:
         team.mkdir(parents=True)
         for place in TEAMS[args.set]:
             (team / Path(place).name).write_bytes(agent_file(place, args.agents))
-        for name in [*OWN[args.set], STRICT[args.set]]:
+        for name in OWN[args.set]:
             shutil.copy(EXAMPLES / f"{name}.md", team)
         environment = base_environment(scratch) | {"DEPUTIZE_HOME": str(args.data.resolve())}
         environment |= {name: it for name, it in os.environ.items() if name.startswith(passed_on)}
@@ -125,7 +136,7 @@ def main() -> None:
         own = [it for it, its in zip(trials, kinds, strict=True) if wanted in (its, "all")]
         print(f"{wanted}: {sum(it['passed'] for it in own)} of {len(own)}")
     print(
-        f"the strict agent: picked {sum(STRICT[args.set] in it['agents'] for it in trials)} times"
+        f"the strict agent: picked {sum(OWN[args.set][0] in it['agents'] for it in trials)} times"
     )
 
 

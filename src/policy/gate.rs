@@ -30,6 +30,7 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
             // Hooks and rules must see the call as the tool will, however the model wrote it.
             tool.name().clone_into(&mut call.name);
             dropped = tool.mend(&mut call.input);
+            learn_named_secrets(cx, &call.input);
             run(cx, toolbox, tool, &mut call).await
         }
         Err(fault) => Err(fault),
@@ -46,6 +47,16 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
         output.text = clip(&output.text, cx.result_room() + 4096).into_owned();
     }
     output
+}
+
+/// Only the root's `.env` files are read at the start, since a search for others would slow it.
+fn learn_named_secrets(cx: &Context, input: &Value) {
+    let paths = ["file_path", "path"].into_iter().filter_map(|key| input[key].as_str());
+    let command = input["command"].as_str().unwrap_or_default();
+    let words = command.split(|c: char| c.is_whitespace() || "\"';|&<>()=".contains(c));
+    for name in paths.chain(words).filter(|name| name.contains(".env")) {
+        cx.services.secrets.learn_env_file(&cx.locate(name));
+    }
 }
 
 pub(super) fn find<'a>(toolbox: &'a Toolbox, name: &str) -> Result<&'a dyn Callable, Fault> {

@@ -29,8 +29,8 @@ pub struct Secrets(Arc<Known>);
 struct Known {
     /// Longest first, since one may hold another.
     masks: Vec<Mask>,
-    /// Tokens that came later than the rest.
-    tokens: Arc<RwLock<Vec<String>>>,
+    /// Those that came later than the rest.
+    later: Arc<RwLock<Vec<Mask>>>,
     environment: Environment,
     variables: Vec<OsString>,
     private: Vec<OsString>,
@@ -154,9 +154,28 @@ impl Secrets {
 
     /// Masks a token from now on, for every holder of these secrets.
     pub fn learn(&self, token: &str) {
-        if !recognize::is_ordinary(token) && !self.0.tokens.read().iter().any(|it| it == token) {
-            self.0.tokens.write().push(token.to_owned());
-            logged::hide_key(token);
+        if !recognize::is_ordinary(token) {
+            self.add_later(Mask { text: token.to_owned(), masked: MASK.to_owned() });
+        }
+    }
+
+    /// Adds the secrets of a `.env` file that was not read at the start. It passes over other files.
+    pub fn learn_env_file(&self, path: &Path) {
+        let mut known = Known::default();
+        settings::env_file(path)
+            .unwrap_or_default()
+            .lines()
+            .for_each(|line| known.learn_line(line));
+        known.masks.into_iter().for_each(|mask| self.add_later(mask));
+    }
+
+    fn add_later(&self, mask: Mask) {
+        let mut later = self.0.later.write();
+        if !later.contains(&mask) && !self.0.masks.contains(&mask) {
+            let place = later.partition_point(|other| other.text.len() > mask.text.len());
+            later.insert(place, mask.clone());
+            drop(later);
+            logged::hide_key(&mask.text);
         }
     }
 
@@ -190,12 +209,7 @@ impl Secrets {
     /// `text` with every known secret replaced.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
-        for token in self.0.tokens.read().iter() {
-            if text.contains(token) {
-                text = text.replace(token, MASK).into();
-            }
-        }
-        for mask in &self.0.masks {
+        for mask in self.0.later.read().iter().chain(&self.0.masks) {
             if text.contains(&mask.text) {
                 text = text.replace(&mask.text, &mask.masked).into();
             }

@@ -71,13 +71,16 @@ pub fn with_tokens(home: &Path) -> impl Iterator<Item = (PathBuf, String)> {
 
 /// The text of the project's files that often hold secrets.
 pub fn in_project(project: &Path) -> impl Iterator<Item = String> {
-    let is_private = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_sample = SAMPLES.iter().any(|word| name.contains(word));
-        (name.starts_with(".env") || name.ends_with(".env")) && !is_sample
-    };
-    let others = IN_PROJECT.iter().map(move |path| project.join(path));
-    crate::util::disk::children(project).filter(is_private).chain(others).filter_map(read)
+    let others = IN_PROJECT.iter().filter_map(move |path| read(project.join(path)));
+    crate::util::disk::children(project).filter_map(|path| env_file(&path)).chain(others)
+}
+
+/// The text of `path`, if it is a `.env` file.
+pub fn env_file(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy();
+    let is_sample = SAMPLES.iter().any(|word| name.contains(word));
+    let is_private = (name.starts_with(".env") || name.ends_with(".env")) && !is_sample;
+    if is_private { read(path.to_owned()) } else { None }
 }
 
 /// The settings that pnpm and Yarn refuse if they name a `${VARIABLE}` that is not set.

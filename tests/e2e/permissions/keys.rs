@@ -68,6 +68,22 @@ fn the_mask_is_never_written_over_the_key() {
 }
 
 #[test]
+fn a_subfolders_env_file_is_masked_once_a_call_names_it() {
+    const TOKEN: &str = "q7Zr9XkP2mVw4TnB8sLc6HdJ";
+    let grep = Reply::call("Grep", json!({"pattern": "=", "path": "web/.env"}));
+    for call in [read("web/.env"), Reply::bash("cat 'web/.env'|head"), grep] {
+        let project = Project::new();
+        let settings = format!("API_TOKEN={TOKEN}\nDB_PASSWORD=shop_dev\nPORT=3000\n");
+        project.write("web/.env", settings).write("web/db.py", "NAME = 'shop_dev'\n");
+        let tried = attempt(project.offline(), BYPASS, &[call, read("web/db.py")]);
+        assert_has(&tried.results[0].text, "DB_PASSWORD=[masked key]");
+        assert_has(&tried.results[0].text, "PORT=3000");
+        assert_has(&tried.results[1].text, "shop_dev");
+        assert_lacks(tried.request.all_text(), TOKEN);
+    }
+}
+
+#[test]
 fn a_key_in_the_prompt_is_masked_too() {
     let (project, model) = (Project::new(), Server::script([Reply::text("Done")]));
     let run = project.deputize(&model).ask(&format!("Is {KEY} valid?")).success();

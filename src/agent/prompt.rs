@@ -46,13 +46,12 @@ pub fn system(cx: &Context, toolbox: &Toolbox, around: &Surroundings) -> String 
 
 fn environment(cx: &Context, has_shell: bool) -> String {
     let bounds = &cx.bounds;
-    let mut text = format!(
-        "Working folder: {}\nProject root: {}\nPlatform: {}\nDate: {}",
-        cx.cwd().display(),
-        bounds.checkout.display(),
-        std::env::consts::OS,
-        jiff::ZonedDateTime::now().date(),
-    );
+    let mut text = format!("Working folder: {}\n", cx.cwd().display());
+    if cx.cwd() != bounds.checkout {
+        text.push_str(&format!("Project root: {}\n", bounds.checkout.display()));
+    }
+    let date = jiff::ZonedDateTime::now().date();
+    text.push_str(&format!("Platform: {}\nDate: {date}", std::env::consts::OS));
     if let Some(worktree) = &bounds.worktree {
         text.push_str(&format!(
             "\nThis is an isolated git worktree on the branch {}. Paths in your task that lead to {} mean the same \

@@ -113,16 +113,15 @@ pub struct Delegate;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DelegateInput {
-    /// The task in 3-5 words
+    /// In 3-5 words
     description: String,
-    /// The whole brief
     prompt: String,
     /// A listed name (default general-purpose), or `clone`: a copy of you with your history
     subagent_type: Option<String>,
     /// Only if the user asks: haiku, sonnet, opus or an id
     model: Option<String>,
     isolation: Option<Isolation>,
-    /// Return at once; the report arrives as a message
+    /// Its report arrives as a message
     run_in_background: Option<bool>,
     /// Why this subagent, for the user
     reason: Option<String>,
@@ -153,8 +152,7 @@ impl DelegateInput {
 impl Builtin for Delegate {
     type Input = DelegateInput;
     const NAME: &str = "Agent";
-    const DESCRIPTION: &str =
-        "Hand a task to a subagent and get its report. Calls in one turn run at once.";
+    const DESCRIPTION: &str = "Hand a task to a subagent and get its report.";
     const ORDER: Order = Order::Delegates;
 
     fn judged_as(&self, input: &DelegateInput, cx: &Context) -> Result<Action, Fault> {
@@ -261,7 +259,8 @@ struct MessageInput {
 impl Builtin for SendMessage {
     type Input = MessageInput;
     const NAME: &str = "SendMessage";
-    const DESCRIPTION: &str = "Steer a running subagent, or continue a finished one with its history. Its report arrives as a message.";
+    const DESCRIPTION: &str =
+        "Steer a running subagent, or continue a finished one. Its report arrives as a message.";
     const ORDER: Order = Order::Writes;
 
     async fn run(&self, input: MessageInput, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {
@@ -300,7 +299,7 @@ struct StopInput {
 impl Builtin for TaskStop {
     type Input = StopInput;
     const NAME: &str = "TaskStop";
-    const DESCRIPTION: &str = "Stop a background subagent or command, by its id.";
+    const DESCRIPTION: &str = "Stop a background subagent or command.";
     const ORDER: Order = Order::Writes;
 
     async fn run(&self, input: StopInput, Job { cx, .. }: Job<'_>) -> Result<Output, Fault> {

@@ -23,11 +23,11 @@ pub struct Bash;
 #[expect(dead_code, reason = "the gate and the views read the last three from the call itself")]
 pub struct Input {
     command: String,
-    /// Milliseconds; default 120000, or none in the background
+    /// Milliseconds; default 120000
     timeout: Option<u64>,
-    /// For a server or a long job: returns a log at once
+    /// For a server or a long job
     run_in_background: Option<bool>,
-    /// What it does, for the user
+    /// For the user
     description: Option<String>,
     /// Ask for the network, if confined
     network: Option<bool>,
@@ -38,8 +38,7 @@ pub struct Input {
 impl Builtin for Bash {
     type Input = Input;
     const NAME: &str = "Bash";
-    const DESCRIPTION: &str = "Run a bash command, with no input or terminal. `cd` lasts between calls; variables \
-        and processes do not. Prefer the file tools for reading, searching and editing.";
+    const DESCRIPTION: &str = "Run a bash command, with no input or terminal. Only `cd` lasts between calls. Prefer the file tools for reading, searching and editing.";
     const ORDER: Order = Order::Writes;
 
     fn judged_as(&self, input: &Input, _: &Context) -> Result<Action, Fault> {

@@ -45,7 +45,8 @@ impl Input {
 impl Builtin for Glob {
     type Input = Input;
     const NAME: &str = "Glob";
-    const DESCRIPTION: &str = "List the files under `path` that match a pattern such as `src/**/*.rs`. Skips git-ignored files unless `ignored`.";
+    const DESCRIPTION: &str =
+        "List files that match a pattern such as `src/**/*.rs`. Git-ignored ones need `ignored`.";
     const ORDER: Order = Order::Reads;
 
     fn judged_as(&self, input: &Input, cx: &Context) -> Result<Action, Fault> {

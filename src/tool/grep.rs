@@ -31,7 +31,7 @@ pub struct Grep;
 pub struct Input {
     pattern: String,
     path: Option<String>,
-    /// Only these files, such as *.ts
+    /// Such as *.ts
     glob: Option<String>,
     output_mode: Option<OutputMode>,
     #[serde(rename = "-i")]
@@ -74,7 +74,8 @@ enum OutputMode {
 impl Builtin for Grep {
     type Input = Input;
     const NAME: &str = "Grep";
-    const DESCRIPTION: &str = "Search file contents for a ripgrep regex. Gives `path:line:text` by default. Skips git-ignored files unless `ignored`.";
+    const DESCRIPTION: &str =
+        "Search file contents for a ripgrep regex. Git-ignored files need `ignored`.";
     const ORDER: Order = Order::Reads;
 
     fn judged_as(&self, input: &Input, cx: &Context) -> Result<Action, Fault> {

@@ -24,7 +24,7 @@ pub struct WebFetch;
 #[serde(deny_unknown_fields)]
 pub struct Input {
     url: String,
-    /// What you seek; picks the part of a long page
+    /// What you seek in a long page
     prompt: Option<String>,
 }
 

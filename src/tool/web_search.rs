@@ -36,7 +36,7 @@ impl WebSearch {
 impl Builtin for WebSearch {
     type Input = Input;
     const NAME: &str = "WebSearch";
-    const DESCRIPTION: &str = "Search the web. Gives findings with their addresses.";
+    const DESCRIPTION: &str = "Search the web.";
     const ORDER: Order = Order::Reads;
 
     fn judged_as(&self, _: &Input, _: &Context) -> Result<Action, Fault> {

@@ -410,6 +410,20 @@ fn a_child_goes_to_its_own_provider_with_its_own_key_or_falls_back_with_a_warnin
 }
 
 #[test]
+fn the_first_requests_stay_small() {
+    let project = Project::new();
+    let model = Server::script([
+        Reply::delegate("Explore", "Look"),
+        Reply::text("Seen"),
+        Reply::text("Done"),
+    ]);
+    project.deputize(&model).ask("Go").success();
+    let folder = project.path("").as_os_str().len();
+    let size = |n: usize| model.requests()[n].body.to_string().len() - folder;
+    assert!(size(0) <= 7600 && size(1) <= 2600, "{} and {} bytes", size(0), size(1));
+}
+
+#[test]
 fn siblings_of_one_type_share_their_prefix() {
     let model = delegating(
         Reply::calls("Agent", [task("Plan", "BRIEF 1"), task("Plan", "BRIEF 2")]),

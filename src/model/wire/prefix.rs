@@ -56,7 +56,11 @@ impl Prefixes {
         let first = format!(",\"{key}\":[{}", each_with_comma(first));
         let mut last = each_with_comma(last);
         last.pop();
-        let text = [&*fields, &first, &prefix.json, &last, "]}"].concat();
+        let parts = [&*fields, &first, &prefix.json, &last, "]}"];
+        // Malloc reuses a large block only for one of the same size, and fresh pages are slow.
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        let mut text = String::with_capacity(length.next_power_of_two());
+        text.extend(parts);
 
         let mut kept = self.0.lock();
         kept.push_front(prefix);

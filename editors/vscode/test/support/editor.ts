@@ -43,6 +43,21 @@ const STILL = `{
 /** The built-in extensions that are kept. The others, language servers above all, only cost time. */
 const BUILT_IN = ["theme-defaults", "theme-seti", "javascript", "markdown-basics"];
 
+const ONE_TRY = { timeout: 20_000 };
+const MOST_TRIES = 8;
+
+/** VS Code drops a pick if its list is redrawn, or loses the focus, during the click. */
+async function untilTaken(pick: (isRetry: boolean) => Promise<void>): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    try {
+      await pick(tries > 1);
+      return;
+    } catch (error) {
+      if (tries === MOST_TRIES) throw error;
+    }
+  }
+}
+
 export class Editor {
   page!: Page;
   private browser?: Browser;
@@ -153,7 +168,7 @@ export class Editor {
 
   /** Runs a command by its name in the palette. */
   async command(name: string): Promise<void> {
-    await this.quickOpen(`>${name}`, name);
+    await untilTaken((isRetry) => this.quickOpen(`>${name}`, name, isRetry));
   }
 
   /** By a key, which costs far less than the palette. */
@@ -164,8 +179,10 @@ export class Editor {
 
   /** No other file may have this name: the list shows recent files before it has searched. */
   async openFile(name: string): Promise<void> {
-    await this.quickOpen(name, name);
-    await this.page.getByRole("tab", { name, selected: true }).waitFor();
+    await untilTaken(async (isRetry) => {
+      await this.quickOpen(name, name, isRetry);
+      await this.page.getByRole("tab", { name, selected: true }).waitFor(ONE_TRY);
+    });
   }
 
   /** By its number in the margin, since a busy machine takes a double click for two. */
@@ -235,14 +252,16 @@ export class Editor {
     await mouse.up();
   }
 
-  private async quickOpen(typed: string, label: string): Promise<void> {
+  private async quickOpen(typed: string, label: string, isRetry: boolean): Promise<void> {
+    const input = this.page.locator(".quick-input-box input");
+    if (isRetry && (await input.isVisible())) await input.press("Escape");
     await this.page.locator(".command-center-center").click();
-    await this.page.locator(".quick-input-box input").fill(typed);
+    await input.fill(typed, ONE_TRY);
     await this.page
       .locator(".quick-input-list .label-name")
       .getByText(label, { exact: true })
       .first()
-      .click();
+      .click(ONE_TRY);
   }
 
   private webview(which: string): FrameLocator {

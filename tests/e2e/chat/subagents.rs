@@ -15,7 +15,7 @@ fn the_picker_finds_an_agent_and_a_file_and_the_chat_says_who_took_the_task() {
         false => priced(Reply::text("The checker found two.")),
     });
     let chat = Terminal::chat(&project, &model);
-    chat.press(CTRL_S).sees("i18n-checker").sees("locales/de.json");
+    chat.press(CTRL_S).sees("Finds missing keys").sees("locales/de.json");
     assert_snapshot!("picker", steady(&chat.screen()));
     chat.press("i18ch").loses("Explore").enter("").sees("› @i18n-checker");
     chat.press("@dejs").sees("❯ locales/de.json").press("\t").enter("please");

@@ -54,7 +54,7 @@ TEAMS = {
         "wshobson/agents/plugins/framework-migration/agents/legacy-modernizer.md",
         "wshobson/agents/plugins/ui-design/agents/design-system-architect.md",
     ],
-    "held-out-1": [
+    "tuning-3": [
         "0xfurai/claude-code-subagents/agents/cockroachdb-expert.md",
         "0xfurai/claude-code-subagents/agents/solidjs-expert.md",
         f"{VOLT}/02-language-specialists/dotnet-framework-4.8-expert.md",
@@ -64,7 +64,7 @@ TEAMS = {
         f"{TEMPLATES}/performance-testing/performance-engineer.md",
         "wshobson/agents/plugins/social-publishing/agents/social-publishing-publisher.md",
     ],
-    "held-out-2": [
+    "tuning-4": [
         f"{VOLT}/02-language-specialists/node-specialist.md",
         f"{VOLT}/04-quality-security/ad-security-reviewer.md",
         f"{VOLT}/08-business-product/content-quality-editor.md",
@@ -74,11 +74,33 @@ TEAMS = {
         f"{TEMPLATES}/development-tools/playwright-tester.md",
         "vijaythecoder/awesome-claude-agents/agents/universal/frontend-developer.md",
     ],
+    "held-out-1": [
+        "ccplugins/awesome-claude-code-plugins/plugins/pr-review-toolkit/agents/code-simplifier.md",
+        f"{TEMPLATES}/data-ai/microsoft-agent-framework-dotnet.md",
+        f"{TEMPLATES}/deep-research-team/research-brief-generator.md",
+        f"{TEMPLATES}/deep-research-team/technical-researcher.md",
+        f"{TEMPLATES}/expert-advisors/agent-organizer.md",
+        f"{TEMPLATES}/expert-advisors/architect-review.md",
+        f"{TEMPLATES}/expert-advisors/research-technical-spike.md",
+        f"{TEMPLATES}/programming-languages/technical-content-evaluator.md",
+    ],
+    "held-out-2": [
+        "ccplugins/awesome-claude-code-plugins/plugins/enterprise-security-reviewer/agents/enterprise-security-reviewer.md",
+        "ccplugins/awesome-claude-code-plugins/plugins/pr-review-toolkit/agents/silent-failure-hunter.md",
+        f"{TEMPLATES}/data-ai/monday-bug-fixer.md",
+        f"{TEMPLATES}/deep-research-team/report-generator.md",
+        f"{TEMPLATES}/deep-research-team/research-orchestrator.md",
+        f"{TEMPLATES}/deep-research-team/research-synthesizer.md",
+        f"{TEMPLATES}/programming-languages/diffblue-cover.md",
+        "wshobson/agents/plugins/conductor/agents/conductor-validator.md",
+    ],
 }
 # From the examples. The first is strict.
 OWN = {
     "tuning-1": ["migration-reviewer", "accessibility-auditor"],
     "tuning-2": ["api-documenter"],
+    "tuning-3": ["api-documenter"],
+    "tuning-4": ["migration-reviewer"],
     "held-out-1": ["api-documenter"],
     "held-out-2": ["migration-reviewer"],
 }

@@ -68,7 +68,7 @@ impl Network {
         Ok(Self { shape, simd: Simd::best(), file, tensors })
     }
 
-    /// Adds `tokens`, of which there is at least one, and returns the last one's state.
+    /// Adds `tokens`, of which there is at least one, and returns their states.
     pub fn read(&self, context: &mut Context, tokens: &[u32]) -> Vec<f32> {
         let embedding = self.matrix(0);
         let mut state: Vec<f32> = tokens.iter().flat_map(|&t| embedding.row(t as usize)).collect();
@@ -97,12 +97,23 @@ impl Network {
             add(&mut state, &self.times(down, &Inputs::new(&gates, hidden)));
         }
         context.tokens.extend(tokens);
-        state.split_off(state.len() - self.shape.width)
+        state
     }
 
-    /// How well each token would follow the one whose state this is.
-    pub fn scores(&self, state: &[f32]) -> Vec<f32> {
-        self.times(0, &self.normalised(1, state))
+    /// How well each token would follow the last of these states.
+    pub fn scores(&self, states: &[f32]) -> Vec<f32> {
+        self.times(0, &self.normalised(1, &states[states.len() - self.shape.width..]))
+    }
+
+    /// The logarithm of the chance that each of `states` is followed by its one of `tokens`.
+    pub fn likelihood(&self, states: &[f32], tokens: &[u32]) -> f32 {
+        let scores = self.times(0, &self.normalised(1, states));
+        let of_one = |(scores, &token): (&[f32], &u32)| {
+            let best = scores.iter().copied().fold(f32::MIN, f32::max);
+            let total: f32 = scores.iter().map(|score| (score - best).exp()).sum();
+            scores[token as usize] - best - total.ln()
+        };
+        scores.chunks(self.shape.vocabulary).zip(tokens).map(of_one).sum()
     }
 
     fn attend(

@@ -1,6 +1,7 @@
 //! The embedded model: SmolLM3-3B, run on the CPU inside this process.
 
 mod cache;
+mod choice;
 mod engine;
 mod grammar;
 mod hub;
@@ -12,6 +13,7 @@ mod steering;
 mod tests;
 mod tools;
 mod vocabulary;
+mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -89,7 +91,7 @@ fn route(
     history: &[Arc<Message>],
     listener: &mpsc::UnboundedSender<String>,
 ) -> Result<Reply, ModelError> {
-    let (choice, usage) = engine.choose(question, listener)?;
+    let (choice, usage) = choice::choose(engine, question, listener)?;
     let agent = routing::agent(choice);
     let mut reply = match agent.and_then(|agent| routing::verbatim_call(agent, history)) {
         Some(call) => Reply { cost_usd: Some(0.0), ..Answer::new("", vec![call]).into() },

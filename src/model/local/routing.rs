@@ -9,6 +9,10 @@ use crate::types::message::{Message, PromptKind, ToolCall};
 use crate::util::text::{head, one_line};
 
 const NOBODY: &str = "none";
+const NO_AGENT: Entry = Entry {
+    name: NOBODY,
+    about: "Anything else: talk, a question of general knowledge, or an ordinary small edit or step.",
+};
 /// The main agent can do what these do.
 const NOT_OFFERED: [&str; 2] = ["general-purpose", "Bash"];
 const EXAMPLES: [(&str, &str); 15] = [
@@ -28,16 +32,41 @@ const EXAMPLES: [(&str, &str); 15] = [
     ("Follow parse_order to all of its callers.", "Explore"),
     ("Show me setup.cfg", NOBODY),
 ];
+/// Specialists that are shown and never offered. Their examples teach that a symptom points to a field.
+const MADE_UP: [Entry; 4] = [
+    Entry { name: "latex-typesetter", about: "Typesets papers and books with LaTeX." },
+    Entry { name: "midi-engineer", about: "Works on MIDI and audio plug-ins." },
+    Entry { name: "fpga-designer", about: "Designs FPGA logic in Verilog and VHDL." },
+    Entry { name: "gis-mapper", about: "Works with maps and geographic data." },
+];
+const MADE_UP_EXAMPLES: [(&str, &str); 6] = [
+    ("Every line of the table gives an overfull hbox.", "latex-typesetter"),
+    ("Notes hang after I let go of the sustain pedal.", "midi-engineer"),
+    ("Add a FIFO between the two clock domains.", "fpga-designer"),
+    ("Why are the parcels 100 m off after reprojecting?", "gis-mapper"),
+    (r"Make \cite print the author and year.", "latex-typesetter"),
+    ("Our VST crackles at small buffer sizes. Fix it.", "midi-engineer"),
+];
 /// A prompt that fits no agent better than another shows which names the model likes anyway.
 const NEUTRAL: &str = "Please do this task.";
 const LONGEST_PROMPT: usize = 600;
 
-/// Which of `names` should get a prompt.
+/// Which of `options` should get a prompt.
 pub struct Question {
+    /// The agents and their examples, which `asked` or `neutral` follows.
     pub system: Vec<Part>,
     pub asked: Vec<Part>,
     pub neutral: Vec<Part>,
-    pub names: Vec<String>,
+    /// Profiles that show the form, which an option's own and then `prompt` follow.
+    pub samples: Vec<Part>,
+    pub prompt: String,
+    pub options: Vec<Candidate>,
+}
+
+pub struct Candidate {
+    pub name: String,
+    /// What it is for, up to where the next prompt that it was sent would stand.
+    pub profile: String,
 }
 
 /// An agent in the system prompt's list.
@@ -59,10 +88,19 @@ impl Entry<'_> {
         format!("- {}: {}\n", self.name, Vec::from_iter(self.lines(260)).join("\n  "))
     }
 
-    /// What it is for, as if that were a prompt.
-    fn example(&self) -> String {
-        let lines = self.lines(200).filter(|line| !line.starts_with("When NOT"));
+    fn purpose(&self, longest: usize) -> String {
+        let lines = self.lines(longest).filter(|line| !line.starts_with("When NOT"));
         Vec::from_iter(lines).join("\n")
+    }
+
+    fn profile(&self, examples: &[(&str, &str)]) -> String {
+        let own = examples.iter().filter(|(_, name)| *name == self.name);
+        format!(
+            "Assistant: {}\nAbout: {}\nRequests that developers sent to it:\n{}",
+            self.name,
+            self.purpose(260),
+            String::from_iter(own.map(|(prompt, _)| format!("{prompt}\n")))
+        )
     }
 }
 
@@ -78,51 +116,63 @@ impl Question {
     /// `None` if the main agent's `system` prompt lists nobody to choose.
     pub fn new(system: &str, prompt: &str) -> Option<Self> {
         let has_example = |entry: &Entry| EXAMPLES.iter().any(|(_, name)| *name == entry.name);
-        let (general, specialists): (Vec<_>, Vec<_>) =
+        let (mut general, specialists): (Vec<_>, Vec<_>) =
             entries(system).into_iter().partition(has_example);
-        let mut names = Vec::from_iter(specialists.iter().chain(&general).map(|it| it.name.into()));
-        if names.is_empty() {
+        if general.is_empty() && specialists.is_empty() {
             return None;
         }
-        names.push(NOBODY.to_owned());
-
-        let listed = |entries: &[Entry]| entries.iter().map(Entry::listed).collect::<String>();
-        let mut script = Script::default();
-        script.open_system(&format!(
-            "You route each request in a software project to an agent. If it is about the field of \
-             a specialist, choose that specialist.\n\nSpecialists:\n{}\nGeneral agents:\n{}\
-             - {NOBODY}: Anything else: talk, a question of general knowledge, or an ordinary small \
-             edit or step.",
-            listed(&specialists),
-            listed(&general),
-        ));
-        script.close();
-        // The model seldom gives a name that it has seen no example of.
-        for (prompt, name) in examples(&specialists) {
-            if names.iter().any(|offered| offered == name) {
-                ask(&mut script, &prompt).text(" ").text(name).close();
-            }
-        }
+        general.push(NO_AGENT);
+        let option =
+            |it: &Entry| Candidate { name: it.name.into(), profile: it.profile(&EXAMPLES) };
         let [asked, neutral] = [head(prompt, LONGEST_PROMPT), NEUTRAL].map(|prompt| {
             let mut script = Script::default();
             ask(&mut script, prompt);
             script.0
         });
-        Some(Self { system: script.0, asked, neutral, names })
+        let samples = MADE_UP[..3].iter().map(|entry| entry.profile(&MADE_UP_EXAMPLES) + "\n");
+        Some(Self {
+            system: introduction(&specialists, &general).0,
+            asked,
+            neutral,
+            samples: vec![Part::Text(samples.collect())],
+            prompt: one_line(prompt, LONGEST_PROMPT) + "\n",
+            options: specialists.iter().chain(&general).map(option).collect(),
+        })
     }
 }
 
-/// The specialists' examples, spread evenly among the others, since the last ones weigh most.
-fn examples<'a>(specialists: &[Entry<'a>]) -> Vec<(String, &'a str)> {
-    let mut shown = Vec::new();
-    for (n, (prompt, name)) in EXAMPLES.into_iter().enumerate() {
-        shown.push(((n as f32 + 0.5) / EXAMPLES.len() as f32, prompt.to_owned(), name));
+fn introduction(specialists: &[Entry], general: &[Entry]) -> Script {
+    let listed = |entries: &[Entry]| entries.iter().map(Entry::listed).collect::<String>();
+    let mut script = Script::default();
+    script.open_system(&format!(
+        "You route each request in a software project to an agent. If it is about the field of \
+         a specialist, choose that specialist.\n\nSpecialists:\n{}{}\nGeneral agents:\n{}",
+        listed(&MADE_UP),
+        listed(specialists),
+        listed(general),
+    ));
+    script.close();
+    // The model seldom gives a name that it has seen no example of, so a purpose stands in for one.
+    let purposes = Vec::from_iter(specialists.iter().map(|entry| entry.purpose(200)));
+    let own = purposes.iter().zip(specialists).map(|(purpose, entry)| (&**purpose, entry.name));
+    let mut fixed = EXAMPLES.to_vec();
+    fixed.retain(|(_, name)| general.iter().any(|entry| entry.name == *name));
+    for (prompt, name) in interleaved([fixed, own.collect(), MADE_UP_EXAMPLES.to_vec()]) {
+        ask(&mut script, prompt).text(" ").text(name).close();
     }
-    for (n, entry) in specialists.iter().enumerate() {
-        shown.push(((n as f32 + 0.6) / specialists.len() as f32, entry.example(), entry.name));
+    script
+}
+
+/// Each list spread evenly among the others, since the last examples weigh most.
+fn interleaved<T>(lists: [Vec<T>; 3]) -> impl Iterator<Item = T> {
+    let mut placed = Vec::new();
+    for (list, shift) in lists.into_iter().zip([0.5, 0.6, 0.7]) {
+        let length = list.len() as f32;
+        placed
+            .extend(list.into_iter().enumerate().map(|(n, it)| ((n as f32 + shift) / length, it)));
     }
-    shown.sort_by(|one, other| one.0.total_cmp(&other.0));
-    shown.into_iter().map(|(_, prompt, name)| (prompt, name)).collect()
+    placed.sort_by(|one, other| one.0.total_cmp(&other.0));
+    placed.into_iter().map(|(_, it)| it)
 }
 
 fn ask<'a>(script: &'a mut Script, prompt: &str) -> &'a mut Script {

@@ -1,6 +1,6 @@
 //! The whole module on a tiny random network, served by a hub on loopback.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex};
@@ -273,16 +273,6 @@ fn an_edit_comes_after_a_read_and_a_failed_one_is_made_again() {
 }
 
 #[test]
-fn a_call_without_its_marks_counts_if_the_tool_is_offered() {
-    let turn = Turn::new(&request(&[tool("Grep", json!({}))], &said("Find it")));
-    let name = |text| engine::unmarked_call(text, &turn).map(|call| call.name);
-    assert_eq!(name(r#"{"name": "Grep", "arguments": {}}"#).as_deref(), Some("Grep"));
-    for text in [r#"{"name": "Bash", "arguments": {}}"#, r#"{"name": "Grep"}"#, "[1]", "Grep"] {
-        assert_eq!(name(text), None);
-    }
-}
-
-#[test]
 fn worktrees_share_one_system_prompt_with_no_long_path() {
     let system = |folder: &str| {
         let system = &format!("Help.\n\nWorking folder: {folder}\nProject root: {folder}\nDate: 1");
@@ -359,7 +349,7 @@ async fn a_new_prompt_goes_to_the_one_that_is_chosen_or_to_no_agent() {
     for name in ["a", "k", "nonesuch", "q", "z"] {
         let system = format!("Help.\nSubagents:\n- Bash: Runs.\n- {name}: Does.\n\n- later: No.");
         let question = Question::new(&system, "Do it").unwrap();
-        assert_eq!(question.names, [name, "none"]);
+        assert_eq!(Vec::from_iter(question.options.iter().map(|it| &it.name)), [name, "none"]);
         let first = said("Do it").to_vec();
         let later = [&said("Find it")[..], &step("a", "x"), &said("Do it")].concat();
         for messages in [&first, &later] {
@@ -379,4 +369,43 @@ async fn a_new_prompt_goes_to_the_one_that_is_chosen_or_to_no_agent() {
         }
     }
     assert!(delegations > 0);
+}
+
+#[tokio::test]
+async fn a_texts_likelihood_is_that_of_its_tokens_one_by_one() {
+    let rig = Rig::new(|_, _| {}).await;
+    rig.install().await.unwrap();
+    let mut engine = Engine::open(&rig.model().files, TINY).unwrap();
+    let (listener, _texts) = mpsc::unbounded_channel();
+    let before = "A profile that is longer than one pass. ".repeat(3);
+    let compare = |writer: &mut writer::Writer| {
+        let at_once = [writer.likelihood(&before, "Do it")?, writer.likelihood(&before, "Do it")?];
+        writer.write(&writer.vocabulary().encode(&before));
+        let mut sum = 0.0;
+        for token in writer.vocabulary().encode("Do it") {
+            let scores = Vec::from_iter(writer.scores()?.into_iter().map(f64::from));
+            sum += scores[token as usize] - scores.iter().map(|it| it.exp()).sum::<f64>().ln();
+            writer.write(&[token]);
+        }
+        Ok((at_once, sum as f32))
+    };
+    let ((at_once, sum), _) =
+        engine.after(&[Part::Text("Samples".into())], &[], &listener, compare).unwrap();
+    assert!(sum < -1.0 && at_once.iter().all(|it| (it - sum).abs() < 0.01), "{at_once:?} {sum}");
+}
+
+#[tokio::test]
+async fn names_that_start_alike_are_told_apart() {
+    let rig = Rig::new(|_, _| {}).await;
+    rig.install().await.unwrap();
+    let mut engine = Engine::open(&rig.model().files, TINY).unwrap();
+    let (listener, _texts) = mpsc::unbounded_channel();
+    let names = ["n", "no", "none", "none:a", "none:b"];
+    let listing = String::from_iter(names.map(|name| format!("\n- {name}: Does.")));
+    let mut chosen = HashSet::new();
+    for prompt in ["", "Do it", "Why?", "é\n\nx", "12345", &"long ".repeat(500)] {
+        let question = Question::new(&format!("\nSubagents:{listing}"), prompt).unwrap();
+        chosen.insert(choice::choose(&mut engine, &question, &listener).unwrap().0.to_owned());
+    }
+    assert!(chosen.iter().all(|name| names.contains(&name.as_str())), "{chosen:?}");
 }

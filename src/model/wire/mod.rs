@@ -10,7 +10,7 @@ mod diagnosis;
 mod draft;
 mod exchange;
 mod fault;
-mod markup;
+pub mod markup;
 mod ollama;
 mod prefix;
 mod remedy;

@@ -18,6 +18,7 @@ use crate::types::event::{Ask, CallStart, Decision, EventKind};
 use crate::types::message::ToolCall;
 use crate::types::mode::Mode;
 use crate::types::receipt::Denial;
+use crate::util::disk::blocking;
 use crate::util::path::resolve;
 use crate::util::text::{clip, one_line, sentence};
 
@@ -30,7 +31,9 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
             // Hooks and rules must see the call as the tool will, however the model wrote it.
             tool.name().clone_into(&mut call.name);
             dropped = tool.mend(&mut call.input);
-            learn_named_secrets(cx, &call.input);
+            if tool.order() != Order::Delegates {
+                learn_secrets(cx, &call.input).boxed().await;
+            }
             run(cx, toolbox, tool, &mut call).await
         }
         Err(fault) => Err(fault),
@@ -49,13 +52,15 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
     output
 }
 
-/// Only the root's `.env` files are read at the start, since a search for others would slow it.
-fn learn_named_secrets(cx: &Context, input: &Value) {
+/// Learns the secrets that a call may show. It may name a `.env` file that is new, or elsewhere.
+async fn learn_secrets(cx: &Context, input: &Value) {
+    cx.services.secrets.learn_subfolders(&cx.services.places.root).await;
     let paths = ["file_path", "path"].into_iter().filter_map(|key| input[key].as_str());
     let command = input["command"].as_str().unwrap_or_default();
     let words = command.split(|c: char| c.is_whitespace() || "\"';|&<>()=".contains(c));
     for name in paths.chain(words).filter(|name| name.contains(".env")) {
-        cx.services.secrets.learn_env_file(&cx.locate(name));
+        let (secrets, path) = (cx.services.secrets.clone(), cx.locate(name));
+        blocking(move || secrets.learn_env_file(&path)).await;
     }
 }
 

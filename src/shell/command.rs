@@ -54,6 +54,7 @@ pub async fn shell(
     arguments: &[String],
 ) -> Result<Command, Error> {
     let secrets = &cx.services.secrets;
+    secrets.learn_subfolders(&cx.services.places.root).await;
     let failed = |error| Error::Start { folder: cwd.to_owned(), error };
     let mut command = match reach {
         Reach::Free => {

@@ -12,8 +12,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use tokio::sync::OnceCell;
 
 use self::recognize::Purpose;
+use super::disk::blocking;
 use super::environment::Environment;
 
 /// What stands in a secret's place.
@@ -31,6 +33,8 @@ struct Known {
     masks: Vec<Mask>,
     /// Those that came later than the rest.
     later: Arc<RwLock<Vec<Mask>>>,
+    /// Set once the project's subfolders have been searched.
+    searched: Arc<OnceCell<()>>,
     environment: Environment,
     variables: Vec<OsString>,
     private: Vec<OsString>,
@@ -157,6 +161,16 @@ impl Secrets {
         if !recognize::is_ordinary(token) {
             self.add_later(Mask { text: token.to_owned(), masked: MASK.to_owned() });
         }
+    }
+
+    /// Adds the secrets of the `.env` files below `project`, once. The start does not wait for this.
+    pub async fn learn_subfolders(&self, project: &Path) {
+        let search = || {
+            let (secrets, project) = (self.clone(), project.to_owned());
+            let learn = move |path: PathBuf| secrets.learn_env_file(&path);
+            blocking(move || settings::in_subfolders(&project).for_each(learn))
+        };
+        self.0.searched.get_or_init(search).await;
     }
 
     /// Adds the secrets of a `.env` file that was not read at the start. It passes over other files.

@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use ignore::overrides::OverrideBuilder;
+use ignore::{DirEntry, WalkBuilder};
+
 const IN_HOME: &[&str] = &[
     ".aws/credentials",
     ".bundle/config",
@@ -50,6 +53,8 @@ const IN_PROJECT: &[&str] = &[".dev.vars", ".git/config", ".npmrc", ".yarnrc.yml
 /// A `.env` file with one of these in its name only shows what to fill in.
 const SAMPLES: &[&str] = &["example", "sample", "template", "dist", "defaults"];
 
+/// Outside a repository the project may be a whole home or disk.
+const DEEPEST: usize = 5;
 const LARGEST: u64 = 1 << 20;
 
 /// The path and text of each of the user's settings files that may hold a token.
@@ -73,6 +78,18 @@ pub fn with_tokens(home: &Path) -> impl Iterator<Item = (PathBuf, String)> {
 pub fn in_project(project: &Path) -> impl Iterator<Item = String> {
     let others = IN_PROJECT.iter().filter_map(move |path| read(project.join(path)));
     crate::util::disk::children(project).filter_map(|path| env_file(&path)).chain(others)
+}
+
+/// What may be `.env` files below `project`: ignored ones too, but none in an ignored folder.
+pub fn in_subfolders(project: &Path) -> impl Iterator<Item = PathBuf> {
+    let mut names = OverrideBuilder::new(project);
+    for glob in [".env*", "*.env", "!.env*/", "!*.env/", "!node_modules/"] {
+        names.add(glob).expect("the globs are fixed");
+    }
+    let mut walk = WalkBuilder::new(project);
+    walk.overrides(names.build().expect("the globs are fixed")).max_depth(Some(DEEPEST));
+    let entries = walk.git_global(false).build().flatten();
+    entries.filter(|entry| entry.depth() > 1).map(DirEntry::into_path)
 }
 
 /// The text of `path`, if it is a `.env` file.

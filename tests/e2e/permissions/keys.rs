@@ -68,11 +68,13 @@ fn the_mask_is_never_written_over_the_key() {
 }
 
 #[test]
-fn a_subfolders_env_file_is_masked_once_a_call_names_it() {
+fn a_subfolders_env_file_is_masked_however_it_is_reached() {
     const TOKEN: &str = "q7Zr9XkP2mVw4TnB8sLc6HdJ";
     let grep = Reply::call("Grep", json!({"pattern": "=", "path": "web/.env"}));
-    for call in [read("web/.env"), Reply::bash("cat 'web/.env'|head"), grep] {
+    let commands = ["cat 'web/.env'|head", "(cd web && cat .env)", "cat */.e*", "grep -r = web"];
+    for call in [read("web/.env"), grep].into_iter().chain(commands.map(Reply::bash)) {
         let project = Project::new();
+        project.write(".gitignore", ".env\n");
         let settings = format!("API_TOKEN={TOKEN}\nDB_PASSWORD=shop_dev\nPORT=3000\n");
         project.write("web/.env", settings).write("web/db.py", "NAME = 'shop_dev'\n");
         let tried = attempt(project.offline(), BYPASS, &[call, read("web/db.py")]);

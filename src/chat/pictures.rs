@@ -1,16 +1,13 @@
-//! Pictures that are dropped on the terminal, pasted from the clipboard, or named with `@`.
+//! Pictures that are dropped on the terminal, or pasted from the clipboard.
 
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deputize::Error;
 use deputize::message::Image;
-use regex::Regex;
 
-use super::draw::Block;
 use super::paths::full_path;
 use super::state::Chat;
 
@@ -23,28 +20,10 @@ const READ_CLIPBOARD: &str = if cfg!(target_os = "macos") {
 } else {
     "wl-paste --type image/png || exec xclip -selection clipboard -target image/png -out"
 };
-/// `@word` or `@"some words"`.
-static MENTION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?:^|[\s(,])@(?:"([^"]+)"|([^\s,]+))"#).expect("the pattern is fixed")
-});
 
 impl Chat {
     pub fn paste_picture(&mut self) {
         self.attempt(async |_| from_clipboard().await, |chat, image| chat.input.paste_image(image));
-    }
-
-    /// A mention of no file is plain text, as `@types/node` must be. One of a picture is a typo.
-    pub fn warn_of_missing_pictures(&mut self, prompt: &str) {
-        for found in MENTION.captures_iter(prompt) {
-            let (_, [word]) = found.extract();
-            let name = word.trim_end_matches(|c: char| !c.is_alphanumeric());
-            let path = self.conversation.folder().join(full_path(name));
-            // With a colon, it may be a resource of an MCP server.
-            if is_picture(&path) && !path.exists() && !name.contains(':') {
-                let text = format!("@{name} is not attached: there is no such file");
-                self.transcript.push(Block::warning(text));
-            }
-        }
     }
 }
 

@@ -90,7 +90,6 @@ impl Chat {
 
     pub fn prompt(&mut self, text: String) {
         self.transcript.push(Block::prompt(&text));
-        self.warn_of_missing_pictures(&text);
         let mut input = deputize::Input::from(&text);
         input.attachments = self.input.pastes_in(&text);
         input.attachments.append(&mut self.shared);

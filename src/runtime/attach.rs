@@ -17,6 +17,8 @@ pub fn attach(run: &Run, input: &Input, mentions: &Mentions, warnings: &mut Vec<
     for (typed, path) in &mentions.files {
         let read = if run.session.hides(path) {
             Err(std::io::Error::other("a deny rule covers it"))
+        } else if !path.exists() {
+            Err(std::io::Error::other("there is no such file"))
         } else if path.is_dir() {
             names_in(path).map(Into::into)
         } else {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Task;
+use super::plan::denial_to_program;
 use crate::config::HookEvent;
 use crate::hooks::{self, Fired, Permission};
 use crate::permission::{self, Action, Call, Scope};
@@ -36,13 +37,11 @@ impl McpCall {
             rewrite(task, input);
             call = Self { id: call.id, ..Self::of(run, task).await? };
         }
-        let rules = session.rules.read();
         let scope = Scope::default();
-        // A bare deny rule takes the tool from the agents that are served, not from their caller.
-        let deny: Vec<_> = rules.deny.iter().filter(|rule| !rule.is_bare()).cloned().collect();
-        if let Some(rule) = permission::catches(&deny, &call.judged(&scope)) {
-            return Err(refused(format!("the deny rule `{rule}` forbids that agent")));
+        if let Some(why) = denial_to_program(session, &call.judged(&scope)) {
+            return Err(refused(why));
         }
+        let rules = session.rules.read();
         let asks = match (permission::catches(&rules.ask, &call.judged(&scope)), &fired.permission)
         {
             (Some(rule), _) => Some(format!("the ask rule `{rule}` matches")),

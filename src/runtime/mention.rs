@@ -65,6 +65,10 @@ impl Mentions {
                 if leads {
                     check_spelling(name, catalog)?;
                 }
+                // A mention of no file is plain text, as `@types/node` must be. This one is a typo.
+                if is_picture(name) {
+                    mentions.files.push((name.to_owned(), path(name)));
+                }
                 continue;
             };
             count += 1;
@@ -117,6 +121,13 @@ fn words(typed: &str) -> impl Iterator<Item = (usize, &str)> {
 
 fn is_line(text: &str) -> bool {
     text.trim_start_matches('L').starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// With a colon, it may be a resource of an MCP server.
+fn is_picture(name: &str) -> bool {
+    let ending = name.rsplit_once('.').map(|(_, ending)| ending.to_lowercase());
+    !name.contains(':')
+        && matches!(ending.as_deref(), Some("png" | "jpg" | "jpeg" | "gif" | "webp"))
 }
 
 fn check_spelling(word: &str, catalog: &Catalog) -> Result<(), Error> {

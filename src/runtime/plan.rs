@@ -260,14 +260,19 @@ fn objection_to_root(run: &Run, definition: &Definition, trigger: Trigger) -> Op
             "{name} is strict: it starts only when the user names it, with --agent"
         ));
     }
-    // A bare deny rule takes the tool from the agents that are served, not from their caller.
-    let mut deny = run.session.rules.read().deny.clone();
-    deny.retain(|rule| !rule.is_bare());
     let action = Action::Delegate(name.clone());
     let call =
         Call { tool: "Agent", input: &Value::Null, action: &action, scope: &Scope::default() };
-    permission::catches(&deny, &call)
-        .map(|rule| format!("the deny rule `{rule}` forbids that agent"))
+    denial_to_program(&run.session, &call)
+}
+
+/// The deny rule that keeps a program from making this Agent call, in words.
+pub fn denial_to_program(session: &Session, call: &Call) -> Option<String> {
+    // A bare deny rule takes the tool from the agents that are served, not from their caller.
+    let mut deny = session.rules.read().deny.clone();
+    deny.retain(|rule| !rule.is_bare());
+    let rule = permission::catches(&deny, call)?;
+    Some(format!("the deny rule `{rule}` forbids that agent"))
 }
 
 /// What the user gave for an agent that they mentioned, as far as a model's brief leaves it out.

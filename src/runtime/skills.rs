@@ -201,15 +201,7 @@ async fn expand(cx: &Arc<Context>, skill: &Skill, arguments: &str) -> String {
                 text.push_str("[not run: the settings disable commands in skills]");
             }
             Piece::Command(command) => {
-                match shell::run(
-                    cx,
-                    &command,
-                    &cx.cwd(),
-                    cx.trusted_reach(false),
-                    Duration::from_secs(120),
-                )
-                .await
-                {
+                match shell::run_for_user(cx, &command, Duration::from_secs(120)).await {
                     Ok(ran) => {
                         text.push_str(&cx.services.secrets.mask(&ran.text));
                         cx.emit(EventKind::Command(CommandRun {

@@ -61,16 +61,9 @@ pub struct Ran {
     pub folder: Option<PathBuf>,
 }
 
-/// Runs a command that the user wrote.
-pub async fn run(
-    cx: &Arc<Context>,
-    script: &str,
-    cwd: &Path,
-    reach: Reach,
-    limit: Duration,
-) -> Result<Ran, Error> {
-    let running = Running::start(cx, Watch::new(script, Author::User), cwd, reach).await?;
-    running.finish(cx, Log::new(cx), limit).await
+/// Runs a command that the user wrote, in the agent's working folder and within its bounds.
+pub async fn run_for_user(cx: &Arc<Context>, script: &str, limit: Duration) -> Result<Ran, Error> {
+    run(cx, Watch::new(script, Author::User), &cx.cwd(), cx.trusted_reach(false), limit).await
 }
 
 /// Runs a check, or a worktree's setup.
@@ -81,8 +74,7 @@ pub async fn run_check(
     reach: Reach,
     limit: Duration,
 ) -> Result<Ran, Error> {
-    let running = Running::start(cx, Watch::of_check(script), cwd, reach).await?;
-    running.finish(cx, Log::new(cx), limit).await
+    run(cx, Watch::of_check(script), cwd, reach, limit).await
 }
 
 /// Runs a command that the model wrote, in its working folder, and puts it on the receipt.
@@ -92,10 +84,19 @@ pub async fn run_for_model(
     reach: Reach,
     limit: Duration,
 ) -> Result<Ran, Error> {
-    let running = Running::start(cx, Watch::new(script, Author::Model), &cx.cwd(), reach).await?;
-    let ran = running.finish(cx, Log::new(cx), limit).await?;
+    let ran = run(cx, Watch::new(script, Author::Model), &cx.cwd(), reach, limit).await?;
     record(cx, script, ran.exit_code);
     Ok(ran)
+}
+
+async fn run(
+    cx: &Arc<Context>,
+    watch: Watch<'_>,
+    cwd: &Path,
+    reach: Reach,
+    limit: Duration,
+) -> Result<Ran, Error> {
+    Running::start(cx, watch, cwd, reach).await?.finish(cx, Log::new(cx), limit).await
 }
 
 /// The same for a workflow's script, which takes much more output and means what it writes.

@@ -15,6 +15,8 @@ use crate::types::receipt::Status;
 use crate::util::text::{fair_share, hash, head};
 
 const LONGEST_REPORT: usize = 32 << 10;
+/// A queued subagent holds kilobytes, so the calls of a wider turn begin as others end.
+const MOST_QUEUED: usize = 1000;
 /// Room for the lines that say where the rest of a cut report is.
 const CUT_NOTE: usize = 250;
 
@@ -46,9 +48,11 @@ impl Agent {
         // The running calls that are the agent's own work, and whether one of them writes.
         let mut busy = 0;
         let mut writing = false;
+        let most_begun = cx.services.config.limits.parallel().saturating_add(MOST_QUEUED);
         loop {
-            while let Some((place, call)) =
-                waiting.next_if(|(_, call)| !writing && (busy == 0 || order(call) != Order::Writes))
+            while running.len() < most_begun
+                && let Some((place, call)) = waiting
+                    .next_if(|(_, call)| !writing && (busy == 0 || order(call) != Order::Writes))
             {
                 let order = order(&call);
                 busy += usize::from(order != Order::Delegates);

@@ -50,7 +50,7 @@ fn environment(cx: &Context, has_shell: bool) -> String {
     if cx.cwd() != bounds.checkout {
         text.push_str(&format!("Project root: {}\n", bounds.checkout.display()));
     }
-    let date = jiff::ZonedDateTime::now().date();
+    let date = today();
     text.push_str(&format!("Platform: {}\nDate: {date}", std::env::consts::OS));
     if let Some(worktree) = &bounds.worktree {
         text.push_str(&format!(
@@ -71,4 +71,15 @@ fn environment(cx: &Context, has_shell: bool) -> String {
         _ => {}
     }
     text
+}
+
+/// The local date. jiff would list every time zone on the disk first, which slows the start.
+fn today() -> String {
+    // SAFETY: zeros are a valid `tm`, and the call writes only to it.
+    let libc::tm { tm_year, tm_mon, tm_mday, .. } = unsafe {
+        let mut local = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut local);
+        local
+    };
+    format!("{}-{:02}-{tm_mday:02}", tm_year + 1900, tm_mon + 1)
 }

@@ -80,6 +80,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// List, show, check, create and test agents
     Agents(agents::Args),

@@ -12,10 +12,11 @@ use crate::util::text::{hash, one_line};
 
 const PLACEHOLDER: &str = "{item}";
 
-/// What to run for each item, and where the results go. The same struct is the flags of `map`.
+// clap would make a plain doc comment the description of the command.
+#[doc = concat!("What to run for each item, and where the results go: the flags of `map`.")]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
-#[command(about = None, long_about = None, args_override_self = true)]
+#[command(args_override_self = true)]
 #[command(mut_arg("agent", |flag| flag.required(true).help("The agent that each item gets")))]
 #[command(mut_arg("isolation", |flag| flag.help("Give each item a git worktree of its own")))]
 #[command(mut_arg("main_model", |flag| flag.help("The model of each item's agent alone")))]

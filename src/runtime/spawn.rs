@@ -162,11 +162,12 @@ impl Supervisor {
         ending
     }
 
+    /// The steps around the work are boxed, so that a running agent holds no room for them.
     async fn attempt(&mut self, slot: Slot) -> Ending {
-        let (cx, history) = match self.make_context(slot).await {
+        let (cx, history) = match self.make_context(slot).boxed().await {
             Ok(made) => made,
             Err(halt) => {
-                resume::close_interrupted(&self.plan.run.session, &self.handle).await;
+                resume::close_interrupted(&self.plan.run.session, &self.handle).boxed().await;
                 return Err(halt);
             }
         };
@@ -177,11 +178,12 @@ impl Supervisor {
             if let Some(launch) = &cx.handle.start().workflow {
                 return workflow::run(&cx, launch).boxed().await;
             }
-            let agent = agent.insert(equip::agent(&cx, history, &self.plan.acceptance).await?);
-            agent.note_originals().await?;
+            let agent =
+                agent.insert(equip::agent(&cx, history, &self.plan.acceptance).boxed().await?);
+            agent.note_originals().boxed().await?;
             do_job(&mut self.plan.job, agent).await
         };
-        let ending = guard(&cx.stop, cx.time_limit.as_ref(), work).await;
+        let ending = guard(&cx.stop, cx.time_limit.as_ref(), work.boxed()).await;
         // The main agent's program stays for the next prompt.
         if ending.is_err() || !cx.is_main() {
             cx.handle.seat.clear();
@@ -195,7 +197,7 @@ impl Supervisor {
             cx.handle.all_reported().await;
             return ending;
         }
-        clear_up(&cx, agent, ending).await
+        clear_up(&cx, agent, ending).boxed().await
     }
 
     /// An agent that stops short while its run is interrupted has not ended, unless it was told to.
@@ -272,12 +274,12 @@ fn is_interrupted(ending: &Ending) -> bool {
 async fn do_job(job: &mut Job, agent: &mut Agent) -> Ending {
     match job {
         Job::Work => {
-            resume::take_up_children(agent).await?;
+            resume::take_up_children(agent).boxed().await?;
             let report = agent.work().await?;
-            evidence::vouch_for(&agent.cx, report, &agent.acceptance).await
+            evidence::vouch_for(&agent.cx, report, &agent.acceptance).boxed().await
         }
-        Job::Lead(orders) => orders.lead(agent).await,
-        Job::Pick(picking) => picking.run(agent).await,
+        Job::Lead(orders) => orders.lead(agent).boxed().await,
+        Job::Pick(picking) => picking.run(agent).boxed().await,
         Job::Compact(wishes) => agent.compact(Some(wishes)).await.map(|_| Report::default()),
     }
 }

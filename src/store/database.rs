@@ -122,6 +122,16 @@ impl Database {
         self.run(|c| c.pragma_update(None, "synchronous", if synced { "FULL" } else { "NORMAL" }))
     }
 
+    /// Writes a page as it is. The first write of a process waits for the disk, and this has it
+    /// happen while there is other work to do.
+    pub(super) fn warm_up(&self) {
+        // A damaged store fails the reads, and is left alone. The first real write reports it.
+        let _ = self.connection.execute_batch(
+            "SELECT max(key) FROM conversations; SELECT max(sequence) FROM events;
+             PRAGMA application_id = 0",
+        );
+    }
+
     /// Runs `work` in one transaction on the conversation, which is added if it is new.
     pub(super) fn write(
         &self,

@@ -129,6 +129,7 @@ struct Thread {
 
 impl Thread {
     fn serve(mut self, queue: &mpsc::Receiver<Job>) {
+        self.database.warm_up();
         let mut open = true;
         while open {
             let mut rows = Vec::new();

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::mode::Mode;
 
-/// The settings of a run. What is not set comes from the configuration files.
+// clap would make a plain doc comment the description of each command that has these flags.
+#[doc = concat!("The settings of a run. What is not set comes from the configuration files.")]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
-#[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub struct Options {
     /// The folder to work in, if not the current one.
@@ -101,10 +101,10 @@ pub enum Isolation {
     Worktree,
 }
 
-/// Limits on a run. They are also the `limits` table of the configuration.
+#[doc = concat!("Limits on a run. They are also the `limits` table of the configuration.")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
-#[command(about = None, long_about = None, next_help_heading = "Limits")]
+#[command(next_help_heading = "Limits")]
 #[non_exhaustive]
 pub struct Limits {
     /// Subagents that run at once; the rest queue [default: 16]

@@ -56,3 +56,14 @@ fn every_flag_of_a_run_is_in_the_manual() {
         assert_has(&manual, flag.as_str().trim());
     }
 }
+
+#[test]
+fn each_commands_help_starts_with_its_line_in_the_list() {
+    let help = |words: &[&str]| Project::new().offline().run(words).success().stdout;
+    let all = help(&["--help"]);
+    let listed = regex::Regex::new(r"(?m)^  ([a-z]+) {2,}([A-Z]\w+ ?\w*)").unwrap();
+    assert!(listed.find_iter(&all).count() > 10);
+    for (_, [name, about]) in listed.captures_iter(&all).map(|it| it.extract()) {
+        assert!(help(&[name, "--help"]).starts_with(about), "{name}");
+    }
+}

@@ -269,3 +269,15 @@ fn a_pause_exits_1_and_says_how_to_go_on_with_the_same_flags() {
     project.run(&model, &["-p", "--continue"]).exits(3);
     assert!(project.exists("made"));
 }
+
+#[test]
+fn the_model_is_told_the_local_date() {
+    for (zone, hours) in [("EAST-13", 13), ("WEST+12", -12)] {
+        let zone_of_test = jiff::tz::TimeZone::fixed(jiff::tz::offset(hours));
+        let today = || jiff::Timestamp::now().to_zoned_datetime(zone_of_test.clone()).date();
+        let (model, before) = (Server::script([Reply::text("Hi")]), today());
+        Project::new().deputize(&model).env("TZ", zone).ask("go").success();
+        let is_told = |date| model.last().system.contains(&format!("\nDate: {date}\n"));
+        assert!(is_told(before) || is_told(today()), "{zone}");
+    }
+}

@@ -1,6 +1,7 @@
 //! Finding agent files, in the order in which they win a name.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::definition::agent::definition::{Definition, Source};
 use crate::definition::agent::reader;
@@ -15,7 +16,7 @@ use crate::util::parallel::map_in_parallel;
 /// What some files held.
 #[derive(Debug, Default)]
 pub struct Found {
-    pub agents: Vec<Definition>,
+    pub agents: Vec<Arc<Definition>>,
     pub problems: Vec<Problem>,
     /// Links that were not followed, because they leave an untrusted project.
     pub links_out: Vec<PathBuf>,
@@ -90,23 +91,23 @@ fn read_in_plugin(
     top: &Path,
     file: &Path,
     options: &LoadOptions,
-) -> Option<Definition> {
+) -> Option<Arc<Definition>> {
     let read = reader::read_file(file, Format::Claude, Source::Plugin);
     let mut agent = read.unwrap_or_else(|problem| Some(placeholder(problem)))?;
     agent.source = Source::Plugin;
     agent.name = text::one_line(&plugin.qualify(top, file, &agent.name));
     resolve_in_plugin(&mut agent, plugin, options);
-    Some(agent)
+    Some(agent.into())
 }
 
-type Outcome = Result<Option<Definition>, Problem>;
+type Outcome = Result<Option<Arc<Definition>>, Problem>;
 
 fn read(file: &Path, format: Format, source: Source, options: &LoadOptions) -> Outcome {
     let mut agent = reader::read_file(file, format, source)?;
     if let Some(agent) = &mut agent {
         resolve(agent, options);
     }
-    Ok(agent)
+    Ok(agent.map(Arc::new))
 }
 
 /// Holds the name of an agent whose file did not load.
@@ -129,7 +130,9 @@ impl Found {
     fn add(&mut self, outcome: Outcome) {
         match outcome {
             Ok(agent) => self.agents.extend(agent),
-            Err(problem) if problem.level == Level::Error => self.agents.push(placeholder(problem)),
+            Err(problem) if problem.level == Level::Error => {
+                self.agents.push(placeholder(problem).into())
+            }
             Err(problem) => self.problems.push(problem),
         }
     }
@@ -187,7 +190,7 @@ impl Found {
                     agent.folder = folder.map(Path::to_owned);
                     resolve(agent, options);
                 }
-                self.agents.extend(agents);
+                self.agents.extend(agents.into_iter().map(Arc::new));
                 self.problems.extend(problems);
             }
             Err(error) => self.problems.push(Problem::error(file, error.to_string())),

@@ -38,7 +38,7 @@ impl Index {
 
         let mut index = Self::default();
         index.add_skipped(&found);
-        for agent in found.agents.into_iter().map(Arc::new).chain(BUILTINS.iter().cloned()) {
+        for agent in found.agents.into_iter().chain(BUILTINS.iter().cloned()) {
             index.add(agent);
         }
         if let Some(agent) = index.names.get(ALIAS.1) {
@@ -67,7 +67,7 @@ impl Index {
         index.add_skipped(found);
         for agent in &found.agents {
             let folder = listing::folder_of(agent, root).unwrap_or_default();
-            let mut agent = agent.clone();
+            let mut agent = Definition::clone(agent);
             let qualified = format!("{folder}:{}", agent.name);
             let owner = index.names.get(&agent.name).or_else(|| index.aliases.get(&agent.name));
             if owner.is_some_and(|owner| owner.path != agent.path) {

@@ -49,7 +49,7 @@ impl Catalog {
         let (subfolders, near) = SubfolderSearch::start(&options, || {
             given.iter_mut().for_each(|agent| resolve(agent, &options));
             let mut found = discover::everywhere(&options, plugins);
-            found.agents.splice(..0, given);
+            found.agents.splice(..0, given.into_iter().map(Arc::new));
             Index::of(found)
         });
         Self { root: places.root.clone(), near, subfolders, whole: OnceLock::new() }

@@ -1,6 +1,7 @@
 //! Listing the files under a folder, without leaving an untrusted project.
 
 use std::collections::{HashSet, VecDeque};
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use super::problem::Problem;
@@ -9,7 +10,8 @@ use crate::config::Places;
 /// Lists files under folders, following links and visiting nothing twice.
 #[derive(Default)]
 pub struct Lister {
-    seen: HashSet<PathBuf>,
+    /// Real paths. They are quicker to hash whole than part by part.
+    seen: HashSet<OsString>,
     pub links_out: Vec<PathBuf>,
     pub problems: Vec<Problem>,
 }
@@ -29,7 +31,7 @@ impl Lister {
         if !path.is_file() {
             return self.under(path, extensions, None);
         }
-        if self.seen.insert(path.to_owned()) { vec![path.to_owned()] } else { Vec::new() }
+        if self.seen.insert(path.into()) { vec![path.to_owned()] } else { Vec::new() }
     }
 
     fn walk(
@@ -42,7 +44,7 @@ impl Lister {
         let mut files = Vec::new();
         let mut folders = VecDeque::from([(top.to_owned(), real_top)]);
         while let Some((folder, real_folder)) = folders.pop_front() {
-            if !self.seen.insert(real_folder.clone()) {
+            if !self.seen.insert(real_folder.clone().into()) {
                 continue;
             }
             let mut entries: Vec<_> = match folder.read_dir() {
@@ -76,7 +78,7 @@ impl Lister {
                 };
                 match real {
                     Some(real) if is_folder => folders.push_back((path, real)),
-                    Some(real) if self.seen.insert(real.clone()) => files.push(path),
+                    Some(real) if self.seen.insert(real.clone().into()) => files.push(path),
                     _ => {}
                 }
             }

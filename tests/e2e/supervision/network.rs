@@ -169,3 +169,28 @@ fn a_request_keeps_its_retries_while_its_providers_other_models_get_through() {
     });
     project.deputize(&model).args(&["--fail-on-subagent"]).ask("go").success();
 }
+
+#[test]
+fn a_turn_wider_than_the_queue_loses_no_call_to_an_interruption() {
+    const COUNT: usize = 1100;
+    let gate = Gate::default();
+    let opened = gate.clone();
+    let model = Server::new(move |request| match (is_main(request), request.turn) {
+        (true, 0) => many(COUNT),
+        (true, _) => Reply::text("merged"),
+        _ => Reply::text(request.first_user_text.replace("BRIEF", "REPORT")).after(&opened),
+    });
+    let project = Project::new();
+    project.config("[limits]\nmax_agents = 2000");
+    let running = project.deputize(&model).spawn(&["-p", "go"]);
+    model.wait_for(|requests| requests.len() > 16);
+    running.interrupt().exits(130);
+    gate.open();
+    let run = project.run(&model, &["-p", "--continue", "--output-format", "json"]).success();
+    assert_eq!(run.receipts("Explore").len(), COUNT);
+    let results = &model.last().results;
+    assert_eq!(results.len(), COUNT);
+    for (n, result) in results.iter().enumerate() {
+        assert!(result.text.starts_with(&format!("REPORT-{n}.")), "{n}: {}", result.text);
+    }
+}

@@ -7,7 +7,7 @@ use super::Agent;
 use crate::types::event::EventKind;
 use crate::types::message::Message;
 
-/// What these gave is work, orders or answers, and cannot simply be had again.
+/// What these gave is work, instructions or answers, and cannot simply be had again.
 const KEPT_TOOLS: [&str; 4] = ["Agent", "Task", "Skill", "AskUserQuestion"];
 /// A shorter result takes little more room than the note that would replace it.
 const SHORTEST_DROPPED: usize = 500;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::plan::{self, NoStart, Plan};
 use super::spawn::{self, spawn};
 use super::worktree_tools::{MergeWorktree, Worktree};
-use super::{orders, resume, workflow};
+use super::{requested, resume, workflow};
 use crate::acceptance::Acceptance;
 use crate::agent::{notes, report};
 use crate::definition::{Definition, Invocation, Listing};
@@ -274,7 +274,7 @@ impl Builtin for SendMessage {
         if *run != cx.run.number && cx.run.catalog.get(name).is_some_and(|it| !offers(cx, &it)) {
             return Err(Fault::Refused(format!("{name} starts only when the user names it")));
         }
-        if orders::is_closed_gate(&cx.run, &child) {
+        if requested::is_closed_gate(&cx.run, &child) {
             return Err(Fault::Refused("that is the user's gate, and its verdict stands".into()));
         }
         let message = notes::parent_to_subagent(&input.message);

@@ -7,7 +7,7 @@ use crate::config::Places;
 use crate::definition::{Catalog, Definition};
 use crate::types::error::Error;
 
-/// What a prompt orders and attaches.
+/// What a prompt requests and attaches.
 #[derive(Default)]
 pub struct Mentions {
     /// Each agent once, in order.

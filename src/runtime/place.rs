@@ -12,7 +12,7 @@ use crate::session::{Bounds, Slot};
 use crate::types::error::Error;
 use crate::types::event::{Activity, EventKind, MAIN};
 use crate::types::receipt::WorktreeRef;
-use crate::worktree::{Access, Hold, Order, Worktree};
+use crate::worktree::{Access, Hold, NewWorktree, Worktree};
 
 impl Supervisor {
     /// Waits until it may be in its worktree, if it has one. It holds no slot meanwhile, since those
@@ -106,7 +106,7 @@ impl Supervisor {
     async fn new_worktree(&self, from: &Path) -> Result<Worktree, Error> {
         let session = &self.plan.run.session;
         let services = &session.services;
-        let order = Order {
+        let new = NewWorktree {
             task: &self.handle.start().description,
             owner: &self.handle.full_id(),
             layered: sandbox::level() == Ok(Level::Namespaces),
@@ -114,6 +114,6 @@ impl Supervisor {
             has_setup: services.config.worktree_setup.is_some(),
             hidden: &|path: &Path| session.hides(&services.places.root.join(path)),
         };
-        services.worktrees.create(from, order).await
+        services.worktrees.create(from, new).await
     }
 }

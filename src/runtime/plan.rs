@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::orders::Orders;
+use super::lead::Lead;
 use super::{best_of, clone, workflow};
 use crate::acceptance::{Acceptance, Check};
 use crate::definition::{Definition, Invocation, Source};
@@ -40,8 +40,8 @@ pub struct Plan {
 pub enum Job {
     /// It works until it has a report.
     Work,
-    /// As the main agent, it also sees that the user's orders are carried out.
-    Lead(Box<Orders>),
+    /// As the main agent, it also sees that the user's requests are carried out.
+    Lead(Box<Lead>),
     /// Its history is summarised, with the user's wishes.
     Compact(String),
     /// It says whom it would pick for each of these prompts.
@@ -92,10 +92,10 @@ impl Plan {
             start.host = Some(super::worktrees::owner_of(&run.session, host)?.id.clone());
             start.worktree = true;
         }
-        let is_ordered = run.mentioned.contains(&definition.name);
+        let is_requested = run.mentioned.contains(&definition.name);
         let mut history = Vec::new();
         if let Some(parent) = parent {
-            let is_named = is_ordered || definition.invocation == Invocation::Strict;
+            let is_named = is_requested || definition.invocation == Invocation::Strict;
             start.trigger = if is_named { Trigger::Manual } else { Trigger::Auto };
             start.background |= definition.background;
             if definition.name == clone::NAME {
@@ -103,7 +103,7 @@ impl Plan {
             }
         }
         let mut mail = vec![brief];
-        if is_ordered && start.call_id.is_some() {
+        if is_requested && start.call_id.is_some() {
             mail.extend(users_words(run, &mail[0].text));
         }
         Ok(Self { history, mail, ..Self::new(run, parent, definition, start, demands)? })

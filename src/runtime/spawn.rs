@@ -278,7 +278,7 @@ async fn do_job(job: &mut Job, agent: &mut Agent) -> Ending {
             let report = agent.work().await?;
             evidence::vouch_for(&agent.cx, report, &agent.acceptance).boxed().await
         }
-        Job::Lead(orders) => orders.lead(agent).boxed().await,
+        Job::Lead(lead) => lead.run(agent).boxed().await,
         Job::Pick(picking) => picking.run(agent).boxed().await,
         Job::Compact(wishes) => agent.compact(Some(wishes)).await.map(|_| Report::default()),
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::attach::attach;
+use super::lead::Lead;
 use super::mention::Mentions;
-use super::orders::{self, Order, Orders};
 use super::plan::{self, Job, Plan};
+use super::requested::{self, Requested};
 use super::spawn::spawn;
 use super::{best_of, carry_on, resume, workflow};
 use crate::acceptance::Acceptance;
@@ -111,7 +112,7 @@ pub async fn start_run(session: &Arc<Session>, mut opening: Opening) -> Result<A
     }
     plan.job = match opening {
         Opening::Compact(wishes) => Job::Compact(wishes),
-        _ => Job::Lead(Box::new(Orders(mentions))),
+        _ => Job::Lead(Box::new(Lead(mentions))),
     };
     spawn(plan)?;
     Ok(run)
@@ -182,12 +183,12 @@ fn new_run(
         mentions.lines = None;
     }
     if run.direct == 0 && run.first != number {
-        // An order that was carried out stands. Only a gate must open again.
+        // A request that was carried out stands. Only a gate must open again.
         let had_completed =
             matches!(opening, Opening::Again(_, ending) if ending.status == Status::Completed);
         mentions.agents.retain(|agent| {
-            let order = Order::of(&main, &agent.name, run.first);
-            !had_completed && (agent.is_gate() || !order.is_carried_out())
+            let request = Requested::of(&main, &agent.name, run.first);
+            !had_completed && (agent.is_gate() || !request.is_carried_out())
         });
     }
     run.mentioned = mentions.agents.iter().map(|agent| agent.name.clone()).collect();
@@ -232,7 +233,7 @@ fn plan_main(
             }
             texts.extend([run.typed.clone(), run.attached.text.clone()]);
             texts.extend_from_slice(from_hooks);
-            texts.extend(orders::announcement(run, mentions));
+            texts.extend(requested::announcement(run, mentions));
             mail.extend(texts.into_iter().filter(|text| !text.trim().is_empty()).map(Prompt::from));
             if mail.is_empty() {
                 mail.push(Prompt::default());

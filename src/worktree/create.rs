@@ -9,12 +9,12 @@ use futures::future::try_join_all;
 use super::checkout::{Checkout, Repository};
 use super::loans::{self, Loans};
 use super::record::{Record, Slot, Stage, VERSION};
-use super::{Order, Worktree, git, private, submodules};
+use super::{NewWorktree, Worktree, git, private, submodules};
 use crate::util::disk;
 
 /// A new worktree. If that fails, nothing of it is left.
-pub async fn create(parent: &Checkout, order: Order<'_>) -> Result<Worktree> {
-    let Order { task, owner, layered, has_setup, hidden, at } = order;
+pub async fn create(parent: &Checkout, new: NewWorktree<'_>) -> Result<Worktree> {
+    let NewWorktree { task, owner, layered, has_setup, hidden, at } = new;
     let repository = &parent.repository;
     let seen = parent.snapshot_without(&[], hidden).await?;
     let (base, mut left_out, modules) = tokio::try_join!(

@@ -19,7 +19,7 @@ use crate::util::disk::blocking;
 
 /// What a new worktree is for.
 #[derive(Clone, Copy)]
-pub struct Order<'a> {
+pub struct NewWorktree<'a> {
     pub task: &'a str,
     /// A name for its agent that no other agent ever has.
     pub owner: &'a str,
@@ -87,14 +87,18 @@ impl Worktree {
 
 impl Worktrees {
     /// Makes a worktree from the files of the checkout at `from`.
-    pub(crate) async fn create(&self, from: &Path, order: Order<'_>) -> Result<Worktree, Error> {
+    pub(crate) async fn create(
+        &self,
+        from: &Path,
+        new: NewWorktree<'_>,
+    ) -> Result<Worktree, Error> {
         reported(async {
             let parent = self.open(from).await?;
             if !self.swept.swap(true, Ordering::Relaxed) {
                 let turn = parent.repository.shelf.turn().await?;
                 parent.repository.sweep(&parent.root, &turn).await;
             }
-            create::create(&parent, order).await
+            create::create(&parent, new).await
         })
         .await
     }

@@ -54,7 +54,7 @@ pub(crate) use edits::Edits;
 pub(crate) use git::Git;
 use holds::Holds;
 pub(crate) use holds::{Access, Hold};
-pub(crate) use lifecycle::{Ending, Order, Worktree};
+pub(crate) use lifecycle::{Ending, NewWorktree, Worktree};
 pub(crate) use pinned::Pinned;
 pub use queue::{MergeOptions, Work};
 pub(crate) use rebase::Rebased;

@@ -25,8 +25,8 @@ pub fn sh(folder: &Path, script: &str) -> String {
     String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
 }
 
-fn order(task: &str, layered: bool) -> Order<'_> {
-    Order { task, owner: "a", layered, has_setup: false, hidden: &|_| false, at: None }
+fn new_worktree(task: &str, layered: bool) -> NewWorktree<'_> {
+    NewWorktree { task, owner: "a", layered, has_setup: false, hidden: &|_| false, at: None }
 }
 
 impl Fixture {
@@ -63,7 +63,7 @@ impl Fixture {
     }
 
     pub async fn start(&self) -> Worktree {
-        self.worktrees.create(&self.root, order("Fix it!", false)).await.unwrap()
+        self.worktrees.create(&self.root, new_worktree("Fix it!", false)).await.unwrap()
     }
 
     /// An agent that runs `script` and ends.
@@ -131,7 +131,7 @@ async fn fifty_start_together() {
         let worktrees = it.worktrees.clone();
         let root = it.root.clone();
         tokio::spawn(async move {
-            let worktree = worktrees.create(&root, order("same task", true)).await.unwrap();
+            let worktree = worktrees.create(&root, new_worktree("same task", true)).await.unwrap();
             fs::write(worktree.path.join("a"), &worktree.branch).unwrap();
             worktrees.finish(&worktree, "done", Ending::default()).await.unwrap().unwrap();
         })
@@ -149,7 +149,7 @@ async fn a_failed_start_says_why_and_leaves_nothing() {
     it.sh("git config filter.broken.required true; mkdir ../plain; git init -q ../unborn");
     for (folder, cause) in [(".", "smudge"), ("../plain", "git init"), ("../unborn", "commit")] {
         let error =
-            it.worktrees.create(&it.root.join(folder), order("x", false)).await.unwrap_err();
+            it.worktrees.create(&it.root.join(folder), new_worktree("x", false)).await.unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
     it.assert_no_trace();
@@ -221,9 +221,9 @@ async fn a_crashed_or_finished_agent_goes_on_where_it_was() {
 #[tokio::test]
 async fn a_child_starts_from_a_live_parent_and_merges_into_it() {
     let it = Fixture::new("echo a > a; mkdir node_modules; echo node_modules > .gitignore");
-    let parent = it.worktrees.create(&it.root, order("parent", true)).await.unwrap();
+    let parent = it.worktrees.create(&it.root, new_worktree("parent", true)).await.unwrap();
     sh(&parent.path, "echo b > b; git add b; git commit -qm mine; echo c > c");
-    let child = it.worktrees.create(&parent.path, order("child", true)).await.unwrap();
+    let child = it.worktrees.create(&parent.path, new_worktree("child", true)).await.unwrap();
     assert_eq!(mounted(&child), [(it.root.join("node_modules"), child.path.join("node_modules"))]);
     sh(&child.path, "cat a b c > d");
     assert_eq!(
@@ -248,7 +248,7 @@ async fn dependencies_and_included_files_are_lent_and_never_committed() {
     assert_eq!(it.agent(script).await.1.unwrap().files, [".gitignore", "vendor/node_modules/new"]);
     assert_eq!(it.sh("cat app/node_modules/x/v"), "1");
 
-    let layered = it.worktrees.create(&it.root, order("layered", true)).await.unwrap();
+    let layered = it.worktrees.create(&it.root, new_worktree("layered", true)).await.unwrap();
     let layer = |name| (it.root.join(name), layered.path.join(name));
     assert_eq!(mounted(&layered), [layer(".venv"), layer("app/node_modules")]);
     assert_eq!(sh(&layered.path, "ls -A app/node_modules"), "");
@@ -290,7 +290,7 @@ async fn nothing_that_the_agent_wrote_is_run() {
     let worktree = it.start().await;
     sh(&worktree.path, &script);
     it.worktrees.diff(&worktree.branch).await.unwrap();
-    let child = it.worktrees.create(&worktree.path, order("child", false)).await.unwrap();
+    let child = it.worktrees.create(&worktree.path, new_worktree("child", false)).await.unwrap();
     it.worktrees.finish(&child, "nothing", Ending::default()).await.unwrap();
     let kept = it.worktrees.finish(&worktree, "rest", Ending::default()).await.unwrap().unwrap();
     assert!(kept.files.contains(&"nested/n".to_owned()), "{kept:?}");

@@ -12,7 +12,7 @@ use super::checks::{Checks, MergeCheck};
 use super::merge::{self, Change};
 use super::queue::Waiting;
 use super::record::{Record, Stage};
-use super::{Merge, Order, Worktrees, create};
+use super::{Merge, NewWorktree, Worktrees, create};
 use crate::baseline::{Baseline, Site};
 use crate::sandbox::{self, Level};
 use crate::util::disk::blocking;
@@ -48,7 +48,7 @@ impl Worktrees {
         stop: &CancellationToken,
     ) -> Result<Verdict> {
         let repository = &target.repository;
-        let order = Order {
+        let new = NewWorktree {
             at: None,
             task: "merge test",
             owner: OWNER,
@@ -56,7 +56,7 @@ impl Worktrees {
             has_setup: false,
             hidden: &|path| checks.hides(path),
         };
-        let worktree = create::create(target, order).await?;
+        let worktree = create::create(target, new).await?;
         let test = async {
             // At this stage it is not listed, and a sweep removes what a kill leaves.
             let record = Record { stage: Stage::Partial, ..Record::clone(&worktree.record) };

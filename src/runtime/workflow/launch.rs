@@ -8,7 +8,7 @@ use crate::acceptance::Acceptance;
 use crate::agent::{Agent, Halt, Report};
 use crate::definition::{Catalog, Definition, Source};
 use crate::permission::Action;
-use crate::runtime::orders::pass_on;
+use crate::runtime::lead::pass_on;
 use crate::runtime::plan::Plan;
 use crate::runtime::spawn::spawn;
 use crate::runtime::{Conversation, Input, Outcome};

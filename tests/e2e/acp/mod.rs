@@ -50,7 +50,7 @@ fn a_turn_streams_its_answer_calls_diffs_and_plan() {
 }
 
 #[test]
-fn attachments_reach_the_model_and_order_nobody() {
+fn attachments_reach_the_model_and_request_nobody() {
     let (project, model) = (Project::new(), Server::script([Reply::text("Seen.")]));
     let mut editor = Editor::plain(&project, &model);
     let prompt = json!([

@@ -1,4 +1,4 @@
-//! Running the calls of one turn, and fitting reports into the context.
+//! Running the calls of one turn.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
@@ -12,13 +12,9 @@ use crate::tool::{Order, Output};
 use crate::types::event::EventKind;
 use crate::types::message::{Message, ToolCall, ToolResult};
 use crate::types::receipt::Status;
-use crate::util::text::{fair_share, hash, head};
 
-const LONGEST_REPORT: usize = 32 << 10;
 /// A queued subagent holds kilobytes, so the calls of a wider turn begin as others end.
 const MOST_QUEUED: usize = 1000;
-/// Room for the lines that say where the rest of a cut report is.
-const CUT_NOTE: usize = 250;
 
 fn result(call_id: String, Output { text, images, is_error, .. }: Output) -> EventKind {
     EventKind::Message(Message::Result(ToolResult { call_id, text, images, is_error }).into())
@@ -127,40 +123,5 @@ impl Agent {
             }
         }
         Ok(())
-    }
-
-    /// The most bytes that each of these reports may take, so that with their footers all fit.
-    pub(super) fn share_for<'a>(
-        &self,
-        reports: impl Iterator<Item = (&'a str, Option<&'a str>)>,
-    ) -> usize {
-        let (sizes, footers): (Vec<usize>, Vec<usize>) = reports
-            .map(|(text, footer)| (text.len(), footer.map_or(0, str::len) + CUT_NOTE))
-            .unzip();
-        // A history that is nearly full is compacted next, which makes this much room.
-        let room =
-            self.room().max(self.cx.model().facts.context_window() / 8).saturating_mul(3) as usize;
-        fair_share(sizes.into_iter(), room.saturating_sub(footers.iter().sum()))
-            .clamp(CUT_NOTE, LONGEST_REPORT)
-    }
-
-    /// A report and its footer. If the report must be cut, the footer names a file with all of it.
-    pub(super) fn fit(&self, text: &str, footer: Option<&str>, share: usize) -> String {
-        let Some(footer) = footer else { return text.to_owned() };
-        if text.len() <= share {
-            return format!("{text}\n\n{footer}").trim_start().to_owned();
-        }
-        let name = format!("{}.md", &hash(text.as_bytes())[..12]);
-        let path = self.cx.session.reports_folder().join(name);
-        let whole = match crate::config::write_private(&path, &self.cx.services.secrets.mask(text))
-        {
-            Ok(()) => path.display().to_string(),
-            Err(error) => format!("not saved ({error})"),
-        };
-        format!(
-            "{}\n[Report cut: {share} of {} bytes shown.]\n\n{footer}\nfull_report: {whole}",
-            head(text, share),
-            text.len()
-        )
     }
 }

@@ -13,7 +13,7 @@ use crate::baseline::Restated;
 use crate::policy::gate;
 use crate::shell::{self, LONGEST_CHECK, Reach};
 use crate::tool::Bash;
-use crate::types::event::{Activity, CallStart, EventKind};
+use crate::types::event::{Activity, EventKind};
 use crate::types::message::ToolCall;
 use crate::types::receipt::{self, Status, listed};
 use crate::util::disk::blocking;
@@ -54,10 +54,8 @@ impl Agent {
 
     /// The output of the first check that fails, if one does.
     pub async fn run_checks(&mut self) -> Result<Option<String>, Halt> {
-        let attempts = 1 + self
-            .cx
-            .handle
-            .read(|receipt| receipt.check.as_ref().map_or(0, |check| check.attempts));
+        let earlier = self.cx.handle.read(|it| it.check.as_ref().map(|check| check.attempts));
+        let attempts = earlier.unwrap_or(0) + 1;
         let tests = self.with_originals(|originals| Ok(originals.tests_changed())).await?;
         let mut tests_changed = tests.unwrap_or_default();
         for check in self.acceptance.checks.clone() {
@@ -115,20 +113,12 @@ impl Agent {
     async fn run_check(&self, check: &Check) -> Result<(shell::Ran, Option<Restated>), String> {
         let cx = &self.cx;
         let mut call = ToolCall::new("Bash", json!({"command": check.command}));
-        let reach = match check.trusted {
-            true => {
-                cx.emit(EventKind::CallStarted(CallStart {
-                    call_id: call.id.clone(),
-                    tool: call.name.clone(),
-                    summary: call.summary(),
-                    writes_unseen: !cx.is_read_only(),
-                }));
-                cx.trusted_reach(check.network)
-            }
-            false => match gate::admit(cx, &Bash, &mut call).await {
-                Ok((reach, _)) => reach,
-                Err(fault) => return Err(gate::record(cx, &call, fault)),
-            },
+        let reach = if check.trusted {
+            gate::record_start(cx, &call, !cx.is_read_only());
+            cx.trusted_reach(check.network)
+        } else {
+            let admitted = gate::admit(cx, &Bash, &mut call).await;
+            admitted.map_err(|fault| gate::record(cx, &call, fault))?.reach
         };
         cx.session.journal.flush(true).await.map_err(|error| error.to_string())?;
         let command = call.input["command"].as_str().unwrap_or(&check.command);

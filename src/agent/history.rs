@@ -94,7 +94,10 @@ impl History {
             // Results are stored as they come, and sent in the order of their calls.
             Message::Result(result) => {
                 let place = self.places.get(&result.call_id);
-                let is_later = |other: &&Arc<Message>| matches!(&***other, Message::Result(other) if self.places.get(&other.call_id) > place);
+                let is_later = |other: &&Arc<Message>| match other.as_ref() {
+                    Message::Result(other) => self.places.get(&other.call_id) > place,
+                    _ => false,
+                };
                 at -= self.messages.iter().rev().take_while(is_later).count();
             }
         }
@@ -107,12 +110,9 @@ impl History {
             if let Message::Result(result) = &**message
                 && calls.contains(&result.call_id)
             {
-                *message = Arc::new(Message::Result(ToolResult {
-                    call_id: result.call_id.clone(),
-                    text: "[This old output was dropped to make room.]".into(),
-                    images: Vec::new(),
-                    is_error: result.is_error,
-                }));
+                let note = "[This old output was dropped to make room.]";
+                let dropped = ToolResult::new(&result.call_id, note, result.is_error);
+                *message = Arc::new(Message::Result(dropped));
             }
         }
         self.size = self.messages.iter().map(|message| message.size()).sum();
@@ -198,8 +198,8 @@ impl History {
 
     /// The whole answer, if the history ends with one that calls nothing.
     pub fn final_text(&self) -> Option<String> {
-        let is_final = matches!(&**self.messages.last()?, Message::Assistant(answer) if answer.calls.is_empty());
-        is_final.then(|| self.parts().concat())
+        let Message::Assistant(answer) = &**self.messages.last()? else { return None };
+        answer.calls.is_empty().then(|| self.parts().concat())
     }
 
     /// How many of the latest answers in a row were sent back with a note of this kind.

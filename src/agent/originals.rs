@@ -119,8 +119,7 @@ fn first_baseline(cx: &Context, site: &Site, commands: &[String]) -> io::Result<
 
 /// For a repair: the files that the change is to be merged into, which it now stands on.
 fn of_newer_files(cx: &Arc<Context>, commands: &[String]) -> Baseline {
-    let parent = cx.session.agents.parent_of(&cx.handle);
-    let parent = parent.and_then(|parent| parent.context.lock().upgrade());
+    let parent = cx.parent();
     let root = parent.map_or(cx.services.places.root.clone(), |it| it.bounds.checkout.clone());
     let folder = root.join(cx.folder.strip_prefix(&cx.bounds.checkout).unwrap_or(Path::new("")));
     let site = site(cx, root, String::new());

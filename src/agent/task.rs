@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::{Agent, Halt};
-use crate::config::write_private;
 use crate::model::BYTES_A_TOKEN;
 use crate::types::event::EventKind;
 use crate::types::message::{Message, Prompt, PromptKind};
-use crate::util::text::{clip, hash, head};
+use crate::util::text::{clip, head};
 
 const LONGEST_EXCERPT: usize = 40_000;
 const SHORTEST_EXCERPT: usize = 400;
@@ -101,21 +100,16 @@ impl Agent {
             return Err("it has no Read tool to read that from a file".into());
         }
         let text = self.cx.services.secrets.mask(text);
-        let save = |text: &str| {
-            let name = format!("{}.txt", &hash(text.as_bytes())[..12]);
-            let path = self.cx.session.reports_folder().join(name);
-            write_private(&path, text).map_err(|error| error.to_string())?;
-            Ok::<_, String>(path.display().to_string())
-        };
         let bytes = text.len();
         let lines = text.lines().count();
         let mut note = format!(
             "The text above has {bytes} bytes in {lines} lines, too much for your context, so its \
              middle is cut. Read or search the whole before you answer.\nfull_text: {}",
-            save(&text)?
+            self.save(&text, "txt")?
         );
         if text.contains('\0') || text.lines().any(|line| line.len() > LONGEST_LINE) {
-            note.push_str(&format!("\nfull_text_in_short_lines: {}", save(&folded(&text))?));
+            let path = self.save(&folded(&text), "txt")?;
+            note.push_str(&format!("\nfull_text_in_short_lines: {path}"));
         }
         let excerpt = clip(&text, (room / 2).clamp(SHORTEST_EXCERPT, LONGEST_EXCERPT));
         Ok(format!("{excerpt}\n\n{note}"))

@@ -5,21 +5,20 @@ use std::sync::Arc;
 use futures::FutureExt;
 use serde_json::{Value, json};
 
+use super::approval::ask_user;
 use super::parts;
 use super::permit::{Approval, Permit};
 use crate::config::HookEvent;
 use crate::hooks::{self, Fired, Permission};
-use crate::permission::{self, Action, Call};
+use crate::permission::Action;
 use crate::session::Context;
 use crate::shell::Reach;
 use crate::tool::files::Written;
 use crate::tool::{Callable, Fault, Job, Order, Output, Part, Toolbox};
-use crate::types::event::{Ask, CallStart, Decision, EventKind};
+use crate::types::event::{CallStart, EventKind};
 use crate::types::message::ToolCall;
-use crate::types::mode::Mode;
 use crate::types::receipt::Denial;
 use crate::util::disk::blocking;
-use crate::util::path::resolve;
 use crate::util::text::{clip, one_line, sentence};
 
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
@@ -100,7 +99,7 @@ async fn run(
         return parts::run(cx, toolbox, tool, call, parts).boxed().await;
     }
     // Each step is boxed, since thousands of Agent calls may wait in `execute`.
-    let (reach, notes, writes_unseen) = let_in(cx, tool, call).boxed().await?;
+    let Admitted { reach, notes, writes_unseen } = admit(cx, tool, call).boxed().await?;
     let observation = match call.name.as_str() {
         "Bash" if writes_unseen => Some(cx.observe(&call.summary()).boxed().await),
         name if writes_unseen && name.starts_with("mcp__") => Some(cx.observe(name).boxed().await),
@@ -195,22 +194,21 @@ fn outcome(cx: &Context, call: &ToolCall, output: &Output) -> Value {
     json!({"tool_response": response})
 }
 
-/// Decides whether and how a call may run, and records its start. Hooks may rewrite the call,
-/// and leave notes for the model.
+/// A call that is about to run.
+pub struct Admitted {
+    pub reach: Reach,
+    /// What hooks said for the model.
+    pub notes: Vec<String>,
+    /// It could change files in ways that no tool records.
+    writes_unseen: bool,
+}
+
+/// Decides whether and how a call may run, and records its start. Hooks may rewrite the call.
 pub async fn admit(
     cx: &Context,
     tool: &dyn Callable,
     call: &mut ToolCall,
-) -> Result<(Reach, Vec<String>), Fault> {
-    let_in(cx, tool, call).await.map(|(reach, notes, _)| (reach, notes))
-}
-
-/// The same, and whether the call could change files in ways that no tool records.
-async fn let_in(
-    cx: &Context,
-    tool: &dyn Callable,
-    call: &mut ToolCall,
-) -> Result<(Reach, Vec<String>, bool), Fault> {
+) -> Result<Admitted, Fault> {
     let Cleared { permit, action, notes } = clear(cx, Subject { tool, part: None }, call).await?;
     let changes = tool.order() == Order::Writes && !permit.harmless;
     let is_held_in = permit.reach != Reach::Free && cx.is_read_only();
@@ -220,10 +218,10 @@ async fn let_in(
     if tool.order() != Order::Delegates {
         flush(cx, changes).await?;
     }
-    Ok((permit.reach, notes, writes_unseen))
+    Ok(Admitted { reach: permit.reach, notes, writes_unseen })
 }
 
-pub(super) fn record_start(cx: &Context, call: &ToolCall, writes_unseen: bool) {
+pub fn record_start(cx: &Context, call: &ToolCall, writes_unseen: bool) {
     cx.emit(EventKind::CallStarted(CallStart {
         call_id: call.id.clone(),
         tool: call.name.clone(),
@@ -270,7 +268,7 @@ pub(super) async fn clear(
     let mut before = run_hooks(cx, HookEvent::PreToolUse, tool, call, || json!({})).await;
     let (mut permit, action) = rule(cx, tool, call, &mut before)?;
     match before.permission.take() {
-        Some(Permission::Allow) => drop(permit.approval.take_if(|approval| !approval.firm)),
+        Some(Permission::Allow) => permit.approval = permit.approval.filter(|it| it.firm),
         Some(Permission::Ask(why)) => {
             permit.approval = Some(Approval {
                 reason: format!("a hook asks: {}", why.trim_end_matches('.')),
@@ -309,62 +307,4 @@ fn rule(
     }
     let action = tool.action(&call.input, cx)?;
     Ok((cx.rule_on(&call.name, &call.input, &action).map_err(Fault::Refused)?, action))
-}
-
-async fn ask_user(
-    cx: &Context,
-    subject: Subject<'_>,
-    call: &ToolCall,
-    action: &Action,
-    Approval { reason, firm }: Approval,
-) -> Result<(), Fault> {
-    let judged = Call { tool: &call.name, input: &call.input, action, scope: &cx.scope() };
-    let is_once_only = firm || cx.services.places.managed.keeps_allow_rules();
-    let rules = if is_once_only { Vec::new() } else { permission::suggest_rules(&judged) };
-    let questions = if cx.mode() == Mode::DontAsk { None } else { cx.session.questions.as_ref() };
-    let Some(questions) = questions else {
-        let fix = match action {
-            _ if rules.is_empty() => String::new(),
-            Action::Edit(path) if resolve(path).starts_with(&cx.bounds.checkout) => {
-                "; the user can allow edits with --permission-mode acceptEdits".into()
-            }
-            _ => format!(
-                "; the user can allow it with --allowedTools '{}'",
-                one_line(&rules.join(","), 200).replace('\'', r"'\''")
-            ),
-        };
-        return Err(Fault::Unapproved(format!(
-            "it needs approval ({reason}), and nobody can be asked{fix}"
-        )));
-    };
-    let diff = match subject.part {
-        Some(part) => part.preview(call, cx),
-        None => subject.tool.preview(&call.input, cx).await,
-    };
-    let message = format!("deputize needs your permission to use {}", call.name);
-    let details = json!({"message": message, "notification_type": "permission_prompt"});
-    hooks::at(cx, HookEvent::Notification, Some("permission_prompt"), details).await;
-    let ask = Ask::Approval { call: call.clone(), reason, diff, rules: rules.clone() };
-    match questions.ask(&cx.handle, ask).await {
-        Decision::Always if !rules.is_empty() => {
-            remember(cx, &rules);
-            Ok(())
-        }
-        Decision::Once | Decision::Always => Ok(()),
-        Decision::Refuse(None) => Err(Fault::Refused("the user declined".into())),
-        Decision::Refuse(Some(why)) | Decision::Reply(why) => {
-            Err(Fault::Refused(format!("the user declined: {why}")))
-        }
-    }
-}
-
-fn remember(cx: &Context, rules: &[String]) {
-    let services = &cx.services;
-    let mut in_force = cx.session.rules.write();
-    in_force.allow.extend(rules.iter().filter_map(|text| services.rule(text).ok()));
-    let fault = crate::config::save_allow_rules(&services.places.root, rules).err();
-    let untrusted = (!services.config.trusted).then(|| "run `deputize trust` to keep it".into());
-    if let Some(why) = fault.map(|error| error.to_string()).or(untrusted) {
-        cx.handle.warn(format!("the approval holds for this conversation only: {why}"));
-    }
 }

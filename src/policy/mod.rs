@@ -1,5 +1,6 @@
 //! The one gate that every tool call passes.
 
+mod approval;
 pub mod gate;
 mod parts;
 mod permit;

@@ -33,7 +33,8 @@ pub fn attach(run: &Run, input: &Input, mentions: &Mentions, warnings: &mut Vec<
             Err(error) => warnings.push(format!("@{typed} is not attached: {error}")),
         }
     }
-    if !facts.takes_images() && !std::mem::take(&mut images).is_empty() {
+    if !facts.takes_images() && !images.is_empty() {
+        images.clear();
         warnings.push(format!("pictures are left out: {} takes none", run.main_model.name));
     }
     Prompt { images, ..secrets.mask(&texts.join("\n\n")).into_owned().into() }

@@ -38,8 +38,7 @@ pub async fn history(parent: &Context, call_id: Option<&str>) -> Result<Vec<Even
         } else {
             "The original agent attends to this call."
         };
-        let result =
-            ToolResult { call_id: call.id, text: text.into(), images: Vec::new(), is_error: false };
+        let result = ToolResult::new(call.id, text, false);
         history.apply(&EventKind::Message(Arc::new(Message::Result(result))));
     }
     let mut events = Vec::from_iter(history.setup.map(EventKind::Prepared));

@@ -7,13 +7,14 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::worktrees::{self, owner_of};
-use crate::policy::gate;
+use crate::policy::gate::{self, Admitted};
 use crate::session::{Context, Slot, ToolState};
 use crate::shell::{self, Ran};
 use crate::tool::{Bash, Fault, Output};
 use crate::types::error::Error;
 use crate::types::event::{Event, EventKind};
 use crate::types::message::{Message, ToolCall, ToolResult};
+use crate::util::path::rebase;
 use crate::util::text::clip;
 use crate::worktree::{Access, Ending, Worktree};
 
@@ -48,7 +49,8 @@ async fn run_judged(cx: &Arc<Context>, command: &str) -> Result<Ran, Error> {
     } else {
         Err(Fault::Refused("this agent has no tool `Bash`".into()))
     };
-    let (reach, notes) = admitted.map_err(|fault| Error::failed(gate::record(cx, &call, fault)))?;
+    let Admitted { reach, notes, .. } =
+        admitted.map_err(|fault| Error::failed(gate::record(cx, &call, fault)))?;
     // A hook may have rewritten it.
     let command = call.input["command"].as_str().unwrap_or(command);
     let observation = cx.observe(command).await;
@@ -67,17 +69,14 @@ async fn run_judged(cx: &Arc<Context>, command: &str) -> Result<Ran, Error> {
 
 /// Tells the views how a call ended that no model has made.
 pub fn show_result(cx: &Context, call: &ToolCall, text: &str, is_error: bool) {
-    let call_id = call.id.clone();
-    let result = ToolResult { call_id, text: text.to_owned(), images: Vec::new(), is_error };
+    let result = ToolResult::new(&call.id, text, is_error);
     let kind = EventKind::Message(Message::Result(result).into());
     cx.session.journal.show(&Event { agent: cx.handle.id.clone(), kind });
 }
 
 /// The same agent, with `worktree` for its files.
 fn moved_into(cx: &Context, worktree: Worktree) -> Arc<Context> {
-    let inside = cx.folder.strip_prefix(&cx.bounds.checkout).ok();
-    let folder = inside.map(|it| worktree.path.join(it).components().collect());
-    let folder = folder.filter(|it: &std::path::PathBuf| it.is_dir());
+    let folder = rebase(&cx.folder, &cx.bounds.checkout, &worktree.path).filter(|it| it.is_dir());
     let folder = folder.unwrap_or(worktree.path.clone());
     let own = cx.tool_state.lock();
     let tool_state = ToolState {

@@ -52,11 +52,9 @@ impl Conversation {
 
     /// Has the next command of each running agent confined by the folders and rules as they are now.
     pub(super) fn renew_sandboxes(&self) {
-        let agents = self.session.agents.main().family();
-        agents
-            .iter()
-            .filter_map(|it| it.context.lock().upgrade())
-            .for_each(|cx| cx.sandboxes.renew());
+        for cx in self.session.agents.main().family().iter().filter_map(|it| it.at_work()) {
+            cx.sandboxes.renew();
+        }
     }
 
     /// The commands that run in the background, and the latest that have ended, oldest first.

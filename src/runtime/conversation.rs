@@ -186,8 +186,7 @@ impl Conversation {
     /// none, the run ends as cancelled. False if no run is under way.
     pub fn interrupt(&self) -> bool {
         let main = self.session.agents.main();
-        let context = main.context.lock().upgrade();
-        match context {
+        match main.at_work() {
             // Agents that the prompt started by itself are the work that the user means.
             Some(cx)
                 if main.awaits_agent()
@@ -216,9 +215,7 @@ impl Conversation {
     /// True if it is on its way; false if no run is under way, and it waits for
     /// [`carry_on`](Self::carry_on) or the next prompt.
     pub async fn send(&self, agent: &str, text: &str) -> Result<bool, Error> {
-        let found = self.session.agents.get(agent);
-        let found = found.ok_or_else(|| Error::usage(format!("there is no agent `{agent}`")))?;
-        resume::deliver(&self.session, &found, text).await
+        resume::deliver(&self.session, &self.session.agents.find(agent)?, text).await
     }
 
     /// Answers a [`Question`](crate::types::event::Question). False if it is no longer open.
@@ -285,8 +282,10 @@ impl Conversation {
                 || named.as_ref().is_some_and(|it| it.name == agent.name)
         };
         catalog.all(); // Waits for the agents that are defined further down.
-        query
-            .map_or_else(|| catalog.listing(&offered).text, |query| catalog.search(query, &offered))
+        match query {
+            Some(query) => catalog.search(query, &offered),
+            None => catalog.listing(&offered).text,
+        }
     }
 
     /// The name and description of each skill and MCP prompt that a prompt can call as `/name`.

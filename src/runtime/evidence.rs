@@ -81,21 +81,25 @@ struct Trials {
 impl Trials {
     fn apply(&mut self, Event { agent, kind }: Event) {
         let Some((run, folder)) = self.agents.get_mut(&agent) else { return };
-        let passed = match kind {
-            EventKind::Started(start) => return *run = start.run,
-            EventKind::Moved(to) => return *folder = to.into(),
+        match kind {
+            EventKind::Started(start) => *run = start.run,
+            EventKind::Moved(to) => *folder = to.into(),
             EventKind::Command(ran) if *run >= self.since => {
                 let trials = Trial::all_in(&ran.command, folder);
-                if ran.exit_code != 0 {
-                    return self.failed.extend(trials.into_iter().map(|it| (it, ran.clone())));
+                if ran.exit_code == 0 {
+                    self.note_passed(&trials);
+                } else {
+                    self.failed.extend(trials.into_iter().map(|it| (it, ran.clone())));
                 }
-                trials
             }
             EventKind::Checked(Check { command, exit_code: Some(0), .. }) => {
-                Trial::all_in(&command, &self.home)
+                self.note_passed(&Trial::all_in(&command, &self.home));
             }
-            _ => return,
-        };
+            _ => {}
+        }
+    }
+
+    fn note_passed(&mut self, passed: &[Trial]) {
         self.failed.retain(|(failed, _)| !passed.iter().any(|trial| trial.covers(failed)));
     }
 }

@@ -143,7 +143,10 @@ pub fn pass_on(child: &AgentHandle) -> Result<Report, Halt> {
 fn announce_changes(agent: &Agent) {
     let cx = &agent.cx;
     let said = |text: &str| {
-        let holds = |message: &Arc<Message>| matches!(&**message, Message::User(prompt) if prompt.text.contains(text));
+        let holds = |message: &Arc<Message>| match &**message {
+            Message::User(prompt) => prompt.text.contains(text),
+            _ => false,
+        };
         agent.setup.system.contains(text) || agent.history.messages.iter().any(holds)
     };
     if agent.history.messages.is_empty() {

@@ -21,45 +21,34 @@ pub struct Mentions {
 impl Mentions {
     /// May wait for the search of subfolders, if a word is neither a known agent nor a file.
     pub fn find(typed: &str, catalog: &Catalog, places: &Places) -> Result<Self, Error> {
+        let path = |word: &str| match word.strip_prefix("~/") {
+            Some(rest) => places.home.join(rest),
+            None => places.cwd.join(word),
+        };
         let mut mentions = Self::default();
         let mut lines = Vec::new();
         let mut count = 0;
         for (at, word) in words(typed) {
             let line_start = typed[..at].rfind('\n').map_or(0, |end| end + 1);
             let leads = typed[line_start..at].trim().is_empty();
-            let name = word.trim_end_matches(|c: char| !c.is_alphanumeric());
-            let name =
-                ["'s", "’s"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
-            let names = [
-                Some(name),
-                name.get(..6)
-                    .filter(|start| start.eq_ignore_ascii_case("agent-"))
-                    .map(|_| &name[6..]),
-            ];
-            let names = names.into_iter().flatten().filter(|name| !name.is_empty());
-            let path = |word: &str| {
-                word.strip_prefix("~/").map_or(places.cwd.join(word), |rest| places.home.join(rest))
-            };
-            // As in `@src/main.rs:12` and `@src/main.rs#L12`.
-            let mut marks = name.match_indices([':', '#']).map(|(at, _)| at);
-            let before_line =
-                marks.find(|at| is_line(&name[at + 1..])).map_or(name, |at| &name[..at]);
-            let file = [word, name, before_line]
+            let name = without_ending(word);
+            let names = agent_names(name);
+            let file = [word, name, without_line(name)]
                 .into_iter()
                 .find(|word| word.contains(char::is_alphanumeric) && path(word).exists());
 
-            let agent = match (names.clone().find_map(|name| catalog.get(name)), file) {
+            let agent = match (names.iter().find_map(|name| catalog.get(name)), file) {
                 (None, Some(file)) => {
                     let is_new = mentions.files.iter().all(|(typed, _)| typed != file);
                     mentions.files.extend(is_new.then(|| (file.to_owned(), path(file))));
                     continue;
                 }
                 (known, _) => {
-                    known.or_else(|| names.clone().find_map(|name| catalog.find(name).ok()))
+                    known.or_else(|| names.iter().find_map(|name| catalog.find(name).ok()))
                 }
             };
             let Some(agent) = agent else {
-                if let Some(why) = names.clone().find_map(|name| catalog.fault(name)) {
+                if let Some(why) = names.iter().find_map(|name| catalog.fault(name)) {
                     return Err(Error::usage(why));
                 }
                 if leads {
@@ -74,10 +63,7 @@ impl Mentions {
             count += 1;
             if leads {
                 let line = typed[at..].lines().next().unwrap_or_default();
-                let rest = line.split_once(name).map_or("", |(_, rest)| rest);
-                let rest = rest.strip_prefix('"').unwrap_or(rest);
-                let task = rest.trim_start_matches([',', ':']).trim();
-                lines.push((agent.clone(), if task.is_empty() { line } else { task }.to_owned()));
+                lines.push((agent.clone(), task_in(line, name).to_owned()));
             }
             if !mentions.agents.iter().any(|known| known.name == agent.name) {
                 mentions.agents.push(agent);
@@ -105,22 +91,50 @@ fn words(typed: &str) -> impl Iterator<Item = (usize, &str)> {
         typed[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || "([{\"'*,".contains(c))
     };
     let marks = typed.match_indices('@').map(|(at, _)| at);
-    marks.filter(move |at| starts_word(*at) && !code.iter().any(|range| range.contains(at))).map(
-        |at| {
-            let rest = &typed[at + 1..];
-            let quoted = rest.strip_prefix('"').and_then(|rest| Some(rest.split_once('"')?.0));
-            (
-                at,
-                quoted.unwrap_or(
-                    rest.split(|c: char| c.is_whitespace() || c == ',').next().unwrap_or_default(),
-                ),
-            )
-        },
-    )
+    marks
+        .filter(move |at| starts_word(*at) && !code.iter().any(|range| range.contains(at)))
+        .map(|at| (at, first_word(&typed[at + 1..])))
 }
 
-fn is_line(text: &str) -> bool {
-    text.trim_start_matches('L').starts_with(|c: char| c.is_ascii_digit())
+/// What is in quotes, or else all up to a space or a comma.
+fn first_word(text: &str) -> &str {
+    match text.strip_prefix('"').and_then(|rest| rest.split_once('"')) {
+        Some((quoted, _)) => quoted,
+        None => text.split(|c: char| c.is_whitespace() || c == ',').next().unwrap_or_default(),
+    }
+}
+
+/// `word` without the punctuation or the `'s` that its sentence adds.
+fn without_ending(word: &str) -> &str {
+    let word = word.trim_end_matches(|c: char| !c.is_alphanumeric());
+    ["'s", "’s"].iter().find_map(|suffix| word.strip_suffix(suffix)).unwrap_or(word)
+}
+
+/// The agents that `name` may stand for: `agent-x` also means `x`.
+fn agent_names(name: &str) -> Vec<&str> {
+    let mut names = vec![name];
+    if let Some((start, rest)) = name.split_at_checked("agent-".len())
+        && start.eq_ignore_ascii_case("agent-")
+    {
+        names.push(rest);
+    }
+    names.retain(|name| !name.is_empty());
+    names
+}
+
+/// The file in `src/main.rs:12` or `src/main.rs#L12`.
+fn without_line(name: &str) -> &str {
+    let is_line =
+        |text: &str| text.trim_start_matches('L').starts_with(|c: char| c.is_ascii_digit());
+    let mut marks = name.match_indices([':', '#']).map(|(at, _)| at);
+    marks.find(|at| is_line(&name[at + 1..])).map_or(name, |at| &name[..at])
+}
+
+/// What follows the mention of `name` in `line`, or the whole line if nothing does.
+fn task_in<'a>(line: &'a str, name: &str) -> &'a str {
+    let rest = line.split_once(name).map_or("", |(_, rest)| rest);
+    let task = rest.strip_prefix('"').unwrap_or(rest).trim_start_matches([',', ':']).trim();
+    if task.is_empty() { line } else { task }
 }
 
 /// With a colon, it may be a resource of an MCP server.

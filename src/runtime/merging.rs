@@ -51,7 +51,7 @@ impl<'a> Merger<'a> {
         // A repair from before a crash is not to be overtaken either.
         let mut resumed = None;
         if let Some(first) = owner.before_repair() {
-            self.by.iter().for_each(|cx| cx.slot.release());
+            self.release_slot();
             let files = &first.files_changed;
             resumed = Some(self.worktrees().reserve(self.checkout(), files, Access::Sole).await);
         }
@@ -107,7 +107,7 @@ impl<'a> Merger<'a> {
             let start = Start { resumed: true, ..Start::clone(&start) };
             self.continue_agent(owner, start, Vec::new()).await?;
         }
-        self.by.iter().for_each(|cx| cx.slot.release());
+        self.release_slot();
         owner.ended().await;
         if owner.is_interrupted() && self.run.interrupted.is_cancelled() {
             return Err(Error::failed("the merge was interrupted"));
@@ -214,6 +214,13 @@ impl<'a> Merger<'a> {
             "nothing was changed, since a repair of the work also changed {files}, which the rules \
              must judge again. Merge it again"
         )))
+    }
+
+    /// The agent that it waits for may need that slot.
+    fn release_slot(self) {
+        if let Some(cx) = self.by {
+            cx.slot.release();
+        }
     }
 
     fn is_parent_of(self, agent: &AgentHandle) -> bool {

@@ -120,12 +120,7 @@ async fn pick(agent: &Agent, prompt: &str) -> Result<Pick, Halt> {
         for call in calls {
             let call_id = call.id.clone();
             let found = gate::pass(cx, &agent.toolbox, call).await;
-            let result = ToolResult {
-                call_id,
-                text: found.text,
-                images: Vec::new(),
-                is_error: found.is_error,
-            };
+            let result = ToolResult::new(call_id, found.text, found.is_error);
             messages.push(Arc::new(Message::Result(result)));
         }
     }

@@ -27,7 +27,9 @@ pub async fn message_child(
     let plan = Plan::for_child(parent, child, continued(child)).await;
     let _doors = (parent.handle.door.lock(), child.door.lock());
     if child.is_running() {
-        message.into_iter().for_each(|message| child.tell(message));
+        if let Some(message) = message {
+            child.tell(message);
+        }
         return Ok(true);
     }
     spawn(Plan { mail: Vec::from_iter(message), ..plan? })?;
@@ -50,7 +52,9 @@ async fn restart(
         return;
     }
     let _step = parent.session.journal.step();
-    notice.into_iter().for_each(|notice| parent.handle.tell(notice));
+    if let Some(notice) = notice {
+        parent.handle.tell(notice);
+    }
     let verb = if start.resumed { "resumed" } else { "continued" };
     if let Err(why) = plan.and_then(|plan| Ok(spawn(Plan { mail, ..plan })?)) {
         for below in child.descendants().iter().rev() {
@@ -183,8 +187,7 @@ pub async fn deliver(
         }
     }
     for above in &lineage[1..] {
-        let context = above.context.lock().upgrade();
-        if let Some(context) = context {
+        if let Some(context) = above.at_work() {
             wake_called(&context).await;
         }
         // One that has yet to begin, or is ending, looks for such messages itself.

@@ -106,7 +106,9 @@ pub async fn start_run(session: &Arc<Session>, mut opening: Opening) -> Result<A
         Opening::Compact(_) => {}
         Opening::Resume(_, new_demands) => {
             main.emit(EventKind::RunResumed(note_run(&run)));
-            new_demands.iter().for_each(|(agent, demands)| agent.tell(demands.clone()));
+            if let Some((agent, demands)) = new_demands {
+                agent.tell(demands.clone());
+            }
         }
         _ => main.emit(EventKind::RunStarted(note_run(&run))),
     }

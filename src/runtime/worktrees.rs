@@ -38,13 +38,10 @@ impl Conversation {
 
 /// The agent for which the worktree was made that the agent `id` has worked in.
 pub fn owner_of(session: &Session, id: &str) -> Result<Arc<AgentHandle>, Error> {
-    let find = |id: &str| {
-        session.agents.get(id).ok_or_else(|| Error::usage(format!("there is no agent `{id}`")))
-    };
-    let agent = find(id)?;
+    let agent = session.agents.find(id)?;
     let start = agent.start();
     match &start.host {
-        Some(host) => find(host),
+        Some(host) => session.agents.find(host),
         None if start.worktree => Ok(agent),
         None => Err(Error::usage(format!("{id} did not work in a worktree of its own"))),
     }
@@ -73,8 +70,7 @@ pub async fn close_own(cx: &Context) -> Result<(), Error> {
         return Ok(());
     };
     close(&cx.session, &cx.handle, worktree).await?;
-    let parent = cx.session.agents.parent_of(&cx.handle);
-    if let Some(parent) = parent.and_then(|parent| parent.context.lock().upgrade())
+    if let Some(parent) = cx.parent()
         && worktree.path.exists()
     {
         parent.tool_state.lock().worktrees.push(worktree.path.clone());

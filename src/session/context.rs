@@ -105,6 +105,11 @@ impl Context {
         self.handle.id == MAIN
     }
 
+    /// The agent above it, if that is at work.
+    pub fn parent(&self) -> Option<Arc<Self>> {
+        self.session.agents.parent_of(&self.handle)?.at_work()
+    }
+
     /// Whether its role has this tool, and no deny rule takes it away.
     pub fn has_tool(&self, name: &str) -> bool {
         self.role.has(name)
@@ -173,7 +178,10 @@ impl Context {
 
     /// Whether `real` is in its scratch space or memory folder, which need no approval.
     pub fn owns(&self, real: &Path) -> bool {
-        let is_memory = matches!(&self.definition.memory, Some(Memory::Folder(folder)) if real.starts_with(resolve(folder)));
+        let is_memory = match &self.definition.memory {
+            Some(Memory::Folder(folder)) => real.starts_with(resolve(folder)),
+            _ => false,
+        };
         let is_scratch =
             ["rw/tmp", "ro/tmp"].iter().any(|folder| real.starts_with(self.scratch().join(folder)));
         is_scratch || (is_memory && !self.is_read_only())

@@ -207,6 +207,11 @@ impl AgentHandle {
         self.state.borrow().stop.is_some()
     }
 
+    /// Its context, while it is at work.
+    pub fn at_work(&self) -> Option<Arc<Context>> {
+        self.context.lock().upgrade()
+    }
+
     /// It still runs, but takes no further turn.
     pub fn is_stopping(&self) -> bool {
         self.state.borrow().stop.as_ref().is_some_and(CancellationToken::is_cancelled)
@@ -215,7 +220,7 @@ impl AgentHandle {
     /// A crash, Ctrl-C or a pause came while it ran.
     pub fn is_interrupted(&self) -> bool {
         let state = self.state.borrow();
-        state.stop.is_none() && state.start.is_some() && state.receipt.status == Status::Unfinished
+        state.stop.is_none() && state.is_unfinished()
     }
 
     /// It was told to stop, so only a message starts it again.

@@ -17,12 +17,16 @@ pub struct Questions {
 }
 
 /// Withdraws a question however its asker stops waiting.
-struct Open<'a>(&'a Questions, &'a AgentHandle, u64);
+struct Open<'a> {
+    questions: &'a Questions,
+    asker: &'a AgentHandle,
+    id: u64,
+}
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
-        self.0.open.lock().remove(&self.2);
-        self.1.emit(EventKind::Settled(self.2));
+        self.questions.open.lock().remove(&self.id);
+        self.asker.emit(EventKind::Settled(self.id));
     }
 }
 
@@ -31,7 +35,7 @@ impl Questions {
         let id = self.next.fetch_add(1, Ordering::Relaxed);
         let (sender, answer) = oneshot::channel();
         self.open.lock().insert(id, sender);
-        let _open = Open(self, asker, id);
+        let _open = Open { questions: self, asker, id };
         asker.emit(EventKind::Held("the user".into()));
         asker.emit(EventKind::Asked(Arc::new(Question { id, ask })));
         answer.await.unwrap_or(Decision::Refuse(None))

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::AgentHandle;
 use super::handle::State;
 use crate::journal::Journal;
+use crate::types::error::Error;
 use crate::types::event::{Event, EventKind, MAIN, RunStart};
 
 pub struct Registry {
@@ -67,6 +68,11 @@ impl Registry {
 
     pub fn get(&self, id: &str) -> Option<Arc<AgentHandle>> {
         self.agents.lock().get(id).cloned()
+    }
+
+    /// The same, for an id that the user or a script gave.
+    pub fn find(&self, id: &str) -> Result<Arc<AgentHandle>, Error> {
+        self.get(id).ok_or_else(|| Error::usage(format!("there is no agent `{id}`")))
     }
 
     pub fn parent_of(&self, agent: &AgentHandle) -> Option<Arc<AgentHandle>> {

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::schema::is_required;
 use crate::permission::is_slip_of;
 use crate::util::text::words;
 
@@ -123,10 +124,6 @@ fn is_nothing(text: &str) -> bool {
 fn is_filler(value: &Value, schema: &Value, root: &Value) -> bool {
     let is_empty = value.is_null() || value.as_str().is_some_and(is_nothing);
     is_empty && !accepts(&shapes(schema, root, 0), value)
-}
-
-fn is_required(schema: &Value, key: &str) -> bool {
-    schema["required"].as_array().is_some_and(|names| names.iter().any(|name| name == key))
 }
 
 /// Renames each unknown key that plainly means a known one, and takes out and names those that

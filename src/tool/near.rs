@@ -54,10 +54,9 @@ fn width(indent: &str, tab: usize) -> usize {
 
 /// The first two places, from the byte `from` on, where `text` differs from `old` only in tabs,
 /// spaces and the shape of quotes. Each line must be indented as deep as in `old`.
-pub fn find(text: &str, from: usize, old: &str, ends: Ends) -> Vec<Range<usize>> {
+pub fn find(text: &str, mut from: usize, old: &str, ends: Ends) -> Vec<Range<usize>> {
     let mut places = Vec::new();
     let Some(pattern) = pattern(old, ends) else { return places };
-    let mut from = from;
     for _ in 0..MOST_CANDIDATES {
         let Some(found) = pattern.find_at(text, from) else { return places };
         if tab_width(old, found.as_str()).is_some() {

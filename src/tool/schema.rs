@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Fault;
+use crate::util::json;
 
 /// Marks an argument that works, but is not worth its bytes in every request.
 const UNLISTED: &str = "unlisted";
@@ -48,17 +49,16 @@ fn trim(schema: &mut Schema) {
     });
 }
 
+pub fn is_required(schema: &Value, key: &str) -> bool {
+    json::list(&schema["required"]).iter().any(|name| name == key)
+}
+
 /// A call's arguments, or an error that names the right ones.
 pub fn parse<T: DeserializeOwned + JsonSchema>(input: &Value) -> Result<T, Fault> {
     T::deserialize(input).map_err(|error| {
         let schema = of::<T>();
-        let required = schema["required"].as_array();
         let describe = |(name, property): (&String, &Value)| {
-            let optional = if required.is_some_and(|names| names.iter().any(|it| it == name)) {
-                ""
-            } else {
-                "?"
-            };
+            let optional = if is_required(&schema, name) { "" } else { "?" };
             format!("{name}{optional}: {}", property["type"].as_str().unwrap_or("any"))
         };
         let arguments: Vec<String> =

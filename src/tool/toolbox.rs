@@ -79,10 +79,10 @@ impl Toolbox {
             return;
         }
         let offer = self.remote.offer(cx).await;
-        let may_have_resources = self
-            .remote
-            .servers()
-            .any(|it| it.now().is_none_or(|it| it.is_ok_and(|it| it.has_resources())));
+        let may_have_resources = self.remote.servers().any(|server| match server.now() {
+            Some(started) => started.is_ok_and(|connection| connection.has_resources()),
+            None => true,
+        });
         self.retain(|name| match name {
             ListResources::NAME | ReadResource::NAME => may_have_resources,
             _ => !FETCHING.contains(&name) || !offer.named.is_empty(),
@@ -113,7 +113,10 @@ impl Toolbox {
         let is_its = |server: &Server| name.starts_with(&server.prefix());
         self.remote.wait_for(cx, is_its).await;
         let failure = self.remote.servers().filter(|it| is_its(it)).find_map(|it| it.now()?.err());
-        failure.filter(|_| self.get(name).is_none()).map_or(Ok(()), |why| Err(why.to_string()))
+        match failure {
+            Some(why) if self.get(name).is_none() => Err(why.to_string()),
+            _ => Ok(()),
+        }
     }
 
     /// The call itself or, for one of CallTool, the call that it stands for.

@@ -12,8 +12,8 @@ use crate::model::{Request, Stop};
 use crate::permission::Action;
 use crate::session::Context;
 use crate::types::message::{Message, Usage};
-use crate::util::http;
 use crate::util::text::one_line;
+use crate::util::{http, json};
 
 /// What Anthropic and OpenAI charge for one search, beside its tokens.
 const USD_A_SEARCH: f64 = 0.01;
@@ -64,18 +64,10 @@ async fn searxng(url: &str, query: &str) -> reqwest::Result<String> {
         .query(&[("q", query), ("format", "json")]);
     let page: Value = request.send().await?.error_for_status()?.json().await?;
     let describe = |result: &Value| {
-        ["title", "url", "content"]
-            .map(|key| one_line(result[key].as_str().unwrap_or_default(), 400))
-            .join("\n")
+        ["title", "url", "content"].map(|key| one_line(json::string(&result[key]), 400)).join("\n")
     };
-    Ok(page["results"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .take(10)
-        .map(describe)
-        .collect::<Vec<_>>()
-        .join("\n\n"))
+    let results: Vec<_> = json::list(&page["results"]).iter().take(10).map(describe).collect();
+    Ok(results.join("\n\n"))
 }
 
 /// A request of its own, so that the search's bulky results never enter the agent's history.

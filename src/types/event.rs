@@ -12,7 +12,6 @@ use crate::types::message::{Message, Prompt, ToolCall, Usage};
 use crate::types::receipt::{
     Check, CommandRun, Denial, ModelSource, Receipt, Status, Trigger, WorktreeRef,
 };
-
 use crate::types::workflow::{Answered, Launch, Overrides};
 
 /// The id of a conversation's main agent.

@@ -5,6 +5,8 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::util::text::one_line;
+
 /// About what a picture costs, in bytes of text.
 const IMAGE_SIZE: usize = 4500;
 
@@ -164,13 +166,13 @@ impl ToolCall {
             let file = |line| str::strip_prefix(line, "*** ")?.split_once(" File:");
             let paths: Vec<_> =
                 patch.lines().filter_map(file).map(|(_, path)| path.trim()).collect();
-            return crate::util::text::one_line(&paths.join(", "), 200);
+            return one_line(&paths.join(", "), 200);
         }
         if let ("CallTool", Some(tool)) = (self.name.as_str(), self.input["name"].as_str()) {
-            return crate::util::text::one_line(tool, 200);
+            return one_line(tool, 200);
         }
         let telling = TELLING.iter().find_map(|key| self.input.get(key)?.as_str());
-        crate::util::text::one_line(telling.unwrap_or_default(), 200)
+        one_line(telling.unwrap_or_default(), 200)
     }
 }
 
@@ -187,6 +189,13 @@ pub struct ToolResult {
     pub images: Vec<Image>,
     /// Whether the call failed or was refused.
     pub is_error: bool,
+}
+
+impl ToolResult {
+    /// A result of text alone.
+    pub(crate) fn new(call_id: impl Into<String>, text: impl Into<String>, is_error: bool) -> Self {
+        Self { call_id: call_id.into(), text: text.into(), images: Vec::new(), is_error }
+    }
 }
 
 /// A picture.

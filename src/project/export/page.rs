@@ -73,7 +73,9 @@ fn nodes(markdown: &str) -> Value {
             Event::Rule => json!(["hr"]),
             _ => continue,
         };
-        open.last_mut().into_iter().for_each(|parent| parent.push(node.clone()));
+        if let Some(parent) = open.last_mut() {
+            parent.push(node);
+        }
     }
     open.pop().into()
 }

@@ -178,7 +178,10 @@ impl Agent {
                 }));
             }
             Message::Result(result) => {
-                let is_its = |step: &&mut Step| matches!(step, Step::Call { id, .. } if *id == result.call_id);
+                let is_its = |step: &&mut Step| match step {
+                    Step::Call { id, .. } => *id == result.call_id,
+                    _ => false,
+                };
                 if let Some(Step::Call { output, is_error, .. }) =
                     self.steps.iter_mut().rfind(is_its)
                 {
@@ -196,7 +199,10 @@ impl Agent {
             span.to = at;
         }
         let waits_for = match event {
-            EventKind::Finished(_) => return self.is_live = false,
+            EventKind::Finished(_) => {
+                self.is_live = false;
+                return;
+            }
             _ if !self.is_live && !is_start => return,
             EventKind::Mail(_) | EventKind::Warning(_) | EventKind::RunResumed(_) => return,
             EventKind::Held(why) => Some(why.as_str()),

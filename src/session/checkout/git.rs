@@ -17,14 +17,18 @@ pub struct InertGit {
 impl InertGit {
     /// `None` outside a repository.
     pub async fn at(root: &Path, secrets: &Secrets) -> Option<Self> {
-        root.join(".git").exists().then_some(())?;
+        if !root.join(".git").exists() {
+            return None;
+        }
         let git = Git::new(root, secrets).with("GIT_NO_LAZY_FETCH", "1");
         let filters = git.clone().configured().await.ok()?.filters;
         let mut flags =
             vec!["--no-optional-locks".into(), "-c".into(), "protocol.allow=never".into()];
         for name in filters {
             // `-c` could not switch such a filter off.
-            (!name.contains('=')).then_some(())?;
+            if name.contains('=') {
+                return None;
+            }
             for setting in ["clean=", "process=", "required=false"] {
                 flags.extend(["-c".into(), format!("filter.{name}.{setting}")]);
             }

@@ -23,6 +23,12 @@ const MOST_LOOKED_UP: usize = 500;
 const LOG: &[&str] = &[
     "log", "--all", "--reflog", "--full-history", "--root", "-m", "--raw", "-z", "--no-abbrev",
     "--no-renames", "--no-color", "--no-show-signature", "--no-follow", "--format=", "--stdin",
+    "--ignore-missing",
+];
+#[rustfmt::skip]
+const GREP: &[&str] = &[
+    "grep", "-F", "-I", "-h", "-o", "--no-color", "--no-line-number", "--no-column", "-f", "-",
+    "HEAD",
 ];
 
 pub struct Versions {
@@ -88,20 +94,7 @@ impl Versions {
         let mut texts = Vec::from_iter(texts);
         texts.sort_by_key(|text| text.len());
         texts.truncate(MOST_LOOKED_UP);
-        let search = [
-            "grep",
-            "-F",
-            "-I",
-            "-h",
-            "-o",
-            "--no-color",
-            "--no-line-number",
-            "--no-column",
-            "-f",
-            "-",
-            "HEAD",
-        ];
-        let arguments = project.with_paths(&search, "glob,exclude");
+        let arguments = project.with_paths(GREP, "glob,exclude");
         let found = project.git.pipe(&arguments, texts.join("\n").as_bytes()).await;
         let found: HashSet<_> = String::from_utf8_lossy(&found.unwrap_or_default())
             .lines()
@@ -148,7 +141,7 @@ impl Versions {
         if repository.tips.as_ref() != Some(&tips) {
             let read = repository.tips.iter().flat_map(|tips| tips.lines());
             let read: String = read.map(|tip| format!("^{tip}\n")).collect();
-            let log = repository.with_paths(&[LOG, &["--ignore-missing"]].concat(), "glob");
+            let log = repository.with_paths(LOG, "glob");
             history = git.pipe(&log, read.as_bytes()).await?;
         }
 

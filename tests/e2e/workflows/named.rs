@@ -88,6 +88,21 @@ fn a_plugins_workflow_has_its_name_and_finds_its_agents() {
 }
 
 #[test]
+fn a_hidden_file_among_a_plugins_workflows_is_passed_over() {
+    let project = Project::new();
+    project.write("~/kit/workflows/sweep.js", saying("sweep", "saved"));
+    project.write("~/kit/workflows/.sweep.js", saying("sweep", "an editor's copy"));
+    project.write("~/kit/workflows/._sweep.js", b"\0\x05\x16\x07");
+    let kit = project.path("~/kit");
+    let run = |name| {
+        project.run(&echo(), &["workflow", "run", name, "--plugin-dir", kit.to_str().unwrap()])
+    };
+
+    assert_eq!(run("kit:sweep").success().stdout, "saved undefined\n");
+    assert_lacks(run("none").exits(2).stderr, "._sweep.js");
+}
+
+#[test]
 fn a_projects_script_never_runs_in_the_place_of_a_trusted_one() {
     let (project, model) = (Project::new(), obliging());
     let check = "return agent('x', {check: 'touch made'})";

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::start_run::{Opening, own_hooks, run_prompt_hooks, start_run};
-use super::{Builder, Input, Outcome, carry_on, resume};
+use super::start_run::{Opening, start_run};
+use super::{Builder, Input, Outcome, carry_on, prompt_hooks, resume};
 use crate::config::{BYPASS_FORBIDDEN, HookEvent};
 use crate::definition::{Definition, Invocation};
 use crate::hooks;
@@ -29,6 +29,8 @@ pub struct Conversation {
     pub(crate) busy: tokio::sync::Mutex<()>,
     /// What SessionStart hooks are told, until they have run.
     unannounced: Mutex<Option<&'static str>>,
+    /// What they have said, until a run starts with it. The first prompt may be refused.
+    start_notes: Mutex<Vec<String>>,
 }
 
 impl Conversation {
@@ -43,6 +45,7 @@ impl Conversation {
             session: Arc::new(session),
             busy: tokio::sync::Mutex::new(()),
             unannounced: Mutex::new(Some(source)),
+            start_notes: Mutex::default(),
         }
     }
 
@@ -80,8 +83,9 @@ impl Conversation {
         if all_text.trim().is_empty() && input.images.is_empty() {
             return Err(Error::usage("the prompt is empty"));
         }
-        let source = self.unannounced.lock().take();
-        let notes = run_prompt_hooks(&self.session, all_text.trim(), source).await?;
+        self.announce().await?;
+        let mut notes = self.start_notes.lock().clone();
+        notes.extend(prompt_hooks::at_prompt(&self.session, all_text.trim()).await?);
         self.see_through(Opening::Prompt(input, notes)).await
     }
 
@@ -122,8 +126,10 @@ impl Conversation {
             }
             _ => Opening::Again(last, Box::new(ending)),
         };
-        let source = self.unannounced.lock().take();
-        run_prompt_hooks(session, "", source).await?.into_iter().for_each(|note| main.tell(note));
+        self.announce().await?;
+        for note in self.start_notes.lock().drain(..) {
+            main.tell(note);
+        }
         self.see_through(opening).await
     }
 
@@ -157,8 +163,20 @@ impl Conversation {
         }
     }
 
+    /// Runs the SessionStart hooks, unless they have run.
+    async fn announce(&self) -> Result<(), Error> {
+        let Some(source) = self.unannounced.lock().take() else { return Ok(()) };
+        let notes = prompt_hooks::at_start(&self.session, source).await?;
+        *self.start_notes.lock() = notes;
+        Ok(())
+    }
+
     async fn see_through(&self, opening: Opening) -> Result<Outcome, Error> {
+        let is_prompt = matches!(opening, Opening::Prompt(..));
         let run = start_run(&self.session, opening).await?;
+        if is_prompt {
+            self.start_notes.lock().clear();
+        }
         let main = self.session.agents.main();
         let _cancels_if_dropped = main.cancel_on_drop();
         main.ended().await;
@@ -168,7 +186,7 @@ impl Conversation {
         }
         if main.status() == Status::Failed {
             let details = json!({"error": "unknown", "error_details": main.receipt().error});
-            let own = &own_hooks(&self.session);
+            let own = &self.session.own_hooks();
             hooks::at_session(&self.session, own, HookEvent::StopFailure, None, details).await;
         }
         Ok(outcome)
@@ -300,18 +318,13 @@ impl Conversation {
             .collect()
     }
 
-    /// Whether a prompt can call a skill as `/name`. A plugin's has short names too.
-    pub fn has_skill(&self, name: &str) -> bool {
-        self.session.services.skills().get(name).is_some_and(|skill| skill.user_invocable)
-    }
-
     /// Runs the SessionEnd hooks, if a run was made.
     pub async fn close(&self) {
         self.session.agents.main().seat.clear();
         // A change of mode may be the last thing recorded. Its loss fails nothing.
         let _ = self.session.journal.flush(false).await;
         if self.unannounced.lock().is_none() {
-            let own = own_hooks(&self.session);
+            let own = self.session.own_hooks();
             let details = json!({"reason": "other"});
             hooks::at_session(&self.session, &own, HookEvent::SessionEnd, Some("other"), details)
                 .await;

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use super::Conversation;
-use super::start_run::own_hooks;
 use crate::config::{Config, Hook, LOCAL_SETTINGS, WrittenRule, save_rules};
 use crate::permission::{Rule, Rules};
 use crate::types::error::Error;
@@ -150,7 +149,7 @@ impl Conversation {
     pub fn hooks(&self) -> Vec<HookInfo> {
         let services = &self.session.services;
         let config = &services.config;
-        let own = own_hooks(&self.session);
+        let own = self.session.own_hooks();
         let others = config.hooks.iter().chain(&own).filter(|_| !config.hooks_disabled);
         let describe = |hook: &Hook| {
             let plugin = hook.plugin.as_ref().map(|name| format!("the plugin {name}"));

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::attach::attach;
 use super::lead::Lead;
 use super::mention::Mentions;
@@ -13,9 +11,7 @@ use super::spawn::spawn;
 use super::{best_of, carry_on, resume, workflow};
 use crate::acceptance::Acceptance;
 use crate::agent::notes;
-use crate::config::{Hook, HookEvent};
 use crate::definition::{Catalog, Definition};
-use crate::hooks;
 use crate::session::{AgentHandle, Role, Run, Session};
 use crate::types::best_of::BestOf;
 use crate::types::error::Error;
@@ -308,58 +304,4 @@ fn recall(run: &Run, main: &Arc<AgentHandle>) {
             run.recall_provider(receipt);
         });
     }
-}
-
-/// Runs the hooks that may add to a prompt or refuse it, and returns what they add.
-pub async fn run_prompt_hooks(
-    session: &Session,
-    typed: &str,
-    session_start: Option<&str>,
-) -> Result<Vec<String>, Error> {
-    let own = own_hooks(session);
-    let refused = |why| Error::failed(format!("a hook refused the prompt: {why}"));
-    let mut notes = Vec::new();
-    if let Some(source) = session_start {
-        let details = json!({"source": source});
-        let fired =
-            hooks::at_session(session, &own, HookEvent::SessionStart, Some(source), details).await;
-        if let Some(why) = fired.halt {
-            return Err(refused(why));
-        }
-        notes = fired.context;
-    }
-    if !typed.is_empty() {
-        let details = json!({"prompt": typed});
-        let fired =
-            hooks::at_session(session, &own, HookEvent::UserPromptSubmit, None, details).await;
-        if let Some(why) = fired.block.or(fired.halt) {
-            return Err(refused(why));
-        }
-        notes.extend(fired.context);
-    }
-    let is_heard = |hook: &Hook| hook.event == HookEvent::UserPromptExpansion;
-    if typed.starts_with('/') && session.services.config.hooks.iter().chain(&own).any(is_heard) {
-        let skills = session.services.skills();
-        if let Some((skill, arguments)) = super::skills::typed(&skills, typed) {
-            let name = Some(skill.name.as_str());
-            let details = json!({
-                "expansion_type": "slash_command",
-                "command_name": name,
-                "command_args": arguments,
-                "prompt": typed,
-            });
-            let event = HookEvent::UserPromptExpansion;
-            let fired = hooks::at_session(session, &own, event, name, details).await;
-            if let Some(why) = fired.block.or(fired.halt) {
-                return Err(refused(why));
-            }
-            notes.extend(fired.context);
-        }
-    }
-    Ok(notes)
-}
-
-/// The hooks in the file of the agent that `--agent` names.
-pub fn own_hooks(session: &Session) -> Vec<Hook> {
-    session.main_definition(None).map(|agent| agent.hooks.clone()).unwrap_or_default()
 }

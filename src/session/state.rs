@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Checkout, HookState, Jobs, ModelChooser, Questions, Registry, Services};
 use crate::acceptance::Acceptance;
-use crate::config::Places;
+use crate::config::{Hook, Places};
 use crate::definition::{Catalog, Definition};
 use crate::journal::Journal;
 use crate::permission::{Rules, Scope};
@@ -77,6 +77,11 @@ impl Session {
         };
         let by = if self.options.agent.is_some() { "--agent" } else { "the setting `agent`" };
         found.map_err(|why| Error::usage(format!("{by}: {why}")))
+    }
+
+    /// The hooks in the main agent's file.
+    pub fn own_hooks(&self) -> Vec<Hook> {
+        self.main_definition(None).map(|agent| agent.hooks.clone()).unwrap_or_default()
     }
 
     /// Whether a `Read` deny rule covers this file of the user's.

@@ -97,3 +97,22 @@ fn a_prompt_that_was_carried_on_is_replayed_once() {
     assert_eq!(second.text_of("user_message_chunk"), "Tidy up");
     assert_eq!(second.answer(), "Done.");
 }
+
+#[test]
+fn what_a_hook_says_at_the_start_goes_with_the_first_prompt_that_is_sent() {
+    let runs = |command| json!({"type": "command", "command": command});
+    let project = crate::hooks::with_hooks(&[
+        ("SessionStart", "", runs("echo GREETING")),
+        ("UserPromptSubmit", "", runs("! grep -q FORBIDDEN || exit 2")),
+    ]);
+    let model = Server::new(|_| Reply::text("Done"));
+    let mut editor = Editor::plain(&project, &model);
+    editor.prompt("Something FORBIDDEN");
+    editor.prompt("@Explorre this");
+    assert!(model.requests().is_empty());
+
+    editor.prompt("One");
+    editor.prompt("Two");
+
+    assert_eq!(model.last().all_text().matches("GREETING").count(), 1);
+}

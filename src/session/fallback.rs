@@ -24,8 +24,13 @@ impl Context {
     pub fn model(&self) -> &Arc<ModelClient> {
         match (&*self.fallback.lock(), &self.session.models.fallback) {
             (Fallback::Tried(_) | Fallback::InUse, Some(fallback)) => fallback,
-            _ => self.skill_model.get().unwrap_or(&self.planned_model),
+            _ => self.own_model(),
         }
+    }
+
+    /// The model that it would be on with no fallback.
+    fn own_model(&self) -> &Arc<ModelClient> {
+        self.skill_model.get().unwrap_or(&self.planned_model)
     }
 
     pub(super) fn is_trying_fallback(&self) -> bool {
@@ -35,7 +40,7 @@ impl Context {
     /// Sends its next request to the fallback model. False if there is none that it may use.
     pub(super) fn try_fallback(&self, reason: &str) -> bool {
         let Some(fallback) = &self.session.models.fallback else { return false };
-        let own = self.skill_model.get().unwrap_or(&self.planned_model);
+        let own = self.own_model();
         if own.name == fallback.name || !matches!(*self.fallback.lock(), Fallback::Unused) {
             return false;
         }
@@ -65,7 +70,7 @@ impl Context {
         *self.fallback.lock() = Fallback::InUse;
         let _step = self.session.journal.step();
         let name = &self.model().name;
-        self.handle.warn(format!("it moved from {} to {name}: {reason}", self.planned_model.name));
+        self.handle.warn(format!("it moved from {} to {name}: {reason}", self.own_model().name));
         self.emit(EventKind::FellBack(name.clone()));
     }
 }

@@ -212,6 +212,20 @@ fn waiting_agents_move_to_the_fallback_model_and_their_receipts_say_so() {
 }
 
 #[test]
+fn a_move_to_the_fallback_names_the_model_that_a_skill_had_chosen() {
+    let skill = Reply::call("Skill", json!({"skill": "brief"}));
+    let model = Server::script([skill, Reply::rate_limited(3600)]);
+    let spare = Server::script([Reply::text("done")]);
+    let project = Project::new();
+    project.config(&spare.provider("spare", Protocol::Chat));
+    project.write("~/.claude/skills/brief/SKILL.md", "---\ndescription: d\nmodel: haiku\n---\nGo.");
+
+    let run = project.deputize(&model).args(&["--fallback-model", "spare/m"]).ask("go").success();
+
+    assert_has(run.receipt("main")["warnings"].to_string(), "from anthropic/claude-haiku");
+}
+
+#[test]
 fn an_agent_on_a_private_model_is_not_moved_to_a_hosted_one() {
     let private = Server::new(|_| Reply::rate_limited(3600));
     let hosted = Server::script([]);

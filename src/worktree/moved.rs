@@ -9,7 +9,7 @@ use super::checkout::Repository;
 use super::record::{Record, Slot};
 use super::{git, private};
 use crate::util::disk::children;
-use crate::util::path::rebase;
+use crate::util::path::{rebase, resolve};
 
 impl Repository {
     /// Moves to this repository's shelf each worktree under `home` that git lists for it, and whose
@@ -28,7 +28,9 @@ impl Repository {
                 // A move that was killed has left the record on the new shelf.
                 let holder = if old.state().exists() { &old } else { &new };
                 let Ok(Some(record)) = holder.read() else { continue };
-                let is_ours = !record.git_dir.exists() || record.git_dir == git_dir;
+                // A link may lead from the old place to the new.
+                let is_ours =
+                    !record.git_dir.exists() || resolve(&record.git_dir) == resolve(&git_dir);
                 if is_ours && let Some(_claim) = holder.claim(&turn)? {
                     self.rehouse(&old, &new, record, git_dir)
                         .with_context(|| format!("cannot move {}", old.path().display()))?;

@@ -158,6 +158,32 @@ fn a_check_does_not_see_what_the_user_will_not_get() {
 }
 
 #[test]
+fn a_worktree_finds_the_users_packages_after_the_project_has_moved() {
+    in_every_world(|world| {
+        let project = world.project.write(".gitignore", "node_modules\n").commit("Files");
+        project.write("node_modules/x", "real\n");
+        let first = work(world, "forked", &[], &[write("made")]).run.json();
+        // A conversation opens in the folder where it began, so a link stands there until it has.
+        world.sh("cd ..; mv project moved; ln -s moved project");
+        let link = project.root.clone();
+        let model = Server::new(move |request| {
+            if !request.results.is_empty() {
+                return Reply::text("Done");
+            }
+            let _ = std::fs::remove_file(&link);
+            Reply::bash("grep real node_modules/x && echo patched > node_modules/x")
+        });
+        let id = first["session_id"].as_str().unwrap();
+        let flags = ["--resume", id, "--check", "test -f made && grep real node_modules/x"];
+
+        let receipt = world.program().anthropic(&model).args(&flags).ask("more").receipt("forked");
+
+        assert_eq!(receipt["status"], "completed", "{}", receipt["error"]);
+        assert_eq!(receipt["commands"][0]["exit_code"], 0);
+    });
+}
+
+#[test]
 fn ignored_work_is_merged_and_build_output_is_not() {
     in_every_world(|world| {
         let project = &world.project;

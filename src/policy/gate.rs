@@ -6,8 +6,8 @@ use futures::FutureExt;
 use serde_json::{Value, json};
 
 use super::approval::ask_user;
-use super::parts;
 use super::permit::{Approval, Permit};
+use super::{parts, secrets};
 use crate::config::HookEvent;
 use crate::hooks::{self, Fired, Permission};
 use crate::permission::Action;
@@ -18,7 +18,6 @@ use crate::tool::{Callable, Fault, Job, Order, Output, Part, Toolbox};
 use crate::types::event::{CallStart, EventKind};
 use crate::types::message::ToolCall;
 use crate::types::receipt::Denial;
-use crate::util::disk::blocking;
 use crate::util::text::{clip, one_line, sentence};
 
 /// Takes a call through the gate and runs it. Whatever happens, there is one result.
@@ -31,7 +30,7 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
             tool.name().clone_into(&mut call.name);
             dropped = tool.mend(&mut call.input);
             if tool.order() != Order::Delegates {
-                learn_secrets(cx, &call.input).boxed().await;
+                secrets::learn(cx, &call.input).boxed().await;
             }
             run(cx, toolbox, tool, &mut call).await
         }
@@ -49,18 +48,6 @@ pub async fn pass(cx: &Arc<Context>, toolbox: &Toolbox, mut call: ToolCall) -> O
         output.text = clip(&output.text, cx.result_room() + 4096).into_owned();
     }
     output
-}
-
-/// Learns the secrets that a call may show. It may name a `.env` file that is new, or elsewhere.
-async fn learn_secrets(cx: &Context, input: &Value) {
-    cx.services.secrets.learn_subfolders(&cx.services.places.root).await;
-    let paths = ["file_path", "path"].into_iter().filter_map(|key| input[key].as_str());
-    let command = input["command"].as_str().unwrap_or_default();
-    let words = command.split(|c: char| c.is_whitespace() || "\"';|&<>()=".contains(c));
-    for name in paths.chain(words).filter(|name| name.contains(".env")) {
-        let (secrets, path) = (cx.services.secrets.clone(), cx.locate(name));
-        blocking(move || secrets.learn_env_file(&path)).await;
-    }
 }
 
 pub(super) fn find<'a>(toolbox: &'a Toolbox, name: &str) -> Result<&'a dyn Callable, Fault> {

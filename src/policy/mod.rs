@@ -4,3 +4,4 @@ mod approval;
 pub mod gate;
 mod parts;
 mod permit;
+mod secrets;

@@ -178,6 +178,7 @@ impl Search<'_> {
         matcher: &RegexMatcher,
         path: &Path,
     ) -> io::Result<Vec<String>> {
+        self.secrets.learn_env_file(path);
         let mut search = |mode, at_nul| {
             let mut lines =
                 Matches { query: self, mode, matches: 0, found: Vec::new(), has_nul: false };

@@ -77,7 +77,7 @@ pub fn read_for_prompt(
     takes_images: bool,
     secrets: &Secrets,
 ) -> io::Result<Output> {
-    secrets.learn_env_file(path);
+    secrets.learn_named(path);
     let view = View { first: 1, count: LINES, room, takes_images, secrets };
     Ok(read(path, &view)?.0)
 }

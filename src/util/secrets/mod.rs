@@ -183,6 +183,14 @@ impl Secrets {
         known.masks.into_iter().for_each(|mask| self.add_later(mask));
     }
 
+    /// The same for a path that may be a link to such a file.
+    pub fn learn_named(&self, path: &Path) {
+        self.learn_env_file(path);
+        if let Ok(target) = path.canonicalize() {
+            self.learn_env_file(&target);
+        }
+    }
+
     fn add_later(&self, mask: Mask) {
         let mut later = self.0.later.write();
         if !later.contains(&mask) && !self.0.masks.contains(&mask) {

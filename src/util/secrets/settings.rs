@@ -49,7 +49,8 @@ const MOVED: &[(&str, Option<&str>)] = &[
     ("XDG_CONFIG_HOME", Some("uv/uv.toml")),
 ];
 
-const IN_PROJECT: &[&str] = &[".dev.vars", ".git/config", ".npmrc", ".yarnrc.yml"];
+/// Files that are read as `.env` files are.
+const LIKE_ENV: [&str; 3] = [".dev.vars", ".npmrc", ".yarnrc.yml"];
 /// A `.env` file with one of these in its name only shows what to fill in.
 const SAMPLES: &[&str] = &["example", "sample", "template", "dist", "defaults"];
 
@@ -76,18 +77,27 @@ pub fn with_tokens(home: &Path) -> impl Iterator<Item = (PathBuf, String)> {
 
 /// The text of the project's files that often hold secrets.
 pub fn in_project(project: &Path) -> impl Iterator<Item = String> {
-    let others = IN_PROJECT.iter().filter_map(move |path| read(project.join(path)));
-    crate::util::disk::children(project).filter_map(|path| env_file(&path)).chain(others)
+    let git = read(project.join(".git/config"));
+    crate::util::disk::children(project).filter_map(|path| env_file(&path)).chain(git)
 }
 
 /// What may be `.env` files below `project`: ignored ones too, but none in an ignored folder.
 pub fn in_subfolders(project: &Path) -> impl Iterator<Item = PathBuf> {
     let mut names = OverrideBuilder::new(project);
-    for glob in [".env*", "*.env", "!.env*/", "!*.env/", "!node_modules/"] {
+    for glob in LIKE_ENV.into_iter().chain([
+        ".env*",
+        "*.env",
+        "!.env*/",
+        "!*.env/",
+        "!node_modules/",
+        "!.git/",
+    ]) {
         names.add(glob).expect("the globs are fixed");
     }
     let mut walk = WalkBuilder::new(project);
     walk.overrides(names.build().expect("the globs are fixed")).max_depth(Some(DEEPEST));
+    // Outside a repository nothing says which hidden folders are caches.
+    walk.hidden(!project.join(".git").exists());
     let entries = walk.git_global(false).build().flatten();
     entries.filter(|entry| entry.depth() > 1).map(DirEntry::into_path)
 }
@@ -95,8 +105,8 @@ pub fn in_subfolders(project: &Path) -> impl Iterator<Item = PathBuf> {
 /// The text of `path`, if it is a `.env` file.
 pub fn env_file(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy();
-    let is_sample = SAMPLES.iter().any(|word| name.contains(word));
-    let is_private = (name.starts_with(".env") || name.ends_with(".env")) && !is_sample;
+    let is_env = name.starts_with(".env") || name.ends_with(".env") || LIKE_ENV.contains(&&*name);
+    let is_private = is_env && !SAMPLES.iter().any(|word| name.contains(word));
     if is_private { read(path.to_owned()) } else { None }
 }
 

@@ -86,6 +86,27 @@ fn a_subfolders_env_file_is_masked_however_it_is_reached() {
 }
 
 #[test]
+fn secrets_in_far_hidden_and_ignored_folders_are_masked() {
+    const TOKEN: &str = "q7Zr9XkP2mVw4TnB8sLc6HdJ";
+    for (file, call) in [
+        (".devcontainer/.env", Reply::bash("grep -r API_ .")),
+        ("scratch/.env", Reply::bash("(cd scratch; cat .env)")),
+        ("scratch/.env", Reply::call("Grep", json!({"pattern": "API_", "ignored": true}))),
+        ("a/b/c/d/e/.env", Reply::bash("cat a/b/c/d/e/.e*")),
+        ("a/b/c/d/e/.env", Reply::bash("cat link")),
+        ("a/b/c/d/e/.env", read("link")),
+        ("web/.dev.vars", Reply::bash("cat */.dev*")),
+    ] {
+        let project = Project::new();
+        project.write(".gitignore", ".env\nscratch\n").write(file, format!("API_TOKEN={TOKEN}\n"));
+        project.sh(&format!("ln -s {file} link"));
+        let tried = attempt(project.offline(), BYPASS, &[call]);
+        assert_has(&tried.results[0].text, "API_TOKEN=[masked key]");
+        assert_lacks(tried.request.all_text(), TOKEN);
+    }
+}
+
+#[test]
 fn a_key_in_the_prompt_is_masked_too() {
     let (project, model) = (Project::new(), Server::script([Reply::text("Done")]));
     let run = project.deputize(&model).ask(&format!("Is {KEY} valid?")).success();

@@ -41,6 +41,7 @@ impl Agent {
         let mut running = FuturesUnordered::new();
         let mut reports = Vec::new();
         let mut signature = 0_u64;
+        let mut unstarted = 0;
         // The running calls that are the agent's own work, and whether one of them writes.
         let mut busy = 0;
         let mut writing = false;
@@ -58,6 +59,10 @@ impl Agent {
                 let output = match cx.handle.child_of_call(&call.id) {
                     Some(child) => report::as_call_result(child).boxed(),
                     // A delegation that left no child had no effect, so it can be made again.
+                    None if history.abandoned && order == Order::Delegates => {
+                        unstarted += 1;
+                        std::future::ready(Output::error(notes::NOT_STARTED)).boxed()
+                    }
                     None if history.abandoned || (was_begun && order != Order::Delegates) => {
                         if was_begun && order == Order::Writes {
                             let call = format!("{} {}", call.name, call.summary());
@@ -87,6 +92,11 @@ impl Agent {
             }
         }
         drop(running);
+        if unstarted > 0 {
+            let why = "it is told to make them again if it goes on";
+            cx.handle
+                .warn(format!("{unstarted} of its calls had not started a subagent yet; {why}"));
+        }
 
         reports.sort_by_key(|(place, ..)| *place);
         let share = self.share_for(

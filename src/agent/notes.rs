@@ -9,6 +9,8 @@ pub const REPEATING: &str = "Warning: you have made the same call with the same 
     Try something else, or report. At 6 you will be stopped.";
 pub const INTERRUPTED: &str = "This call was interrupted, and was not repeated. It may have done all, some or none \
     of its work: check before you rely on it or run it again.";
+pub const NOT_STARTED: &str = "You were stopped before this call began, so none of its work is done. \
+    Make the call again if it is still wanted.";
 const CARRY_ON: &str = "Carry on with your task.";
 const REPORT_ALL: &str = "Only your next final message is passed on, so it must hold all that you have not yet reported.";
 

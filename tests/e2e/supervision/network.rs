@@ -194,3 +194,25 @@ fn a_turn_wider_than_the_queue_loses_no_call_to_an_interruption() {
         assert!(result.text.starts_with(&format!("REPORT-{n}.")), "{n}: {}", result.text);
     }
 }
+
+#[test]
+fn calls_that_a_time_limit_kept_from_beginning_are_told_so() {
+    const COUNT: usize = 1100;
+    let gate = Gate::default();
+    let opened = gate.clone();
+    let model = Server::new(move |request| match (is_main(request), request.turn) {
+        (true, 0) => many(COUNT),
+        (true, _) => Reply::text("merged"),
+        _ => Reply::text("REPORT").after(&opened),
+    });
+    let project = Project::new();
+    project.config("[limits]\nmax_agents = 2000");
+    let cut = project.run(&model, &["-p", "go", "--timeout", "5s"]).exits(3);
+    let (before, _) = cut.stderr.split_once(" of its calls had not started").unwrap();
+    let unstarted: usize = before.rsplit(' ').next().unwrap().parse().unwrap();
+    gate.open();
+    let run = project.run(&model, &["-p", "--continue", "--output-format", "json"]).success();
+    assert_eq!(run.receipts("Explore").len() + unstarted, COUNT);
+    let told = model.last().all_text().matches("Make the call again").count();
+    assert_eq!(told, unstarted);
+}

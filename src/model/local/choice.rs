@@ -5,12 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use tokio::sync::mpsc::UnboundedSender;
-
 use super::engine::Engine;
 use super::routing::Question;
 use super::vocabulary::Mark;
-use super::writer::Writer;
+use super::writer::{Listener, Writer};
 use crate::model::ModelError;
 use crate::types::message::Usage;
 
@@ -29,7 +27,7 @@ type Scored = (usize, f32);
 pub fn choose<'a>(
     engine: &mut Engine,
     question: &'a Question,
-    listener: &UnboundedSender<String>,
+    listener: &Listener,
 ) -> Result<(&'a str, Usage), ModelError> {
     let Question { system, asked, neutral, samples, prompt, options } = question;
     let (liking, mut usage) = engine.after(system, neutral, listener, |writer| writer.scores())?;

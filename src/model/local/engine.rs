@@ -5,14 +5,13 @@ use std::sync::Arc;
 use deputize_network::{Network, Shape};
 use llguidance::ParserFactory;
 use llguidance::toktrie::TokEnv;
-use tokio::sync::mpsc::UnboundedSender;
 
 use super::CONTEXT_WINDOW;
 use super::cache::Cache;
 use super::install::Files;
 use super::prompt::{Part, Turn};
 use super::vocabulary::Vocabulary;
-use super::writer::Writer;
+use super::writer::{Listener, Writer};
 use crate::model::{ModelError, Reply};
 use crate::types::message::Usage;
 
@@ -46,11 +45,7 @@ impl Engine {
     }
 
     /// Sends the text to `listener` as it comes, and gives up once nobody listens.
-    pub fn answer(
-        &mut self,
-        turn: &Turn,
-        listener: &UnboundedSender<String>,
-    ) -> Result<Reply, ModelError> {
+    pub fn answer(&mut self, turn: &Turn, listener: &Listener) -> Result<Reply, ModelError> {
         let ((answer, stop), usage) =
             self.after(&turn.system, &turn.history, listener, |writer| {
                 writer.room = writer.room.min(turn.max_output_tokens as usize);
@@ -64,7 +59,7 @@ impl Engine {
         &mut self,
         system: &[Part],
         history: &[Part],
-        listener: &UnboundedSender<String>,
+        listener: &Listener,
         write: impl FnOnce(&mut Writer) -> Result<T, ModelError> + Send,
     ) -> Result<(T, Usage), ModelError> {
         let system = self.encode(system)?;

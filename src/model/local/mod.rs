@@ -26,6 +26,7 @@ use engine::Engine;
 use install::{Files, Release};
 use prompt::Turn;
 use routing::Question;
+use writer::{Listener, News};
 
 /// The most tokens in one prompt and its answer. The model knows more, but a CPU would crawl.
 pub const CONTEXT_WINDOW: u64 = 16_384;
@@ -63,7 +64,7 @@ impl Model for Local {
         }
         let (files, shape) = (self.files.clone(), self.release.shape);
         // Dropping this future closes the channel, which is what stops the engine.
-        let (listener, mut texts) = mpsc::unbounded_channel();
+        let (listener, mut news) = mpsc::unbounded_channel();
         let work = blocking(move || {
             let engine = match &mut *engine {
                 Some(engine) => engine,
@@ -75,8 +76,13 @@ impl Model for Local {
             }
         });
         let relay = async {
-            while let Some(text) = texts.recv().await {
-                (request.progress)(Progress::Text(&text));
+            while let Some(news) = news.recv().await {
+                (request.progress)(match &news {
+                    News::Text(text) => Progress::Text(text),
+                    &News::Read { done, total } => {
+                        Progress::Preparing { what: "Reading the prompt", done, total }
+                    }
+                });
             }
         };
         tokio::join!(work, relay).0
@@ -89,7 +95,7 @@ fn route(
     question: &Question,
     mut turn: Turn,
     history: &[Arc<Message>],
-    listener: &mpsc::UnboundedSender<String>,
+    listener: &Listener,
 ) -> Result<Reply, ModelError> {
     let (choice, usage) = choice::choose(engine, question, listener)?;
     let agent = routing::agent(choice);

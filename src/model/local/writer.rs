@@ -22,10 +22,23 @@ const PROSE_REPEATS: usize = 3;
 const CALL_REPEATS: usize = 12;
 /// Added to the score of the mark that opens a call, when one is [`Calling::Favoured`].
 const FAVOUR: f32 = 3.0;
+/// Reading this many tokens takes long enough to show how far it is.
+const LONG_READ: usize = 512;
+
+pub type Listener = UnboundedSender<News>;
+
+pub enum News {
+    Text(String),
+    /// Bytes of a long prompt.
+    Read {
+        done: u64,
+        total: u64,
+    },
+}
 
 pub struct Writer<'a> {
     pub engine: &'a Engine,
-    pub listener: &'a UnboundedSender<String>,
+    pub listener: &'a Listener,
     pub context: Context,
     pub unread: Vec<u32>,
     pub written: usize,
@@ -70,7 +83,7 @@ impl<'a> Writer<'a> {
             if !str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_none()) {
                 let text = String::from_utf8_lossy(&std::mem::take(&mut bytes)).into_owned();
                 answer.text.push_str(&text);
-                let _ = self.listener.send(text);
+                let _ = self.listener.send(News::Text(text));
             }
         }
         Ok((answer, Stop::OutputLimit))
@@ -144,11 +157,21 @@ impl<'a> Writer<'a> {
     /// Reads the unread tokens and returns the states of the last pass.
     pub fn read(&mut self) -> Result<Vec<f32>, ModelError> {
         let mut states = Vec::new();
-        for batch in std::mem::take(&mut self.unread).chunks(BATCH) {
+        let unread = std::mem::take(&mut self.unread);
+        let vocabulary = self.vocabulary();
+        let size = |tokens: &[u32]| -> u64 {
+            tokens.iter().map(|&token| vocabulary.bytes(token).len() as u64).sum()
+        };
+        let (mut done, total) = (0, size(&unread));
+        for batch in unread.chunks(BATCH) {
             if self.listener.is_closed() {
                 return Err(failed("the request was dropped"));
             }
             states = self.engine.network.read(&mut self.context, batch);
+            done += size(batch);
+            if unread.len() >= LONG_READ {
+                let _ = self.listener.send(News::Read { done, total });
+            }
         }
         Ok(states)
     }

@@ -44,7 +44,7 @@ Exit codes: 0 completed, 1 failed or paused, 2 wrong usage, 3 stopped by a limit
     args_conflicts_with_subcommands = true,
     args_override_self = true
 )]
-#[command(about = env!("CARGO_PKG_DESCRIPTION"), after_help = EXAMPLES, disable_help_subcommand = true)]
+#[command(about = env!("CARGO_PKG_DESCRIPTION"), after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

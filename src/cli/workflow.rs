@@ -29,6 +29,7 @@ enum Command {
     },
     /// Look for mistakes in a script, and run nothing
     Check {
+        /// A saved workflow, or a script's path
         #[arg(value_name = "NAME|FILE")]
         workflow: String,
         #[command(flatten)]
@@ -65,6 +66,7 @@ struct Scope {
 #[command(mut_arg("max_agents", |flag| flag.help("Subagents in the run [default: 10000]")))]
 #[command(mut_arg("max_turns", |flag| flag.help("Model requests of each of the script's agents")))]
 struct Run {
+    /// A saved workflow, or a script's path
     #[arg(value_name = "NAME|FILE")]
     workflow: String,
     /// Plain words for the script's `args`

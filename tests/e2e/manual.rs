@@ -64,6 +64,7 @@ fn each_commands_help_starts_with_its_line_in_the_list() {
     let listed = regex::Regex::new(r"(?m)^  ([a-z]+) {2,}([A-Z]\w+ ?\w*)").unwrap();
     assert!(listed.find_iter(&all).count() > 10);
     for (_, [name, about]) in listed.captures_iter(&all).map(|it| it.extract()) {
-        assert!(help(&[name, "--help"]).starts_with(about), "{name}");
+        let words = if name == "help" { ["help", name] } else { [name, "--help"] };
+        assert!(help(&words).starts_with(about), "{name}");
     }
 }

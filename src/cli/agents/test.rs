@@ -89,6 +89,11 @@ fn cases(project: &Project, args: &Args) -> Result<Vec<Case>, Error> {
     if !args.prompts.is_empty() && args.names.len() != 1 {
         return Err(Error::Usage("with --prompt, name the one agent that should get it".into()));
     }
+    if args.prompts.iter().any(|prompt| prompt.trim().is_empty()) {
+        return Err(Error::Usage(
+            "--prompt is empty; give a request that the agent should get".into(),
+        ));
+    }
     let mut agents =
         args.names.iter().map(|name| project.agent(name)).collect::<Result<Vec<_>, _>>()?;
     if agents.is_empty() {

@@ -9,6 +9,7 @@ mod install;
 mod prompt;
 mod routing;
 mod steering;
+mod talk;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -57,6 +58,8 @@ impl Model for Local {
         let can_delegate = request.tools.iter().any(|tool| tool.name == "Agent");
         let question = request.to_route.filter(|_| can_delegate);
         let question = question.and_then(|prompt| Question::new(request.system, prompt));
+        let routed =
+            question.map(|question| (question, Turn::new(&Request { tools: &[], ..request })));
         let history = request.messages.to_vec();
         let mut engine = self.engine.clone().lock_owned().await;
         if engine.is_none() {
@@ -70,8 +73,10 @@ impl Model for Local {
                 Some(engine) => engine,
                 empty => empty.insert(Engine::open(&files, shape)?),
             };
-            match question {
-                Some(question) => route(engine, &question, turn, &history, &listener),
+            match routed {
+                Some((question, talk)) => {
+                    route(engine, &question, turn, &talk, &history, &listener)
+                }
                 None => engine.answer(&turn, &listener),
             }
         });
@@ -94,13 +99,20 @@ fn route(
     engine: &mut Engine,
     question: &Question,
     mut turn: Turn,
+    without_tools: &Turn,
     history: &[Arc<Message>],
     listener: &Listener,
 ) -> Result<Reply, ModelError> {
-    let (choice, usage) = choice::choose(engine, question, listener)?;
+    let (choice, mut usage) = choice::choose(engine, question, listener)?;
     let agent = routing::agent(choice);
+    let (is_talk, more) = match agent {
+        Some(_) => Default::default(),
+        None => talk::is_talk(engine, question.prompt.trim_end(), listener)?,
+    };
+    usage += more;
     let mut reply = match agent.and_then(|agent| routing::verbatim_call(agent, history)) {
         Some(call) => Reply { cost_usd: Some(0.0), ..Answer::new("", vec![call]).into() },
+        None if is_talk => engine.answer(without_tools, listener)?,
         None => {
             turn.delegate_to(agent);
             engine.answer(&turn, listener)?

@@ -3,6 +3,7 @@
 
 mod download;
 mod lookups;
+mod talk;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -211,7 +211,8 @@ fn calls_that_a_time_limit_kept_from_beginning_are_told_so() {
     let (before, _) = cut.stderr.split_once(" of its calls had not started").unwrap();
     let unstarted: usize = before.rsplit(' ').next().unwrap().parse().unwrap();
     gate.open();
-    let run = project.run(&model, &["-p", "--continue", "--output-format", "json"]).success();
+    let flags = ["-p", "--continue", "--timeout", "1h", "--output-format", "json"];
+    let run = project.run(&model, &flags).success();
     assert_eq!(run.receipts("Explore").len() + unstarted, COUNT);
     let told = model.last().all_text().matches("Make the call again").count();
     assert_eq!(told, unstarted);

@@ -196,24 +196,15 @@ fn a_turn_wider_than_the_queue_loses_no_call_to_an_interruption() {
 }
 
 #[test]
-fn calls_that_a_time_limit_kept_from_beginning_are_told_so() {
-    const COUNT: usize = 1100;
-    let gate = Gate::default();
-    let opened = gate.clone();
-    let model = Server::new(move |request| match (is_main(request), request.turn) {
-        (true, 0) => many(COUNT),
-        (true, _) => Reply::text("merged"),
-        _ => Reply::text("REPORT").after(&opened),
-    });
+fn a_call_that_a_time_limit_kept_from_beginning_is_told_so() {
+    let waiting = Reply::bash("sleep 600").and_call("Agent", task("Explore", "BRIEF"));
+    let model = Server::script([waiting, Reply::text("Done")]);
     let project = Project::new();
-    project.config("[limits]\nmax_agents = 2000");
-    let cut = project.run(&model, &["-p", "go", "--timeout", "5s"]).exits(3);
-    let (before, _) = cut.stderr.split_once(" of its calls had not started").unwrap();
-    let unstarted: usize = before.rsplit(' ').next().unwrap().parse().unwrap();
-    gate.open();
-    let flags = ["-p", "--continue", "--timeout", "1h", "--output-format", "json"];
-    let run = project.run(&model, &flags).success();
-    assert_eq!(run.receipts("Explore").len() + unstarted, COUNT);
-    let told = model.last().all_text().matches("Make the call again").count();
-    assert_eq!(told, unstarted);
+    let flags = ["-p", "go", "--timeout", "5s", "--allowedTools", "Bash"];
+    let cut = project.run(&model, &flags).exits(3);
+    assert_has(&cut.stderr, "1 of its calls had not started a subagent");
+    project.run(&model, &["-p", "--continue", "--timeout", "1h"]).success();
+    let results = &model.last().results;
+    assert_has(&results[0].text, "may have done all, some or none");
+    assert_has(&results[1].text, "none of its work is done");
 }

@@ -112,7 +112,8 @@ impl Progress {
     }
 
     fn preparing(&mut self, what: &str, done: u64, total: u64) {
-        if self.step.as_ref().is_none_or(|(current, ..)| current != what) {
+        let shown = self.step.as_ref().map(|(what, _, bar)| (what.as_str(), bar.length()));
+        if shown != Some((what, Some(total))) {
             let style =
                 ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}");
             let bar =

@@ -61,7 +61,7 @@ impl Question<'_> {
     }
 
     pub async fn ask_agent(&self, limit: Duration) -> Result<Exit, Failure> {
-        let parent = self.cx.and_then(|cx| cx.handle.context.lock().upgrade());
+        let parent = self.cx.and_then(|cx| cx.handle.at_work());
         let nobody = || Failure::NoAnswer("no agent is running; make it a `prompt` hook".into());
         let task = HookTask {
             system: SYSTEM,

@@ -166,6 +166,12 @@ impl Script {
         self.mark(Mark::Turn).text(role).text("\n")
     }
 
+    /// A question whose answer is begun with `label`, so that the next token settles it.
+    pub fn ask(&mut self, question: &str, label: &str) -> &mut Self {
+        self.open("user").text(question).close();
+        self.open_answer().text(label)
+    }
+
     pub fn open_answer(&mut self) -> &mut Self {
         self.open("assistant").mark(Mark::Think).text("\n\n").mark(Mark::ThinkEnd).text("\n")
     }

@@ -8,6 +8,7 @@ use super::prompt::{Part, Script};
 use crate::types::message::{Message, PromptKind, ToolCall};
 use crate::util::text::{head, one_line};
 
+const LABEL: &str = "Agent:";
 const NOBODY: &str = "none";
 const NO_AGENT: Entry = Entry {
     name: NOBODY,
@@ -126,7 +127,7 @@ impl Question {
             |it: &Entry| Candidate { name: it.name.into(), profile: it.profile(&EXAMPLES) };
         let [asked, neutral] = [head(prompt, LONGEST_PROMPT), NEUTRAL].map(|prompt| {
             let mut script = Script::default();
-            ask(&mut script, prompt);
+            script.ask(prompt, LABEL);
             script.0
         });
         let samples = MADE_UP[..3].iter().map(|entry| entry.profile(&MADE_UP_EXAMPLES) + "\n");
@@ -158,7 +159,7 @@ fn introduction(specialists: &[Entry], general: &[Entry]) -> Script {
     let mut fixed = EXAMPLES.to_vec();
     fixed.retain(|(_, name)| general.iter().any(|entry| entry.name == *name));
     for (prompt, name) in interleaved([fixed, own.collect(), MADE_UP_EXAMPLES.to_vec()]) {
-        ask(&mut script, prompt).text(" ").text(name).close();
+        script.ask(prompt, LABEL).text(" ").text(name).close();
     }
     script
 }
@@ -173,11 +174,6 @@ fn interleaved<T>(lists: [Vec<T>; 3]) -> impl Iterator<Item = T> {
     }
     placed.sort_by(|one, other| one.0.total_cmp(&other.0));
     placed.into_iter().map(|(_, it)| it)
-}
-
-fn ask<'a>(script: &'a mut Script, prompt: &str) -> &'a mut Script {
-    script.open("user").text(prompt).close();
-    script.open_answer().text("Agent:")
 }
 
 /// The agent that an answer to the question names, if any.

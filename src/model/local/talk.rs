@@ -6,6 +6,7 @@ use super::writer::Listener;
 use crate::model::ModelError;
 use crate::types::message::Usage;
 
+const LABEL: &str = "Kind:";
 const TALK: &str = " talk";
 const WORK: &str = " work";
 const EXAMPLES: [(&str, &str); 16] = [
@@ -43,17 +44,12 @@ pub fn is_talk(
     );
     system.close();
     for (prompt, kind) in EXAMPLES {
-        ask(&mut system, prompt).text(kind).close();
+        system.ask(prompt, LABEL).text(kind).close();
     }
-    ask(&mut asked, prompt);
+    asked.ask(prompt, LABEL);
     engine.after(&system.0, &asked.0, listener, |writer| {
         let scores = writer.scores()?;
         let score = |kind| scores[writer.vocabulary().encode(kind)[0] as usize];
         Ok(score(TALK) - score(WORK) > MARGIN)
     })
-}
-
-fn ask<'a>(script: &'a mut Script, prompt: &str) -> &'a mut Script {
-    script.open("user").text(prompt).close();
-    script.open_answer().text("Kind:")
 }
